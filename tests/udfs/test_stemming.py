@@ -7,6 +7,7 @@ from topicscan_udfs.lda.inference import Inference
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.stemming import job as stemming
 from topicscan_udfs.stemming.classes import split_classes
+from topicscan_udfs.text import open_vocabulary
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
 
@@ -31,7 +32,7 @@ def test_a_word_of_two_senses_does_not_hold_a_class_together():
 
 
 def test_a_token_goes_by_its_context(monkeypatch):
-    monkeypatch.setattr(stemming, "MOST_FORMS", 0)
+    monkeypatch.setattr(open_vocabulary, "MOST_FORMS", 0)
     topics, inference = (
         TopicCounts(MATRIX, np.full(3, 0.1), 0.01),
         Inference("gibbs", Sweeps(5, 0, 4), 0),

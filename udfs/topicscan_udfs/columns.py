@@ -1,5 +1,7 @@
 """Result columns that several jobs share."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
@@ -13,16 +15,21 @@ TOKEN_COLUMNS = pa.schema([("token_count", pa.int32()), ("unknown_token_count", 
 def token_columns(tokenised: Tokenised) -> Columns:
     """STATUS and TOKEN_COLUMNS."""
     return {
-        STATUS: statuses_of(tokenised),
+        STATUS: statuses_of(tokenised.documents, tokenised.form_counts),
         "token_count": pa.array(tokenised.lengths, pa.int32()),
         "unknown_token_count": pa.array(tokenised.unknown_counts, pa.int32()),
     }
 
 
-def lists_of(values: pa.Array, lengths: np.ndarray) -> pa.Array:
-    """Cut `values` into lists. A list of length 0 is null."""
+def lists_of(values: pa.Array, lengths: np.ndarray, is_null: np.ndarray | None = None) -> pa.Array:
+    """Cut `values` into lists. By default, a list of length 0 is null."""
     offsets = pa.array(offsets_of(lengths), pa.int32())
-    return pa.ListArray.from_arrays(offsets, values, mask=pa.array(lengths == 0))
+    mask = pa.array(lengths == 0 if is_null is None else is_null)
+    return pa.ListArray.from_arrays(offsets, values, mask=mask)
+
+
+def joined(parts: Sequence[Columns]) -> Columns:
+    return {name: pa.concat_arrays([part[name] for part in parts]) for name in parts[0]}
 
 
 def largest(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

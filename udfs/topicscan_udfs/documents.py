@@ -50,6 +50,13 @@ def renumber(documents: Documents, new_numbers: np.ndarray) -> Documents:
     return keep_tokens(Documents(words, documents.offsets), words >= 0)
 
 
+def only_words(documents: Documents, kept: np.ndarray | Sequence[int], size: int) -> Documents:
+    """Number the `kept` of `size` words in that order, and drop the others."""
+    numbers = np.full(size, -1)
+    numbers[kept] = np.arange(len(kept))
+    return renumber(documents, numbers)
+
+
 @kernel
 def document_frequencies(documents: Documents, vocabulary_size: int) -> np.ndarray:
     """How many documents hold each word."""

@@ -1,7 +1,8 @@
 """What a spelling means: the library calls that run once for each distinct form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Any, Self
 from unicodedata import normalize
 
 import Stemmer
@@ -29,6 +30,13 @@ class TextRules:
     max_length: int = 60
     numbers: bool = False
     ready_tokens: bool = False  # the user split the text, so case, digits and length are theirs
+
+    def record(self) -> dict[str, Any]:
+        return asdict(self) | {"stop_words": sorted(self.stop_words)}
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> Self:
+        return replace(cls(**record), stop_words=frozenset(record["stop_words"]))
 
     def word_of(self, form: str) -> str | None:
         """The word that a spelling stands for, or None when it is to be skipped."""

@@ -38,7 +38,7 @@ def character_classes() -> np.ndarray:
 
 
 @inlined
-def _decode(data: np.ndarray, position: int, end: int) -> tuple[int, int]:
+def decode(data: np.ndarray, position: int, end: int) -> tuple[int, int]:
     """The character at `position`, and its width in bytes. It never reads past `end`."""
     lead: int = np.int64(data[position]).item()
     if lead < 0x80:
@@ -66,10 +66,10 @@ def split_words(
             if byte < 0x80 and byte != 0x27:
                 inside, width = classes[byte] != SEPARATOR, 1
             else:
-                character, width = _decode(data, position, end)
+                character, width = decode(data, position, end)
                 kind = classes[character]
                 if kind == APOSTROPHE and was_inside and position + width < end:
-                    inside = classes[_decode(data, position + width, end)[0]] == LETTER
+                    inside = classes[decode(data, position + width, end)[0]] == LETTER
                 else:
                     inside = kind in (LETTER, DIGIT) or (kind == MARK and was_inside)
             # Always written and only sometimes kept: a branch here is mispredicted at every word.

@@ -1,7 +1,7 @@
 """From an Arrow column of texts, or of token lists, to documents of word numbers."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,16 @@ class Tokenised(NamedTuple):
     def lengths(self) -> np.ndarray:
         """The words that were not skipped, known or not."""
         return self.documents.lengths + self.unknown_counts
+
+
+class Forms(NamedTuple):
+    """Every word of some texts, skipped and unknown ones too."""
+
+    data: np.ndarray  # the texts' bytes
+    edges: np.ndarray  # string s is data[edges[s] : edges[s + 1]]
+    spans: np.ndarray  # each word's start and end in `data`
+    codes: np.ndarray  # its number, or SKIPPED, or UNKNOWN
+    offsets: np.ndarray  # the number of words before each text
 
 
 @kernel
@@ -74,10 +84,11 @@ def byte_sizes(texts: pa.Array) -> np.ndarray:
     return np.diff(before[_list_offsets(texts)])
 
 
-def _runs(texts: pa.Array) -> Iterator[pa.Array]:
-    run_of_row = np.cumsum(byte_sizes(texts), dtype=np.int64) // _RUN_BYTES
+def runs(texts: pa.Array, size: int = _RUN_BYTES) -> Iterator[slice]:
+    """Cut rows into runs of about `size` bytes of text. There is always at least one."""
+    run_of_row = np.cumsum(byte_sizes(texts), dtype=np.int64) // size
     cuts = [0, *np.flatnonzero(np.diff(run_of_row)) + 1, len(texts)]
-    return (texts[start:end] for start, end in pairwise(cuts))
+    return starmap(slice, pairwise(cuts))
 
 
 class Tokeniser:
@@ -94,12 +105,18 @@ class Tokeniser:
         self._cache = FormCache(code_of, most_forms)
 
     def __call__(self, texts: pa.Array) -> Tokenised:
-        documents, form_counts, unknown_counts = zip(*map(self._run, _runs(texts)), strict=True)
+        parts = (self._run(texts[run]) for run in runs(texts))
+        documents, form_counts, unknown_counts = zip(*parts, strict=True)
         return Tokenised(
             concatenate(documents), np.concatenate(form_counts), np.concatenate(unknown_counts)
         )
 
     def _run(self, texts: pa.Array) -> Tokenised:
+        *_, codes, offsets = self.forms(texts)
+        documents, unknown_counts = _keep_known(codes, offsets)
+        return Tokenised(documents, np.diff(offsets), unknown_counts)
+
+    def forms(self, texts: pa.Array) -> Forms:
         if holds_tokens(texts.type):
             data, edges = _bytes_and_offsets(texts.flatten())
             spans = np.column_stack([edges[:-1], edges[1:]]).astype(np.int32)
@@ -108,8 +125,7 @@ class Tokeniser:
             check_splittable(self._rules)
             data, edges = _bytes_and_offsets(texts)
             spans, offsets = split_words(data, edges, character_classes())
-        documents, unknown_counts = _keep_known(self._cache.codes(data, spans), offsets)
-        return Tokenised(documents, np.diff(offsets), unknown_counts)
+        return Forms(data, edges, spans, self._cache.codes(data, spans), offsets)
 
 
 def check_splittable(rules: TextRules) -> None:

@@ -1,0 +1,116 @@
+"""One round of EM: the sums of the E-step, and the M-step. Every sum is an integer."""
+
+import pickle
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topicscan_udfs.graphs.structure import ROOT
+from topicscan_udfs.gtrf.inference import Coupling, findings_for, infer_into
+from topicscan_udfs.gtrf.layout import SUM_SCALE, Forest
+from topicscan_udfs.gtrf.newton import best_alpha
+from topicscan_udfs.lda.refining import COUNT_SCALE
+from topicscan_udfs.lda.topics import TopicCounts, from_counts
+
+_FIRST_RHO = 0.5
+# A relation's ρ is drawn towards that of all links, by this many links more.
+_SMOOTHING_LINKS = 20
+_MOST_RHO = 0.995
+# Added to β in the E-step, so that a rare word can follow its neighbours to another topic.
+_DOUBT = 0.2
+
+
+class Parameters(NamedTuple):
+    topics: TopicCounts
+    coupling: Coupling
+
+
+class Sums(NamedTuple):
+    """All but the word-topic counts. They are small."""
+
+    documents: int
+    tokens: int
+    log_likelihood: int  # this and the next two are in units of 1 / SUM_SCALE
+    log_mixtures: np.ndarray
+    copies: np.ndarray
+    links: np.ndarray
+
+    @property
+    def perplexity(self) -> float:
+        """Of the training words, given their own θ."""
+        return float(np.exp(-self.log_likelihood / SUM_SCALE / self.tokens))
+
+
+def first_coupling(name: str, relations: Sequence[str], lambda2: float) -> Coupling:
+    rho = np.full(2 * (len(relations) + 1), _FIRST_RHO * (name == "edge"))
+    return Coupling(name, relations, rho, lambda2 if name == "global" else 1.0)
+
+
+def expect(
+    forests: Iterable[Forest], parameters: Parameters, threads: int = 1
+) -> tuple[csr_array, Sums]:
+    """The V x K expected counts, in units of 1 / COUNT_SCALE, and the other sums."""
+    model, coupling = parameters
+    if coupling.name != "global":
+        model = model._replace(beta=model.beta + _DOUBT)
+    topics, shape = from_counts(model), model.counts.shape
+    counts, log_mixtures, copies = (
+        np.zeros((threads, *size), np.int64) for size in (shape, shape[1:], coupling.rho.shape)
+    )
+    links, documents, tokens, log_likelihood = np.zeros(len(coupling.rho), np.int64), 0, 0, 0
+    for forest in forests:
+        found = findings_for(forest, topics)
+        each = [
+            found._replace(counts=counts[n], log_mixtures=log_mixtures[n], copies=copies[n])
+            for n in range(threads)
+        ]
+        infer_into(forest, topics, coupling, each, model)
+        links += np.bincount(forest.links[forest.heads != ROOT], minlength=len(links))
+        documents += int(np.count_nonzero(forest.documents.lengths))
+        tokens += len(forest.tokens)
+        log_likelihood += int(np.rint(found.log_likelihoods * SUM_SCALE).astype(np.int64).sum())
+    sums = Sums(documents, tokens, log_likelihood, log_mixtures.sum(0), copies.sum(0), links)
+    return sum(map(csr_array, counts[1:]), csr_array(counts[0])), sums
+
+
+def expect_in_slices(
+    shared: Any, threads: int, slices: int, packed: Iterable[bytes]
+) -> Iterator[tuple[int, csr_array | Sums]]:
+    """A partition's counts by slice of the words, and then its sums. `shared` is a broadcast."""
+    counts, sums = expect(map(pickle.loads, packed), shared.value, threads)
+    cuts = np.arange(slices + 1) * counts.shape[0] // slices
+    yield from ((number, counts[cuts[number] : cuts[number + 1]]) for number in range(slices))
+    yield slices, sums
+
+
+def add_slices(first: Any, second: Any) -> Any:
+    return Sums._make(map(add, first, second)) if isinstance(first, Sums) else first + second
+
+
+def _share_of_copies(sums: Sums) -> np.ndarray:
+    copies = sums.copies / SUM_SCALE
+    pooled = (copies.sum() + _FIRST_RHO) / (sums.links.sum() + 1)
+    return ((copies + _SMOOTHING_LINKS * pooled) / (sums.links + _SMOOTHING_LINKS)).clip(
+        0, _MOST_RHO
+    )
+
+
+def maximise(parameters: Parameters, counts: csr_array, sums: Sums) -> Parameters:
+    topics, coupling = parameters
+    topics = topics._replace(counts=(counts / COUNT_SCALE).sorted_indices())
+    if coupling.name == "global":
+        mean_logs = sums.log_mixtures / SUM_SCALE / sums.documents
+        topics = topics._replace(alpha=best_alpha(topics.alpha, mean_logs))
+    if coupling.name == "edge":
+        coupling = coupling._replace(rho=_share_of_copies(sums))
+    return Parameters(topics, coupling)
+
+
+def has_converged(perplexities: Sequence[float], tolerance: float) -> bool:
+    """Whether each of the last two rounds changed the perplexity by less than this share."""
+    changes = [abs(after / before - 1) for before, after in pairwise(perplexities[-3:])]
+    return len(changes) == 2 and max(changes) < tolerance

@@ -1,0 +1,204 @@
+"""The paper's coupling: one factor for a document, which rewards edges whose ends share a topic.
+
+    p(z | θ) = Π_n θ_zn (λ2 + (1 − λ2) |E_C| / (|E| θᵀθ))
+
+Its variational E-step, with C = Σ_(n,m)∈E φ_n·φ_m and S = E[θᵀθ] from the iteration before:
+
+    ζ1 = (1 − λ2) C + λ2 |E| S,    ζ2 = |E| S,    c = |E| (ζ1 − λ2 ζ2) / (ζ1 ζ2)
+    φ_ni ∝ β_i,wn exp(Ψ(γ_i) + (1 − λ2) / ζ1 Σ_(m next to n) φ_mi)
+"""
+
+import numpy as np
+
+from topicscan_udfs.compiling import kernel, unsigned, vector_kernel
+from topicscan_udfs.gtrf.layout import Findings, Forest, fixed_point, record_token
+from topicscan_udfs.gtrf.newton import best_gamma, expected_square
+from topicscan_udfs.gtrf.special import polygammas
+from topicscan_udfs.lda.expected import Scratch, iterate_expected
+from topicscan_udfs.lda.topics import Topics
+
+_MOST_ITERATIONS = 30
+_SETTLED = 2e-3  # the share of γ that an iteration moves
+# Leaving out a smaller exponent changes φ by less than float32 can hold.
+_LEAST_PULL = 1e-7
+# exp Ψ(γ) underflows for a small γ.
+_LEAST_PRIOR = 1e-20
+
+
+@kernel
+def _neighbours(edges: np.ndarray, tokens: int) -> tuple[np.ndarray, np.ndarray]:
+    offsets = np.zeros(tokens + 2, np.int64)
+    for token in edges.ravel():
+        offsets[token + 2] += 1
+    offsets, others = offsets.cumsum(), np.empty(edges.size, np.int64)
+    for edge in range(len(edges)):
+        for side in range(2):
+            others[offsets[edges[edge, side] + 1]] = edges[edge, 1 - side]
+            offsets[edges[edge, side] + 1] += 1
+    return offsets, others
+
+
+@vector_kernel
+def _agreement(phi: np.ndarray, edges: np.ndarray) -> float:
+    total = 0.0
+    for edge in range(len(edges)):
+        n, m, dot = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), np.float32(0)
+        for k in range(unsigned(phi.shape[1])):
+            dot += phi[n, k] * phi[m, k]
+        total += float(dot)
+    return total
+
+
+@vector_kernel
+def _update_phi(
+    words: np.ndarray,
+    beta: np.ndarray,
+    prior: np.ndarray,
+    pull: float,
+    neighbours: tuple[np.ndarray, np.ndarray],
+    phi: np.ndarray,
+) -> np.ndarray:
+    """Token by token, each from its neighbours' newest φ. Returns Σ_n φ_n."""
+    (offsets, others), topics = neighbours, unsigned(len(prior))
+    sums, near = np.zeros(len(prior)), np.empty(len(prior), np.float32)
+    for n in range(unsigned(len(words))):
+        word = unsigned(words[n])
+        for k in range(topics):
+            phi[n, k], near[k] = beta[word, k] * prior[k], 0
+        if pull and offsets[n] < offsets[n + 1]:
+            for m in others[offsets[n] : offsets[n + 1]]:
+                for k in range(topics):
+                    near[k] += phi[unsigned(m), k]
+            for k in range(topics):
+                if pull * near[k] > _LEAST_PULL:
+                    phi[n, k] *= np.exp(np.float32(min(pull * near[k], 50.0)))
+        mass = np.float32(0)
+        for k in range(topics):
+            mass += phi[n, k]
+        for k in range(topics):
+            phi[n, k] /= mass
+            sums[k] += phi[n, k]
+    return sums
+
+
+@kernel
+def _expected_logs(gamma: np.ndarray) -> np.ndarray:
+    return np.array([polygammas(value)[0] for value in gamma]) - polygammas(gamma.sum())[0]
+
+
+@kernel
+def _prior(gamma: np.ndarray) -> np.ndarray:
+    return np.maximum(np.exp(_expected_logs(gamma)), _LEAST_PRIOR).astype(np.float32)
+
+
+@kernel
+def variational_posterior(
+    words: np.ndarray, edges: np.ndarray, topics: Topics, lambda2: float, gamma: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """γ and φ of one document, starting from this γ."""
+    neighbours, phi = _neighbours(edges, len(words)), np.empty((len(words), len(gamma)), np.float32)
+    pull = 0.0
+    for _ in range(_MOST_ITERATIONS):
+        target = topics.alpha + _update_phi(words, topics.phi, _prior(gamma), pull, neighbours, phi)
+        was_coupled, weight = pull > 0, 0.0
+        if len(edges) and lambda2 < 1:
+            zeta2 = len(edges) * expected_square(gamma)
+            zeta1 = (1 - lambda2) * _agreement(phi, edges) + lambda2 * zeta2
+            pull, weight = (1 - lambda2) / zeta1, len(edges) * (1 / zeta2 - lambda2 / zeta1)
+        before, gamma = gamma, best_gamma(target, target, weight)
+        if np.abs(gamma - before).sum() < _SETTLED * gamma.sum() and was_coupled == (pull > 0):
+            break
+    return gamma, phi
+
+
+@vector_kernel
+def _lda_posterior(
+    words: np.ndarray, beta: np.ndarray, theta: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """q_n ∝ θ ⊙ β_wn, and log p_LDA(w | θ)."""
+    q, log_likelihood = np.empty((len(words), len(theta)), np.float32), 0.0
+    for n in range(len(words)):
+        word, mass = unsigned(words[n]), 0.0
+        for k in range(unsigned(len(theta))):
+            mass += beta[word, k] * theta[k]
+        for k in range(unsigned(len(theta))):
+            q[n, k] = beta[word, k] * theta[k] / mass
+        log_likelihood += np.log(mass)
+    return q, log_likelihood
+
+
+@kernel
+def _factor(
+    q: np.ndarray, edges: np.ndarray, lambda2: float, theta: np.ndarray
+) -> tuple[float, float]:
+    """F = p(w | θ) / p_LDA = λ2 + u Σ_E q_n·q_m, and u = (1 − λ2) / (|E| θᵀθ)."""
+    if not len(edges):
+        return 1.0, 0.0
+    unit = (1 - lambda2) / (len(edges) * (theta * theta).sum())
+    return lambda2 + unit * _agreement(q, edges), unit
+
+
+@kernel
+def _exact_posterior(
+    words: np.ndarray, edges: np.ndarray, beta: np.ndarray, lambda2: float, theta: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The marginals and log p(w | θ). Fixing z_n = k changes only F's terms for n's own edges."""
+    q, log_likelihood = _lda_posterior(words, beta, theta)
+    (factor, unit), marginals = _factor(q, edges, lambda2, theta), q.copy()
+    for edge in range(len(edges)):
+        n, m = edges[edge]
+        dot = _agreement(q, edges[edge : edge + 1])
+        for k in range(len(theta)):
+            marginals[n, k] += q[n, k] * unit * (q[m, k] - dot) / factor
+            marginals[m, k] += q[m, k] * unit * (q[n, k] - dot) / factor
+    return marginals, log_likelihood + np.log(factor)
+
+
+@kernel
+def _document(forest: Forest, document: int) -> tuple[int, np.ndarray, np.ndarray]:
+    first, last = forest.documents.offsets[document], forest.documents.offsets[document + 1]
+    edges = forest.edges[forest.edge_offsets[document] : forest.edge_offsets[document + 1]]
+    return first, forest.documents.words[first:last], edges - first
+
+
+@kernel
+def infer_global(
+    forest: Forest,
+    rows: tuple[int, int],
+    topics: Topics,
+    lambda2: float,
+    passes: int,
+    scratch: Scratch,
+    found: Findings,
+) -> None:
+    """θ is γ's mean, and the tokens' marginals are φ. `passes` of LDA choose the first γ."""
+    for document in range(*rows):
+        first, words, edges = _document(forest, document)
+        if not len(words):
+            continue
+        iterate_expected(topics, words, passes, scratch)
+        start = (scratch.counts[: len(topics.alpha)] + topics.alpha).astype(np.float64)
+        gamma, phi = variational_posterior(words, edges, topics, lambda2, start)
+        for n in range(len(words)):
+            record_token(forest, first + n, phi[n], found)
+        for k, expected_log in enumerate(_expected_logs(gamma)):
+            found.log_mixtures[k] += fixed_point(expected_log)
+        theta = gamma / gamma.sum()
+        found.mixtures[document] = theta
+        q, log_likelihood = _lda_posterior(words, topics.phi, theta)
+        found.log_likelihoods[document] = log_likelihood + np.log(
+            _factor(q, edges, lambda2, theta)[0]
+        )
+
+
+@kernel
+def score_global(forest: Forest, topics: Topics, lambda2: float, found: Findings) -> None:
+    """The exact likelihood and marginals, with θ frozen at `found.mixtures`."""
+    for document in range(len(found.mixtures)):
+        first, words, edges = _document(forest, document)
+        theta = found.mixtures[document].astype(np.float64)
+        marginals, found.log_likelihoods[document] = _exact_posterior(
+            words, edges, topics.phi, lambda2, theta
+        )
+        for n in range(len(words)):
+            record_token(forest, first + n, marginals[n], found)

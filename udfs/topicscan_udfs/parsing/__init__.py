@@ -1,0 +1,1 @@
+"""From texts to graphs, by any of the parsers."""
