@@ -26,6 +26,20 @@ def planted_table(size, seed=0):
     return pa.Table.from_pylist(rows)
 
 
+def sentence_table(size, seed=0):
+    """Each sentence has one theme, and a word that all themes share. The last two have no words."""
+    random, words = np.random.default_rng(seed), [*THEMES.values()]
+
+    def sentence(theme):
+        first, *rest = random.choice(words[theme], 6)
+        return f"{first.capitalize()} shared the {' '.join(rest)}."
+
+    themes = [random.choice(random.permutation(len(words))[:2], 8) for _ in range(size)]
+    texts = [f"Once{row} " + " ".join(map(sentence, each)) for row, each in enumerate(themes)]
+    texts += [None, "The."]
+    return pa.table({"id": range(len(texts)), "text": texts})
+
+
 def planted_documents(size, length, topic_word, alpha, seed=0):
     random = np.random.default_rng(seed)
     mixtures = random.dirichlet(alpha, size)

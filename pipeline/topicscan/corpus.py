@@ -1,6 +1,6 @@
 """What every stage takes: a DataFrame of texts, with the columns to carry along."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame
@@ -8,9 +8,11 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, NullType, StringType
 
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.visiting import SOURCE, TEXT
 
 LABELS = "_labels"  # a labelled corpus has this column too: a list, empty for a row with no label
+GRAPH = "_graph"
 
 
 def column(name: str) -> Column:
@@ -23,6 +25,14 @@ class Corpus:
     frame: DataFrame  # the carried columns, then TEXT and SOURCE (the row's file, for messages)
     carried: Sequence[str]  # the id first, then the kept columns
     name: str
+    size: int = 0  # of its files, if it is known
+    most_rejects: int = 0  # It counts only where the frame has FAULT.
+    parser: Parser | None = None  # If it is graphs, TEXT is their words, and GRAPH the rest.
+
+    @property
+    def stored_graphs(self) -> list[Column]:
+        """As a visit's extras."""
+        return [F.col(GRAPH)] if self.parser else []
 
     @property
     def ready_tokens(self) -> bool:
@@ -41,7 +51,7 @@ def corpus_of(
     text_column: str = "text",
     carried: Sequence[str] = ("id",),
     name: str = "the input",
-    labels: Column | None = None,
+    ours: Mapping[str, Column] | None = None,
 ) -> Corpus:
     kind = frame.schema[text_column].dataType
     is_list = isinstance(kind, ArrayType) and _is_text(kind.elementType)
@@ -50,13 +60,9 @@ def corpus_of(
             f"The column {text_column!r} of {name} holds {kind.simpleString()}. "
             "--text-column must name a column of strings, or of lists of strings."
         )
-    if clashes := {TEXT, SOURCE, LABELS}.intersection(carried):
+    if clashes := {TEXT, SOURCE, LABELS, GRAPH, "_unit"}.intersection(carried):
         raise InputError(f"The column name {clashes.pop()!r} is reserved. Rename it in {name}.")
     text = column(text_column).cast("array<string>" if is_list else "string")
     source = F.col(SOURCE) if SOURCE in frame.columns else F.lit(name)
-    ours = [
-        text.alias(TEXT),
-        source.alias(SOURCE),
-        *([] if labels is None else [labels.alias(LABELS)]),
-    ]
-    return Corpus(frame.select(*map(column, carried), *ours), carried, name)
+    named = (each.alias(key) for key, each in {TEXT: text, SOURCE: source, **(ours or {})}.items())
+    return Corpus(frame.select(*map(column, carried), *named), carried, name)

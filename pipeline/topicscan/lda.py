@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -12,10 +12,10 @@ import numpy as np
 from scipy.sparse import csr_array, sparray
 
 from topicscan.settings import ScanSettings
+from topicscan_udfs.lda.baseline import COMMON_DOCUMENTS
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference
 from topicscan_udfs.lda.topics import TopicCounts
-from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
 
 
@@ -29,13 +29,12 @@ class Vocabulary:
     document_counts: np.ndarray
     unknown_share: float  # of the words, to be expected in new text like the sample
 
+    @property
+    def is_common(self) -> np.ndarray:
+        return self.document_counts >= COMMON_DOCUMENTS
+
     def text_settings(self) -> dict[str, Any]:
-        rules: TextRules = self.lexicon.rules
-        lists = {
-            "stop_words": sorted(rules.stop_words),
-            "common_terms": [*self.lexicon.common_terms],
-        }
-        return asdict(rules) | lists
+        return self.lexicon.rules.record() | {"common_terms": [*self.lexicon.common_terms]}
 
 
 def fingerprint(
@@ -76,6 +75,18 @@ class LdaModel:
     seed: int  # a scan's default
     settings: dict[str, Any]  # those it was learnt with, for the record
     provenance: dict[str, Any]
+    given_names: dict[int, str] = field(default_factory=dict, kw_only=True)
+
+    def fields(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(LdaModel)}
+
+    @cached_property
+    def names(self) -> list[str]:
+        """A topic that was given no name goes by its first words."""
+        return [
+            self.given_names.get(topic) or ", ".join(words)
+            for topic, words in enumerate(self.top_words(3))
+        ]
 
     @cached_property
     def model_id(self) -> str:

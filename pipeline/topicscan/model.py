@@ -9,12 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan.configuration import resolve_settings
+from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
 from topicscan.relevance import RelevanceModel
 from topicscan.settings import ClassifyMethod, Method
 from topicscan.storage.any_model import AnyModel
 from topicscan_udfs.documents import Documents
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.gtrf.inference import infer
+from topicscan_udfs.gtrf.layout import lay_out
 from topicscan_udfs.lda.inference import infer_mixtures
 from topicscan_udfs.lda.topics import Topics, from_counts
 from topicscan_udfs.relevance.scoring import Score
@@ -40,6 +43,11 @@ def _as_arrow(texts: Texts) -> pa.Array:
     except (pa.ArrowException, TypeError, UnicodeError) as error:
         raise InputError(f"{wanted}, and all of one kind: {error}") from None
     raise InputError(f"{wanted}, not {array.type}.")
+
+
+def _usable(texts: Texts) -> pa.Array:
+    array = _as_arrow(texts)
+    return null_where(oversized(array), array)
 
 
 class _LoadedModel(Generic[Model]):
@@ -75,13 +83,17 @@ class _LoadedModel(Generic[Model]):
         return self._model.vocabulary.lexicon.tokeniser()
 
     def _documents(self, texts: Texts) -> Documents:
-        array = _as_arrow(texts)
         with self._tokenising:
-            return self._tokenise(null_where(oversized(array), array)).documents
+            return self._tokenise(_usable(texts)).documents
 
 
 class TopicModel(_LoadedModel[LdaModel]):
-    """What `topicscan learn` wrote."""
+    """What `topicscan learn` or `topicscan gtrf` wrote."""
+
+    @cached_property
+    def topic_names(self) -> list[str]:
+        """As the model's names.json gives them."""
+        return list(self._model.names)
 
     @cached_property
     def _topics(self) -> Topics:
@@ -92,11 +104,16 @@ class TopicModel(_LoadedModel[LdaModel]):
     ) -> np.ndarray:
         """The n x K float32 mixtures that `topicscan scan` writes, with NaN where it writes null.
 
-        `method` and `seed` are the scan's `--method` and `--seed`.
+        `method` and `seed` are the scan's `--method` and `--seed`. A graph model uses neither: it
+        parses the texts as its own were parsed.
         """
         settings = resolve_settings(
             flags={"scan.method": ("method", method), "seed": ("seed", seed)}
         )
+        if isinstance(model := self._model, GtrfModel):
+            with self._tokenising:
+                graphs, _ = model.reader().read(self._tokenise, 1, _usable(texts))
+            return infer(lay_out(graphs), self._topics, model.coupling).mixtures
         inference = self._model.inference(settings.scan, settings.seed)
         return infer_mixtures(self._documents(texts), self._topics, inference)
 

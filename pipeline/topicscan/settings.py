@@ -18,8 +18,9 @@ from topicscan_udfs.errors import InputError
 MOST_TOPICS = 10_000
 MOST_WORDS = 5_000_000
 MOST_CLASSES = 2_000
+MOST_REJECTS = 100_000
 
-Format = Literal["parquet", "jsonl", "csv", "tsv", "txt"]
+Format = Literal["parquet", "jsonl", "csv", "tsv", "txt", "conllu"]
 Method = Literal["gibbs", "expected"]
 ClassifyMethod = Literal["linear", "bayes"]
 Mode = Literal["batch", "online"]
@@ -47,6 +48,7 @@ class InputSettings(Section):
     encoding: str = "utf-8"
     separator: str | None = None
     quoted: bool = True
+    max_rejects: Annotated[int, Field(ge=0, le=MOST_REJECTS)] = 0
 
     @field_validator("encoding")
     @classmethod
@@ -100,6 +102,7 @@ class ScanSettings(Section):
     burn_in: Sweeps = 0
     sweeps: Annotated[Sweeps, Field(ge=1)] = 4
     top: PositiveInt | None = None
+    token_topics: bool = False
 
     @model_validator(mode="after")
     def _expected_needs_a_pass(self) -> Self:
@@ -147,6 +150,34 @@ class StemSettings(Section):
     least_overlap: Annotated[float, Field(ge=0, le=1)] = 0.15
 
 
+class ParseSettings(Section):
+    parser: Literal["stanza", "spacy", "neighbours", "conllu"] | None = None
+    model: str | None = None
+
+    def required_parser(self) -> str:
+        if self.parser is None:
+            raise InputError("Choose with --parser stanza, spacy, neighbours or conllu.")
+        return self.parser
+
+
+class GtrfSettings(Section):
+    coupling: Literal["edge", "global", "none"] = "edge"
+    lambda2: Annotated[float, Field(ge=0.01, le=1)] = 0.2
+    rounds: Annotated[Sweeps, Field(ge=1)] = 30
+    tolerance: Annotated[float, Field(ge=0, lt=1)] = 5e-4
+
+
+class OutputSettings(Section):
+    incremental: bool = False
+    prune: bool = False
+
+    @model_validator(mode="after")
+    def _prune_needs_incremental(self) -> Self:
+        if self.prune and not self.incremental:
+            raise ValueError("--prune needs --incremental")
+        return self
+
+
 def _spark_properties(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
     properties: dict[str, str] = {}
     for key, value in table.items():
@@ -160,7 +191,9 @@ def _spark_properties(table: dict[str, Any], prefix: str = "") -> dict[str, str]
 
 class Settings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None  # 0 to learn; the model's to apply it
+    run_id: str | None = None
     input: InputSettings = InputSettings()
+    output: OutputSettings = OutputSettings()
     text: TextSettings = TextSettings()
     learn: LearnSettings = LearnSettings()
     scan: ScanSettings = ScanSettings()
@@ -168,7 +201,14 @@ class Settings(Section):
     classify: ClassifySettings = ClassifySettings()
     expand: ExpandSettings = ExpandSettings()
     stem: StemSettings = StemSettings()
+    parse: ParseSettings = ParseSettings()
+    gtrf: GtrfSettings = GtrfSettings()
     spark: dict[str, str] = {}
+
+    def for_parser(self, name: str) -> Self:
+        """The reader of CoNLL-U files has the plain text in `text`, and the parses in `conllu`."""
+        defaults = {"text_column": "conllu"} if name == "conllu" else {}
+        return self.model_copy(update={"input": self.input.with_defaults(**defaults)})
 
     @field_validator("spark", mode="before")
     @classmethod

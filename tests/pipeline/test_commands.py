@@ -177,7 +177,7 @@ def test_invalid_utf8_in_parquet_names_the_file(attempt, model_folder, tmp_path,
         pq.write_table(table, tmp_path / f"in/{name}.parquet", write_statistics=False)
     options = ["--topics", 2] if command == "learn" else ["--model", model_folder]
     result = attempt(command, tmp_path / "in", "--out", tmp_path / "out", *options)
-    assert result.error.endswith("in/bad.parquet: a text is not valid UTF-8.")
+    assert "in/bad.parquet: a string is not valid UTF-8." in result.error
 
 
 def test_an_earlier_output_outlives_a_refusal_and_a_failure(

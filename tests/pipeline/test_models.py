@@ -39,6 +39,25 @@ def test_a_stored_relevance_model_of_version_1_opens_whole():
         assert model.infer(["comet orbit", "oven"], method=method).argmax(axis=1).tolist() == [2, 0]
 
 
+def test_a_stored_graph_model_of_version_1_opens_whole():
+    model = topicscan.load(STORED.with_name("gtrf-v1"))
+    assert model.model_id == "61d80d2b8d9a1c9c4cb90275861f372d"
+    [topic] = model.infer(["Comet shared the orbit."]).argmax(axis=1)
+    assert set(model.topic_names[topic].split(", ")) <= {*THEMES["sky"], "shared"}
+
+
+def test_stored_graphs_of_version_1_are_scanned(cli, tmp_path):
+    stored = [STORED.with_name("graphs-v1"), "--model", STORED.with_name("gtrf-v1")]
+    assert "20 ok, 1 empty, 1 no_known_words" in cli("scan", *stored, "--out", tmp_path).out
+
+
+@pytest.mark.parametrize("names", ["[]", '{"9": "Far"}', '{"0": 1}', '{"0": "Cut'])
+def test_names_that_were_edited_badly_are_refused(folder, names):
+    (folder / "names.json").write_text(names)
+    with pytest.raises(InputError, match=r"names\.json must be JSON like"):
+        topicscan.load(folder)
+
+
 def test_a_used_model_can_be_sent_to_another_process():
     model = topicscan.load(STORED)
     mixtures = model.infer(["bank loan"])

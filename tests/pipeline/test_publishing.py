@@ -1,8 +1,14 @@
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Barrier
+
 import pandas as pd
 import pytest
 
 import topicscan
 from topicscan import InputError
+from topicscan.storage import claims
 from topicscan.storage.places import ArrowPlace, local_place
 from topicscan.storage.publishing import Target, publishing
 
@@ -81,3 +87,54 @@ def test_everything_works_through_another_hadoop_scheme(cli, spark, corpus_file,
     cli("scan", f"{root}/*.csv", "--model", f"{root}/out/model", *options)
     assert len(pd.read_parquet(tmp_path / "out/mixtures")) == 600
     assert topicscan.load(tmp_path / "refined").topic_word.shape == (4, 32)
+
+    growing = ["scan", f"{root}/days", "--model", f"{root}/refined", "--out", f"{root}/daily"]
+    for day in (1, 2):
+        (tmp_path / f"days/day={day}").mkdir(parents=True)
+        pd.read_parquet(corpus_file)[:day].to_parquet(tmp_path / f"days/day={day}/a.parquet")
+        assert f"Wrote {day} rows" in cli(*growing, "--incremental").out
+    assert pd.read_parquet(tmp_path / "daily")["day"].tolist() == [1, 2, 2]
+
+
+def test_a_target_that_another_run_holds_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "_BEAT_SECONDS", 0.02)
+    with (
+        claims.claim(local_place(str(tmp_path / "out"))),
+        pytest.raises(InputError, match="Another run"),
+    ):
+        publish([tmp_path / "out"], "second")
+    assert not [*tmp_path.iterdir()]
+
+
+def test_of_runs_that_start_together_one_at_a_time_goes_ahead(tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "_BEAT_SECONDS", 0.02)
+    start, inside, crowds = Barrier(4), set(), []
+
+    def run(number):
+        start.wait()
+        with suppress(InputError), claims.claim(local_place(str(tmp_path / "out"))):
+            inside.add(number)
+            time.sleep(0.1)
+            crowds.append(len(inside))
+            inside.remove(number)
+
+    for _ in range(5):
+        crowds.clear()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(run, range(4)))
+        assert set(crowds) == {1}
+
+
+def test_what_a_dead_run_on_another_machine_had_moved_away_comes_back(tmp_path, monkeypatch):
+    monkeypatch.setattr(claims, "_SILENT_SECONDS", 0.1)
+    publish([tmp_path / ".out.topicscan-abc-1-abc/previous"], "old")
+    with pytest.raises(InputError, match="Add --overwrite"):
+        publish([tmp_path / "out"], "new", overwrite=False)
+    assert contents(tmp_path) == {"out/ours": "old"}
+
+
+def test_a_run_that_was_taken_for_dead_publishes_nothing(tmp_path):
+    target = Target(local_place(str(tmp_path / "out")), "output", lambda place: set())
+    with pytest.raises(InputError, match="taken over"), publishing([target], [], False) as [draft]:
+        draft.held.delete()
+    assert not [*tmp_path.iterdir()]

@@ -24,7 +24,9 @@ CSV, JSONL = (
 @pytest.fixture
 def read(spark):
     def frame(location, **settings):
-        return Source(spark, str(location), InputSettings(**settings)).corpus.frame.drop("_source")
+        return Source.open(spark, str(location), InputSettings(**settings)).corpus.frame.drop(
+            "_source"
+        )
 
     return frame
 

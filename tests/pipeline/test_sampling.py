@@ -59,7 +59,7 @@ def test_above_the_budget_only_some_matching_shards_are_read(spark, tmp_path, as
         spark.catalog.createTable("by_day", location, "parquet")
         spark.catalog.recoverPartitions("by_day")
         location = "table:by_day"
-    source = Source(spark, location, InputSettings(keep=["day"], where="day > 0"))
-    corpus, coverage = source.within_budget(4 * shard_bytes, seed=0)
-    assert Counter(row.day for row in corpus.frame.collect()) == {1: 2, 2: 2}
+    source = Source.open(spark, location, InputSettings(keep=["day"], where="day > 0"))
+    part, coverage = source.within_budget(4 * shard_bytes, seed=0)
+    assert Counter(row.day for row in part.corpus.frame.collect()) == {1: 2, 2: 2}
     assert coverage == 0.5

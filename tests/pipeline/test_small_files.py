@@ -1,8 +1,12 @@
+import gzip
+
 import pytest
 
 from topicscan import InputError
 from topicscan.reading.labels import read_class_words
 from topicscan.reading.queries import read_feedback, read_queries
+from topicscan.reading.stop_words import text_rules
+from topicscan.settings import TextSettings
 from topicscan.stages.expand import WeightedWord
 from topicscan.storage.expansions import lucene_query
 from topicscan.storage.places import local_place
@@ -107,3 +111,25 @@ def test_lucene_syntax_keeps_words_as_words():
         " café",
         "",
     ]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "words"),
+    [
+        ("a.txt", b"Our ticket list\r\n\r\nStop Words\r\nacme\r\nword\r\n", {"acme", "word"}),
+        ("a.txt", b"word\nacme\n", {"acme", "word"}),
+        ("a.csv", b"Our ticket list;\nCount; Word \n7;acme\n;\n2;term\n", {"acme", "term"}),
+        ("a.csv.gz", gzip.compress(b"word\nacme\n"), {"acme"}),
+    ],
+    ids=["title", "plain", "columns", "gzip"],
+)
+def test_a_stop_word_file_may_have_a_header(tmp_path, name, content, words):
+    (tmp_path / name).write_bytes(content)
+    place = local_place(str(tmp_path / name))
+    assert text_rules(TextSettings(language=["none"]), False, [place]).stop_words == words
+
+
+def test_a_third_column_is_not_taken_for_part_of_the_query(tmp_path):
+    (tmp_path / "a.tsv.gz").write_bytes(gzip.compress(b"1\tbank\tchecked\n2\tloan\tnew\n"))
+    with pytest.raises(InputError, match="more than two columns"):
+        read_queries(local_place(str(tmp_path / "a.tsv.gz")), "utf-8")

@@ -9,6 +9,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from topicscan_udfs.kernel_cache import cache_folder
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba checks a signed index for wrapping around, which stops a loop from being vectorised.
@@ -19,8 +21,10 @@ _REGROUPING = {"reassoc", "contract", "nsz"}
 
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # Where no folder is writable, each process compiles for itself.
+    given, numba.config.CACHE_DIR = numba.config.CACHE_DIR, cache_folder(function.__module__)
+    with suppress(RuntimeError):  # With no source file, each process compiles for itself.
         compiled.enable_caching()
+    numba.config.CACHE_DIR = given
     return cast(Function, compiled)
 
 

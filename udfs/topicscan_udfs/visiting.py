@@ -3,17 +3,21 @@
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Hashable, Iterable, Iterator
+from contextvars import ContextVar
 from functools import lru_cache, partial
+from itertools import chain, repeat
 from types import SimpleNamespace
-from typing import Any, Protocol, cast
+from typing import Any, NamedTuple, Protocol, cast
 from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from topicscan_udfs.documents import Documents
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.text.tokeniser import Tokenised, byte_sizes
+from topicscan_udfs.records.faults import ADVICE, FAULT, REJECT_COLUMNS, REJECTS_TABLE, too_many
+from topicscan_udfs.text.tokeniser import byte_sizes, runs
 
 TEXT, SOURCE, TABLE, STATUS = "_text", "_source", "_table", "scan_status"
 ROWS = "rows"  # the TABLE of result rows; other values name side tables
@@ -21,10 +25,13 @@ ROWS = "rows"  # the TABLE of result rows; other values name side tables
 STATUSES = OK, EMPTY, NO_KNOWN_WORDS, TOO_LONG = "ok", "empty", "no_known_words", "too_long"
 MOST_DOCUMENT_BYTES = 16 << 20
 
-# A job's results for this many rows are in memory at once, whatever size of batch Spark sends.
-_MOST_ROWS = 4096
+# A job works on this much at once, whatever size of batch Spark sends.
+_MOST_ROWS, _MOST_BYTES = 4096, 16 << 20
 
 Columns = dict[str, pa.Array]
+
+# The device that Spark gave the running task, if any.
+ASSIGNED_GPU: ContextVar[int | None] = ContextVar("assigned_gpu", default=None)
 
 
 class Task(Protocol):
@@ -62,8 +69,9 @@ class RowJob(ABC):
         )
 
 
-def statuses_of(tokenised: Tokenised) -> pa.Array:
-    codes = np.where(tokenised.documents.lengths > 0, 0, np.where(tokenised.form_counts, 2, 1))
+def statuses_of(documents: Documents, form_counts: np.ndarray) -> pa.Array:
+    """`form_counts` has each text's words, skipped and unknown ones too."""
+    codes = np.where(documents.lengths > 0, 0, np.where(form_counts, 2, 1))
     return pa.array(STATUSES).take(codes)
 
 
@@ -72,17 +80,16 @@ def file_named(uri: str) -> str:
     return unquote(uri).removeprefix("file://").removeprefix("file:")
 
 
-def check_utf8(texts: pa.Array, sources: pa.Array) -> None:
+def check_utf8(values: pa.Array, sources: pa.Array) -> None:
     """Parquet readers pass strings on unchecked."""
     try:
-        texts.validate(full=True)
+        values.validate(full=True)
     except pa.ArrowInvalid:
-        if len(texts) == 1:
-            raise InputError(
-                f"{file_named(sources[0].as_py())}: a text is not valid UTF-8."
-            ) from None
-        for half in (slice(len(texts) // 2), slice(len(texts) // 2, None)):
-            check_utf8(pa.concat_arrays([texts[half]]), sources[half])
+        if len(values) == 1:
+            file = file_named(sources[0].as_py())
+            raise InputError(f"{file}: a string is not valid UTF-8. {ADVICE}") from None
+        for half in (slice(len(values) // 2), slice(len(values) // 2, None)):
+            check_utf8(pa.concat_arrays([values[half]]), sources[half])
 
 
 def null_where(mask: np.ndarray, column: pa.Array) -> pa.Array:
@@ -133,22 +140,55 @@ def _prepared(job: Job) -> Any:
     return job.prepare()
 
 
+class Slot(NamedTuple):
+    """What a task may use and tolerate."""
+
+    threads: int = 1
+    gpu: int | None = None
+    most_rejects: int = 0
+
+
+def _sound_rows(
+    batches: Iterable[pa.RecordBatch], most: int, rejects: list[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    """In batches of bounded size. The broken rows go to `rejects`."""
+    for batch in batches:
+        if FAULT in batch.schema.names:
+            if len(broken := batch.filter(batch[FAULT].is_valid())):
+                columns = [broken[SOURCE], *broken[FAULT].flatten()]
+                rejects.append(pa.record_batch(columns, schema=REJECT_COLUMNS))
+                if sum(map(len, rejects)) > most:
+                    file, reason, _ = rejects[0].to_pylist()[0].values()
+                    raise too_many(most, file_named(file), reason)
+            batch = batch.filter(batch[FAULT].is_null()).drop_columns(FAULT)
+        for values in batch.columns:
+            check_utf8(values, batch[SOURCE])
+        for run in runs(batch[TEXT], _MOST_BYTES):
+            for first in range(run.start, max(run.stop, 1), _MOST_ROWS):
+                yield batch[first : min(first + _MOST_ROWS, run.stop)]
+
+
 def visit_partition(
-    job: Job, batches: Iterable[pa.RecordBatch], threads: int
+    job: Job, batches: Iterable[pa.RecordBatch], slot: Slot
 ) -> Iterator[pa.RecordBatch]:
     """From (carried columns, SOURCE, TEXT, extras) to (carried, STATUS, the job's, TABLE)."""
+    ASSIGNED_GPU.set(slot.gpu)
     task = None
-    for whole in batches:
-        check_utf8(whole[TEXT], whole[SOURCE])
-        for first in range(0, len(whole), _MOST_ROWS):
-            batch = whole.slice(first, _MOST_ROWS)
-            task = task or job.start(_prepared(job), threads)
-            carried = batch.schema.get_field_index(SOURCE)
-            results = _visit_texts(task, *batch.columns[carried + 1 :])
-            rows = batch.select(range(carried))
-            for name in (STATUS, *job.columns.names):
-                rows = rows.append_column(name, results[name])
-            rows = rows.append_column(TABLE, pa.repeat(ROWS, len(batch)))
-            yield rows
+    rejects: list[pa.RecordBatch] = []
+    results = pa.schema([(STATUS, pa.string()), *job.columns])
+    for batch in _sound_rows(batches, slot.most_rejects, rejects):
+        task = task or job.start(_prepared(job), slot.threads)
+        carried = batch.schema.get_field_index(SOURCE)
+        if len(batch):
+            found = _visit_texts(task, *batch.columns[carried + 1 :])
+        else:
+            found = {field.name: pa.array([], field.type) for field in results}
+        # Made anew, so that every column may hold the nulls of a side table's row.
+        rows = pa.record_batch(
+            [*batch.columns[:carried], *map(found.get, results.names), pa.repeat(ROWS, len(batch))],
+            [*batch.schema.names[:carried], *results.names, TABLE],
+        )
+        yield rows
     if task:
-        yield from (_side_row(rows.schema, table, batch) for table, batch in task.finish())
+        sides = chain(task.finish(), zip(repeat(REJECTS_TABLE), rejects))
+        yield from (_side_row(rows.schema, table, batch) for table, batch in sides)

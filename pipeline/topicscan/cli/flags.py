@@ -13,6 +13,9 @@ Input = Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glo
 Model = Annotated[str, typer.Option("--model", metavar="MODEL", help="A model's folder.")]
 Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote.")]
+From = Annotated[
+    str | None, typer.Option("--from", metavar="MODEL", help="Start from this model's topics.")
+]
 Settings = Any  # The class itself would bring pydantic into --help.
 
 
@@ -53,7 +56,11 @@ RUN = (
     ),
     Flag("--master", "spark.master", str, "URL", "Spark's master. Default: all local cores.", _RUN),
     Flag("--seed", "seed", int, "N", "Default: 0 to learn, and the model's own to apply it.", _RUN),
+    Flag(
+        "--run-id", "run_id", str, "TEXT", "Recorded in the result, for a scheduler to check.", _RUN
+    ),
 )
+WHERE = (Flag("--where", "input.where", str, "SQL", "Use only the rows that match.", _INPUT),)
 INPUT = (
     Flag(
         "--id-column", "input.id_column", str, "NAME", "Default: id, or else derived ids.", _INPUT
@@ -66,7 +73,7 @@ INPUT = (
         "Strings, or lists of tokens. Default: text.",
         _INPUT,
     ),
-    Flag("--where", "input.where", str, "SQL", "Use only the rows that match.", _INPUT),
+    *WHERE,
     Flag(
         "--keep",
         "input.keep",
@@ -80,7 +87,7 @@ INPUT = (
         "input.format",
         str,
         "NAME",
-        "parquet, jsonl, csv, tsv or txt. Default: by file name.",
+        "parquet, jsonl, csv, tsv, txt or conllu. Default: by file name.",
         _INPUT,
     ),
     Flag("--encoding", "input.encoding", str, "NAME", "Of text files. Default: utf-8.", _INPUT),
@@ -92,8 +99,13 @@ INPUT = (
         "Of CSV files. Default: the header's.",
         _INPUT,
     ),
+    Flag("--max-rejects", "input.max_rejects", int, "N", "Set up to N broken rows aside.", _INPUT),
 )
-TEXT = (
+INCREMENTAL = (
+    Flag("--incremental", "output.incremental", bool, None, "Read only what is new or changed."),
+    Flag("--prune", "output.prune", bool, None, "Also remove the rows of files that are gone."),
+)
+STOP_LISTS = (
     Flag(
         "--language",
         "text.language",
@@ -105,6 +117,9 @@ TEXT = (
     Flag(
         "--stop-words", "text.stop_words", list[str], "FILE", "More stop words. Repeatable.", _TEXT
     ),
+)
+TEXT = (
+    *STOP_LISTS,
     Flag(
         "--stem/--no-stem",
         "text.stem",
@@ -127,6 +142,21 @@ LEARN = (
 )
 METHOD = (Flag("--method", "scan.method", str, "NAME", "gibbs (the default) or expected."),)
 TOP = (Flag("--top", "scan.top", int, "N", "Write each document's N largest topics only."),)
+TOKENS = (
+    Flag(
+        "--token-topics", "scan.token_topics", bool, None, "Also write each word's topic and place."
+    ),
+)
+
+PARSER = (Flag("--parser", "parse.parser", str, "NAME", "stanza, spacy, neighbours or conllu."),)
+PARSER_MODEL = (
+    Flag("--parser-model", "parse.model", str, "DIR", "The parser's model, on each executor."),
+)
+GTRF = (
+    Flag("--coupling", "gtrf.coupling", str, "NAME", "edge (the default), global or none."),
+    Flag("--lambda2", "gtrf.lambda2", float, "X", "For global: lower couples more. Default: 0.2."),
+    Flag("--rounds", "gtrf.rounds", int, "N", "The most rounds of EM. Default: 30."),
+)
 
 LABELS = (
     Flag(

@@ -6,12 +6,14 @@ import json
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from topicscan.gtrf import GtrfModel
     from topicscan.lda import LdaModel
     from topicscan.relevance import RelevanceModel
     from topicscan.stages.expand import Expansion
 
 _WORDS_SHOWN = 10
 _QUERIES_SHOWN = 10
+_RELATIONS_SHOWN = 15
 
 
 def printable(text: str) -> str:
@@ -25,6 +27,27 @@ def print_topics(model: LdaModel) -> None:
         zip(model.shares(), model.top_words(_WORDS_SHOWN), strict=True)
     ):
         print(f"{topic:5}  {share:6.1%}  {printable(' '.join(words))}")
+
+
+def print_changes(model: LdaModel) -> None:
+    facts = model.provenance
+    changed = [each for each in facts["changes"] if each["change"] != "kept"]
+    print(
+        f"\n{len(facts['changes']) - len(changed)} topics were kept. The vocabulary gained "
+        f"{facts['new_words']:,} words and lost {facts['dropped_words']:,}."
+    )
+    if changed:
+        print("topic  change          share       similarity  name")
+    for each in changed:
+        line = "{topic:5}  {change:8}  {earlier_share:6.1%} to {share:6.1%}  {similarity:10.2f}"
+        print(f"{line.format(**each)}  {printable(model.names[each['topic']])}")
+
+
+def print_relations(model: GtrfModel) -> None:
+    if weights := model.relation_weights()[:_RELATIONS_SHOWN]:
+        print("\n rho      links  relation")
+    for relation, is_indirect, rho, links in weights:
+        print(f"{rho:.2f}  {links:9,}  {printable(relation)}" + ", indirect" * is_indirect)
 
 
 def print_keywords(model: RelevanceModel, count: int = _WORDS_SHOWN) -> None:
@@ -63,3 +86,18 @@ def print_rows(summary: dict[str, Any], place: str) -> None:
         f"{count:,} {status}" for status, count in summary["rows_by_status"].items() if count
     )
     print(f"Wrote {summary['rows_out']:,} rows to {place}" + f": {statuses}" * bool(statuses))
+    if summary["rows_rejected"]:
+        print(f"{summary['rows_rejected']:,} broken rows are in {place.rstrip('/')}/_rejects")
+    if shards := summary.get("incremental"):
+        changes = ("read", "skipped", "vanished", "pruned")
+        print("Files: " + ", ".join(f"{shards[f'shards_{each}']:,} {each}" for each in changes))
+        if drift := summary.get("drift"):
+            _print_drift(drift)
+
+
+def _print_drift(drift: dict[str, Any]) -> None:
+    share, expected = drift["unknown_word_share"], drift["expected_unknown_word_share"]
+    line = f"Drift: {share:.1%} of the words are unknown ({expected:.1%} expected)"
+    if drift["perplexity"] and drift["expected_perplexity"]:
+        line += "; perplexity {perplexity:.1f} ({expected_perplexity:.1f} expected)".format(**drift)
+    print(line)

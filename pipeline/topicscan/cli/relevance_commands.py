@@ -60,7 +60,7 @@ def keywords(
 
 
 @app.command()
-@with_settings(*flags.CLASSIFY, *flags.INPUT)
+@with_settings(*flags.CLASSIFY, *flags.INCREMENTAL, *flags.INPUT)
 def classify(
     location: Input, model: Model, out: Out, settings: Settings, overwrite: Overwrite = False
 ) -> None:

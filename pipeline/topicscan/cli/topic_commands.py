@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from topicscan.cli import flags
-from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
-from topicscan.cli.printing import print_rows, print_topics
+from topicscan.cli.flags import From, Input, Model, Out, Overwrite, Settings, with_settings
+from topicscan.cli.printing import print_changes, print_rows, print_topics
 
 app = typer.Typer()
 
@@ -41,18 +41,30 @@ def run(location: Input, out: Out, settings: Settings, overwrite: Overwrite = Fa
 
 @app.command()
 @with_settings(*flags.LEARN, *flags.INPUT, *flags.TEXT)
-def learn(location: Input, out: Out, settings: Settings, overwrite: Overwrite = False) -> None:
+def learn(
+    location: Input,
+    out: Out,
+    settings: Settings,
+    earlier: From = None,
+    overwrite: Overwrite = False,
+) -> None:
     """Learn topics from a random sample."""
-    settings.learn.required_topics()
+    if not earlier:
+        settings.learn.required_topics()
     from topicscan.commands.topics import learn_model
     from topicscan.commands.workspace import workspace
 
     with workspace(location, settings, overwrite) as work:
-        print_topics(learn_model(work, out))
+        model = learn_model(work, out, earlier)
+    print_topics(model)
+    if earlier:
+        print_changes(model)
 
 
 @app.command()
-@with_settings(*flags.METHOD, *flags.TOP, *flags.INPUT)
+@with_settings(
+    *flags.METHOD, *flags.TOP, *flags.TOKENS, *flags.INCREMENTAL, *flags.PARSER_MODEL, *flags.INPUT
+)
 def scan(
     location: Input,
     model: Model,
@@ -73,7 +85,7 @@ def scan(
 
 
 @app.command()
-@with_settings(*flags.LABELS, *flags.INPUT)
+@with_settings(*flags.LABELS, *flags.PARSER_MODEL, *flags.INPUT)
 def evaluate(
     location: Input,
     model: Model,

@@ -2,6 +2,7 @@
 
 import time
 
+from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace, output_target
 from topicscan.reading.queries import read_feedback, read_queries
 from topicscan.reading.stop_words import for_search, require_stemmer
@@ -24,10 +25,11 @@ def expand_queries(
         feedback = read_feedback(work.place(feedback_path), settings.input.encoding, queries)
     rules = work.text_rules(for_search(settings.text, corpus.ready_tokens))
     with work.publishing([output_target(work.place(out))]) as [draft]:
+        work.set_rejects_aside(work.source, draft)
         expansions = expand(corpus, queries, feedback, rules, settings)
         write_expansions(expansions, draft.folder)
         facts = {
-            "input": corpus.name,
+            **work.origin(),
             "queries": len(queries),
             "feedback": feedback_path or "BM25",
             "timings": {"seconds": round(time.monotonic() - started, 3)},
@@ -40,12 +42,17 @@ def stem_corpus(work: Workspace, model_path: str, out: str) -> Summary:
     model = read_model(work.place(model_path))
     text = work.settings.text.with_defaults(language=model.settings["text"]["language"])
     with work.publishing([output_target(work.place(out))]) as [draft]:
-        stems, classes = stem(work.source.corpus, model, require_stemmer(text), work.settings)
-        summary = work.write("Stemming", stems, model, draft)
+        stems, classes = stem(
+            work.source.for_one_pass(), model, require_stemmer(text), work.settings
+        )
+        facts = work.settings_record("scan", "stem")
+        summary = write_pass(
+            work, Pass("Stemming", "stems", lambda _: stems, facts, {}, model), draft
+        )
         write_small_table(classes, draft.folder / CLASSES)
         summary |= {
             "classes": len(classes["stem"].unique()),
             "subclasses": len(classes["subclass"].unique()),
         }
-        mark_complete(draft.folder, "stems", summary | work.settings_record("scan", "stem"))
+        mark_complete(draft.folder, "stems", summary)
     return summary

@@ -3,65 +3,115 @@
 import time
 from dataclasses import replace
 
+from topicscan.commands.outputs import publish_pass
+from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace, model_target, output_target
+from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
+from topicscan.settings import TextSettings
 from topicscan.spark.tracking import spark_progress
 from topicscan.spark.visit import check_no_collision
 from topicscan.stages.learn import learn
-from topicscan.stages.scan import refined_model, scan
+from topicscan.stages.scan import check_applies, refined_model, scan
+from topicscan.storage.any_model import read_topic_model
+from topicscan.storage.claims import Draft
 from topicscan.storage.lda import read_model, write_model
 from topicscan.storage.outputs import mark_complete, read_side_table
-from topicscan.storage.publishing import Draft
-from topicscan_udfs.lda.jobs import COUNTS_TABLE, mixture_columns
+from topicscan_udfs import SAMPLER_VERSION
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.lda.jobs import COUNTS_TABLE
+from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.lda.refining import COUNT_COLUMNS
+from topicscan_udfs.text.rules import TextRules
 
 
-def _learn_into(work: Workspace, draft: Draft) -> LdaModel:
-    settings, rules = work.settings, work.text_rules(work.settings.text)
-    budget = settings.learn.read_gigabytes * 1e9
-    corpus, coverage = work.source.within_budget(budget, settings.seed or 0)
-    model = learn(corpus, rules, settings)
-    origin = {"where": settings.input.where, "coverage": coverage}
-    model = replace(model, provenance=model.provenance | origin)
-    write_model(model, draft.folder)
+def learn_from_sample(
+    work: Workspace, rules: TextRules, draft: Draft, earlier: LdaModel | None = None
+) -> LdaModel:
+    settings = work.settings
+    part, coverage = work.source.within_budget(
+        settings.learn.read_gigabytes * 1e9, settings.seed or 0
+    )
+    work.set_rejects_aside(part, draft)
+    model = learn(part.corpus, rules, settings, earlier)
+    return replace(model, provenance=model.provenance | {"coverage": coverage})
+
+
+def _learn_anew(work: Workspace, draft: Draft) -> LdaModel:
+    return learn_from_sample(work, work.text_rules(work.settings.text), draft)
+
+
+def _learn_again(work: Workspace, earlier: LdaModel, draft: Draft) -> LdaModel:
+    """With the earlier model's words, and the stop words that are given now."""
+    given, old = work.settings.text, len(earlier.topics.alpha)
+    if (work.settings.learn.topics or old) < old:
+        raise InputError(
+            f"The earlier model's {old} topics keep their numbers, so --topics cannot be fewer."
+        )
+    before = TextSettings(**earlier.settings["text"] | {"stop_words": []})
+    for name in given.model_fields_set & {"stem", "numbers", "min_length"}:
+        if getattr(given, name) != getattr(before, name):
+            raise InputError(f"With --from, text.{name} must stay {getattr(before, name)}.")
+    check_applies(earlier.vocabulary, work.source.corpus)
+    rules = work.more_stop_words(earlier.vocabulary.lexicon.rules)
+    text = given.with_defaults(**before.model_dump())
+    work = replace(work, settings=work.settings.model_copy(update={"text": text}))
+    return learn_from_sample(work, rules, draft, earlier)
+
+
+def learn_model(work: Workspace, out: str, earlier_path: str | None = None) -> LdaModel:
+    earlier = read_model(work.place(earlier_path)) if earlier_path else None
+    with work.publishing([model_target(work.place(out))]) as [draft]:
+        model = _learn_again(work, earlier, draft) if earlier else _learn_anew(work, draft)
+        write_model(work.stamped(model), draft.folder)
     return model
 
 
-def _scan_into(
-    work: Workspace, model: LdaModel, draft: Draft, refined: Draft | None = None
-) -> Summary:
-    settings, corpus = work.settings, work.source.corpus
-    mixtures = scan(corpus, model, settings, refine=refined is not None)
-    summary = work.write("Scanning", mixtures, model, draft)
-    if refined:
-        started = time.monotonic()
-        with spark_progress(work.spark, "Summing the refined model"):
-            counts = read_side_table(work.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)
-            write_model(refined_model(model, counts, corpus.name), refined.folder)
-        summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
-    seed = model.inference(settings.scan, settings.seed).seed
-    mark_complete(draft.folder, "mixtures", summary | {"seed": seed} | work.settings_record("scan"))
-    return summary
-
-
-def learn_model(work: Workspace, out: str) -> LdaModel:
-    with work.publishing([model_target(work.place(out))]) as [draft]:
-        return _learn_into(work, draft)
+def _scan_pass(work: Workspace, model: LdaModel, refine: bool = False) -> Pass:
+    options = work.settings.scan
+    method, sweeps, seed = model.inference(options, work.settings.seed)
+    decisive = {"choice of --top and --token-topics": [options.top, options.token_topics]}
+    own: Summary = {"seed": seed, "method": method, "number of passes and sweeps": sweeps}
+    if isinstance(model, GtrfModel):
+        own = {"parser": model.reader(work.settings.parse.model).parser.identity}
+    return Pass(
+        "Scanning",
+        "mixtures",
+        lambda corpus: scan(corpus, model, work.settings, refine),
+        {"seed": seed, "sampler_version": SAMPLER_VERSION} | work.settings_record("scan"),
+        decisive | own,
+        model,
+    )
 
 
 def scan_corpus(work: Workspace, model_path: str, out: str, refined_path: str | None) -> Summary:
-    model = read_model(work.place(model_path))
-    targets = [output_target(work.place(out))]
-    if refined_path:
-        targets.append(model_target(work.place(refined_path)))
-    with work.publishing(targets) as drafts:
-        return _scan_into(work, model, *drafts)
+    model = read_topic_model(work.place(model_path))
+    if isinstance(model, GtrfModel):
+        work = work.reading_for(model)
+    if not refined_path:
+        return publish_pass(work, _scan_pass(work, model), out)
+    if isinstance(model, GtrfModel) or work.settings.output.incremental:
+        raise InputError("--refined-model needs a model from `learn`, and no --incremental.")
+    targets = [output_target(work.place(out)), model_target(work.place(refined_path))]
+    with work.publishing(targets) as [draft, refined]:
+        summary = write_pass(work, _scan_pass(work, model, refine=True), draft)
+        started = time.monotonic()
+        with spark_progress(work.spark, "Summing the refined model"):
+            counts = read_side_table(work.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)
+            write_model(work.stamped(refined_model(model, counts, work.location)), refined.folder)
+        summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
+        mark_complete(draft.folder, "mixtures", summary)
+    return summary
 
 
 def learn_and_scan(work: Workspace, out: str) -> tuple[LdaModel, Summary]:
-    check_no_collision(work.source.corpus, mixture_columns(work.settings.scan.top).names)
+    layout = MixtureLayout(work.settings.scan.top, work.settings.scan.token_topics)
+    check_no_collision(work.source.corpus, layout.columns.names)
     folder = work.place(out)
     targets = [model_target(folder / "model"), output_target(folder / "mixtures")]
-    with work.publishing(targets) as [model_draft, mixtures_draft]:
-        model = _learn_into(work, model_draft)
-        return model, _scan_into(work, model, mixtures_draft)
+    with work.publishing(targets) as [model_draft, draft]:
+        model = _learn_anew(work, model_draft)
+        write_model(work.stamped(model), model_draft.folder)
+        summary = write_pass(work, _scan_pass(work, model), draft)
+        mark_complete(draft.folder, "mixtures", summary)
+    return model, summary

@@ -1,35 +1,35 @@
 """What a command works with: Spark, the settings, and places."""
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self, TypeVar
 
 from pyspark.sql import SparkSession
 
 from topicscan.corpus import Corpus
-from topicscan.progress import log
+from topicscan.gtrf import GtrfModel
 from topicscan.reading.labels import join_labels
+from topicscan.reading.rejects import collect_rejects
 from topicscan.reading.source import Source
 from topicscan.reading.stop_words import text_rules
 from topicscan.reading.tables import TABLE_PREFIX
 from topicscan.settings import InputSettings, Settings, TextSettings
-from topicscan.spark.faults import input_faults
+from topicscan.spark.executors import prepare_executors
+from topicscan.spark.faults import input_faults, write_faults
 from topicscan.spark.hadoop import Hadoop
 from topicscan.spark.session import start_spark
-from topicscan.spark.tracking import spark_progress
-from topicscan.spark.visit import Visit
-from topicscan.stages.scan import warn_of_unknown_words
 from topicscan.storage.any_model import AnyModel
+from topicscan.storage.claims import Draft
 from topicscan.storage.model_folder import model_files
-from topicscan.storage.outputs import output_files, write_rows
+from topicscan.storage.outputs import REJECTS, output_files, write_small_table
 from topicscan.storage.places import Place
-from topicscan.storage.publishing import Draft, Target, publishing
+from topicscan.storage.publishing import Target, claiming, publishing
 from topicscan_udfs.text.rules import TextRules
 
 Summary = dict[str, Any]
+Model = TypeVar("Model", bound=AnyModel)
 
 
 def model_target(place: Place) -> Target:
@@ -46,26 +46,31 @@ class Workspace:
     settings: Settings
     location: str  # INPUT
     overwrite: bool
+    label_column: str | None = None  # of INPUT itself
 
     @cached_property
     def source(self) -> Source:
-        return Source(self.spark, self.location, self.settings.input)
+        return Source.open(self.spark, self.location, self.settings.input, self.label_column)
 
     def place(self, location: str) -> Place:
         return Hadoop(self.spark).place(location)
 
-    def labelled_corpus(self, label_column: str, labels_path: str | None) -> Corpus:
-        options = self.settings.input
+    def reading_for(self, model: GtrfModel) -> Self:
+        return replace(self, settings=self.settings.for_parser(model.parser.name))
+
+    def with_labels(self, label_column: str, labels_path: str | None) -> tuple[Self, Corpus]:
         if not labels_path:
-            return Source(self.spark, self.location, options, label_column).corpus
+            work = replace(self, label_column=label_column)
+            return work, work.source.corpus
         corpus = self.source.corpus
         # The label column is the one that a CSV header must name.
         own = InputSettings(
-            id_column=corpus.carried[0], text_column=label_column, encoding=options.encoding
+            id_column=corpus.carried[0],
+            text_column=label_column,
+            encoding=self.settings.input.encoding,
         )
-        return join_labels(
-            corpus, Source(self.spark, labels_path, own, label_column).labels(), labels_path
-        )
+        labels = Source.open(self.spark, labels_path, own, label_column).labels()
+        return self, join_labels(corpus, labels, labels_path)
 
     def text_rules(self, text: TextSettings) -> TextRules:
         stop_files = map(self.place, text.stop_words)
@@ -73,29 +78,35 @@ class Workspace:
             text, self.source.corpus.ready_tokens, stop_files, self.settings.input.encoding
         )
 
-    def publishing(self, targets: Sequence[Target]) -> AbstractContextManager[list[Draft]]:
-        return publishing(targets, self.source.places, self.overwrite)
+    def more_stop_words(self, rules: TextRules) -> TextRules:
+        """Earlier rules, with the stop words that the settings name."""
+        text = self.settings.text.with_defaults(language=[]).model_copy(update={"stem": False})
+        return replace(rules, stop_words=rules.stop_words | self.text_rules(text).stop_words)
 
-    def write(self, activity: str, rows: Visit, model: AnyModel, draft: Draft) -> Summary:
-        """Run a model's pass over the corpus into a draft, and say how it went."""
-        started = time.monotonic()
-        with spark_progress(self.spark, activity):
-            summary = write_rows(rows, draft.folder, draft.scratch)
-        warn_of_unknown_words(summary["unknown_word_share"], model.vocabulary)
-        if not summary["rows_in"]:
-            log.warning(
-                "%s has no rows%s.",
-                self.location,
-                " that match --where" * bool(self.settings.input.where),
-            )
-        return {
-            "model_id": model.model_id,
-            "input": self.location,
-            "derived_ids": self.source.derives_ids,
-            **summary,
-            "expected_unknown_word_share": model.vocabulary.unknown_share,
-            "timings": {"scan_seconds": round(time.monotonic() - started, 3)},
-        }
+    def set_rejects_aside(self, source: Source, draft: Draft | None = None) -> None:
+        """For a command that reads its input more than once. A model holds no document's text."""
+        if most := source.settings.max_rejects:
+            rejects = collect_rejects(source.rejects(), most)
+            if draft:
+                write_small_table(rejects.drop_columns("content"), draft.folder / REJECTS)
+
+    @contextmanager
+    def _writing(self, drafting: AbstractContextManager[list[Draft]]) -> Iterator[list[Draft]]:
+        with drafting as drafts, write_faults():
+            yield drafts
+
+    def publishing(self, targets: Sequence[Target]) -> AbstractContextManager[list[Draft]]:
+        return self._writing(publishing(targets, self.source.places, self.overwrite))
+
+    def claiming(self, target: Target) -> AbstractContextManager[list[Draft]]:
+        return self._writing(claiming([target], self.source.places))
+
+    def origin(self) -> Summary:
+        return {"input": self.location, "run_id": self.settings.run_id}
+
+    def stamped(self, model: Model) -> Model:
+        facts = {"where": self.settings.input.where, "run_id": self.settings.run_id}
+        return replace(model, provenance=model.provenance | facts)
 
     def settings_record(self, *sections: str) -> Summary:
         return {"settings": self.settings.model_dump(include={"input", *sections})}
@@ -104,5 +115,6 @@ class Workspace:
 @contextmanager
 def workspace(location: str, settings: Settings, overwrite: bool = False) -> Iterator[Workspace]:
     spark = start_spark(settings.spark, needs_catalog=location.startswith(TABLE_PREFIX))
+    prepare_executors(spark)
     with input_faults():
         yield Workspace(spark, settings, location, overwrite)

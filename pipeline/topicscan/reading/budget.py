@@ -4,7 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from topicscan.progress import log
 from topicscan.reading.shards import Shard
+
+_LEAST_FAIR_SHARDS = 20
 
 
 def choose_shards(shards: Sequence[Shard], budget: float, seed: int) -> list[Shard]:
@@ -24,3 +27,17 @@ def choose_shards(shards: Sequence[Shard], budget: float, seed: int) -> list[Sha
     step = min(total / budget, len(ordered))
     places = np.arange(np.random.default_rng(seed).uniform(0, step), len(ordered), step)
     return [ordered[int(place)] for place in places]
+
+
+def report_choice(chosen: Sequence[Shard], shards: Sequence[Shard], budget: float) -> float:
+    """Returns the chosen shards' share of the bytes."""
+    size = sum(shard.size for shard in chosen)
+    coverage = size / max(1, sum(shard.size for shard in shards))
+    log.info(
+        "The input is over learn.read_gigabytes, so the sample is drawn from %s of %s files "
+        "(%.1f%% of the bytes).",
+        *(f"{len(chosen):,}", f"{len(shards):,}", 100 * coverage),
+    )
+    if len(chosen) < _LEAST_FAIR_SHARDS or size < budget / 2:
+        log.warning("Those files may not stand for the rest. Raise learn.read_gigabytes.")
+    return coverage

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
 from topicscan.reading.shards import NULL_PARTITION, Listing, Shard
 from topicscan.settings import InputSettings
 from topicscan.spark.hadoop import Hadoop
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.decoding import CONTENT, ROW
+from topicscan_udfs.records.decoding import CONTENT, ROW, record_schema
+from topicscan_udfs.records.faults import FAULT
 from topicscan_udfs.records.names import plain_name
 from topicscan_udfs.visiting import SOURCE
 
 DERIVED_ID = "_derived_id"
-RESERVED = (SOURCE, DERIVED_ID)  # An input's own columns of these names are out of reach.
+RESERVED = (SOURCE, DERIVED_ID, FAULT)  # An input's own columns of these names are out of reach.
+FROM_FOLDERS = {"from folders": True}  # the metadata of such a column
 _TASK_BYTES = 128 << 20
 
 
@@ -43,6 +47,15 @@ class Files:
     spark: SparkSession
     listing: Listing
     settings: InputSettings
+    shards: Sequence[Shard]  # those to read; a text format's columns come from the whole listing
+
+    def only(self, shards: Sequence[Shard]) -> Files:
+        return replace(self, shards=shards)
+
+    @property
+    def faults(self) -> list[str]:
+        """The column that a reader of text adds, where broken rows are tolerated."""
+        return [FAULT] if self.settings.max_rejects else []
 
     @property
     def asked_for(self) -> list[str]:
@@ -71,7 +84,9 @@ class Files:
 
         def value(key: str) -> Column:
             found = F.regexp_extract(self.relative_path(), f"(?:^|/){re.escape(key)}=([^/]*)/", 1)
-            return F.when(~found.isin("", NULL_PARTITION), _unescape(found)).alias(key)
+            return F.when(~found.isin("", NULL_PARTITION), _unescape(found)).alias(
+                key, metadata=FROM_FOLDERS
+            )
 
         return [value(key) for key in keys if plain_name(key) not in map(plain_name, taken)]
 
@@ -87,12 +102,22 @@ class Files:
         source = F.col("_metadata.file_path")
         return frame.select(source.alias(SOURCE), F.col("value").cast("binary").alias(CONTENT))
 
+    def records(self, parse: Callable[..., Iterator[pa.RecordBatch]], width: int) -> DataFrame:
+        """Give each file's lines, in order, to a function that ends in `record_batches`."""
+        schema = from_arrow_schema(record_schema(width))
+        return self.raw(self.shards, "line in order").mapInArrow(parse, schema)
+
     def _unsplitting(self, shards: Sequence[Shard]) -> SparkSession:
         """A session whose tasks take whole files: only from its start can a file be parsed."""
-        session = self.spark.newSession()
         sizes = [shard.size for shard in shards]
         fair_share = sum(sizes) // self.spark.sparkContext.defaultParallelism
         task_bytes = max(1, *sizes, min(fair_share, _TASK_BYTES))
-        session.conf.set("spark.sql.files.maxPartitionBytes", task_bytes)
-        session.conf.set("spark.sql.files.minPartitionNum", 1)
+        return self.session_with(
+            {"spark.sql.files.maxPartitionBytes": task_bytes, "spark.sql.files.minPartitionNum": 1}
+        )
+
+    def session_with(self, properties: Mapping[str, int | bool]) -> SparkSession:
+        session = self.spark.newSession() if properties else self.spark
+        for key, value in properties.items():
+            session.conf.set(key, value)
         return session

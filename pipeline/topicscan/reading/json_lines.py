@@ -4,7 +4,6 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -14,11 +13,13 @@ from pyspark.sql.types import ArrayType, StringType, StructField, StructType
 
 from topicscan.progress import log
 from topicscan.reading.files import RESERVED, Files, source_path
-from topicscan.reading.shards import Shard
+from topicscan.reading.rejects import fault, is_invalid
+from topicscan.reading.shards import Shard, evenly_spaced
 from topicscan.reading.text_formats import decoded_head
 from topicscan.spark.faults import refuse
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.decoding import CONTENT, ROW, codec_for, numbered_lines
+from topicscan_udfs.records.decoding import CONTENT, ROW, is_utf8, numbered_lines
+from topicscan_udfs.records.faults import ADVICE, FAULT
 from topicscan_udfs.records.names import plain_name
 from topicscan_udfs.visiting import SOURCE
 
@@ -33,20 +34,24 @@ def _first_records(files: Files, shard: Shard) -> list[dict[str, object]]:
         lines = io.StringIO(text, newline="").readlines()[: None if is_whole else -1]
         if is_whole or any(map(str.strip, lines)):
             break
+    else:
+        raise InputError(
+            f"{shard.place} starts with a line of over {size >> 20} MiB. JSON Lines has one "
+            "object on each line."
+        )
     records = []
     for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
         try:
             record = json.loads(line)
         except (ValueError, RecursionError):
             record = None
-        if not isinstance(record, dict):
+        if isinstance(record, dict):
+            records.append(record)
+        elif line.strip() and not files.settings.max_rejects:
             raise InputError(
                 f"{shard.place}, line {number} is not a JSON object: {line.strip()[:80]!r}. "
-                "JSON Lines has one whole object on each line."
+                f"JSON Lines has one whole object on each line. {ADVICE}"
             )
-        records.append(record)
     return records
 
 
@@ -62,7 +67,9 @@ def _later_records(files: Files, records: list[dict[str, object]]) -> list[dict[
     for name in sorted({*map(plain_name, files.settings.keep), *text} - seen):
         log.info("The first lines have no value of %r, so the input is searched for one.", name)
         has_value = rf'(?iu)"\s*{re.escape(name)}\s*"\s*:\s*+(?!null|\[\s*\])'
-        lines = _lines(files, files.listing.shards, True).where(F.col(CONTENT).rlike(has_value))
+        lines = _lines(files.only(files.listing.shards), True).where(
+            F.col(CONTENT).rlike(has_value)
+        )
         for row in lines.select(CONTENT).take(_LATER_EXAMPLES):
             with suppress(ValueError, TypeError):  # The read itself will report a broken line.
                 found.append(dict(json.loads(row[0])))
@@ -71,8 +78,7 @@ def _later_records(files: Files, records: list[dict[str, object]]) -> list[dict[
 
 def _probe(files: Files) -> tuple[dict[str, list[str]], StructType]:
     """Each column's spellings, and the schema of the spellings that are needed."""
-    shards = [shard for shard in files.listing.shards if shard.size]
-    probed = shards[:: len(shards) // _PROBED_SHARDS + 1]
+    probed = evenly_spaced([shard for shard in files.listing.shards if shard.size], _PROBED_SHARDS)
     records = [record for shard in probed for record in _first_records(files, shard)]
     if not any(records):
         raise InputError(f"{files.listing.shards[0].place} is empty: it has no JSON object.")
@@ -95,7 +101,7 @@ def _probe(files: Files) -> tuple[dict[str, list[str]], StructType]:
     [(ddl,)] = files.spark.sql(
         "SELECT schema_of_json(:examples)", {"examples": json.dumps(examples)}
     ).collect()
-    inferred = ArrayType.fromDDL(ddl)
+    inferred = files.spark.range(0).select(F.lit(None).cast(ddl)).schema[0].dataType
     assert isinstance(inferred, ArrayType)
     assert isinstance(inferred.elementType, StructType)
     fields = [
@@ -104,26 +110,23 @@ def _probe(files: Files) -> tuple[dict[str, list[str]], StructType]:
     return spellings, StructType(fields)
 
 
-def _lines(files: Files, shards: Sequence[Shard], has_id: bool) -> DataFrame:
+def _lines(files: Files, has_id: bool) -> DataFrame:
     """CONTENT, SOURCE and ROW of each line that is not blank."""
     encoding = files.settings.encoding
-    if not has_id or codec_for(encoding) != "utf-8-sig":
-        return files.raw(shards, "line in order").mapInArrow(
-            partial(numbered_lines, encoding=encoding),
-            f"{CONTENT} string, {SOURCE} string, {ROW} long",
-        )
+    if not (has_id and is_utf8(encoding)):
+        lines = files.records(partial(numbered_lines, encoding=encoding), 1)
+        return lines.select(F.col("c0").alias(CONTENT), SOURCE, ROW)
     line = F.col(CONTENT).cast("string")
-    # Encoding a string replaces its invalid bytes, and so shows them.
-    checked = F.when(F.encode(line, "UTF-8") == F.col(CONTENT), line).otherwise(
+    checked = F.when(~is_invalid(line), line).otherwise(
         refuse(source_path(), " is not utf-8 text. Name its encoding with --encoding.")
     )
-    lines = files.raw(shards, "line").where(line.rlike(r"\S"))
+    lines = files.raw(files.shards, "line").where(line.rlike(r"\S"))
     return lines.select(checked.alias(CONTENT), SOURCE, F.lit(None).alias(ROW))
 
 
-def read_json_lines(files: Files, shards: Sequence[Shard]) -> DataFrame:
+def read_json_lines(files: Files) -> DataFrame:
     spellings, schema = _probe(files)
-    lines = _lines(files, shards, has_id=plain_name(files.settings.id_column or "id") in spellings)
+    lines = _lines(files, has_id=plain_name(files.settings.id_column or "id") in spellings)
 
     # Alone, a line's parse would stop after its first object. In a list, what follows is noticed.
     wrapped = F.concat(F.lit('{"objects":['), CONTENT, F.lit("]}"))
@@ -135,19 +138,21 @@ def read_json_lines(files: Files, shards: Sequence[Shard]) -> DataFrame:
     numbered = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
     first = F.get("objects", 0)
     is_sound = F.col("broken").isNull() & (F.size("objects") == 1) & first.isNotNull()
-    record = F.when(is_sound, first.cast(numbered)).otherwise(
-        refuse(
-            source_path(),
-            ": a line is not one JSON object, or not of the first lines' types ",
-            f"({schema.simpleString()}): ",
-            F.regexp_replace(F.substring(CONTENT, 1, 80), r"\p{Cntrl}", " "),
-        )
+    reason = (
+        f"a line is not one JSON object, or not of the first lines' types ({schema.simpleString()})"
     )
+    record, faults = F.when(is_sound, first.cast(numbered)), []
+    if files.faults:
+        broken = fault(F.lit(f"{reason}."), F.col(CONTENT))
+        faults = [F.when(is_sound, None).otherwise(broken).alias(FAULT)]
+    else:
+        start = F.regexp_replace(F.substring(CONTENT, 1, 80), r"\p{Cntrl}", " ")
+        record = record.otherwise(refuse(source_path(), f": {reason}: ", start, f". {ADVICE}"))
     values = {key: record[f"c{number}"] for number, key in enumerate(schema.names)}
     columns = [
         F.coalesce(*(values.get(key, F.lit(None)) for key in keys)).alias(keys[0].strip())
         for keys in spellings.values()
     ]
     return lines.select(
-        *columns, *files.partition_columns([*spellings]), SOURCE, files.position_id()
+        *columns, *files.partition_columns([*spellings]), SOURCE, files.position_id(), *faults
     )

@@ -20,6 +20,7 @@ _FORMAT_OF_ENDING: dict[str, Format] = {
     **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
     **dict.fromkeys(["csv", "tsv"], "csv"),
     "txt": "txt",
+    "conllu": "conllu",
 }
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -28,12 +29,25 @@ class Shard(NamedTuple):
     place: Place
     relative: str  # to the input's root
     size: int
+    modified: int = 0
 
     @property
     def partition(self) -> dict[str, str | None]:
-        """The values that its key=value folders give."""
-        pairs = (folder.split("=", 1) for folder in self.relative.split("/")[:-1] if "=" in folder)
-        return {key: None if value == NULL_PARTITION else unquote(value) for key, value in pairs}
+        return partition_of(self.relative)
+
+
+def partition_of(path: str) -> dict[str, str | None]:
+    """The values that a file's key=value folders give."""
+    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
+    return {key: None if value == NULL_PARTITION else unquote(value) for key, value in pairs}
+
+
+def evenly_spaced(shards: Sequence[Shard], most: int) -> Sequence[Shard]:
+    return shards[:: len(shards) // most + 1]
+
+
+def is_compressed(name: str) -> bool:
+    return bool(_COMPRESSION.search(name))
 
 
 @dataclass(frozen=True)
@@ -65,9 +79,20 @@ def _refuse_table_format(folder: Place, entries: Sequence[Entry]) -> None:
         )
 
 
-def _files_below(place: Place, entry: Entry) -> Iterator[tuple[Place, int]]:
+def _refuse_table_above(root: Place, is_listed: bool) -> None:
+    """A pattern, or one partition's folder, would get round the look at the table's own folder."""
+    folder = root
+    while "=" in folder.name:
+        folder = folder.parent
+    for table in (folder, folder.parent) if folder.name == "data" else (folder,):
+        if table != root or not is_listed:
+            marks = ((table / name).entry() for name in ("_delta_log", ".hoodie", "metadata"))
+            _refuse_table_format(table, [*filter(None, marks)])
+
+
+def _files_below(place: Place, entry: Entry) -> Iterator[tuple[Place, Entry]]:
     if not entry.is_folder:
-        yield place, entry.size
+        yield place, entry
         return
     entries = sorted(place.children())
     _refuse_table_format(place, entries)
@@ -91,7 +116,7 @@ def _choose_format(location: str, names: Sequence[str]) -> Format:
     if not formats:
         raise InputError(
             f"The format of {location} is not clear from a name like {names[0]!r}. "
-            "Give --format parquet, jsonl, csv, tsv or txt."
+            "Give --format parquet, jsonl, csv, tsv, txt or conllu."
         )
     return formats[0]
 
@@ -107,12 +132,13 @@ def list_shards(hadoop: Hadoop, location: str, given_format: Format | None) -> L
         entry = given.entry()
         named = [given] if entry else hadoop.matches(given)
         root = _root_of(given, entry)
+        _refuse_table_above(root, is_listed=bool(entry and entry.is_folder))
         files = [
-            Shard(place, place.path.removeprefix(root.path).lstrip("/"), size)
+            Shard(place, place.path.removeprefix(root.path).lstrip("/"), file.size, file.modified)
             for match in named
             if (found := match.entry())
             and (entry or not found.is_folder or not _is_hidden(found.name))
-            for place, size in _files_below(match, found)
+            for place, file in _files_below(match, found)
         ]
     except OSError as error:
         raise InputError(f"Cannot list {location}: {error}") from None

@@ -1,14 +1,17 @@
 """Files that the driver reads whole: word lists, queries, class words and feedback."""
 
 import csv
+import gzip
+import io
 import json
 import re
+import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.decoding import codec_for, decoding
+from topicscan_udfs.records.decoding import decode
 from topicscan_udfs.records.names import plain_name
 
 _MOST_BYTES = 512 << 20
@@ -29,10 +32,13 @@ def read_lines(place: Place, what: str, encoding: str) -> list[Line]:
             reason = "it is not a file of at most 512 MB" if entry else "it does not exist"
             raise InputError(f"Cannot read the {what} {place}: {reason}.")
         data = place.read()
-    except OSError as error:
+        if place.name.endswith(".gz"):
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(_MOST_BYTES + 1)
+        if len(data) > _MOST_BYTES:
+            raise OSError("it holds more than 512 MB")
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read the {what} {place}: {error}.") from None
-    with decoding(str(place), encoding):
-        return numbered_lines(data.decode(codec_for(encoding)))
+    return numbered_lines(decode(data, str(place), encoding))
 
 
 class Pair(NamedTuple):
@@ -53,7 +59,7 @@ class PairNames(NamedTuple):
         return (found[0][0], found[1][0]) if all(found) else None
 
 
-def _fields(line: str, separator: str) -> list[str]:
+def fields_of(line: str, separator: str) -> list[str]:
     csv.field_size_limit(max(csv.field_size_limit(), len(line)))
     return [
         field.strip()
@@ -81,11 +87,11 @@ def _from_json(lines: list[Line], names: PairNames, place: Place) -> list[Pair]:
 def _under_header(lines: list[Line], names: PairNames, place: Place) -> list[Pair] | None:
     for row, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
         for separator in "\t,;|":
-            header = _fields(line, separator)
+            header = fields_of(line, separator)
             # A line such as "coding: python, class, query" is data.
             if ":" in line or not (places := names.places(header)):
                 continue
-            records = [(number, _fields(text, separator)) for number, text in lines[row + 1 :]]
+            records = [(number, fields_of(text, separator)) for number, text in lines[row + 1 :]]
             for number, fields in records:
                 if len(fields) != len(header):
                     raise InputError(
@@ -109,7 +115,15 @@ def read_pairs(place: Place, what: str, encoding: str, names: PairNames) -> list
         return _from_json(lines, names, place)
     if (pairs := _under_header(lines, names, place)) is not None:
         return pairs
-    has_tabs, is_csv = any("\t" in line for _, line in lines), place.name.lower().endswith(".csv")
+    has_tabs, is_csv = (
+        any("\t" in line for _, line in lines),
+        place.name.lower().endswith((".csv", ".csv.gz")),
+    )
+    if len(lines) > 1 and all(line.strip().count("\t") > 1 for _, line in lines):
+        raise InputError(
+            f"{place} has more than two columns. Name two of them {names.keys[0]!r} and "
+            f"{names.values[0]!r} in a header."
+        )
     parts = (
         (number, re.split("\t" if has_tabs else "[,;]" if is_csv else ":", line, maxsplit=1))
         for number, line in lines

@@ -1,162 +1,249 @@
 """Open an INPUT: choose its reader, apply --where, and pick out the id, text and kept columns."""
 
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from topicscan.corpus import LABELS, Corpus, column, corpus_of
+from topicscan.corpus import GRAPH, LABELS, Corpus, column, corpus_of
 from topicscan.progress import log
-from topicscan.reading.budget import choose_shards
-from topicscan.reading.files import DERIVED_ID, RESERVED, Files, mentions
+from topicscan.reading.budget import choose_shards, report_choice
+from topicscan.reading.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, mentions
+from topicscan.reading.graphs import Parsed, how_parsed
 from topicscan.reading.json_lines import read_json_lines
 from topicscan.reading.labels import label_lists
 from topicscan.reading.parquet import read_parquet
-from topicscan.reading.shards import Shard, list_shards
+from topicscan.reading.rejects import invalid_strings
+from topicscan.reading.shards import Listing, Shard, list_shards, partition_of
+from topicscan.reading.spreading import spread
 from topicscan.reading.tables import TABLE_PREFIX, Table
-from topicscan.reading.text_formats import read_delimited, read_texts
+from topicscan.reading.text_formats import read_conllu, read_delimited, read_texts
 from topicscan.settings import InputSettings
 from topicscan.spark.faults import first_sentence
 from topicscan.spark.hadoop import Hadoop
+from topicscan.spark.versions import from_arrow
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.graphs.columns import GRAPH_COLUMNS, WORDS
+from topicscan_udfs.records.faults import FAULT
 from topicscan_udfs.records.names import find_column, require_column
-from topicscan_udfs.visiting import SOURCE
+from topicscan_udfs.visiting import SOURCE, STATUS
 
-_LEAST_FAIR_SHARDS = 20
+MATCHES = "_matches"
+
 _READERS = {
     "parquet": read_parquet,
     "jsonl": read_json_lines,
     "csv": read_delimited,
     "tsv": read_delimited,
     "txt": read_texts,
+    "conllu": read_conllu,
 }
 
 
+@dataclass(frozen=True)
 class Source:
-    """An INPUT that has been found and checked. No more than its headers has been read."""
+    """An INPUT that has been found. Nothing of it is read until it is needed."""
 
-    def __init__(
-        self,
+    spark: SparkSession
+    location: str
+    settings: InputSettings
+    origin: Table | Files
+    label_column: str | None = None
+    parsed: Parsed | None = None  # if it is a folder of graphs
+
+    @classmethod
+    def open(
+        cls,
         spark: SparkSession,
         location: str,
         settings: InputSettings,
         label_column: str | None = None,
-    ) -> None:
-        self._spark, self._location, self._settings = spark, location, settings
-        self._label_column = label_column
-        self._input: Table | Files
+    ) -> Self:
         if location.startswith(TABLE_PREFIX):
-            self._input = Table(spark, location)
-        else:
-            listing = list_shards(Hadoop(spark), location, settings.format)
-            needed = [*settings.keep, *filter(None, [label_column])]
-            self._input = Files(spark, listing, settings.model_copy(update={"keep": needed}))
-        self._whole = self._read()
-        self._names = [name for name in self._whole.columns if name not in RESERVED]
-        self.derives_ids = (
-            not settings.id_column and find_column("id", self._names, location) is None
-        )
+            return cls(spark, location, settings, Table.open(spark, location), label_column)
+        listing = list_shards(Hadoop(spark), location, settings.format)
+        if parsed := how_parsed(listing.root):
+            settings = settings.with_defaults(id_column=parsed.id_column)
+            settings = settings.model_copy(update={"text_column": WORDS, "max_rejects": 0})
+        needed = [*settings.keep, *filter(None, [label_column])]
+        files = Files(spark, listing, settings.model_copy(update={"keep": needed}), listing.shards)
+        return cls(spark, location, settings, files, label_column, parsed)
 
-    @cached_property
-    def corpus(self) -> Corpus:
-        corpus = self._select(self._whole)
-        if self.derives_ids:
-            is_table = isinstance(self._input, Table)
-            log.info(
-                "%s has no column 'id', so ids are derived: %s. --id-column names another column.",
-                self._location,
-                "a hash of the row" if is_table else "FILE#ROW, with rows counted from 0",
-            )
-        return corpus
+    @property
+    def shards(self) -> Sequence[Shard]:
+        return self.origin.shards
 
-    def labels(self) -> DataFrame:
-        """The id and LABELS, of an input that has no text."""
-        ids = column(self._named(self._settings.id_column or "id", "--id-column"))
-        return self._whole.select(ids, self._labels().alias(LABELS))
+    @property
+    def _files(self) -> Files:
+        if isinstance(self.origin, Table):
+            raise InputError(f"--incremental needs files, not {self.location}. Give their folder.")
+        return self.origin
+
+    @property
+    def listing(self) -> Listing:
+        return self._files.listing
 
     @property
     def places(self) -> Sequence[Place]:
         """Where the input lies, and so where nothing may be written."""
-        return self._input.listing.named if isinstance(self._input, Files) else []
+        return self.listing.named if isinstance(self.origin, Files) else []
 
-    def within_budget(self, budget: float, seed: int) -> tuple[Corpus, float]:
-        """The corpus, or shards of about `budget` bytes of it; and their share of its bytes."""
-        shards = (
-            self._input.listing.shards if isinstance(self._input, Files) else self._input.shards
-        )
+    def relative_path(self) -> Column:
+        return self._files.relative_path()
+
+    def only(self, shards: Sequence[Shard]) -> Self:
+        """With no shards, it stays whole."""
+        is_part = 0 < len(shards) < len(self.shards)
+        return replace(self, origin=self.origin.only(shards)) if is_part else self
+
+    def within_budget(self, budget: float, seed: int) -> tuple[Self, float]:
+        """The input, or shards of about `budget` bytes of it; and their share of its bytes."""
+        shards = self.shards
         if sum(shard.size for shard in shards) <= budget:
-            return self.corpus, 1.0
-        shards = self._matching_partitions(shards) or shards
+            return self, 1.0
+        if matching := self.matching_folders([shard.relative for shard in shards]):
+            shards = [shard for shard in shards if shard.relative in matching]
         chosen = choose_shards(shards, budget, seed)
-        coverage = sum(shard.size for shard in chosen) / max(1, sum(shard.size for shard in shards))
-        log.info(
-            "The input is over learn.read_gigabytes, so the sample is drawn from %s of %s files "
-            "(%.1f%% of the bytes).",
-            *(f"{len(chosen):,}", f"{len(shards):,}", 100 * coverage),
-        )
-        if (
-            len(chosen) < _LEAST_FAIR_SHARDS
-            or coverage * sum(shard.size for shard in shards) < budget / 2
-        ):
-            log.warning("Those files may not stand for the rest. Raise learn.read_gigabytes.")
-        return self._select(self._read(chosen)), coverage
+        return self.only(chosen), report_choice(chosen, shards, budget)
 
-    def _read(self, shards: Sequence[Shard] | None = None) -> DataFrame:
-        if isinstance(self._input, Table):
-            return self._input.read(shards)
-        listing = self._input.listing
-        try:
-            return _READERS[listing.format](self._input, shards or listing.shards)
-        except AnalysisException as error:
-            raise InputError(f"Cannot read {self._location}. {first_sentence(error)}") from None
+    def is_from_folders(self, name: str) -> bool:
+        """A file's own column goes before its folder's, in the text formats."""
+        return not self.places or self._whole.schema[name].metadata == FROM_FOLDERS
 
-    def _matching_partitions(self, shards: Sequence[Shard]) -> Sequence[Shard]:
-        """The shards that --where can match, if it speaks of partition folders alone."""
-        where, partitions = self._settings.where, [shard.partition for shard in shards]
+    def matching_folders(self, paths: Sequence[str]) -> set[str] | None:
+        """The shards' paths that --where matches; None unless it speaks of their folders alone."""
+        where, partitions = self.settings.where, [*map(partition_of, paths)]
         fields = [
             field
             for field in self._whole.schema
-            if mentions(where, field.name) and all(field.name in values for values in partitions)
+            if mentions(where, field.name)
+            and self.is_from_folders(field.name)
+            and all(field.name in values for values in partitions)
         ]
-        if where and fields:
-            values = {
-                f.name: pa.array([p[f.name] for p in partitions], pa.string()) for f in fields
-            }
-            folders = self._spark.createDataFrame(pa.table({SOURCE: range(len(shards)), **values}))
-            typed = folders.select(SOURCE, *(column(f.name).cast(f.dataType) for f in fields))
-            with suppress(AnalysisException):
-                return [shards[row[SOURCE]] for row in typed.where(where).select(SOURCE).collect()]
-        return shards
+        if not (where and fields):
+            return None
+        values = {f.name: pa.array([p[f.name] for p in partitions], pa.string()) for f in fields}
+        folders = from_arrow(self.spark, pa.table({SOURCE: paths, **values}))
+        typed = folders.select(SOURCE, *(column(f.name).cast(f.dataType) for f in fields))
+        try:
+            return {row[SOURCE] for row in typed.where(where).select(SOURCE).collect()}
+        except AnalysisException:
+            return None
+
+    @cached_property
+    def derives_ids(self) -> bool:
+        if self.settings.id_column or find_column("id", self._names, self.location) is not None:
+            return False
+        log.info(
+            "%s has no column 'id', so ids are derived: %s. --id-column names another column.",
+            self.location,
+            "FILE#ROW, with rows counted from 0" if self.places else "a hash of the row",
+        )
+        return True
+
+    @property
+    def corpus(self) -> Corpus:
+        """Without its broken rows."""
+        corpus = self._with_faults
+        if FAULT not in corpus.frame.columns:
+            return corpus
+        return replace(corpus, frame=corpus.frame.where(F.col(FAULT).isNull()).drop(FAULT))
+
+    def for_one_pass(self) -> Corpus:
+        """With its broken rows, for the visit to set aside; and with work for every core."""
+        corpus = self._with_faults
+        if isinstance(self.origin, Table):
+            return corpus
+        return replace(corpus, frame=spread(corpus.frame, self.origin, self.derives_ids))
+
+    def rejects(self) -> DataFrame:
+        return self._with_faults.frame.where(F.col(FAULT).isNotNull()).select(SOURCE, f"{FAULT}.*")
+
+    def labels(self) -> DataFrame:
+        """The id and LABELS, of an input that has no text."""
+        return self._whole.select(self._id, self._labels().alias(LABELS))
+
+    def ids(self) -> DataFrame:
+        """Every row's id and SOURCE, and whether it MATCHES --where."""
+        matches = F.coalesce(F.expr(self.settings.where or "true"), F.lit(False))
+        return self._whole.select(self._id, SOURCE, matches.alias(MATCHES))
+
+    @cached_property
+    def _whole(self) -> DataFrame:
+        if isinstance(self.origin, Table):
+            return self.origin.read()
+        try:
+            return _READERS[self.listing.format](self.origin)
+        except AnalysisException as error:
+            raise InputError(f"Cannot read {self.location}. {first_sentence(error)}") from None
+
+    @property
+    def _names(self) -> list[str]:
+        return [name for name in self._whole.columns if name not in RESERVED]
 
     def _named(self, wanted: str, flag: str) -> str:
-        return self._names[require_column(wanted, self._names, self._location, f"Check {flag}.")]
+        return self._names[require_column(wanted, self._names, self.location, f"Check {flag}.")]
 
-    def _labels(self) -> Column:
-        return label_lists(
-            self._whole, self._named(self._label_column or "", "--label-column"), self._location
+    @property
+    def _id_name(self) -> str:
+        return (
+            "id"
+            if self.derives_ids
+            else self._named(self.settings.id_column or "id", "--id-column")
         )
 
-    def _select(self, frame: DataFrame) -> Corpus:
-        settings, location = self._settings, self._location
+    @property
+    def _id(self) -> Column:
+        return column(DERIVED_ID if self.derives_ids else self._id_name).alias(self._id_name)
+
+    def _labels(self) -> Column:
+        name = self._named(self.label_column or "", "--label-column")
+        return label_lists(self._whole, name, self.location)
+
+    def _matching(self, frame: DataFrame, where: str) -> DataFrame:
+        try:
+            if FAULT not in frame.columns:
+                return frame.where(where)
+            return frame.where(F.col(FAULT).isNotNull() | F.expr(where))
+        except AnalysisException as error:
+            reason = first_sentence(error).partition(" Did you mean")[0]
+            raise InputError(
+                f"--where {where!r} cannot be used on {self.location}. {reason} "
+                f"The columns are {', '.join(self._names)}."
+            ) from None
+
+    @cached_property
+    def _with_faults(self) -> Corpus:
+        settings, frame = self.settings, self._whole
         text_column = self._named(settings.text_column, "--text-column")
-        kept = [self._named(name, "--keep") for name in settings.keep]
+        carried = [
+            *dict.fromkeys([self._id_name, *(self._named(n, "--keep") for n in settings.keep)])
+        ]
         if settings.where:
-            try:
-                frame = frame.where(settings.where)
-            except AnalysisException as error:
-                reason = first_sentence(error).partition(" Did you mean")[0]
-                raise InputError(
-                    f"--where {settings.where!r} cannot be used on {location}. {reason} "
-                    f"The columns are {', '.join(self._names)}."
-                ) from None
+            frame = self._matching(frame, settings.where)
         if self.derives_ids:
-            id_column, frame = "id", frame.withColumn("id", F.col(DERIVED_ID))
-        else:
-            id_column = self._named(settings.id_column or "id", "--id-column")
-        labels = self._labels() if self._label_column else None
-        return corpus_of(frame, text_column, [*dict.fromkeys([id_column, *kept])], location, labels)
+            frame = frame.withColumn("id", F.col(DERIVED_ID))
+        ours = {LABELS: self._labels()} if self.label_column else {}
+        if settings.max_rejects and FAULT in frame.columns:
+            ours[FAULT] = F.col(FAULT)
+        elif settings.max_rejects:
+            row = (
+                F.substring_index(DERIVED_ID, "#", -1)
+                if DERIVED_ID in frame.columns
+                else F.lit("0")
+            )
+            ours[FAULT] = invalid_strings(frame, [text_column, *carried], row)
+        if self.parsed:
+            ours[GRAPH] = F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
+        return replace(
+            corpus_of(frame, text_column, carried, self.location, ours),
+            size=sum(shard.size for shard in self.shards) if self.places else 0,
+            most_rejects=settings.max_rejects,
+            parser=self.parsed.parser if self.parsed else None,
+        )

@@ -7,13 +7,18 @@ from importlib.resources import files
 import Stemmer
 import stopwordsiso
 
-from topicscan.reading.small_files import Line, numbered_lines, read_lines
+from topicscan.reading.small_files import Line, fields_of, numbered_lines, read_lines
 from topicscan.settings import TextSettings
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.records.names import plain_name
 from topicscan_udfs.text.rules import TextRules, fold
 
 NO_LANGUAGE = "none"
+
+_HEADERS = {f"stop{gap}word{s}" for gap in ("", " ", "_", "-") for s in ("", "s")}
+_TABLE_HEADERS = {"word", "words", "term", "terms", "token", "text"}  # In a list, these are words.
+_MOST_TITLES = 5
 
 
 def _entries(numbered: list[Line]) -> set[str]:
@@ -22,6 +27,27 @@ def _entries(numbered: list[Line]) -> set[str]:
     words = {word.strip('"') for line in lines for word in re.split(r"[\s,;]+", line)}
     # A whole line counts too, for ready tokens such as "new york".
     return {*words, *(line for line in lines if line.count(" ") < 4)} - {""}
+
+
+def _below_header(lines: list[Line], is_table: bool) -> list[Line]:
+    """A header names the words' column. Above it there may be titles, of several words each."""
+    names = _HEADERS | (_TABLE_HEADERS if is_table else set())
+    for row, (_, line) in enumerate(lines):
+        separator = max("\t,;", key=line.count)
+        header = [*map(plain_name, fields_of(line, separator))]
+        if found := [place for place, name in enumerate(header) if name in names]:
+            if len(header) == 1 or not is_table:
+                return lines[row + 1 :] if len(header) == 1 else lines
+            rows = ((number, fields_of(text, separator)) for number, text in lines[row + 1 :])
+            return [(number, "".join(fields[found[0] : found[0] + 1])) for number, fields in rows]
+        if " " not in line.strip() or row == _MOST_TITLES:
+            break
+    return lines
+
+
+def _file_list(place: Place, encoding: str) -> set[str]:
+    is_table = bool(re.search(r"\.[ct]sv(\.gz)?$", place.name, re.IGNORECASE))
+    return _entries(_below_header(read_lines(place, "stop-word file", encoding), is_table))
 
 
 def _language_list(language: str) -> set[str]:
@@ -72,7 +98,7 @@ def text_rules(
     stop_files: Iterable[Place] = (),
     encoding: str = "utf-8",
 ) -> TextRules:
-    lists = [_entries(read_lines(place, "stop-word file", encoding)) for place in stop_files]
+    lists = [_file_list(place, encoding) for place in stop_files]
     if settings.language is not None or not ready_tokens:
         lists += map(_language_list, _languages(settings))
     return TextRules(

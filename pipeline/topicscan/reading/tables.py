@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 from urllib.parse import unquote
 
 from pyspark.errors import AnalysisException
@@ -20,23 +22,28 @@ from topicscan_udfs.visiting import SOURCE
 TABLE_PREFIX = "table:"
 
 
+@dataclass(frozen=True)
 class Table:
-    def __init__(self, spark: SparkSession, location: str) -> None:
-        self._location = location
+    location: str
+    frame: DataFrame
+
+    @classmethod
+    def open(cls, spark: SparkSession, location: str) -> Self:
         try:
-            self._frame = spark.table(location.removeprefix(TABLE_PREFIX))
-            self._frame.schema  # noqa: B018
+            frame = spark.table(location.removeprefix(TABLE_PREFIX))
+            frame.schema  # noqa: B018
         except AnalysisException as error:
             reason = first_sentence(error).partition(" Verify")[0]
             raise InputError(f"Cannot read {location}. {reason}") from None
+        return cls(location, frame)
 
     @cached_property
     def shards(self) -> list[Shard]:
         """The table's files, named by their URIs; none if rows cannot be picked by file."""
         with suppress(AnalysisException):
-            self._frame.select("_metadata.file_path")
-            hadoop = Hadoop(self._frame.sparkSession)
-            places = {uri: hadoop.place(unquote(uri)) for uri in self._frame.inputFiles()}
+            self.frame.select("_metadata.file_path")
+            hadoop = Hadoop(self.frame.sparkSession)
+            places = {uri: hadoop.place(unquote(uri)) for uri in self.frame.inputFiles()}
             return [
                 Shard(place, uri, entry.size)
                 for uri, place in sorted(places.items())
@@ -44,14 +51,13 @@ class Table:
             ]
         return []
 
-    def read(self, shards: Sequence[Shard] | None = None) -> DataFrame:
-        frame = self._frame
-        if shards is not None:
-            # Spark spells a local file with one slash here and with three there.
-            path = F.regexp_replace("_metadata.file_path", ":///", ":/")
-            frame = frame.where(
-                path.isin([shard.relative.replace(":///", ":/") for shard in shards])
-            )
+    def only(self, shards: Sequence[Shard]) -> Self:
+        # Spark spells a local file with one slash here and with three there.
+        path = F.regexp_replace("_metadata.file_path", ":///", ":/")
+        paths = [shard.relative.replace(":///", ":/") for shard in shards]
+        return replace(self, frame=self.frame.where(path.isin(paths)))
+
+    def read(self) -> DataFrame:
         # A table's rows have no position, so only their content can name them.
-        content = F.md5(F.to_json(F.struct(*map(column, frame.columns))))
-        return frame.withColumns({SOURCE: F.lit(self._location), DERIVED_ID: content})
+        content = F.md5(F.to_json(F.struct(*map(column, self.frame.columns))))
+        return self.frame.withColumns({SOURCE: F.lit(self.location), DERIVED_ID: content})

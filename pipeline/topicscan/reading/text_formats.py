@@ -1,9 +1,7 @@
-"""The readers of CSV and text files."""
+"""The readers of CSV, CoNLL-U and text files."""
 
-import codecs
 import io
-from collections.abc import Sequence
-from functools import partial
+from functools import partial, reduce
 from urllib.parse import quote
 
 import pyarrow as pa
@@ -12,20 +10,22 @@ from pyspark.sql import functions as F
 
 from topicscan.reading.files import RESERVED, Files
 from topicscan.reading.shards import Shard
+from topicscan.spark.versions import from_arrow
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.decoding import CONTENT, ROW, codec_for, decoding, whole_texts
+from topicscan_udfs.records.conllu_files import conllu_records
+from topicscan_udfs.records.decoding import CONTENT, decode, whole_texts
 from topicscan_udfs.records.delimited import Dialect, Header, delimited_records, read_header
 from topicscan_udfs.records.names import plain_name
-from topicscan_udfs.visiting import SOURCE
+from topicscan_udfs.visiting import MOST_DOCUMENT_BYTES, SOURCE
 
 _HEADER_BYTES = 1 << 18
+_MOST_TEXT_FILE_BYTES = 4 * MOST_DOCUMENT_BYTES  # too long in any encoding
 
 
 def decoded_head(files: Files, shard: Shard, size: int) -> tuple[str, bool]:
     """The start of a shard as text, and whether that is all of it."""
-    data, encoding = files.head(shard, size), files.settings.encoding
-    with decoding(str(shard.place), encoding):
-        return codecs.getincrementaldecoder(codec_for(encoding))().decode(data), len(data) < size
+    data = files.head(shard, size)
+    return decode(data, str(shard.place), files.settings.encoding, False), len(data) < size
 
 
 def _first_header(files: Files, dialect: Dialect) -> Header:
@@ -36,35 +36,61 @@ def _first_header(files: Files, dialect: Dialect) -> Header:
     raise InputError(f"{files.listing.shards[0].place} is empty: it has not even a header.")
 
 
-def read_delimited(files: Files, shards: Sequence[Shard]) -> DataFrame:
+def read_delimited(files: Files) -> DataFrame:
     settings = files.settings
     separator = settings.separator or ("\t" if settings.format == "tsv" else None)
-    dialect = Dialect(settings.text_column, settings.encoding, separator, settings.quoted)
+    dialect = Dialect(
+        settings.text_column,
+        settings.encoding,
+        separator,
+        settings.quoted,
+        settings.max_rejects > 0,
+    )
     header = _first_header(files, dialect).names
     # Spark ignores case, so of two spellings one stays: the one that was asked for, if any.
     by_rank = sorted(header, key=lambda name: name not in files.asked_for)
     kept = {plain_name(name): name for name in reversed(by_rank) if name not in ("", *RESERVED)}
     names = [name for name in dict.fromkeys(header) if name in kept.values()]
     wanted = [name for name in names if files.is_needed(name)]
-    records = files.raw(shards, "line in order").mapInArrow(
-        partial(delimited_records, dialect=dialect, wanted=wanted),
-        "".join(f"c{n} string, " for n in range(len(wanted))) + f"{SOURCE} string, {ROW} long",
-    )
+    records = files.records(partial(delimited_records, dialect=dialect, wanted=wanted), len(wanted))
     # Columns that nothing uses are not read, and stand here only for messages to list them.
     values = {name: F.col(f"c{number}") for number, name in enumerate(wanted)}
     columns = [values.get(name, F.lit(None)).alias(name) for name in names]
-    return records.select(*columns, *files.partition_columns(names), SOURCE, files.position_id())
-
-
-def read_texts(files: Files, shards: Sequence[Shard]) -> DataFrame:
-    texts = files.raw(shards, "file").mapInArrow(
-        partial(whole_texts, encoding=files.settings.encoding), f"{CONTENT} string, {SOURCE} string"
+    return records.select(
+        *columns, *files.partition_columns(names), SOURCE, files.position_id(), *files.faults
     )
-    # Spark makes no row of a file without bytes.
-    if empty := [quote(shard.place.uri, safe="/:") for shard in shards if not shard.size]:
-        rows = pa.table({CONTENT: [""] * len(empty), SOURCE: empty})
-        texts = texts.union(files.spark.createDataFrame(rows))
-    return texts.select(
+
+
+def read_conllu(files: Files) -> DataFrame:
+    settings, names = files.settings, ["id", "text", "conllu"]
+    parse = partial(
+        conllu_records, encoding=settings.encoding, is_tolerant=settings.max_rejects > 0
+    )
+    values = F.coalesce("c0", files.position_id()), F.col("c1"), F.col("c2")
+    columns = [value.alias(name) for name, value in zip(names, values, strict=True)]
+    return files.records(parse, len(names)).select(
+        *columns, *files.partition_columns(names), SOURCE, *files.faults
+    )
+
+
+def read_texts(files: Files) -> DataFrame:
+    # Spark makes no row of a file without bytes, and would hold a huge one in memory several times.
+    usual = [shard for shard in files.shards if 0 < shard.size <= _MOST_TEXT_FILE_BYTES]
+    others = [shard for shard in files.shards if not 0 < shard.size <= _MOST_TEXT_FILE_BYTES]
+    parts = []
+    if usual:
+        decoded = partial(whole_texts, encoding=files.settings.encoding)
+        parts.append(
+            files.raw(usual, "file").mapInArrow(decoded, f"{CONTENT} string, {SOURCE} string")
+        )
+    if others:
+        lengths = [min(shard.size, MOST_DOCUMENT_BYTES + 1) for shard in others]
+        sources = [quote(shard.place.uri, safe="/:") for shard in others]
+        rows = from_arrow(
+            files.spark, pa.table({"length": pa.array(lengths, pa.int32()), SOURCE: sources})
+        )
+        parts.append(rows.select(F.expr("space(length)").alias(CONTENT), SOURCE))
+    return reduce(lambda first, second: first.union(second), parts).select(
         files.relative_path().alias("id"),
         F.col(CONTENT).alias("text"),
         *files.partition_columns(["id", "text"]),

@@ -14,10 +14,15 @@ from topicscan_udfs.visiting import file_named
 
 _OURS = re.compile(r"InputError: (.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 _BAD_FILE = re.compile(
-    r"\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\w.]*\].*? file:? (\w+:/\S+?)\.(?:\s|$)"
+    r"(?:\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\w.]*\].*?|error while reading) file:? "
+    r"(\w+:/\S+?)\.(?:\s|$)"
 )
 _BAD_VALUE = re.compile(
     r"\[(?:CAST_INVALID_INPUT|DIVIDE_BY_ZERO|CANNOT_PARSE_TIMESTAMP)\] (.*?\.) "
+)
+_REFUSED_WRITE = re.compile(
+    r"No space left on device|Disk quota exceeded|File too large|Read-only file system|"
+    r"The \w+ quota .*? is exceeded|Permission denied.*|Mkdirs failed to create \S+|Access Denied"
 )
 _CAUSE = re.compile(r"^Caused by: \S+: (.*)$", re.MULTILINE)
 
@@ -44,12 +49,27 @@ def _explain(report: str) -> str | None:
     return None
 
 
+def _report(error: Exception) -> str:
+    return f"{error}\n{getattr(error, 'getStackTrace', str)()}"
+
+
 @contextmanager
 def input_faults() -> Iterator[None]:
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
-        trace = getattr(error, "getStackTrace", lambda: "")()
-        if message := _explain(f"{error}\n{trace}"):
+        if message := _explain(_report(error)):
             raise InputError(message) from None
+        raise
+
+
+@contextmanager
+def write_faults() -> Iterator[None]:
+    """Raise OSError when a file system has refused Spark's writers."""
+    try:
+        with input_faults():
+            yield
+    except (Py4JJavaError, PySparkException) as error:
+        if refusal := _REFUSED_WRITE.search(_report(error)):
+            raise OSError(refusal[0]) from None
         raise

@@ -27,7 +27,12 @@ def _as_os_error() -> Iterator[None]:
 
 
 def _entry(status: Any) -> Entry:
-    return Entry(status.getPath().getName(), status.isDirectory(), status.getLen())
+    return Entry(
+        status.getPath().getName(),
+        status.isDirectory(),
+        status.getLen(),
+        status.getModificationTime(),
+    )
 
 
 class Hadoop:
@@ -102,6 +107,6 @@ class HadoopPlace(Place):
             if files.exists(new_path) or not files.rename(path, new_path):
                 raise OSError(f"cannot rename {self} to {target}")
 
-    def delete_folder(self) -> None:
+    def delete(self) -> None:
         with self.hadoop.at(self.uri) as (files, path):
             files.delete(path, True)

@@ -13,6 +13,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from topicscan.progress import log
+from topicscan.spark.versions import IS_SPARK_3
 from topicscan_udfs.errors import InputError
 
 _DEFAULTS = {
@@ -20,6 +21,8 @@ _DEFAULTS = {
     # The sample is the only large result, and learn.sample_megabytes bounds it.
     "spark.driver.maxResultSize": "0",
     "spark.sql.execution.arrow.maxBytesPerBatch": str(8 << 20),
+    # Before Spark 4, a value that --where cannot cast became null without a word.
+    "spark.sql.ansi.enabled": "true",
     # Spark's 4 MB would put only 32 small files in a task.
     "spark.sql.files.openCostInBytes": str(256 << 10),
     # With one writer, Spark sorts a task's rows to part them from its side tables.
@@ -30,6 +33,8 @@ _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": "8",
+    # A Spark job to look at more than 32 files takes longer than looking at them.
+    "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",
 }
 
@@ -65,6 +70,10 @@ def _launch_jvm(properties: Mapping[str, str]) -> None:
     SparkContext._ensure_initialized(gateway=gateway)
 
 
+def task_threads(context: SparkContext) -> int:
+    return int(context.getConf().get("spark.task.cpus", "1"))
+
+
 def start_spark(properties: Mapping[str, str], needs_catalog: bool = False) -> SparkSession:
     if running := SparkSession.getActiveSession():
         return running
@@ -83,6 +92,8 @@ def start_spark(properties: Mapping[str, str], needs_catalog: bool = False) -> S
     if master.startswith("local"):
         defaults |= _LOCAL_DEFAULTS
         os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if IS_SPARK_3:  # It bounds a batch by its rows alone.
+        defaults["spark.sql.execution.arrow.maxRecordsPerBatch"] = "1000"
     if needs_catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
     if is_submitted:

@@ -5,13 +5,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
+from pyspark import TaskContext
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
 from topicscan.corpus import Corpus, column
+from topicscan.spark.session import task_threads
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.records.faults import FAULT
 from topicscan_udfs.visiting import (
     ROWS,
     SOURCE,
@@ -20,6 +23,7 @@ from topicscan_udfs.visiting import (
     TABLE,
     TEXT,
     Job,
+    Slot,
     unpack_side_rows,
     visit_partition,
 )
@@ -32,6 +36,7 @@ class Visit:
     inputs: DataFrame
     apply: Callable[[DataFrame], DataFrame]
     summed: Sequence[str]  # the columns whose totals are wanted
+    unwritten: Sequence[str] = ()  # those of them that are no part of the rows
 
     @property
     def frame(self) -> DataFrame:
@@ -40,7 +45,7 @@ class Visit:
 
     @property
     def rows(self) -> DataFrame:
-        return self.frame.where(F.col(TABLE) == ROWS).drop(TABLE)
+        return self.frame.where(F.col(TABLE) == ROWS).drop(TABLE, *self.unwritten)
 
     def side_table(self, name: str, columns: pa.Schema) -> DataFrame:
         """For a pass whose rows are not wanted."""
@@ -86,16 +91,19 @@ def visit(
     check_no_collision(corpus, job.columns.names)
     context = corpus.frame.sparkSession.sparkContext
     shared = context.broadcast(job)
-    threads = int(context.getConf().get("spark.task.cpus", "1"))
+    slot = Slot(task_threads(context), most_rejects=corpus.most_rejects)
 
     def visit_batches(batches: Any) -> Iterator[pa.RecordBatch]:
-        return visit_partition(shared.value, batches, threads)
+        task = TaskContext.get()
+        gpus = task.resources().get("gpu") if task else None
+        gpu = int(gpus.addresses[0]) if gpus and gpus.addresses else None
+        return visit_partition(shared.value, batches, slot._replace(gpu=gpu))
 
     # Spark looks up mapInArrow's columns by name, and would trip over a dot in the user's.
     carried = [column(name).alias(f"c{number}") for number, name in enumerate(corpus.carried)]
-    inputs = corpus.frame.select(
-        *carried, SOURCE, TEXT, *(extra.alias(f"x{n}") for n, extra in enumerate(extras))
-    )
+    named = [extra.alias(f"x{number}") for number, extra in enumerate(extras)]
+    faults = {FAULT}.intersection(corpus.frame.columns)
+    inputs = corpus.frame.select(*carried, SOURCE, TEXT, *named, *faults)
     results = pa.schema([(STATUS, pa.string()), *job.columns, (TABLE, pa.string())])
     schema = StructType(
         [StructField(field.name, field.dataType) for field in inputs.schema.fields[: len(carried)]]

@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 
 from topicscan.corpus import LABELS, Corpus
 from topicscan.settings import MOST_CLASSES
+from topicscan.spark.versions import to_arrow
 from topicscan.stages.sample import is_usable, text_size
 from topicscan_udfs.errors import InputError
 
@@ -71,7 +72,7 @@ def count_classes(corpus: Corpus) -> Classes:
         F.count_if(F.col("pos") == 0).alias("first"),
     )
     labels, documents, sizes, firsts = (
-        census.limit(MOST_CLASSES + 1).toArrow().sort_by("col").columns
+        to_arrow(census.limit(MOST_CLASSES + 1)).sort_by("col").columns
     )
     if not len(labels):
         raise InputError(

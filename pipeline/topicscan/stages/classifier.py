@@ -12,7 +12,7 @@ from topicscan.stages.classes import Classes
 from topicscan.stages.learn import driver_threads, learn_topics
 from topicscan.stages.memory import check_classifier_fits
 from topicscan.stages.vocabulary import cut_offs
-from topicscan_udfs.documents import Documents, renumber
+from topicscan_udfs.documents import Documents, only_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
 from topicscan_udfs.relevance.scoring import LinearScorer
 from topicscan_udfs.relevance.training import Trainer
@@ -36,13 +36,14 @@ def learn_features(documents: Documents, vocabulary: Vocabulary, settings: Setti
     min_docs, max_share = cut_offs(frequencies, documents.size, TextSettings())
     is_kept = (frequencies >= min_docs) & (frequencies <= max_share * documents.size)
     kept = np.flatnonzero(is_kept | ~is_kept.any())
-    numbers = np.full(len(frequencies), -1)
-    numbers[kept] = np.arange(len(kept))
 
     options = settings.learn.with_defaults(sweeps=_SWEEPS)
     count = options.topics or min(max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS)
     topics = learn_topics(
-        renumber(documents, numbers), (len(kept), count), options, settings.seed or 0
+        only_words(documents, kept, len(frequencies)),
+        (len(kept), count),
+        options,
+        settings.seed or 0,
     )
     cells = topics.counts.tocoo()
     counts = csr_array((cells.data, (kept[cells.row], cells.col)), (len(frequencies), count))

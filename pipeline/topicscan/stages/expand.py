@@ -15,6 +15,7 @@ from topicscan.reading.queries import Feedback
 from topicscan.settings import ExpandSettings, Settings
 from topicscan.spark.faults import refuse
 from topicscan.spark.tracking import spark_progress
+from topicscan.spark.versions import from_arrow
 from topicscan.stages.learn import driver_threads
 from topicscan.stages.sample import fetch, large_texts, text_size
 from topicscan.stages.search import Index, Ranking, query_words
@@ -81,9 +82,9 @@ def _feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking
     named = corpus.frame.select(_document_name(corpus).alias(_NAME), TEXT, SOURCE)
     text = F.when(F.col("used") & (text_size(corpus) <= MOST_DOCUMENT_BYTES), F.col(TEXT))
     rows = fetch(
-        named.join(
-            F.broadcast(corpus.frame.sparkSession.createDataFrame(wanted)), _NAME
-        ).withColumn(TEXT, text)
+        named.join(F.broadcast(from_arrow(corpus.frame.sparkSession, wanted)), _NAME).withColumn(
+            TEXT, text
+        )
     )
     counts = Counter(rows[_NAME].to_pylist())
     if unknown := [name for name in listed if name not in counts]:

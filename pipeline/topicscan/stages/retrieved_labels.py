@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from topicscan.corpus import LABELS, Corpus
 from topicscan.progress import log
 from topicscan.spark.tracking import spark_progress
+from topicscan.spark.versions import from_arrow
 from topicscan.stages.sample import draw_of
 from topicscan.stages.search import Index, query_words
 from topicscan_udfs.errors import InputError
@@ -48,6 +49,6 @@ def retrieve_labels(
             f"words than {class_words[missing[0]]!r}."
         )
     table = pa.table({"_found": [*found], LABELS: [[label] for label in found.values()]})
-    labels = F.broadcast(corpus.frame.sparkSession.createDataFrame(table))
+    labels = F.broadcast(from_arrow(corpus.frame.sparkSession, table))
     joined = corpus.frame.join(labels, name == F.col("_found"), "left").drop("_found")
     return replace(corpus, frame=joined.withColumn(LABELS, F.coalesce(LABELS, F.array())))

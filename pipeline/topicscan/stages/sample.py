@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 from topicscan.corpus import Corpus, column
 from topicscan.progress import log
 from topicscan.settings import LearnSettings
+from topicscan.spark.versions import to_arrow
 from topicscan.stages.memory import check_sample_fits
 from topicscan_udfs.visiting import MOST_DOCUMENT_BYTES, SOURCE, TEXT, check_utf8
 
@@ -50,7 +51,7 @@ def candidates(corpus: Corpus, seed: int, *also: str) -> DataFrame:
 
 def fetch(frame: DataFrame) -> pa.Table:
     """Bring rows with TEXT and SOURCE to the driver."""
-    rows = frame.toArrow()
+    rows = to_arrow(frame)
     for batch in rows.to_batches():
         check_utf8(batch[TEXT], batch[SOURCE])
     return rows
@@ -71,7 +72,7 @@ def _fitting(counts: np.ndarray, sizes: np.ndarray, settings: LearnSettings) -> 
 def draw_sample(corpus: Corpus, settings: LearnSettings, seed: int) -> Sample:
     """Two reads: one finds the hash below which enough rows lie, and one fetches those rows."""
     pool, bucket = candidates(corpus, seed), F.shiftright("draw", 64 - _BUCKET_BITS)
-    census = pool.groupBy(bucket.alias("bucket")).agg(F.count("*"), F.sum("size")).toArrow()
+    census = to_arrow(pool.groupBy(bucket.alias("bucket")).agg(F.count("*"), F.sum("size")))
     buckets, counts, sizes = (part.to_numpy() for part in census.sort_by("bucket").columns)
     if not len(buckets):
         return Sample(large_texts(fetch(pool.limit(0))), 0)

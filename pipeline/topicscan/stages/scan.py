@@ -8,15 +8,22 @@ from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
 from topicscan.corpus import Corpus
+from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel, Vocabulary
-from topicscan.progress import log
 from topicscan.settings import Settings
+from topicscan.spark.versions import to_arrow
 from topicscan.spark.visit import Visit, visit
+from topicscan.stages.parse import model_path, ready_to_parse
 from topicscan_udfs.columns import TOKEN_COLUMNS
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.lda.jobs import ScanJob
+from topicscan_udfs.gtrf.jobs import GraphReader, GraphScanJob
+from topicscan_udfs.lda.jobs import FIT_COLUMNS, ScanJob
+from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.lda.refining import COUNT_SCALE
 from topicscan_udfs.text.tokeniser import check_splittable
+
+# The fit is measured on about this many bytes, but on at least one document in so many.
+_FIT_BYTES, _MOST_FIT_STEP = 2 << 20, 64
 
 
 def check_applies(vocabulary: Vocabulary, corpus: Corpus) -> None:
@@ -24,17 +31,50 @@ def check_applies(vocabulary: Vocabulary, corpus: Corpus) -> None:
         check_splittable(vocabulary.lexicon.rules)
 
 
+def graphs_for(corpus: Corpus, model: GtrfModel, settings: Settings) -> tuple[Corpus, GraphReader]:
+    """Stored graphs must be like the model's. Texts are parsed as the model's were."""
+    check_applies(model.vocabulary, corpus)
+    reader = model.reader(model_path(corpus.frame.sparkSession, settings.parse.model))
+    if not corpus.parser:
+        return ready_to_parse(corpus, reader.parser), reader
+    names = {corpus.parser.name, model.parser.name}
+    # CoNLL-U may hold any parser's trees.
+    if len(names) > 1 and ("conllu" not in names or "neighbours" in names):
+        raise InputError(
+            f"{corpus.name} was parsed by {corpus.parser.name}, and the model's graphs by "
+            f"{model.parser.name}. Give it the texts, or graphs of the same parser."
+        )
+    return corpus, reader
+
+
 def scan(corpus: Corpus, model: LdaModel, settings: Settings, refine: bool = False) -> Visit:
     """The mixtures; with `refine`, also the side table that `refined_model` takes."""
+    layout = MixtureLayout(settings.scan.top, settings.scan.token_topics)
+    if isinstance(model, GtrfModel):
+        corpus, reader = graphs_for(corpus, model, settings)
+        by_graph = GraphScanJob(reader, model.topics, model.coupling, layout)
+        return visit(corpus, by_graph, TOKEN_COLUMNS.names, corpus.stored_graphs)
     check_applies(model.vocabulary, corpus)
     inference = model.inference(settings.scan, settings.seed)
-    job = ScanJob(model.vocabulary.lexicon, model.topics, inference, settings.scan.top, refine)
-    return visit(corpus, job, summed=TOKEN_COLUMNS.names)
+    fit_step = (
+        min(corpus.size // _FIT_BYTES + 1, _MOST_FIT_STEP) if corpus.size else _MOST_FIT_STEP // 4
+    )
+    job = ScanJob(
+        model.vocabulary.lexicon,
+        model.topics,
+        inference,
+        layout,
+        refine,
+        fit_step,
+        model.vocabulary.is_common,
+    )
+    rows = visit(corpus, job, [*TOKEN_COLUMNS.names, *FIT_COLUMNS.names], corpus.stored_graphs)
+    return replace(rows, unwritten=FIT_COLUMNS.names)
 
 
 def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> LdaModel:
     """The model with a scan's counts in place of its own. Spark sums them, not the driver."""
-    summed = task_counts.groupBy("cell").agg(F.sum("count").alias("count")).toArrow()
+    summed = to_arrow(task_counts.groupBy("cell").agg(F.sum("count").alias("count")))
     if not len(summed):
         raise InputError(f"{corpus_name} has no word that the model knows, so it cannot refine it.")
     shape = model.topics.counts.shape
@@ -42,15 +82,3 @@ def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> 
     counts = csr_array((summed["count"].to_numpy() / COUNT_SCALE, cells), shape).sorted_indices()
     provenance = model.provenance | {"refined_from": model.model_id, "refined_on": corpus_name}
     return replace(model, topics=model.topics._replace(counts=counts), provenance=provenance)
-
-
-def warn_of_unknown_words(share: float, vocabulary: Vocabulary) -> None:
-    expected = vocabulary.unknown_share
-    # Twice the expected share, or where that is high already, half way from it to all words.
-    if share > min(2 * expected + 0.05, (1 + expected) / 2):
-        log.warning(
-            "%.0f%% of the words are unknown to the model, against %.0f%% in its sample. This text "
-            "may be in another language or on other subjects: consider learning a new model.",
-            100 * share,
-            100 * expected,
-        )

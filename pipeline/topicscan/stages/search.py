@@ -9,6 +9,7 @@ from pyspark.sql import functions as F
 from scipy.sparse import dok_array
 
 from topicscan.corpus import Corpus
+from topicscan.spark.versions import to_arrow
 from topicscan.spark.visit import visit
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.search.jobs import (
@@ -46,7 +47,7 @@ class Index:
         rows = visit(corpus.carrying_nothing(), CountJob(self._lexicon)).side_table(
             SIDE_TABLE, COUNT_COLUMNS
         )
-        summed = rows.groupBy("term").sum("documents", "tokens").toArrow()
+        summed = to_arrow(rows.groupBy("term").sum("documents", "tokens"))
         sums = np.zeros((2, len(terms) + 1), np.int64)
         sums[:, summed["term"].to_numpy()] = [part.to_numpy() for part in summed.columns[1:]]
         self.counts = TermCounts(*sums[:, :-1], *map(int, sums[:, -1]))
@@ -74,7 +75,7 @@ class Index:
             SIDE_TABLE, HIT_COLUMNS
         )
         rank = F.row_number().over(Window.partitionBy("query").orderBy(F.desc("score"), "document"))
-        best = hits.withColumn("rank", rank).where(F.col("rank") <= depth).drop("rank").toArrow()
+        best = to_arrow(hits.withColumn("rank", rank).where(F.col("rank") <= depth).drop("rank"))
 
         rankings: list[Ranking] = [{} for _ in queries]
         for query_number, score, document in zip(

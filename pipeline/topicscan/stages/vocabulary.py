@@ -8,10 +8,10 @@ import pyarrow as pa
 from topicscan.lda import Vocabulary
 from topicscan.progress import log
 from topicscan.settings import TextSettings
-from topicscan_udfs.documents import Documents, document_frequencies, renumber
+from topicscan_udfs.documents import Documents, document_frequencies, only_words, renumber
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon, discover_words
+from topicscan_udfs.text.tokeniser import Lexicon, discover_words, holds_tokens
 
 # Thai, Lao, Tibetan, Myanmar, Khmer, kana and Han.
 _UNSPACED_RUN = re.compile(
@@ -66,7 +66,7 @@ def cut_offs(
 def build_vocabulary(
     texts: pa.ChunkedArray, rules: TextRules, settings: TextSettings
 ) -> tuple[Vocabulary, Documents]:
-    if not rules.ready_tokens:
+    if not holds_tokens(texts.type):
         _warn_of_unspaced_script(texts)
     documents, terms, words = all_terms(texts, rules)
     token_counts = np.bincount(documents.words, minlength=len(terms))
@@ -96,6 +96,4 @@ def build_vocabulary(
         document_counts[kept],
         unknown_share,
     )
-    numbers = np.full(len(terms), -1)
-    numbers[kept] = np.arange(len(kept))
-    return vocabulary, renumber(documents, numbers)
+    return vocabulary, only_words(documents, kept, len(terms))

@@ -7,7 +7,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topicscan.lda import LdaModel, Vocabulary
-from topicscan.storage.model_folder import Parts, read_model_folder, write_model_folder
+from topicscan.storage.model_folder import NAMES, Parts, read_model_folder, write_model_folder
 from topicscan.storage.places import Place
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
@@ -32,7 +32,7 @@ def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, Any]:
 def vocabulary_from(parts: Parts) -> Vocabulary:
     table, text = parts["vocabulary.parquet"], dict(parts["text.json"])
     common_terms, unknown_share = text.pop("common_terms"), text.pop("unknown_word_share")
-    rules = TextRules(frozenset(text.pop("stop_words")), **text)
+    rules = TextRules.of(text)
     return Vocabulary(
         Lexicon(rules, table["term"].to_pylist(), common_terms),
         table["word"].to_pylist(),
@@ -67,7 +67,9 @@ def topics_from(parts: Parts, words: int) -> TopicCounts:
     return TopicCounts(matrix_from(parts["counts.parquet"], (words, len(alpha))), alpha, beta)
 
 
-def write_model(model: LdaModel, folder: Place) -> None:
+def write_model(
+    model: LdaModel, folder: Place, kind: str = KIND, more: Parts | None = None
+) -> None:
     facts = {
         "model_id": model.model_id,
         "topics": len(model.topics.alpha),
@@ -76,17 +78,21 @@ def write_model(model: LdaModel, folder: Place) -> None:
         "settings": model.settings,
         "provenance": model.provenance,
     }
-    write_model_folder(
-        folder, KIND, facts, vocabulary_parts(model.vocabulary) | topics_parts(model.topics)
-    )
+    names = {NAMES: dict(enumerate(model.names))}
+    parts = {
+        **vocabulary_parts(model.vocabulary),
+        **topics_parts(model.topics),
+        **names,
+        **(more or {}),
+    }
+    write_model_folder(folder, kind, facts, parts)
 
 
 def lda_from(manifest: dict[str, Any], parts: Parts) -> LdaModel:
     vocabulary = vocabulary_from(parts)
     topics = topics_from(parts, len(vocabulary.words))
-    return LdaModel(
-        vocabulary, topics, manifest["seed"], manifest["settings"], manifest["provenance"]
-    )
+    facts = manifest["seed"], manifest["settings"], manifest["provenance"]
+    return LdaModel(vocabulary, topics, *facts, given_names=parts.get(NAMES, {}))
 
 
 def read_model(folder: Place) -> LdaModel:

@@ -16,10 +16,11 @@ from topicscan_udfs.errors import InputError
 MANIFEST = "manifest.json"
 FORMAT = "topicscan-model"
 FORMAT_VERSION = 1
+NAMES = "names.json"  # the user's to edit, so it has no checksum
 
 Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
 
-_MAKERS = {"lda": "learn", "relevance": "relevance"}
+_MAKERS = {"lda": "learn", "relevance": "relevance", "gtrf": "gtrf"}
 
 
 class _Identified(Protocol):
@@ -60,7 +61,10 @@ def write_model_folder(folder: Place, kind: str, facts: Mapping[str, Any], parts
     for name, part in parts.items():
         data = json_bytes(part) if name.endswith(".json") else parquet_bytes(part)
         (folder / name).write(data)
-        checksums[name] = hashlib.sha256(data).hexdigest()
+        if name != NAMES:
+            checksums[name] = hashlib.sha256(data).hexdigest()
+    side_tables = sorted(entry.name for entry in folder.children() if entry.is_folder)
+    facts = {**facts, "side_tables": side_tables}
     head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind}
     (folder / MANIFEST).write(json_bytes({**head, **facts, **stamp(), "checksums": checksums}))
 
@@ -93,6 +97,18 @@ def _read_manifest(folder: Place) -> dict[str, Any]:
     return manifest
 
 
+def _read_names(file: Place, topics: int) -> dict[int, str]:
+    try:
+        names = {int(topic): name.strip() for topic, name in json.loads(file.read()).items()}
+        if strays := sorted(names.keys() - range(topics)):
+            raise ValueError(f"there is no topic {strays[0]}")
+    except (ValueError, AttributeError) as error:
+        raise InputError(
+            f'{file} must be JSON like {{"0": "A name", "1": "Another"}}: {error}'
+        ) from None
+    return names
+
+
 def _read_verified(folder: Place, builders: Mapping[str, Builder[Model]]) -> Model:
     manifest, parts = _read_manifest(folder), {}
     if (kind := manifest["kind"]) not in builders:
@@ -103,6 +119,8 @@ def _read_verified(folder: Place, builders: Mapping[str, Builder[Model]]) -> Mod
         if hashlib.sha256(data).hexdigest() != checksum:
             raise _damaged(folder, f"{name} does not match its checksum")
         parts[name] = _decode(name, data)
+    if "topics" in manifest and (folder / NAMES).entry():
+        parts[NAMES] = _read_names(folder / NAMES, manifest["topics"])
     model = builders[kind](manifest, parts)
     if model.model_id != manifest["model_id"]:
         raise _damaged(folder, f"the model_id in {MANIFEST} is not that of its contents")
@@ -126,7 +144,7 @@ def model_files(folder: Place) -> set[str]:
     """The names that topicscan wrote in `folder`: none, unless its manifest says it is a model."""
     try:
         manifest = json.loads((folder / MANIFEST).read())
-        names = {MANIFEST, *manifest["checksums"], *manifest.get("side_tables", [])}
+        names = {MANIFEST, NAMES, *manifest["checksums"], *manifest.get("side_tables", [])}
         return names if manifest["format"] == FORMAT else set()
     except (OSError, KeyError, TypeError, ValueError):
         return set()

@@ -22,6 +22,7 @@ class Entry(NamedTuple):
     name: str
     is_folder: bool
     size: int
+    modified: int  # in the file system's own unit
 
 
 @dataclass(frozen=True)
@@ -84,11 +85,14 @@ class Place(ABC):
         """Move to `target`, where nothing is yet."""
 
     @abstractmethod
-    def delete_folder(self) -> None: ...
+    def delete(self) -> None:
+        """A file, or a folder with all that is in it."""
 
 
 def _entry(info: fs.FileInfo) -> Entry:
-    return Entry(info.base_name, info.type == fs.FileType.Directory, info.size or 0)
+    return Entry(
+        info.base_name, info.type == fs.FileType.Directory, info.size or 0, info.mtime_ns or 0
+    )
 
 
 @dataclass(frozen=True)
@@ -119,8 +123,9 @@ class ArrowPlace(Place):
     def rename(self, target: Place) -> None:
         self.files.move(self.path, target.path)
 
-    def delete_folder(self) -> None:
-        self.files.delete_dir(self.path)
+    def delete(self) -> None:
+        is_folder = (entry := self.entry()) and entry.is_folder
+        (self.files.delete_dir if is_folder else self.files.delete_file)(self.path)
 
 
 def local_place(path: str) -> ArrowPlace:

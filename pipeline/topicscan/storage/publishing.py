@@ -1,13 +1,17 @@
 """Build folders out of sight, and rename them into place only when all of them are finished."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from itertools import permutations
 from typing import NamedTuple
-from uuid import uuid4
 
-from topicscan.storage.places import Place
+from topicscan.storage.claims import Draft, claim
+from topicscan.storage.places import Entry, Place
 from topicscan_udfs.errors import InputError
+
+# What topicscan writes in the folders below a result.
+_INNER_FILE = re.compile(r"part-.*\.parquet|_SUCCESS|state\.json|journal\.json")
 
 
 class Target(NamedTuple):
@@ -16,31 +20,35 @@ class Target(NamedTuple):
     own_files: Callable[[Place], set[str]]  # which names an earlier run left there
 
 
-class Draft(NamedTuple):
-    """A hidden folder beside the target, so on its file system."""
+def _contents(folder: Place) -> list[Entry]:
+    def is_litter(name: str) -> bool:
+        return name == ".DS_Store" or (name.startswith(".") and name.endswith(".crc"))
 
-    target: Place
-    work: Place
-
-    @property
-    def folder(self) -> Place:
-        """What will become the target. It does not exist yet."""
-        return self.work / "new"
-
-    @property
-    def scratch(self) -> Place:
-        return self.work / "scratch"
-
-    @property
-    def previous(self) -> Place:
-        return self.work / "previous"
+    return sorted(child for child in folder.children() if not is_litter(child.name))
 
 
-def _is_litter(name: str) -> bool:
-    return name == ".DS_Store" or (name.startswith(".") and name.endswith(".crc"))
+def _foreign_below(folder: Place) -> Iterator[str]:
+    for child in _contents(folder):
+        if child.is_folder:
+            yield from (f"{child.name}/{name}" for name in _foreign_below(folder / child.name))
+        elif not _INNER_FILE.fullmatch(child.name):
+            yield child.name
 
 
-def _check_replaceable(target: Target, overwrite: bool) -> None:
+def _refuse_foreign(place: Place, name: str, what: str) -> InputError:
+    return InputError(
+        f"{place} already exists and holds {name!r}, which is no part of a topicscan {what}. Not "
+        "even --overwrite deletes other files: move it, or choose another folder."
+    )
+
+
+def check_all_ours(folder: Place, what: str) -> None:
+    """For a folder below a result."""
+    if name := next(_foreign_below(folder), None):
+        raise _refuse_foreign(folder, name, what)
+
+
+def check_replaceable(target: Target, overwrite: bool) -> None:
     place = target.place
     if not (entry := place.entry()):
         return
@@ -48,14 +56,14 @@ def _check_replaceable(target: Target, overwrite: bool) -> None:
         raise InputError(
             f"{place} already exists, and is a file. The {target.what} needs a folder."
         )
-    names = {child.name for child in place.children() if not _is_litter(child.name)}
-    if foreign := sorted(names - target.own_files(place)):
-        raise InputError(
-            f"{place} already exists and holds {foreign[0]!r}, which is no part of a topicscan "
-            f"{target.what}. Not even --overwrite deletes other files: choose another folder."
-        )
-    if names and not overwrite:
+    contents = _contents(place)
+    if foreign := {child.name for child in contents} - target.own_files(place):
+        raise _refuse_foreign(place, min(foreign), target.what)
+    if contents and not overwrite:
         raise InputError(f"{place} already exists. Add --overwrite to replace it.")
+    for child in contents:
+        if child.is_folder:
+            check_all_ours(place / child.name, target.what)
 
 
 def _check_apart(targets: Sequence[Target], inputs: Sequence[Place]) -> None:
@@ -71,7 +79,9 @@ def _check_apart(targets: Sequence[Target], inputs: Sequence[Place]) -> None:
                 )
 
 
-def _swap_in(drafts: Sequence[Draft]) -> None:
+def swap_in(drafts: Sequence[Draft]) -> None:
+    for draft in drafts:
+        draft.check_held()
     with ExitStack() as undo:
         for draft in drafts:
             if draft.target.entry():
@@ -82,10 +92,16 @@ def _swap_in(drafts: Sequence[Draft]) -> None:
         undo.pop_all()
 
 
-def _clear(draft: Draft) -> None:
-    with suppress(OSError):
-        if draft.target.entry() or not draft.previous.entry():  # never the only copy of a result
-            draft.work.delete_folder()
+@contextmanager
+def claiming(targets: Sequence[Target], inputs: Sequence[Place]) -> Iterator[list[Draft]]:
+    """A draft for each target, which no other run writes meanwhile."""
+    _check_apart(targets, inputs)
+    try:
+        with ExitStack() as claims:
+            yield [claims.enter_context(claim(target.place.real())) for target in targets]
+    except OSError as error:
+        places = " and ".join(str(target.place) for target in targets)
+        raise InputError(f"Cannot write {places}: {error}") from error
 
 
 @contextmanager
@@ -93,24 +109,10 @@ def publishing(
     targets: Sequence[Target], inputs: Sequence[Place], overwrite: bool
 ) -> Iterator[list[Draft]]:
     """Check the targets now, and replace them with their drafts if the block succeeds."""
-    targets = [target._replace(place=target.place.real()) for target in targets]
-    _check_apart(targets, inputs)
-    drafts = [
-        Draft(place, place.parent / f".{place.name}.topicscan-{uuid4().hex[:12]}")
-        for place, *_ in targets
-    ]
-    try:
+    with claiming(targets, inputs) as drafts:
         for target in targets:
-            _check_replaceable(target, overwrite)
-        for draft in drafts:
-            draft.work.make_folder()
+            check_replaceable(target, overwrite)
         yield drafts
-        for target in targets:  # Another run may have published meanwhile.
-            _check_replaceable(target, overwrite)
-        _swap_in(drafts)
-    except OSError as error:
-        places = " and ".join(str(target.place) for target in targets)
-        raise InputError(f"Cannot write {places}: {error}") from error
-    finally:
-        for draft in drafts:
-            _clear(draft)
+        for target in targets:  # Someone may have put a file there meanwhile.
+            check_replaceable(target, overwrite)
+        swap_in(drafts)

@@ -1,6 +1,5 @@
 """A relevance model's files. docs/formats.md describes them."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ from topicscan_udfs.relevance.scoring import Calibration, LinearScorer
 KIND = "relevance"
 
 
-def write_relevance(model: RelevanceModel, folder: Place, side_tables: Sequence[str] = ()) -> None:
+def write_relevance(model: RelevanceModel, folder: Place) -> None:
     features, weights, calibration = model.linear
     classes = {
         "label": model.labels,
@@ -54,7 +53,6 @@ def write_relevance(model: RelevanceModel, folder: Place, side_tables: Sequence[
         "words": len(model.vocabulary.words),
         "settings": model.settings,
         "provenance": model.provenance,
-        "side_tables": [*side_tables],
     }
     write_model_folder(folder, KIND, facts, parts)
 

@@ -1,9 +1,17 @@
 """Document completion: infer θ from every other word of a document, and score the rest."""
 
 import numpy as np
+import pyarrow as pa
 
 from topicscan_udfs.compiling import kernel, unsigned, vector_kernel
 from topicscan_udfs.documents import Documents, keep_tokens
+from topicscan_udfs.visiting import Columns
+
+# Log-likelihoods are summed as integers in this unit, so that the order of rows changes no bit.
+LOG_SCALE = 1 << 16
+COMPLETION_COLUMNS = pa.schema(
+    (name, pa.int64()) for name in ("scored_tokens", "log_likelihood", "unigram_log_likelihood")
+)
 
 
 def halves(documents: Documents) -> tuple[Documents, Documents]:
@@ -28,3 +36,15 @@ def log_likelihoods(documents: Documents, phi: np.ndarray, mixtures: np.ndarray)
         for word in documents.words[documents.offsets[document] : documents.offsets[document + 1]]:
             sums[document] += np.log(np.float64(_probability(phi[word], mixtures[document])))
     return sums
+
+
+def _fixed_point(logs: np.ndarray) -> pa.Array:
+    return pa.array(np.rint(logs * LOG_SCALE).astype(np.int64))
+
+
+def completion_columns(scored: Documents, logs: np.ndarray, unigram: np.ndarray) -> Columns:
+    """`unigram` is p(w) of the baseline, which is a model of one topic."""
+    one_topic = unigram.astype(np.float32).reshape(-1, 1)
+    baseline = log_likelihoods(scored, one_topic, np.ones((scored.size, 1), np.float32))
+    values = pa.array(scored.lengths), _fixed_point(logs), _fixed_point(baseline)
+    return dict(zip(COMPLETION_COLUMNS.names, values, strict=True))

@@ -74,8 +74,8 @@ def _expect_counts(phi: np.ndarray, size: int, scratch: Scratch) -> None:
 
 
 @tight_kernel
-def iterate_expected(topics: Topics, tokens: np.ndarray, passes: int, scratch: Scratch) -> None:
-    """Leave the last pass's n_k in the scratch, starting from equal counts."""
+def iterate_expected(topics: Topics, tokens: np.ndarray, passes: int, scratch: Scratch) -> int:
+    """Leave the last pass's n_k in the scratch. Returns the number of distinct words."""
     size, alpha = _count_words(tokens, scratch), topics.alpha
     for k in range(len(alpha)):
         scratch.counts[k] = len(tokens) / len(alpha)
@@ -83,6 +83,7 @@ def iterate_expected(topics: Topics, tokens: np.ndarray, passes: int, scratch: S
         for k in range(len(alpha)):
             scratch.theta[k] = scratch.counts[k] + alpha[k]
         _expect_counts(topics.phi, size, scratch)
+    return size
 
 
 @inlined

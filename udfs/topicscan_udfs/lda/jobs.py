@@ -7,19 +7,27 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import TOKEN_COLUMNS, largest, lists_of, token_columns
-from topicscan_udfs.lda.completion import halves, log_likelihoods
+from topicscan_udfs.columns import TOKEN_COLUMNS, token_columns
+from topicscan_udfs.documents import Documents, offsets_of, take
+from topicscan_udfs.graphs.columns import stored_spans, with_stored_statuses
+from topicscan_udfs.lda.baseline import fit_of
+from topicscan_udfs.lda.completion import (
+    COMPLETION_COLUMNS,
+    LOG_SCALE,
+    completion_columns,
+    halves,
+    log_likelihoods,
+)
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
+from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics, top_token_topics
 from topicscan_udfs.lda.refining import ExpectedCounts, doubt_in
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
-from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
+from topicscan_udfs.text.locating import places
+from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser, holds_tokens
 from topicscan_udfs.visiting import Columns, RowJob
 
 COUNTS_TABLE = "counts"
-# Log-likelihoods are summed as integers in this unit, so that the order of rows changes no bit.
-LOG_SCALE = 1 << 16
-
-_WEIGHTED_TOPIC = pa.struct([("topic", pa.int32()), ("weight", pa.float32())])
+FIT_COLUMNS = pa.schema([*COMPLETION_COLUMNS][:2])
 
 
 class Prepared(NamedTuple):
@@ -37,19 +45,16 @@ class _LdaJob:
         return Prepared(self.lexicon.tokeniser(), from_counts(self.counts))
 
 
-def mixture_columns(top: int | None) -> pa.Schema:
-    dense, sparse = ("topics", pa.list_(pa.float32())), ("top_topics", pa.list_(_WEIGHTED_TOPIC))
-    return pa.schema([sparse if top else dense, ("top_topic", pa.int32()), *TOKEN_COLUMNS])
-
-
 @dataclass(frozen=True, eq=False)
 class ScanJob(_LdaJob):
-    top: int | None = None
-    refine: bool = False
+    layout: MixtureLayout
+    refine: bool
+    fit_step: int  # FIT_COLUMNS score one document in so many
+    is_common: np.ndarray  # the words that they score
 
     @property
     def columns(self) -> pa.Schema:
-        return mixture_columns(self.top)
+        return pa.schema([*self.layout.columns, *FIT_COLUMNS])
 
     def start(self, prepared: Prepared, threads: int) -> "_ScanTask":
         counts = (
@@ -64,25 +69,32 @@ class _ScanTask(NamedTuple):
     threads: int
     counts: ExpectedCounts | None
 
-    def visit(self, texts: pa.Array, *_: pa.Array) -> Columns:
-        tokenised = self.prepared.tokenise(texts)
-        documents = tokenised.documents
-        mixtures = infer_mixtures(documents, self.prepared.topics, self.job.inference, self.threads)
+    def visit(self, texts: pa.Array, *stored: pa.Array) -> Columns:
+        (tokenise, topics), layout = self.prepared, self.job.layout
+        tokenised = tokenise(texts)
+        documents, tokens = tokenised.documents, None
+        mixtures = infer_mixtures(documents, topics, self.job.inference, self.threads)
         if self.counts:
             self.counts.add(documents, mixtures)
-
-        ok = documents.lengths > 0
-        columns = token_columns(tokenised)
-        columns["top_topic"] = pa.array(mixtures.argmax(axis=1), pa.int32(), mask=~ok)
-        if self.job.top:
-            top = min(self.job.top, mixtures.shape[1])
-            pairs = [part.ravel() for part in largest(mixtures[ok], top)]
-            columns["top_topics"] = lists_of(
-                pa.StructArray.from_arrays(pairs, type=_WEIGHTED_TOPIC), ok * top
+        if layout.tokens:
+            forms = tokenise.forms(texts)
+            spans = (
+                stored_spans(texts, *stored) if stored else places(forms, holds_tokens(texts.type))
             )
-        else:
-            columns["topics"] = lists_of(pa.array(mixtures[ok].ravel()), ok * mixtures.shape[1])
-        return columns
+            tokens = TokenTopics(
+                spans[forms.codes >= 0], *top_token_topics(documents, topics.phi, mixtures)
+            )
+        columns = token_columns(tokenised) | layout.fill(documents, mixtures, tokens)
+        return with_stored_statuses(columns | self._fit(documents), *stored)
+
+    def _fit(self, documents: Documents) -> Columns:
+        """Completion of the documents that a sum of their words picks, wherever they are stored."""
+        sums = np.diff(offsets_of(documents.words)[documents.offsets])
+        rows = np.flatnonzero(sums % self.job.fit_step == 0)
+        scored, logs = fit_of(take(documents, rows), self.job.is_common, self.prepared.topics)
+        found = np.zeros((2, documents.size), np.int64)
+        found[:, rows] = scored, np.rint(logs * LOG_SCALE)
+        return dict(zip(FIT_COLUMNS.names, map(pa.array, found), strict=True))
 
     def finish(self) -> Iterator[tuple[str, pa.RecordBatch]]:
         if self.counts:
@@ -91,26 +103,13 @@ class _ScanTask(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class CompletionJob(_LdaJob, RowJob):
-    unigram: np.ndarray  # p(w) of the baseline
+    unigram: np.ndarray
 
-    @property
-    def columns(self) -> pa.Schema:
-        sums = ["scored_tokens", "log_likelihood", "unigram_log_likelihood"]
-        return pa.schema([*TOKEN_COLUMNS, *((name, pa.int64()) for name in sums)])
+    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS])
 
     def visit(self, prepared: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
         tokenised, topics = prepared.tokenise(texts), prepared.topics
         seen, scored = halves(tokenised.documents)
         mixtures = infer_mixtures(seen, topics, self.inference, threads)
-        # The baseline is a model of one topic.
-        one_topic = self.unigram.astype(np.float32).reshape(-1, 1)
-        baseline = log_likelihoods(scored, one_topic, np.ones((scored.size, 1), np.float32))
-        return token_columns(tokenised) | {
-            "scored_tokens": pa.array(scored.lengths),
-            "log_likelihood": _fixed_point(log_likelihoods(scored, topics.phi, mixtures)),
-            "unigram_log_likelihood": _fixed_point(baseline),
-        }
-
-
-def _fixed_point(logs: np.ndarray) -> pa.Array:
-    return pa.array(np.rint(logs * LOG_SCALE).astype(np.int64))
+        logs = log_likelihoods(scored, topics.phi, mixtures)
+        return token_columns(tokenised) | completion_columns(scored, logs, self.unigram)

@@ -22,7 +22,7 @@ _AVERAGED_FROM = 0.5
 # A small α keeps the topic lists short from the first sweeps on.
 _FIRST_ALPHA_TOTAL = 5.0
 # With a smaller β, words freeze in the topics that they first meet. The model gets the fitted β.
-_LEAST_SAMPLING_BETA = 0.01
+LEAST_SAMPLING_BETA = 0.01
 
 
 class Schedule(NamedTuple):
@@ -86,17 +86,52 @@ class Sampler:
         if schedule.alpha is None:
             self.alpha = fit_alpha(self.alpha, self.chain.documents, self._lengths)
         if schedule.beta is None:
-            self.beta = max(self.fitted_beta(), _LEAST_SAMPLING_BETA)
+            self.beta = max(self.fitted_beta(), LEAST_SAMPLING_BETA)
 
     def fitted_beta(self) -> float:
         return fit_beta(self.beta, self.chain.words, self.chain.totals)
 
-    def merge_topics(self, merges: int, schedule: Schedule) -> None:
-        numbers = cheapest_merges(self.chain, merges)
+    def renumber_topics(self, numbers: np.ndarray, schedule: Schedule) -> None:
+        """Topics that get one number are merged."""
         alpha = np.bincount(numbers, self.alpha)
         if schedule.alpha:
             alpha[:] = schedule.alpha
         self.start_from(numbers.astype(np.uint16)[self.chain.assignments], alpha)
+
+    def in_grid_order(self, documents: Documents, topics: np.ndarray) -> np.ndarray:
+        """From reading order. The tokens of one word in one document are all alike."""
+        words = np.repeat(self.grid.run_words.astype(np.int64), np.diff(self.grid.run_tokens))
+        ordered = np.empty_like(topics)
+        ordered[np.argsort(words << 32 | self.grid.token_documents, kind="stable")] = topics[
+            np.argsort(documents.words, kind="stable")
+        ]
+        return ordered
+
+
+def run_chain(
+    sampler: Sampler,
+    schedule: Schedule,
+    merge: Callable[[int], None],
+    report: Callable[[int, int], None],
+) -> TopicCounts:
+    """`merge` is called in a few early sweeps, with the number of its calls still to come."""
+    sweeps = schedule.sweeps
+    merge_rounds = [int(share * sweeps) for share in _MERGE_ROUNDS]
+    first_averaged = int(_AVERAGED_FROM * sweeps)
+    for sweep in range(sweeps):
+        sampler.sweep()
+        if (sweep + 1) % _PRIOR_INTERVAL == 0:
+            sampler.fit_priors(schedule)
+        while merge_rounds[:1] == [sweep]:
+            merge(len(merge_rounds))
+            del merge_rounds[0]
+        if sweep == first_averaged:
+            sums = np.zeros((len(sampler.chain.words.spans), len(sampler.alpha)), np.int64)
+        if sweep >= first_averaged:
+            add_to_matrix(sampler.chain.words, sums)
+        report(sweep + 1, sweeps)
+    counts = csr_array(sums) / (sweeps - first_averaged)
+    return TopicCounts(counts, sampler.alpha, schedule.beta or sampler.fitted_beta())
 
 
 def fit_topics(
@@ -108,27 +143,16 @@ def fit_topics(
     report: Callable[[int, int], None] = lambda done, total: None,
 ) -> TopicCounts:
     """Fit LDA of `shape` (V, K). Topics come back largest first."""
-    (vocabulary_size, topics), sweeps = shape, schedule.sweeps
+    vocabulary_size, topics = shape
     at_first = topics + spare_topics(topics)
     alpha = np.full(at_first, schedule.alpha or _FIRST_ALPHA_TOTAL / at_first)
-    beta = schedule.beta or _LEAST_SAMPLING_BETA
+    beta = schedule.beta or LEAST_SAMPLING_BETA
     sampler = Sampler(documents, vocabulary_size, alpha, beta, seed, threads)
 
-    merge_rounds = [int(share * sweeps) for share in _MERGE_ROUNDS]
-    first_averaged = int(_AVERAGED_FROM * sweeps)
-    sums = np.zeros(shape, np.int64)
-    for sweep in range(sweeps):
-        sampler.sweep()
-        if (sweep + 1) % _PRIOR_INTERVAL == 0:
-            sampler.fit_priors(schedule)
-        while merge_rounds[:1] == [sweep]:
-            if merges := (len(sampler.alpha) - topics) // len(merge_rounds):
-                sampler.merge_topics(merges, schedule)
-            del merge_rounds[0]
-        if sweep >= first_averaged:
-            add_to_matrix(sampler.chain.words, sums)
-        report(sweep + 1, sweeps)
+    def merge(rounds_left: int) -> None:
+        if merges := (len(sampler.alpha) - topics) // rounds_left:
+            sampler.renumber_topics(cheapest_merges(sampler.chain, merges), schedule)
 
-    largest_first = np.argsort(-sums.sum(axis=0), kind="stable")
-    counts = (csr_array(sums)[:, largest_first] / (sweeps - first_averaged)).sorted_indices()
-    return TopicCounts(counts, sampler.alpha[largest_first], schedule.beta or sampler.fitted_beta())
+    counts, alpha, beta = run_chain(sampler, schedule, merge, report)
+    largest_first = np.argsort(-counts.sum(axis=0), kind="stable")
+    return TopicCounts(counts[:, largest_first].sorted_indices(), alpha[largest_first], beta)

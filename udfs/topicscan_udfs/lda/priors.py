@@ -7,7 +7,7 @@ from topicscan_udfs.lda.topic_lists import COUNT, TopicLists, all_entries
 
 _STEPS = 20
 # A topic that loses every token keeps a little prior, so that it can still come back.
-_LEAST_ALPHA, _MOST_ALPHA = 1e-4, 50.0
+LEAST_ALPHA, MOST_ALPHA = 1e-4, 50.0
 _LEAST_BETA, _MOST_BETA = 1e-4, 1.0
 
 
@@ -24,7 +24,7 @@ def fit_alpha(alpha: np.ndarray, documents: TopicLists, lengths: np.ndarray) -> 
     for _ in range(_STEPS):
         gain = np.bincount(topics, _rise(counts, times, alpha[topics]), len(alpha))
         alpha = alpha * gain / _rise(distinct_lengths, length_times, alpha.sum()).sum()
-        alpha = alpha.clip(_LEAST_ALPHA, _MOST_ALPHA)
+        alpha = alpha.clip(LEAST_ALPHA, MOST_ALPHA)
     return alpha
 
 

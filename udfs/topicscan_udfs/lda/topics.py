@@ -32,12 +32,12 @@ def padded(topics: int) -> int:
     return -(-topics // LINE) * LINE
 
 
-def spaced_zeros(size: int) -> np.ndarray:
+def spaced_zeros(size: int, kind: type = np.float32) -> np.ndarray:
     """An array with no other close behind it.
 
     Between arrays that lie close, compiled loops take a scalar path that may round differently.
     """
-    return np.zeros(size + _GAP, np.float32)[:size]
+    return np.zeros(size + _GAP, kind)[:size]
 
 
 def aligned_zeros(rows: int, columns: int) -> np.ndarray:

@@ -6,9 +6,10 @@ a word. So it hands over raw bytes, and they are decoded strictly here.
 
 import codecs
 import io
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import groupby, islice
+from functools import partial
+from itertools import groupby
 from operator import itemgetter
 from typing import TextIO
 
@@ -16,16 +17,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.records.faults import FAULT, FAULT_TYPE, Fault
 from topicscan_udfs.visiting import SOURCE, file_named
 
 CONTENT, ROW = "_content", "_row"
-RECORDS_AT_ONCE = 1024
+_BATCH_CHARACTERS = 1 << 20
+
+Record = Sequence[str | None] | Fault
 
 
 def codec_for(encoding: str) -> str:
     """The codec's name; for UTF-8, that of the variant which skips a byte-order mark."""
     name = codecs.lookup(encoding).name
     return "utf-8-sig" if name == "utf-8" else name
+
+
+def is_utf8(encoding: str) -> bool:
+    return codec_for(encoding) == "utf-8-sig"
 
 
 @contextmanager
@@ -37,6 +45,15 @@ def decoding(file: str, encoding: str) -> Iterator[None]:
             f"{file} is not {encoding} text ({getattr(error, 'reason', error)}). "
             "Name its encoding with --encoding, such as utf-16 or windows-1252."
         ) from None
+
+
+def decode(data: bytes, file: str, encoding: str, is_whole: bool = True) -> str:
+    with decoding(file, encoding):
+        text = codecs.getincrementaldecoder(codec_for(encoding))().decode(data, is_whole)
+        # Latin letters in UTF-16 are valid UTF-8, with a zero beside each.
+        if 4 * text.count("\0") > len(text) > 1:
+            raise UnicodeError("it is full of zero bytes, as utf-16-le and utf-16-be are")
+        return text
 
 
 class _Rejoined(io.RawIOBase):
@@ -85,29 +102,38 @@ def open_files(
         yield source, io.TextIOWrapper(data, codec_for(encoding), newline=newline)
 
 
-def record_batch(source: str, first_row: int, columns: dict[str, pa.Array]) -> pa.RecordBatch:
-    size = len(next(iter(columns.values())))
-    rows = pa.array(range(first_row, first_row + size), pa.int64())
-    return pa.record_batch(columns | {SOURCE: pa.repeat(source, size), ROW: rows})
+def record_schema(width: int) -> pa.Schema:
+    strings = [(name, pa.string()) for name in (*(f"c{n}" for n in range(width)), SOURCE)]
+    return pa.schema([*strings, (ROW, pa.int64()), (FAULT, FAULT_TYPE)])
+
+
+def record_batches(source: str, records: Iterable[Record], width: int) -> Iterator[pa.RecordBatch]:
+    """A file's records as c0, c1, ..., SOURCE, ROW and FAULT, in batches of bounded bytes."""
+    remaining, done = iter(records), 0
+    while True:
+        rows, faults, size = [], [], 0
+        for record in remaining:
+            is_broken = isinstance(record, Fault)
+            rows.append([None] * width if is_broken else record)
+            faults.append(record if is_broken else None)
+            if (size := size + sum(map(len, filter(None, record))) + 100) > _BATCH_CHARACTERS:
+                break
+        if not rows:
+            return
+        places = pa.repeat(source, len(rows)), range(done, done := done + len(rows))
+        yield pa.record_batch([*zip(*rows, strict=True), *places, faults], record_schema(width))
 
 
 def numbered_lines(batches: Iterable[pa.RecordBatch], encoding: str) -> Iterator[pa.RecordBatch]:
-    """CONTENT, SOURCE and ROW of every line that is not blank."""
+    """Every line that is not blank, as `record_batches` gives it."""
     for source, stream in open_files(batches, encoding):
         with decoding(file_named(source), encoding):
-            filled, done = filter(str.strip, stream), 0
-            while lines := list(islice(filled, RECORDS_AT_ONCE)):
-                yield record_batch(source, done, {CONTENT: pa.array(lines, pa.string())})
-                done += len(lines)
+            yield from record_batches(source, zip(filter(str.strip, stream)), 1)
 
 
 def whole_texts(batches: Iterable[pa.RecordBatch], encoding: str) -> Iterator[pa.RecordBatch]:
     """Decode rows of SOURCE and CONTENT that each hold a whole file."""
-
-    def decode(source: str, content: bytes) -> str:
-        with decoding(file_named(source), encoding):
-            return content.decode(codec_for(encoding))
-
     for batch in batches:
-        texts = map(decode, batch[SOURCE].to_pylist(), batch[CONTENT].to_pylist())
+        files = map(file_named, batch[SOURCE].to_pylist())
+        texts = map(partial(decode, encoding=encoding), batch[CONTENT].to_pylist(), files)
         yield pa.record_batch({CONTENT: pa.array(texts, pa.string()), SOURCE: batch[SOURCE]})

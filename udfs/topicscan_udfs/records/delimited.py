@@ -1,17 +1,16 @@
 """Standard CSV and TSV, strictly: each file by its own header, and no row guessed at."""
 
 import csv
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import compress, islice, repeat
-from operator import attrgetter, itemgetter
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import Any, NamedTuple, TextIO
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.decoding import RECORDS_AT_ONCE, decoding, open_files, record_batch
+from topicscan_udfs.records.decoding import Record, decoding, open_files, record_batches
+from topicscan_udfs.records.faults import Fault, fault
 from topicscan_udfs.records.names import plain_name, require_column
 from topicscan_udfs.visiting import file_named
 
@@ -26,6 +25,7 @@ class Dialect(NamedTuple):
     encoding: str = "utf-8"
     separator: str | None = None
     quoted: bool = True
+    is_tolerant: bool = False  # of broken rows
 
     def reader(self, lines: Iterable[str], separator: str, strict: bool, spaced: bool) -> Any:
         csv.field_size_limit(_MOST_FIELD_CHARACTERS)
@@ -73,54 +73,61 @@ def read_header(lines: Iterator[str], dialect: Dialect, file: str) -> Header | N
     )
 
 
-def _row_batches(reader: Any, header: Header, file: str) -> Iterator[list[list[str]]]:
-    width = len(header.names)
-    with_lines = zip(reader, map(attrgetter("line_num"), repeat(reader)), strict=False)
+def _rows(
+    stream: TextIO, dialect: Dialect, header: Header, file: str
+) -> Iterator[list[str] | Fault]:
+    """After a broken quote, reading goes on at the next line, so no other row is lost."""
+    taken: list[str] = []  # the lines of the row being read
+    again: deque[str] = deque()
+
+    def lines() -> Iterator[str]:
+        while line := again.popleft() if again else stream.readline():
+            taken.append(line)
+            yield line
+
+    width, number = len(header.names), header.line
+
+    def misfit(row: list[str]) -> Fault:
+        reason = (
+            f"line {number}: the row has {len(row)} field(s) and the header has {width}. A text "
+            f"that holds {header.separator!r} or a line break must be in quotes; if the separator "
+            "is another, give --separator."
+        )
+        return fault(file, reason, "".join(taken), dialect.is_tolerant)
+
     while True:
         try:
-            numbered = list(islice(with_lines, RECORDS_AT_ONCE))
-        except csv.Error as error:
-            raise InputError(
-                f"{file}, line {header.line + reader.line_num}: a quoted field is not closed "
-                f"properly ({error}). Quotes inside a field must be doubled. If the file uses no "
-                "quoting, add --set input.quoted=false."
-            ) from None
-        if not numbered:
+            for row in dialect.reader(lines(), header.separator, True, header.is_spaced):
+                number += len(taken)
+                # With no other column, a written "" is a document and not a blank row.
+                if len(row) == width == 1 or any(map(str.strip, row)):
+                    yield row if len(row) == width else misfit(row)
+                taken.clear()
             return
-        rows = list(map(itemgetter(0), numbered))
-        widths = np.fromiter(map(len, rows), np.int64)
-        filled = np.fromiter(map(bool, map(str.strip, map("".join, rows))), bool)
-        if width == 1:  # With no other column, a written "" is a document and not a blank row.
-            filled |= widths == 1
-        for broken in np.flatnonzero(filled & (widths != width))[:1]:
-            raise InputError(
-                f"{file}, line {header.line + numbered[broken][1]}: the row has {widths[broken]} "
-                f"field(s) and the header has {width}. A text that holds {header.separator!r} or "
-                "a line break must be in quotes; if the separator is another, give --separator."
+        except csv.Error as error:
+            number += 1
+            reason = (
+                f"line {number}: a quoted field is not closed properly ({error}). Quotes inside a "
+                "field must be doubled. If the file uses no quoting, add --set input.quoted=false."
             )
-        if filled.any():
-            yield list(compress(rows, filled))
+            yield fault(file, reason, taken[0], dialect.is_tolerant)
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
 
 
-def _column(rows: list[list[str]], index: int) -> pa.Array:
-    values = pa.array(list(map(itemgetter(index), rows)), pa.string())
-    return pc.if_else(pc.equal(values, ""), None, values)
+def _picked(rows: Iterable[list[str] | Fault], places: Sequence[int]) -> Iterator[Record]:
+    for row in rows:
+        yield row if isinstance(row, Fault) else [row[place] or None for place in places]
 
 
 def delimited_records(
     batches: Iterable[pa.RecordBatch], dialect: Dialect, wanted: Sequence[str]
 ) -> Iterator[pa.RecordBatch]:
-    """The wanted columns as c0, c1, ..., then SOURCE and ROW. An empty field is null."""
+    """The wanted columns, as `record_batches` gives them. An empty field is null."""
     for source, stream in open_files(batches, dialect.encoding):
         file = file_named(source)
         with decoding(file, dialect.encoding):
-            if (header := read_header(stream, dialect, file)) is None:
-                continue
-            places = [require_column(name, header.names, file) for name in wanted]
-            done = 0
-            for rows in _row_batches(
-                dialect.reader(stream, header.separator, True, header.is_spaced), header, file
-            ):
-                columns = {f"c{number}": _column(rows, at) for number, at in enumerate(places)}
-                yield record_batch(source, done, columns)
-                done += len(rows)
+            if header := read_header(stream, dialect, file):
+                places = [require_column(name, header.names, file) for name in wanted]
+                rows = _picked(_rows(stream, dialect, header, file), places)
+                yield from record_batches(source, rows, len(places))

@@ -40,7 +40,7 @@ class WordsJob(RowJob):
         words, offsets = tokenised.documents
         buffers = [None, pa.py_buffer((4 * offsets).astype(np.int32)), pa.py_buffer(words)]
         packed = pa.Array.from_buffers(pa.binary(), len(texts), buffers)
-        return {STATUS: statuses_of(tokenised), "words": packed}
+        return {STATUS: statuses_of(tokenised.documents, tokenised.form_counts), "words": packed}
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +126,7 @@ class ReviewJob(_ScoringJob):
             (*SHARES, "label_probability"), (*shares.T, verdicts.label_probability), strict=True
         )
         return {
-            STATUS: statuses_of(tokenised),
+            STATUS: statuses_of(tokenised.documents, tokenised.form_counts),
             **{name: pa.array(values.astype(np.float32), mask=no_words) for name, values in reals},
             "suggested_label": self.labels.take(pa.array(verdicts.best_class, mask=no_words)),
             "likely_wrong": pa.array(likely_wrong, mask=no_words),

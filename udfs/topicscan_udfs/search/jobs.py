@@ -63,7 +63,7 @@ class _CountTask(NamedTuple):
         self.sums[0] += np.bincount(count_words(tokenised.documents, size)[0].words, minlength=size)
         self.sums[1] += np.bincount(tokenised.documents.words, minlength=size)
         self.sums[:, WHOLE_CORPUS] += len(texts), tokenised.lengths.sum()
-        return {STATUS: statuses_of(tokenised)}
+        return {STATUS: statuses_of(tokenised.documents, tokenised.form_counts)}
 
     def finish(self) -> Iterator[tuple[str, pa.RecordBatch]]:
         terms = np.flatnonzero(self.sums[0])
@@ -112,7 +112,7 @@ class _SearchTask:
             self._hits, ranks = _best(self._hits, job.depth)
             last = self._hits.filter(ranks == job.depth - 1)
             self._least_scores[last["query"].to_numpy()] = last["score"].to_numpy()
-        return {STATUS: statuses_of(tokenised)}
+        return {STATUS: statuses_of(tokenised.documents, tokenised.form_counts)}
 
     def finish(self) -> Iterator[tuple[str, pa.RecordBatch]]:
         for batch in _best(self._hits, self._job.depth)[0].to_batches(1 << 16):

@@ -9,11 +9,11 @@ from topicscan_udfs.columns import TOKEN_COLUMNS, lists_of
 from topicscan_udfs.compiling import kernel
 from topicscan_udfs.documents import Documents, keep_tokens
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
-from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
 from topicscan_udfs.stemming.classes import Subclasses
-from topicscan_udfs.text.interning import MOST_FORMS
+from topicscan_udfs.text.open_vocabulary import OpenVocabulary
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
+from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.visiting import STATUS, Columns, RowJob, statuses_of
 
 # Named as every command's default text column, so that they read the output as it is.
@@ -45,40 +45,6 @@ def _assign(
     return names
 
 
-class _OpenVocabulary:
-    """The model's words, followed by the others as they come. It starts afresh when it is large."""
-
-    def __init__(self, job: "StemJob") -> None:
-        self._job, self._stem = job, TextRules(stemmer=job.stemmer).term_maker()
-        self.topics = from_counts(job.counts)
-        self._reset()
-
-    def _reset(self) -> None:
-        terms = self._job.lexicon.terms
-        self._numbers = {term: number for number, term in enumerate(terms)}
-        self._names = pa.array(terms, pa.string())
-        self._new_names: list[str] = []
-        self._tokenise = Tokeniser(self._job.lexicon.rules, self._number_of)
-        for word in self._job.lexicon.common_terms:
-            self._number_of(word)
-
-    def _number_of(self, word: str) -> int:
-        if word not in self._numbers:
-            self._numbers[word] = len(self._numbers)
-            stem = self._stem(word)
-            self._new_names.append(self._job.name_of_stem.get(stem, stem))
-        return self._numbers[word]
-
-    def tokenise(self, texts: pa.Array) -> tuple[Tokenised, pa.Array]:
-        """The texts' words, and each word number's name."""
-        if len(self._numbers) > len(self._job.lexicon.terms) + MOST_FORMS:
-            self._reset()
-        tokenised = self._tokenise(texts)
-        self._names = pa.concat_arrays([self._names, pa.array(self._new_names, pa.string())])
-        self._new_names.clear()
-        return tokenised, self._names
-
-
 @dataclass(frozen=True, eq=False)
 class StemJob(RowJob):
     lexicon: Lexicon
@@ -90,20 +56,26 @@ class StemJob(RowJob):
 
     columns = pa.schema([(STEMS, pa.list_(pa.string())), *TOKEN_COLUMNS])
 
-    def prepare(self) -> _OpenVocabulary:
-        return _OpenVocabulary(self)
+    def prepare(self) -> tuple[OpenVocabulary, Topics]:
+        rules, terms, common_terms = self.lexicon
+        known, stem_of = set(terms), TextRules(stemmer=self.stemmer).term_maker()
+
+        def name_of(word: str) -> str:
+            return word if word in known else self.name_of_stem.get(stem := stem_of(word), stem)
+
+        return OpenVocabulary(rules, [*terms, *common_terms], name_of), from_counts(self.counts)
 
     def visit(
-        self, vocabulary: _OpenVocabulary, threads: int, texts: pa.Array, *_: pa.Array
+        self, prepared: tuple[OpenVocabulary, Topics], threads: int, texts: pa.Array, *_: pa.Array
     ) -> Columns:
-        tokenised, names = vocabulary.tokenise(texts)
-        documents, topics = tokenised.documents, vocabulary.topics
+        vocabulary, topics = prepared
+        documents, form_counts, _unknown = vocabulary.tokeniser()(texts)
         known = keep_tokens(documents, documents.words < len(topics.phi))
         is_unknown = documents.words >= len(self.lexicon.terms) + len(self.lexicon.common_terms)
         mixtures = infer_mixtures(known, topics, self.inference, threads)
-        stems = names.take(_assign(documents, self.subclasses, topics.phi, mixtures))
+        stems = vocabulary.names().take(_assign(documents, self.subclasses, topics.phi, mixtures))
         return {
-            STATUS: statuses_of(tokenised),
+            STATUS: statuses_of(documents, form_counts),
             STEMS: lists_of(stems, documents.lengths),
             "token_count": pa.array(documents.lengths, pa.int32()),
             "unknown_token_count": pa.array(keep_tokens(documents, is_unknown).lengths, pa.int32()),

@@ -1,0 +1,95 @@
+"""parse and gtrf."""
+
+import hashlib
+import json
+from dataclasses import replace
+
+from topicscan.commands.outputs import publish_pass
+from topicscan.commands.passes import Pass
+from topicscan.commands.topics import learn_from_sample
+from topicscan.commands.workspace import Summary, Workspace, model_target
+from topicscan.gtrf import GtrfModel
+from topicscan.lda import LdaModel
+from topicscan.progress import log
+from topicscan.reading.graphs import KIND, Parsed
+from topicscan.reading.stop_words import require_stemmer
+from topicscan.stages.gtrf import first_model, fit_gtrf
+from topicscan.stages.parse import model_path, parse
+from topicscan.storage.any_model import read_topic_model
+from topicscan.storage.claims import Draft
+from topicscan.storage.gtrf import write_gtrf
+from topicscan.storage.rounds import Rounds
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.parsing.parsers import Parser
+from topicscan_udfs.text.rules import TextRules
+
+
+def parse_corpus(work: Workspace, out: str) -> Summary:
+    options, text = work.settings.parse, work.settings.text
+    language = next((code.lower() for code in text.language or [] if code != "none"), "en")
+    parser = Parser(options.required_parser(), model_path(work.spark, options.model), language)
+    rules = work.text_rules(text.model_copy(update={"stem": False}))  # That is for gtrf to choose.
+    facts = Parsed(parser, rules, work.source.corpus.carried[0]).record()
+    decisive = {"parser": parser.identity, "set of text rules": facts["rules"]}
+    job = Pass(
+        "Parsing",
+        KIND,
+        lambda corpus: parse(corpus, parser, rules),
+        facts | work.settings_record(),
+        decisive,
+    )
+    return publish_pass(work, job, out)
+
+
+def _warm_start(work: Workspace, parsed: Parsed, draft: Draft) -> LdaModel:
+    text = work.settings.text.with_defaults(language=[parsed.parser.language])
+    stemmer = require_stemmer(text) if text.stem else None
+    return learn_from_sample(
+        work, replace(work.more_stop_words(parsed.rules), stemmer=stemmer), draft
+    )
+
+
+def _check_same_words(work: Workspace, rules: TextRules) -> None:
+    text = work.settings.text.with_defaults(stem=bool(rules.stemmer))
+    if work.more_stop_words(rules) != rules or text.stem != bool(rules.stemmer):
+        raise InputError("With --from the words are that model's: leave out --stem and stop words.")
+
+
+def _key(work: Workspace, start: LdaModel | None) -> str:
+    """What decides the rounds. A run may go on with more of them, and on other threads."""
+    settings = work.settings.model_dump(
+        include={"seed", "input", "text", "learn", "gtrf"},
+        exclude={"gtrf": {"rounds", "tolerance"}, "learn": {"threads", "memory_gigabytes"}},
+    )
+    stop_words = sorted(work.more_stop_words(TextRules()).stop_words)
+    shards = [(shard.relative, shard.size, shard.modified) for shard in work.source.shards]
+    facts = [settings, stop_words, shards, start and start.model_id]
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def learn_gtrf(work: Workspace, out: str, start_path: str | None) -> GtrfModel:
+    corpus, parsed, options = work.source.corpus, work.source.parsed, work.settings.gtrf
+    if not parsed:
+        raise InputError(
+            f"{corpus.name} is not a folder of graphs. Make one with `topicscan parse`."
+        )
+    start = read_topic_model(work.place(start_path)) if start_path else None
+    if start and (topics := len(start.topics.alpha)) != (work.settings.learn.topics or topics):
+        raise InputError(f"{start_path} has {topics} topics. With --from, leave out --topics.")
+    if start:
+        _check_same_words(work, start.vocabulary.lexicon.rules)
+    with work.publishing([model_target(work.place(out))]) as [draft]:
+        rounds = Rounds(draft.target, _key(work, start))
+        model = rounds.last()
+        if model and (done := len(model.provenance["perplexities"])) <= options.rounds:
+            log.info("Going on after round %d of an earlier run.", done)
+        else:
+            model = first_model(
+                corpus, start or _warm_start(work, parsed, draft), parsed.parser, options
+            )
+            rounds.save(model)
+        model = fit_gtrf(corpus, model, options, rounds.save)
+        model = replace(model, settings=model.settings | {"gtrf": options.model_dump()})
+        write_gtrf(work.stamped(model), draft.folder)
+    rounds.clear()
+    return model

@@ -1,0 +1,1 @@
+"""--incremental: which shards to read again, and how their rows replace the earlier ones."""

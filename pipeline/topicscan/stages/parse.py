@@ -1,0 +1,44 @@
+"""Turn every document into a graph."""
+
+import os
+from dataclasses import replace
+
+from pyspark.sql import SparkSession
+
+from topicscan.corpus import Corpus
+from topicscan.spark.executors import check_executors, is_local
+from topicscan.spark.visit import Visit, visit
+from topicscan_udfs.parsing.job import ParseJob
+from topicscan_udfs.parsing.parsers import Parser
+from topicscan_udfs.text.rules import TextRules
+
+_TASKS_PER_CORE, _TASKS_PER_PARTITION = 4, 8
+
+
+def model_path(spark: SparkSession, given: str | None) -> str | None:
+    """On a cluster, a relative path is beside each executor, where --archives are unpacked."""
+    path = given and os.path.expanduser(given)
+    return (
+        os.path.abspath(path)
+        if path and is_local(spark.sparkContext) and os.path.isdir(path)
+        else given
+    )
+
+
+def ready_to_parse(corpus: Corpus, parser: Parser) -> Corpus:
+    """Check the parser before the long work, and share that work out."""
+    parser.check_takes(corpus.ready_tokens)
+    if not parser.is_neural:
+        return corpus
+    spark = corpus.frame.sparkSession
+    check_executors(spark, parser.lacking)
+    # Beside parsing, a shuffle costs nothing, and a task of Spark's usual size would take hours.
+    tasks = max(
+        _TASKS_PER_CORE * spark.sparkContext.defaultParallelism,
+        _TASKS_PER_PARTITION * corpus.frame.rdd.getNumPartitions(),
+    )
+    return replace(corpus, frame=corpus.frame.repartition(tasks))
+
+
+def parse(corpus: Corpus, parser: Parser, rules: TextRules) -> Visit:
+    return visit(ready_to_parse(corpus, parser), ParseJob(parser, rules))

@@ -1,0 +1,142 @@
+"""Learn from a new sample, starting at an earlier model's topics, which keep their numbers.
+
+A word is novel if it is far commoner than the earlier model expects. Documents that are full of
+such words start in topics of their own, so that a new theme need not take over an old one's number.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import xlogy
+
+from topicscan_udfs.compiling import kernel
+from topicscan_udfs.documents import Documents, keep_tokens, owners, take
+from topicscan_udfs.lda.gibbs import Sweeps
+from topicscan_udfs.lda.inference import Inference, infer_mixtures
+from topicscan_udfs.lda.learning import LEAST_SAMPLING_BETA, Sampler, Schedule, run_chain
+from topicscan_udfs.lda.merging import merge_costs
+from topicscan_udfs.lda.priors import LEAST_ALPHA
+from topicscan_udfs.lda.topic_lists import add_to_matrix
+from topicscan_udfs.lda.topics import TopicCounts, from_counts
+
+_NOVEL_RATIO, _UNSEEN_TOKENS, _CHANCE_TOKENS = 3, 2, 5
+_NOVEL_SHARE = 0.12  # of a document's tokens, or of a topic's
+_LEAST_NOVEL_TOKENS = 0.005  # of the sample's
+# Two topics are one if merging them costs under this share of what two distinct ones would.
+_LEAST_DISTINCTNESS = 0.25
+_EMPTIED = 0.02  # of an average topic
+_DOCUMENTS_AT_ONCE = 4096
+
+
+def novel_words(documents: Documents, earlier: TopicCounts, earlier_tokens: float) -> np.ndarray:
+    expected = (earlier.counts.sum(axis=1) + _UNSEEN_TOKENS) * len(documents.words) / earlier_tokens
+    found = np.bincount(documents.words, minlength=len(expected))
+    return found > _NOVEL_RATIO * expected + _CHANCE_TOKENS
+
+
+@kernel
+def _draw(
+    documents: Documents, phi: np.ndarray, theta: np.ndarray, chances: np.ndarray
+) -> np.ndarray:
+    topics = np.zeros(len(chances), np.uint16)
+    for document in range(len(theta)):
+        for token in range(documents.offsets[document], documents.offsets[document + 1]):
+            masses = np.cumsum(phi[documents.words[token], : theta.shape[1]] * theta[document])
+            topics[token] = np.searchsorted(masses[:-1], chances[token] * masses[-1])
+    return topics
+
+
+def _earlier_topics(
+    documents: Documents, earlier: TopicCounts, random: np.random.Generator, threads: int
+) -> np.ndarray:
+    """Each token's topic, drawn from p(z | w, θ)."""
+    topics, drawn = from_counts(earlier), []
+    inference, is_known = Inference("expected", Sweeps(10, 0, 0), 0), earlier.counts.sum(axis=1) > 0
+    for first in range(0, documents.size, _DOCUMENTS_AT_ONCE):
+        part = take(documents, np.arange(first, min(first + _DOCUMENTS_AT_ONCE, documents.size)))
+        theta = infer_mixtures(keep_tokens(part, is_known[part.words]), topics, inference, threads)
+        theta = np.nan_to_num(theta, nan=1.0)
+        drawn.append(_draw(part, topics.phi, theta, random.random(len(part.words))))
+    return np.concatenate(drawn)
+
+
+def _start_new_topics(
+    documents: Documents,
+    is_novel: np.ndarray,
+    topics: np.ndarray,
+    counts: tuple[int, int | None],
+    random: np.random.Generator,
+) -> int:
+    """Move tokens of the most novel documents to new topics, and return how many those are."""
+    (old, wanted), lengths, is_novel = counts, documents.lengths, is_novel[documents.words]
+    novelty = keep_tokens(documents, is_novel).lengths / np.maximum(lengths, 1)
+    founders = np.flatnonzero(novelty > _NOVEL_SHARE)
+    if wanted is None:
+        share = lengths[founders].sum() / lengths.sum()
+        new = int(np.ceil(old * share)) if share >= _LEAST_NOVEL_TOKENS else 0
+    else:
+        new = wanted - old
+        if len(founders) < (due := documents.size * new // wanted):
+            founders = np.argsort(-novelty, kind="stable")[:due]
+            novelty[:] = 1
+    if new:
+        homes, owner = np.full(documents.size, -1), owners(documents)
+        homes[founders] = old + random.permutation(len(founders)) % new
+        # A document with a few novel words keeps most of its old topics.
+        moves = (homes[owner] >= 0) & (is_novel | (random.random(len(owner)) < novelty[owner]))
+        topics[moves] = homes[owner[moves]]
+    return new
+
+
+def _needless_merge(sampler: Sampler, old: int, is_novel: np.ndarray) -> np.ndarray | None:
+    """Each topic's new number, if a new topic is like another or has few novel words."""
+    chain, count = sampler.chain, len(sampler.alpha)
+    by_word = np.zeros((len(is_novel), count), np.int32)
+    add_to_matrix(chain.words, by_word)
+    sizes, costs = chain.totals + 1.0, merge_costs(chain)
+    joined, own = sizes[:, None] + sizes, xlogy(sizes, sizes)
+    distinctness = costs / (xlogy(joined, joined) - own[:, None] - own)
+    is_stale = by_word[is_novel].sum(axis=0) / sizes < _NOVEL_SHARE
+    for topic in range(count - 1, old - 1, -1):
+        # An old topic that has emptied is like any other, but must not get a new theme.
+        scores = np.where(sizes > sizes[topic] / 10, distinctness[topic], np.inf)
+        partner = int(scores.argmin())
+        if is_stale[topic] or scores[partner] < _LEAST_DISTINCTNESS:
+            numbers = np.arange(count) - (np.arange(count) > topic)
+            numbers[topic] = partner
+            return numbers
+    return None
+
+
+def continue_topics(
+    documents: Documents,
+    earlier: TopicCounts,
+    is_novel: np.ndarray,
+    wanted: int | None,
+    schedule: Schedule,
+    seed: int,
+    threads: int,
+    report: Callable[[int, int], None],
+) -> TopicCounts:
+    """`earlier` is in the new word numbers. With no `wanted` number, new themes add topics."""
+    old, random = len(earlier.alpha), np.random.default_rng(seed)
+    topics = _earlier_topics(documents, earlier, random, threads)
+    new = _start_new_topics(documents, is_novel, topics, (old, wanted), random)
+    # A topic that has lost its documents loses its prior too, or it would take over others' words.
+    shares = np.bincount(topics, minlength=old + new) / len(topics)
+    alpha = np.maximum(
+        earlier.alpha.sum() * shares * (shares > _EMPTIED / len(shares)), LEAST_ALPHA
+    )
+    if schedule.alpha:
+        alpha[:] = schedule.alpha
+    beta = schedule.beta or max(earlier.beta, LEAST_SAMPLING_BETA)
+    sampler = Sampler(documents, len(is_novel), alpha, beta, seed, threads)
+    sampler.start_from(sampler.in_grid_order(documents, topics), alpha)
+
+    def merge_needless(_rounds_left: int) -> None:
+        while wanted is None and len(sampler.alpha) > old:
+            if (numbers := _needless_merge(sampler, old, is_novel)) is None:
+                break
+            sampler.renumber_topics(numbers, schedule)
+
+    return run_chain(sampler, schedule, merge_needless, report)

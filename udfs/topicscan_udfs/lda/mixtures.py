@@ -1,0 +1,78 @@
+"""The columns of a scan's output."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topicscan_udfs.columns import TOKEN_COLUMNS, largest, lists_of
+from topicscan_udfs.compiling import kernel
+from topicscan_udfs.documents import Documents
+from topicscan_udfs.visiting import Columns
+
+_WEIGHTED_TOPIC = pa.struct([("topic", pa.int32()), ("weight", pa.float32())])
+_TOKEN_TOPIC = pa.struct([("start", pa.int32()), ("end", pa.int32()), *_WEIGHTED_TOPIC])
+
+
+class TokenTopics(NamedTuple):
+    spans: np.ndarray
+    topics: np.ndarray  # each token's most probable
+    weights: np.ndarray  # its probability
+
+
+@kernel
+def top_token_topics(
+    documents: Documents, phi: np.ndarray, mixtures: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Under LDA, p(z = k | w, θ) ∝ Φ_kw θ_k."""
+    topics, weights = (
+        np.zeros(len(documents.words), np.int32),
+        np.zeros(len(documents.words), np.float32),
+    )
+    for document in range(len(mixtures)):
+        for token in range(documents.offsets[document], documents.offsets[document + 1]):
+            mass = 0.0
+            for k in range(mixtures.shape[1]):
+                weight = phi[documents.words[token], k] * mixtures[document, k]
+                mass += weight
+                if weight > weights[token]:
+                    topics[token], weights[token] = k, weight
+            weights[token] /= mass
+    return topics, weights
+
+
+class MixtureLayout(NamedTuple):
+    top: int | None = None
+    tokens: bool = False
+
+    @property
+    def columns(self) -> pa.Schema:
+        dense, sparse = (
+            ("topics", pa.list_(pa.float32())),
+            ("top_topics", pa.list_(_WEIGHTED_TOPIC)),
+        )
+        by_token = [("token_topics", pa.list_(_TOKEN_TOPIC))] * self.tokens
+        return pa.schema(
+            [sparse if self.top else dense, ("top_topic", pa.int32()), *by_token, *TOKEN_COLUMNS]
+        )
+
+    def fill(
+        self, documents: Documents, mixtures: np.ndarray, tokens: TokenTopics | None
+    ) -> Columns:
+        """All but TOKEN_COLUMNS."""
+        ok = documents.lengths > 0
+        columns = {"top_topic": pa.array(mixtures.argmax(axis=1), pa.int32(), mask=~ok)}
+        if self.top:
+            top = min(self.top, mixtures.shape[1])
+            pairs = [part.ravel() for part in largest(mixtures[ok], top)]
+            columns["top_topics"] = lists_of(
+                pa.StructArray.from_arrays(pairs, type=_WEIGHTED_TOPIC), ok * top
+            )
+        else:
+            columns["topics"] = lists_of(pa.array(mixtures[ok].ravel()), ok * mixtures.shape[1])
+        if self.tokens and tokens:
+            fields = [*tokens.spans.T, tokens.topics, tokens.weights]
+            columns["token_topics"] = lists_of(
+                pa.StructArray.from_arrays(fields, type=_TOKEN_TOPIC), documents.lengths
+            )
+        return columns
