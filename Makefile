@@ -5,7 +5,12 @@ BIN := $(VENV)/bin
 OWN_JAVA := $(CURDIR)/$(VENV)/java
 WITH_JAVA := if [ -d "$(OWN_JAVA)" ]; then export JAVA_HOME="$(OWN_JAVA)/lib/jvm" PATH="$(OWN_JAVA)/bin:$$PATH"; fi;
 
-.PHONY: setup demo test test-slow lint benchmark
+PYTEST := $(WITH_JAVA) $(BIN)/pytest
+DIST ?= dist
+SPACY_MODEL = $$(dirname $(CURDIR)/$(VENV)/spacy-model/*/en_core_web_sm-*/config.cfg)
+
+.PHONY: setup demo dist lint benchmark
+.PHONY: test test-slow test-parsers test-cluster test-spark3 test-airflow
 
 setup: $(VENV)/.core
 	@scripts/ensure-java.sh "$(OWN_JAVA)"
@@ -14,10 +19,25 @@ demo: setup
 	$(BIN)/topicscan demo --overwrite
 
 test: setup $(VENV)/.dev
-	@$(WITH_JAVA) $(BIN)/pytest -m "not slow"
+	@$(PYTEST) -m "not slow"
 
 test-slow: setup $(VENV)/.dev
-	@$(WITH_JAVA) $(BIN)/pytest -m slow
+	@$(PYTEST) -m slow
+
+test-parsers: setup $(VENV)/.dev $(VENV)/.spacy $(VENV)/.stanza $(VENV)/spacy-model
+	@export TOPICSCAN_SPACY_MODEL=$(SPACY_MODEL); $(PYTEST) tests/parsers
+
+test-cluster: setup $(VENV)/.dev $(VENV)/compose
+	@export PATH="$$PATH:$(CURDIR)/$(VENV)/compose/bin"; $(PYTEST) tests/cluster
+
+test-spark3: setup $(VENV)/.dev $(VENV)/spark3
+	@export PYTHONPATH=$(CURDIR)/$(VENV)/spark3; $(PYTEST) tests/spark3
+
+test-airflow: setup $(VENV)/.dev $(VENV)/airflow/bin/airflow
+	@export TOPICSCAN_AIRFLOW=$(CURDIR)/$(VENV)/airflow/bin/airflow; $(PYTEST) tests/nightly
+
+dist: $(VENV)/.core
+	$(BIN)/python scripts/build_dist.py "$(DIST)"
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -26,8 +46,8 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 # make benchmark TOPICSCAN_DATA=folder [ONLY="scan_speed ..."]
-benchmark: setup $(VENV)/.peers $(VENV)/mallet
-	@$(WITH_JAVA) MALLET_HOME=$(VENV)/mallet $(BIN)/python -m benchmarks $(ONLY)
+benchmark: setup $(VENV)/.peers $(VENV)/mallet $(VENV)/spacy-model
+	@$(WITH_JAVA) TOPICSCAN_SPACY_MODEL=$(SPACY_MODEL) MALLET_HOME=$(VENV)/mallet $(BIN)/python -m benchmarks $(ONLY)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("topicscan needs Python 3.11 or later: make PYTHON=python3.11 ...")'
@@ -37,9 +57,24 @@ $(VENV)/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.peers: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.dev $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
 
 $(VENV)/mallet: | $(BIN)/pip
 	scripts/conda-forge.sh "$(CURDIR)/$@" --no-deps mallet
+
+$(VENV)/spacy-model: | $(BIN)/pip
+	scripts/conda-forge.sh "$(CURDIR)/$@" --no-deps spacy-model-en_core_web_sm
+
+$(VENV)/compose: | $(BIN)/pip
+	scripts/conda-forge.sh "$(CURDIR)/$@" docker-compose
+
+$(VENV)/spark3: | $(BIN)/pip
+	$(BIN)/pip install --quiet --no-warn-conflicts --target $@ "pyspark==3.5.*"
+
+# Apart, since Airflow's Spark provider installs a pyspark of its own, with no spark-submit.
+$(VENV)/airflow/bin/airflow: dags/requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(VENV)/airflow
+	$(VENV)/airflow/bin/pip install --quiet --no-compile --requirement $<
+	@touch $@

@@ -1,0 +1,73 @@
+import json
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+
+from tests.planted import planted_table
+from tests.processes.running import background, has_written_a_part, succeed, wait_for
+
+MODEL_FILES = ("vocabulary.parquet", "counts.parquet", "priors.json", "text.json")
+LEARNING = ["--topics", 6, "--sweeps", 20, "--sample-docs", 3000]
+
+
+@pytest.fixture(scope="module")
+def corpus(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("corpus")
+    for shard in range(12):
+        table = planted_table(500, shard)
+        pq.write_table(
+            table.set_column(0, "id", [range(500 * shard, 500 * shard + 500)]),
+            folder / f"{shard}.parquet",
+        )
+    return folder
+
+
+@pytest.fixture
+def submit(standalone, dist, bare_python):
+    def command(job, *arguments):
+        properties = {
+            "spark.pyspark.python": bare_python,
+            "spark.ui.enabled": "false",
+            "spark.sql.files.maxPartitionBytes": "100k",
+        }
+        flags = [f"--conf={key}={value}" for key, value in properties.items()]
+        shipped = ["--py-files", dist / "topicscan.zip", dist / f"jobs/{job}.py"]
+        return ["spark-submit", "--master", standalone[0], *flags, *shipped, *arguments]
+
+    return command
+
+
+def test_learn_gives_local_modes_model(cli, submit, node, corpus, tmp_path):
+    cli("learn", corpus, *LEARNING, "--out", tmp_path / "local")
+    succeed(*submit("learn", corpus, *LEARNING, "--out", tmp_path / "cluster"), **node)
+    for name in MODEL_FILES:
+        assert (tmp_path / "local" / name).read_bytes() == (
+            tmp_path / "cluster" / name
+        ).read_bytes()
+    assert [*node["TMPDIR"].rglob("*.nbc")], "no kernel was cached"
+
+
+def test_a_scan_that_loses_an_executor_gives_local_modes_results(
+    cli, submit, standalone, node, corpus, model_folder, tmp_path
+):
+    def scanning(out):
+        outputs = ["--out", out / "mixtures", "--refined-model", out / "refined"]
+        return [corpus, "--model", model_folder, "--set", "scan.sweeps=3000", *outputs]
+
+    local, cluster, log = tmp_path / "local", tmp_path / "cluster", tmp_path / "log"
+    cli("scan", *scanning(local))
+    with background(log, *submit("scan", *scanning(cluster)), **node) as driver:
+        wait_for(lambda: has_written_a_part(cluster), driver, log)
+        [executor] = psutil.Process(standalone[1][0].pid).children()
+        executor.kill()
+        assert driver.wait(600) == 0, log.read_text()
+    assert "Lost task" in log.read_text()
+
+    tables = [pq.read_table(out / "mixtures").sort_by("id") for out in (local, cluster)]
+    assert tables[0].equals(tables[1])
+    records = [json.loads((out / "mixtures/_run.json").read_text()) for out in (local, cluster)]
+    for key in ("rows_in", "rows_out", "rows_by_status", "tokens", "drift"):
+        assert records[0][key] == records[1][key]
+    for name in MODEL_FILES:
+        assert (local / "refined" / name).read_bytes() == (cluster / "refined" / name).read_bytes()

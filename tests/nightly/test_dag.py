@@ -1,0 +1,95 @@
+import json
+import os
+import sys
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import topicscan
+from tests.planted import planted_table
+from tests.processes.running import BIN, ROOT, process, succeed
+
+SPARK = {"conn_type": "spark", "host": "local[2]", "extra": {"deploy-mode": "client"}}
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory):
+    home, program = tmp_path_factory.mktemp("airflow"), os.environ["TOPICSCAN_AIRFLOW"]
+    variables = {
+        "AIRFLOW_HOME": home,
+        "AIRFLOW__CORE__DAGS_FOLDER": ROOT / "dags",
+        "AIRFLOW__CORE__LOAD_EXAMPLES": "false",
+        "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps(SPARK),
+        "PYSPARK_PYTHON": sys.executable,
+    }
+    succeed(program, "db", "migrate", **variables)
+
+    def night(day, params, **more):
+        command = [program, "dags", "test", "topicscan_nightly", f"2025-02-0{day}"]
+        return process(*command, "--conf", json.dumps(params), cwd=home, **variables, **more)
+
+    return night
+
+
+def add_day(folder, day, texts):
+    (folder / f"day={day}").mkdir(parents=True)
+    rows = {"id": [f"{day}-{row}" for row in range(len(texts))], "body": texts}
+    themes = planted_table(len(texts))["theme"]
+    pq.write_table(pa.table(rows | {"theme": themes}), folder / f"day={day}/part.parquet")
+
+
+def fake_submit(folder, script):
+    """The PATH on which spark-submit is this script."""
+    (folder / "spark-submit").write_text(f"#!/bin/sh\n{script}\n")
+    (folder / "spark-submit").chmod(0o755)
+    return f"{folder}:{BIN}:{os.environ['PATH']}"
+
+
+def test_nights_with_a_repeat_a_lying_exit_code_and_drift(airflow, tmp_path):
+    corpus, root = tmp_path / "in {{ 1 }}", tmp_path / "results"
+    settings = ["input.text_column=body", "learn.sweeps=40", "relevance.sweeps=20", "gtrf.rounds=1"]
+    params = {
+        "input": str(corpus),
+        "root": str(root),
+        "topics": 4,
+        "settings": settings,
+        "min_drift_tokens": 100,
+    }
+
+    def night(day, more=None, **variables):
+        result = airflow(day, params | (more or {}), **variables)
+        assert result.code == 0, result.out + result.err
+        return json.loads((root / "current.json").read_text())
+
+    def ids(folder):
+        found = pd.read_parquet(folder)["id"]
+        assert found.is_unique
+        return len(found)
+
+    add_day(corpus, 1, planted_table(200)["text"])
+    first = night(1, {"label_column": "theme", "parser": "neighbours"})
+    assert first["generation"] == 1
+    for folder in (first["mixtures"], root / "relevance/classes", root / "gtrf/mixtures"):
+        assert ids(folder) == 200
+
+    add_day(corpus, 2, planted_table(100, seed=1)["text"])
+    idle = airflow(2, params, PATH=fake_submit(tmp_path, "exit 0"))
+    assert idle.code == 1
+    assert "This run did not complete" in idle.out + idle.err
+    lying = fake_submit(tmp_path, f'"{BIN}/spark-submit" "$@"; exit 1')
+    assert night(2, PATH=lying) == first
+    assert night(1, {"where": "day = 1"}) == first
+    assert ids(first["mixtures"]) == 300
+
+    add_day(corpus, 3, ["violin cello piano sonata opera choir " * 5] * 80)
+    second = night(3)
+    assert second["generation"] == 2
+    assert ids(second["mixtures"]) == ids(first["mixtures"]) == 380
+    old, new = (topicscan.load(pointer["model"]) for pointer in (first, second))
+    assert new.topic_names[:4] == old.topic_names
+    assert new.infer(["comet orbit", "violin"]).argmax(axis=1).tolist() == [
+        old.infer(["comet orbit"]).argmax(),
+        4,
+    ]
