@@ -4,7 +4,16 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import classifying, keywords, learning, retrieval, scanning
+from benchmarks import (
+    classifying,
+    coupling,
+    keywords,
+    learning,
+    parsing,
+    retrieval,
+    scale,
+    scanning,
+)
 from benchmarks.bench import Bench
 
 BENCHMARKS = {
@@ -20,17 +29,25 @@ BENCHMARKS = {
         classifying.classify_speed,
         retrieval.expansion,
         retrieval.stemming,
+        coupling.gtrf_quality,
+        coupling.gtrf_paper,
+        coupling.gtrf_similarity,
+        parsing.graph_kernels,
+        parsing.parse_speed,
+        scale.scale,
     )
 }
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
 parser.add_argument("--runs", type=int, default=3, help="report the median of this many")
+parser.add_argument("--scratch", help="keep files here, so that graphs serve the next run too")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no benchmark is named {unknown.pop()}")
 
 with tempfile.TemporaryDirectory(prefix="topicscan-benchmark-") as scratch:
-    bench = Bench(Path(scratch), arguments.runs)
+    bench = Bench(Path(arguments.scratch or scratch).absolute(), arguments.runs)
+    bench.scratch.mkdir(exist_ok=True)
     for name in arguments.names or BENCHMARKS:
         BENCHMARKS[name](bench)

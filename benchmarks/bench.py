@@ -81,9 +81,9 @@ class Bench:
     def spark(self) -> SparkSession:
         return start_spark({})
 
-    def workspace(self, location: Path, **settings: object) -> Workspace:
+    def workspace(self, location: Path, overwrite: bool = True, **settings: object) -> Workspace:
         """What a command would work with, in the warm session."""
-        return Workspace(self.spark, Settings.model_validate(settings), str(location), True)
+        return Workspace(self.spark, Settings.model_validate(settings), str(location), overwrite)
 
     def news_copies(self, name: str, copies: int, rows: int | None = None) -> Path:
         (self.scratch / name).mkdir(exist_ok=True)

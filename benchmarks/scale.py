@@ -1,0 +1,138 @@
+"""Time and memory as the corpus grows. Each measurement has a process, and so a JVM, of its own."""
+
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from benchmarks.bench import Bench, print_table
+from topicscan.commands.topics import learn_model, scan_corpus
+
+_SHARD_DOCUMENTS, _WORDS_EACH, _THEMES = 20_000, 100, 100
+_SMALL, _LARGE = 10, 100  # shards
+_PROCESSES = ("driver", "JVM", "worker")
+# The JVM takes what heap it is allowed before it collects, so its peak means little without a cap.
+_HEAP = "1g"
+
+
+class Cost(NamedTuple):
+    seconds: list[float]
+    peaks: dict[str, int]  # resident bytes
+
+    def cells(self) -> list[str]:
+        return [
+            f"{self.seconds[0]:.1f}",
+            *(f"{self.peaks.get(name, 0) / 1e6:,.0f}" for name in _PROCESSES),
+        ]
+
+
+def _write_shard(folder: Path, number: int) -> None:
+    """Words follow Zipf's law within a theme, with no last word, so new ones keep coming."""
+    random, shape = np.random.default_rng(number), (_SHARD_DOCUMENTS, _WORDS_EACH)
+    themes = random.integers(_THEMES, size=(shape[0], 3))
+    chosen = np.take_along_axis(themes, random.integers(3, size=shape), axis=1)
+    numbers = random.zipf(1.3, shape) % 10**12 * _THEMES + chosen
+    words = pc.binary_join_element_wise("w", pa.array(numbers.ravel()).cast(pa.string()), "")
+    texts = pc.binary_join(
+        pa.FixedSizeListArray.from_arrays(words, _WORDS_EACH).cast(pa.list_(pa.string())), " "
+    )
+    ids = number * _SHARD_DOCUMENTS + np.arange(_SHARD_DOCUMENTS)
+    (folder / f"day={number}").mkdir(parents=True, exist_ok=True)
+    pq.write_table(pa.table({"id": ids, "text": texts}), folder / f"day={number}/part.parquet")
+
+
+def _watch(peaks: Counter[str], ended: threading.Event) -> None:
+    while not ended.wait(0.2):
+        for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
+            with suppress(psutil.Error):
+                kind = (
+                    "driver"
+                    if process.pid == os.getpid()
+                    else "JVM"
+                    if process.name() == "java"
+                    else "worker"
+                )
+                peaks[kind] = max(peaks[kind], process.memory_info().rss)
+
+
+def _measured(scratch: Path, steps: Callable[..., list[float]], *arguments: Any) -> Cost:
+    os.environ["SPARK_DRIVER_MEMORY"] = _HEAP
+    peaks, ended = Counter[str](), threading.Event()
+    threading.Thread(target=_watch, args=(peaks, ended)).start()
+    try:
+        return Cost(steps(Bench(scratch, 1), *arguments), peaks)
+    finally:
+        ended.set()
+
+
+def _timed(work: Callable[..., object], *arguments: Any) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
+
+
+def _learn(
+    bench: Bench, corpus: Path, model: str, learn: dict[str, int], words: int
+) -> list[float]:
+    work = bench.workspace(corpus, learn=learn, text={"max_words": words, "min_docs": 2})
+    return [_timed(learn_model, work, model)]
+
+
+def _scan(bench: Bench, corpus: Path, model: str) -> list[float]:
+    out = str(bench.scratch / "mixtures")
+    scan_corpus(bench.workspace(bench.scratch / "warm-up"), model, out, None)
+    return [_timed(scan_corpus, bench.workspace(corpus), model, out, None)]
+
+
+def _scan_twice(bench: Bench, corpus: Path, model: str) -> list[float]:
+    def update(location: Path, out: str) -> float:
+        work = bench.workspace(location, output={"incremental": True}, overwrite=False)
+        return _timed(scan_corpus, work, model, str(bench.scratch / out), None)
+
+    update(bench.scratch / "warm-up", "warmed")
+    first = update(corpus, "increments")
+    _write_shard(corpus, _LARGE)
+    return [first, update(corpus, "increments")]
+
+
+def scale(bench: Bench) -> None:
+    def measure(*arguments: Any) -> Cost:
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            return pool.submit(_measured, bench.scratch, *arguments).result()
+
+    small, large, model = (
+        bench.scratch / "small",
+        bench.scratch / "large",
+        str(bench.scratch / "model"),
+    )
+    for folder, shards in ((small, _SMALL), (large, _LARGE), (bench.scratch / "warm-up", 2)):
+        for number in range(shards):
+            _write_shard(folder, number)
+    sample = {"topics": 100, "sample_docs": 50_000, "sweeps": 30}
+    costs = {}
+    for command, steps in (("learn", (_learn, model, sample, 100_000)), ("scan", (_scan, model))):
+        for corpus, shards in ((small, _SMALL), (large, _LARGE)):
+            costs[f"{command}, {shards * _SHARD_DOCUMENTS:,}"] = measure(
+                steps[0], corpus, *steps[1:]
+            )
+    twice = measure(_scan_twice, large, model)
+    costs["scan --incremental, the first"] = twice
+    costs["scan --incremental, after 1% more"] = Cost(twice.seconds[1:], {})
+    measure(_learn, small, model, {"topics": 1000, "sample_docs": 100_000, "sweeps": 20}, 200_000)
+    costs["scan, 200,000, K=1,000, 200,000 words"] = measure(_scan, small, model)
+    header = ["command and documents", "seconds", *(f"{name}, MB" for name in _PROCESSES)]
+    print_table(
+        "Scale, in a warm session", header, [(name, *cost.cells()) for name, cost in costs.items()]
+    )
