@@ -23,8 +23,6 @@ from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.parsing.spacy_parser import UNUSED_COMPONENTS
 from topicscan_udfs.text.tokeniser import Tokeniser
 
-_PARSED_DOCUMENTS = 3000
-
 
 def _seconds(work: Callable[[], object], runs: int) -> float:
     times = []
@@ -48,7 +46,7 @@ def _bare_parse(texts: list[str]) -> int:
 
 def parse_speed(bench: Bench) -> None:
     table, out = (
-        pq.read_table(subset(bench, "reuters"))[:_PARSED_DOCUMENTS],
+        pq.read_table(subset(bench, "reuters")),
         bench.scratch / "timed",
     )
     small, whole = bench.scratch / "few.parquet", bench.scratch / "many.parquet"

@@ -1,6 +1,7 @@
 """Time and memory as the corpus grows. Each measurement has a process, and so a JVM, of its own."""
 
 import os
+import sys
 import threading
 import time
 from collections import Counter
@@ -72,7 +73,9 @@ def _measured(scratch: Path, steps: Callable[..., list[float]], *arguments: Any)
     peaks, ended = Counter[str](), threading.Event()
     threading.Thread(target=_watch, args=(peaks, ended)).start()
     try:
-        return Cost(steps(Bench(scratch, 1), *arguments), peaks)
+        cost = Cost(steps(Bench(scratch, 1), *arguments), peaks)
+        print(steps.__name__, arguments[0].name, *cost.cells(), file=sys.stderr)
+        return cost
     finally:
         ended.set()
 

@@ -12,6 +12,10 @@ from topicscan.cli.app import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# Tests are too short for the JVM's optimising compiler to earn back its time.
+QUICK_JVM = "-XX:TieredStopAtLevel=1"
+os.environ.setdefault("SPARK_SUBMIT_OPTS", QUICK_JVM)
+
 
 class Result(NamedTuple):
     code: int

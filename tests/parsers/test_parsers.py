@@ -16,7 +16,7 @@ import torch
 import topicscan
 from tests.parsers import tiny_stanza
 from tests.udfs.test_parsing import named_edges, parsed
-from topicscan_udfs.parsing import parsers
+from topicscan_udfs.parsing import parsers, spacy_parser
 from topicscan_udfs.parsing.job import ParseJob
 from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.text.rules import TextRules
@@ -85,7 +85,8 @@ def test_raw_text_is_parsed_as_the_models_was(cli, parser, tmp_path):
     assert json.loads(scores[0])["perplexity"] == json.loads(scores[1])["perplexity"]
 
 
-def test_memory_levels_off_though_new_words_keep_coming(parser):
+def test_memory_levels_off_though_new_words_keep_coming(parser, monkeypatch):
+    monkeypatch.setattr(spacy_parser, "_MOST_LEXEMES", 1000)
     job, sizes = ParseJob(parser, TextRules()), []
     prepared = job.prepare()
     for batch in range(10):

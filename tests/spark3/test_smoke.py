@@ -12,6 +12,7 @@ from tests.pipeline.test_reading import (
     rows,
     test_every_format_gives_the_same_corpus,
     test_faults_name_the_file_and_the_cause,
+    test_timestamps_as_pandas_writes_them,
 )
 from tests.pipeline.test_rejects import test_broken_rows_stop_the_run_or_are_set_aside
 

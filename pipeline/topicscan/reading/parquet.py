@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+from py4j.protocol import Py4JJavaError
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -89,7 +90,7 @@ def read_parquet(files: Files) -> DataFrame:
         own["spark.sql.execution.arrow.maxRecordsPerBatch"] = rows
     try:
         return _read(files.session_with(own), files)
-    except AnalysisException as error:
+    except (AnalysisException, Py4JJavaError) as error:
         if "TIMESTAMP(NANOS" not in str(error):
             raise
     # pandas writes nanosecond timestamps, which Spark reads only as integers.

@@ -12,7 +12,7 @@ from topicscan_udfs.parsing.job import ParseJob
 from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.text.rules import TextRules
 
-_TASKS_PER_CORE, _TASKS_PER_PARTITION = 4, 8
+_TASK_BYTES, _USUAL_PARTITION_BYTES = 2 << 20, 32 << 20
 
 
 def model_path(spark: SparkSession, given: str | None) -> str | None:
@@ -33,10 +33,9 @@ def ready_to_parse(corpus: Corpus, parser: Parser) -> Corpus:
     spark = corpus.frame.sparkSession
     check_executors(spark, parser.lacking)
     # Beside parsing, a shuffle costs nothing, and a task of Spark's usual size would take hours.
-    tasks = max(
-        _TASKS_PER_CORE * spark.sparkContext.defaultParallelism,
-        _TASKS_PER_PARTITION * corpus.frame.rdd.getNumPartitions(),
-    )
+    cores = spark.sparkContext.defaultParallelism
+    size = corpus.size or corpus.frame.rdd.getNumPartitions() * _USUAL_PARTITION_BYTES
+    tasks = cores * (size // (cores * _TASK_BYTES) + 1)
     return replace(corpus, frame=corpus.frame.repartition(tasks))
 
 

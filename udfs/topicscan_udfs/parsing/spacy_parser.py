@@ -1,5 +1,6 @@
 """Dependency trees from spaCy."""
 
+from contextlib import nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ UNUSED_COMPONENTS = (
     "tagger",
     "trainable_lemmatizer",
 )
+# spaCy keeps every word that it meets, except in a memory zone, which is a tenth slower.
+_MOST_LEXEMES = 100_000
 
 
 def _name(model: str | None, language: str) -> str:
@@ -57,6 +60,6 @@ class SpacyParser:
         self._pipeline = spacy.load(_name(model, language), exclude=UNUSED_COMPONENTS)
 
     def __call__(self, pieces: list[str]) -> list[list[Sentence]]:
-        # Outside a zone, spaCy keeps every new string for ever.
-        with self._pipeline.memory_zone():
+        is_full = len(self._pipeline.vocab) > _MOST_LEXEMES
+        with self._pipeline.memory_zone() if is_full else nullcontext():
             return [[*map(_sentence, each.sents)] for each in self._pipeline.pipe(pieces)]
