@@ -111,6 +111,8 @@ def _root_of(given: Place, entry: Entry | None) -> Place:
 
 def _choose_format(location: str, names: Sequence[str]) -> Format:
     formats = sorted({found for name in names if (found := _format_of(name))})
+    if formats == ["conllu", "txt"]:  # A treebank comes with its licence.
+        return "conllu"
     if len(formats) > 1:
         raise InputError(f"{location} holds {' and '.join(formats)} files. Choose with --format.")
     if not formats:
