@@ -92,7 +92,7 @@ def lda_from(manifest: dict[str, Any], parts: Parts) -> LdaModel:
     vocabulary = vocabulary_from(parts)
     topics = topics_from(parts, len(vocabulary.words))
     facts = manifest["seed"], manifest["settings"], manifest["provenance"]
-    return LdaModel(vocabulary, topics, *facts, given_names=parts.get(NAMES, {}))
+    return LdaModel(vocabulary, topics, *facts, given_names=parts[NAMES])
 
 
 def read_model(folder: Place) -> LdaModel:

@@ -97,9 +97,10 @@ def _read_manifest(folder: Place) -> dict[str, Any]:
     return manifest
 
 
-def _read_names(file: Place, topics: int) -> dict[int, str]:
+def _read_names(folder: Place, topics: int) -> dict[int, str]:
+    file, data = folder / NAMES, _read_file(folder, NAMES)
     try:
-        names = {int(topic): name.strip() for topic, name in json.loads(file.read()).items()}
+        names = {int(topic): name.strip() for topic, name in json.loads(data).items()}
         if strays := sorted(names.keys() - range(topics)):
             raise ValueError(f"there is no topic {strays[0]}")
     except (ValueError, AttributeError) as error:
@@ -119,8 +120,8 @@ def _read_verified(folder: Place, builders: Mapping[str, Builder[Model]]) -> Mod
         if hashlib.sha256(data).hexdigest() != checksum:
             raise _damaged(folder, f"{name} does not match its checksum")
         parts[name] = _decode(name, data)
-    if "topics" in manifest and (folder / NAMES).entry():
-        parts[NAMES] = _read_names(folder / NAMES, manifest["topics"])
+    if "topics" in manifest:
+        parts[NAMES] = _read_names(folder, manifest["topics"])
     model = builders[kind](manifest, parts)
     if model.model_id != manifest["model_id"]:
         raise _damaged(folder, f"the model_id in {MANIFEST} is not that of its contents")
