@@ -1,6 +1,7 @@
 """Time and memory as the corpus grows. Each measurement has a process, and so a JVM, of its own."""
 
 import os
+import shutil
 import sys
 import threading
 import time
@@ -104,6 +105,8 @@ def _scan_twice(bench: Bench, corpus: Path, model: str) -> list[float]:
         work = bench.workspace(location, output={"incremental": True}, overwrite=False)
         return _timed(scan_corpus, work, model, str(bench.scratch / out), None)
 
+    for earlier in ("warmed", "increments"):
+        shutil.rmtree(bench.scratch / earlier, ignore_errors=True)
     update(bench.scratch / "warm-up", "warmed")
     first = update(corpus, "increments")
     _write_shard(corpus, _LARGE)
@@ -120,6 +123,7 @@ def scale(bench: Bench) -> None:
         bench.scratch / "large",
         str(bench.scratch / "model"),
     )
+    shutil.rmtree(large / f"day={_LARGE}", ignore_errors=True)
     for folder, shards in ((small, _SMALL), (large, _LARGE), (bench.scratch / "warm-up", 2)):
         for number in range(shards):
             _write_shard(folder, number)

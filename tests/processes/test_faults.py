@@ -35,6 +35,8 @@ def test_a_second_run_is_refused_and_a_killed_driver_harms_nothing(
         driver.kill()
         assert pq.read_table(tmp_path / "out").equals(earlier)
         assert "Wrote 20,000 rows" in cli("scan", tmp_path / "in", *scanning).out
+    # The killed driver's JVM may have written on for a while. Any later run clears that away.
+    assert "already exists" in attempt("scan", corpus_file, *scanning[:-1]).error
     assert len(pq.read_table(tmp_path / "out")) == 20_000
     assert sorted(path.name for path in tmp_path.iterdir()) == ["in", "log", "out"]
 

@@ -33,6 +33,8 @@ _LOCAL_DEFAULTS = {
     "spark.driver.host": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": "8",
+    # Loopback TCP can stall for good once the buffers fill both ways. Spark 4.1 has this.
+    "spark.python.unix.domain.socket.enabled": str(os.name == "posix").lower(),
     # A Spark job to look at more than 32 files takes longer than looking at them.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",
