@@ -10,7 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topicscan.commands.topics import learn_and_scan
+from topicscan.commands.run import learn_and_scan
 from topicscan.commands.workspace import Summary, workspace
 from topicscan.lda import LdaModel
 from topicscan.progress import progress

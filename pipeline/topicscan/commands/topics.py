@@ -1,4 +1,4 @@
-"""learn, scan and run."""
+"""learn and scan."""
 
 import time
 from dataclasses import replace
@@ -10,7 +10,6 @@ from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
 from topicscan.settings import TextSettings
 from topicscan.spark.tracking import spark_progress
-from topicscan.spark.visit import check_no_collision
 from topicscan.stages.learn import learn
 from topicscan.stages.scan import check_applies, refined_model, scan
 from topicscan.storage.any_model import read_topic_model
@@ -20,7 +19,6 @@ from topicscan.storage.outputs import mark_complete, read_side_table
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.jobs import COUNTS_TABLE
-from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.lda.refining import COUNT_COLUMNS
 from topicscan_udfs.text.rules import TextRules
 
@@ -37,7 +35,7 @@ def learn_from_sample(
     return replace(model, provenance=model.provenance | {"coverage": coverage})
 
 
-def _learn_anew(work: Workspace, draft: Draft) -> LdaModel:
+def learn_anew(work: Workspace, draft: Draft) -> LdaModel:
     return learn_from_sample(work, work.text_rules(work.settings.text), draft)
 
 
@@ -62,12 +60,12 @@ def _learn_again(work: Workspace, earlier: LdaModel, draft: Draft) -> LdaModel:
 def learn_model(work: Workspace, out: str, earlier_path: str | None = None) -> LdaModel:
     earlier = read_model(work.place(earlier_path)) if earlier_path else None
     with work.publishing([model_target(work.place(out))]) as [draft]:
-        model = _learn_again(work, earlier, draft) if earlier else _learn_anew(work, draft)
+        model = _learn_again(work, earlier, draft) if earlier else learn_anew(work, draft)
         write_model(work.stamped(model), draft.folder)
     return model
 
 
-def _scan_pass(work: Workspace, model: LdaModel, refine: bool = False) -> Pass:
+def scan_pass(work: Workspace, model: LdaModel, refine: bool = False) -> Pass:
     options = work.settings.scan
     method, sweeps, seed = model.inference(options, work.settings.seed)
     decisive = {"choice of --top and --token-topics": [options.top, options.token_topics]}
@@ -89,12 +87,12 @@ def scan_corpus(work: Workspace, model_path: str, out: str, refined_path: str | 
     if isinstance(model, GtrfModel):
         work = work.reading_for(model)
     if not refined_path:
-        return publish_pass(work, _scan_pass(work, model), out)
+        return publish_pass(work, scan_pass(work, model), out)
     if isinstance(model, GtrfModel) or work.settings.output.incremental:
         raise InputError("--refined-model needs a model from `learn`, and no --incremental.")
     targets = [output_target(work.place(out)), model_target(work.place(refined_path))]
     with work.publishing(targets) as [draft, refined]:
-        summary = write_pass(work, _scan_pass(work, model, refine=True), draft)
+        summary = write_pass(work, scan_pass(work, model, refine=True), draft)
         started = time.monotonic()
         with spark_progress(work.spark, "Summing the refined model"):
             counts = read_side_table(work.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)
@@ -102,16 +100,3 @@ def scan_corpus(work: Workspace, model_path: str, out: str, refined_path: str | 
         summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
         mark_complete(draft.folder, "mixtures", summary)
     return summary
-
-
-def learn_and_scan(work: Workspace, out: str) -> tuple[LdaModel, Summary]:
-    layout = MixtureLayout(work.settings.scan.top, work.settings.scan.token_topics)
-    check_no_collision(work.source.corpus, layout.columns.names)
-    folder = work.place(out)
-    targets = [model_target(folder / "model"), output_target(folder / "mixtures")]
-    with work.publishing(targets) as [model_draft, draft]:
-        model = _learn_anew(work, model_draft)
-        write_model(work.stamped(model), model_draft.folder)
-        summary = write_pass(work, _scan_pass(work, model), draft)
-        mark_complete(draft.folder, "mixtures", summary)
-    return model, summary
