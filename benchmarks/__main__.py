@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import (
+    agreement,
     classifying,
     coupling,
     keywords,
@@ -24,6 +25,7 @@ BENCHMARKS = {
         scanning.scan_speed,
         learning.refinement,
         learning.topic_quality,
+        agreement.topic_agreement,
         keywords.keywords,
         classifying.classification,
         classifying.classify_speed,

@@ -20,7 +20,7 @@ from topicscan.lda import Vocabulary
 from topicscan.reading.stop_words import text_rules
 from topicscan.settings import Settings, TextSettings
 from topicscan.spark.session import start_spark
-from topicscan.stages.learn import usable_cores
+from topicscan.stages.fitting import usable_cores
 from topicscan.stages.search import query_words
 from topicscan.stages.vocabulary import build_vocabulary
 from topicscan_udfs.documents import Documents

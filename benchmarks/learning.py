@@ -24,22 +24,22 @@ _MLLIB_SETTINGS = [
 ]
 
 
-def _our_fit(split: Split, topics: int, sweeps: int, seed: int) -> Fit:
+def our_fit(split: Split, topics: int, sweeps: int, seed: int) -> Fit:
     shape = len(split.vocabulary.words), topics
     started = time.perf_counter()
     counts = fit_topics(split.train, shape, Schedule(sweeps), seed, CORES)
-    return _fit_of(LdaModel(split.vocabulary, counts, seed, {}, {}), time.perf_counter() - started)
+    return fit_of(LdaModel(split.vocabulary, counts, seed, {}, {}), time.perf_counter() - started)
 
 
-def _fit_of(model: LdaModel, seconds: float = 0) -> Fit:
+def fit_of(model: LdaModel, seconds: float = 0) -> Fit:
     return Fit(model.topic_word(), model.topics.alpha, seconds)
 
 
 def learn_speed(bench: Bench) -> None:
     split = bench.news_split
-    _our_fit(split, 10, 10, 0)  # compiles the kernels
+    our_fit(split, 10, 10, 0)  # compiles the kernels
     systems: dict[str, Callable[[int, int], Fit]] = {
-        "topicscan": lambda topics, seed: _our_fit(split, topics, _SWEEPS, seed),
+        "topicscan": lambda topics, seed: our_fit(split, topics, _SWEEPS, seed),
         "tomotopy": lambda topics, seed: tomotopy_lda.train(split, topics, _SWEEPS, seed)[1],
         "MALLET": lambda topics, seed: mallet.train(split, topics, _SWEEPS, seed, bench.scratch),
     }
@@ -66,7 +66,7 @@ def topic_quality(bench: Bench) -> None:
     work = bench.workspace(bench.data("20news.parquet"), input=TRAINING_ROWS, learn={"topics": 100})
     started = time.perf_counter()
     ours = learn_model(work, str(bench.scratch / "model"))
-    fits = {"topicscan, defaults": _fit_of(ours, time.perf_counter() - started)}
+    fits = {"topicscan, defaults": fit_of(ours, time.perf_counter() - started)}
     assert ours.vocabulary.words == split.vocabulary.words
 
     bench.spark.sparkContext.setCheckpointDir(str(bench.scratch / "checkpoints"))  # for EM
@@ -98,9 +98,9 @@ def refinement(bench: Bench) -> None:
         scan_corpus(work, model, mixtures, refined)
         split = split_of(bench.news, sampled.vocabulary)
         fits = [
-            _fit_of(sampled),
-            _fit_of(read_model(local_place(refined))),
-            _our_fit(split, 100, LearnSettings().sweeps, seed),
+            fit_of(sampled),
+            fit_of(read_model(local_place(refined))),
+            our_fit(split, 100, LearnSettings().sweeps, seed),
         ]
         before, after, whole = (perplexity(fit, split.test) for fit in fits)
         scores = (f"{score:.0f}" for score in (before, after, whole))

@@ -1,9 +1,12 @@
-"""The one perplexity scorer for every system. It is plain NumPy, and shares no kernel with ours."""
+"""The same scores for every system. Perplexity is plain NumPy, and shares no kernel with ours."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from benchmarks.bench import Fit, as_lists
-from topicscan_udfs.documents import Documents
+from benchmarks.bench import Fit, Split, as_lists
+from topicscan_udfs.documents import Documents, concatenate
+from topicscan_udfs.lda.coherence import TOP_WORDS, coherence, top_words_of
 
 _ITERATIONS = 10
 
@@ -30,9 +33,19 @@ def _mixture(columns: np.ndarray, alpha: np.ndarray) -> np.ndarray:
     return theta
 
 
-def perplexity(fit: Fit, documents: Documents) -> float:
-    """Document completion, with θ found in the same way for everyone's topics."""
-    seen, scored = halves(documents)
+def mixtures(fit: Fit, documents: Sequence[np.ndarray]) -> np.ndarray:
+    """Found in the same way for everyone's topics."""
     word_topic = np.ascontiguousarray(fit.topic_word.T)
-    mixtures = np.array([_mixture(word_topic[words], fit.alpha) for words in seen])
-    return score(fit.topic_word, mixtures, scored)
+    return np.array([_mixture(word_topic[words], fit.alpha) for words in documents])
+
+
+def perplexity(fit: Fit, documents: Documents) -> float:
+    seen, scored = halves(documents)
+    return score(fit.topic_word, mixtures(fit, seen), scored)
+
+
+def npmi(fit: Fit, split: Split) -> float:
+    """Over all the documents. The tests hold it equal to gensim's, which takes far longer."""
+    firsts = np.argsort(-fit.topic_word, axis=1, kind="stable")[:, :TOP_WORDS]
+    top = top_words_of(list(firsts), fit.topic_word.shape[1])
+    return float(coherence(concatenate([split.train, split.test]), top).mean())

@@ -30,7 +30,7 @@ def train(spark: SparkSession, split: Split, topics: int, **options: Any) -> tup
     vectors = spark.createDataFrame(rows, ["features"]).coalesce(CORES).cache()
     vectors.count()
     started = time.perf_counter()
-    model = LDA(k=topics, seed=0, **options).fit(vectors)
+    model = LDA(k=topics, **{"seed": 0} | options).fit(vectors)
     seconds = time.perf_counter() - started
     vectors.unpersist()
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from topicscan.lda import LdaModel, fingerprint
+from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.inference import Coupling
 from topicscan_udfs.gtrf.jobs import GraphReader
 from topicscan_udfs.parsing.parsers import Parser
@@ -14,6 +15,10 @@ class GtrfModel(LdaModel):
     coupling: Coupling
     link_counts: list[int]  # in the training graphs, for each ρ
     parser: Parser
+
+    def __post_init__(self) -> None:
+        if self.vocabulary.lexicon.phrases:
+            raise InputError("A graph links single words, so its model cannot have phrases.")
 
     @cached_property
     def model_id(self) -> str:

@@ -5,7 +5,6 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,15 +12,16 @@ from scipy.sparse import csr_array, sparray
 
 from topicscan.settings import ScanSettings
 from topicscan_udfs.lda.baseline import COMMON_DOCUMENTS
+from topicscan_udfs.lda.coherence import TOP_WORDS, TopWords, top_words_of
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference
-from topicscan_udfs.lda.topics import TopicCounts
+from topicscan_udfs.lda.topics import TopicCounts, ranked_columns
 from topicscan_udfs.text.tokeniser import Lexicon
 
 
 @dataclass(frozen=True, eq=False)
 class Vocabulary:
-    """A sample's words, commonest first."""
+    """A sample's words, commonest first, and then its phrases."""
 
     lexicon: Lexicon
     words: list[str]  # as shown: for a stem, its commonest word
@@ -34,7 +34,9 @@ class Vocabulary:
         return self.document_counts >= COMMON_DOCUMENTS
 
     def text_settings(self) -> dict[str, Any]:
-        return self.lexicon.rules.record() | {"common_terms": [*self.lexicon.common_terms]}
+        rules, _, common_terms, phrases = self.lexicon
+        joined = {"phrases": [*map(list, phrases)]} if phrases else {}
+        return rules.record() | {"common_terms": [*common_terms]} | joined
 
 
 def fingerprint(
@@ -60,11 +62,9 @@ def ranked_words(
 ) -> list[list[tuple[str, float]]]:
     """For each row of counts by word, its words of highest count."""
     ranked = []
-    for start, end in pairwise(counts.indptr):
-        best = start + np.argsort(-counts.data[start:end], kind="stable")[:most]
-        ranked.append(
-            [(vocabulary.words[counts.indices[at]], float(counts.data[at])) for at in best]
-        )
+    for row, words in enumerate(ranked_columns(counts, most)):
+        values = np.sort(counts.data[counts.indptr[row] : counts.indptr[row + 1]])[::-1].tolist()
+        ranked.append([*zip((vocabulary.words[word] for word in words), values, strict=False)])
     return ranked
 
 
@@ -106,6 +106,11 @@ class LdaModel:
         sizes = self.topics.counts.sum(axis=0)
         return sizes / sizes.sum()
 
+    def top_numbers(self, count: int) -> list[np.ndarray]:
+        return ranked_columns(self.topics.counts.T.tocsr(), count)
+
     def top_words(self, count: int) -> list[list[str]]:
-        ranked = ranked_words(self.vocabulary, self.topics.counts.T.tocsr(), count)
-        return [[word for word, _ in words] for words in ranked]
+        return [[self.vocabulary.words[word] for word in row] for row in self.top_numbers(count)]
+
+    def coherence_words(self) -> TopWords:
+        return top_words_of(self.top_numbers(TOP_WORDS), len(self.vocabulary.words))

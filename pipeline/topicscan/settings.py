@@ -19,6 +19,7 @@ MOST_TOPICS = 10_000
 MOST_WORDS = 5_000_000
 MOST_CLASSES = 2_000
 MOST_REJECTS = 100_000
+_MOST_CANDIDATES = 100
 
 Format = Literal["parquet", "jsonl", "csv", "tsv", "txt", "conllu"]
 Method = Literal["gibbs", "expected"]
@@ -72,6 +73,7 @@ class TextSettings(Section):
     language: Names | None = None  # "en" for plain text, and none for ready tokens
     stop_words: Names = []
     stem: bool = False
+    phrases: bool = False
     numbers: bool = False
     min_length: PositiveInt = 2
     min_docs: PositiveInt | None = None  # by the size of the sample
@@ -80,7 +82,9 @@ class TextSettings(Section):
 
 
 class LearnSettings(Section):
-    topics: Annotated[int, Field(ge=1, le=MOST_TOPICS)] | None = None
+    topics: int | list[int] | Literal["auto"] | None = None
+    seed_words: str | None = None
+    compress: bool = False
     sweeps: Annotated[Sweeps, Field(ge=1)] = 300
     sample_docs: Documents = 200_000
     sample_megabytes: Annotated[float, Field(gt=0, le=8_000)] = 256
@@ -90,9 +94,28 @@ class LearnSettings(Section):
     threads: PositiveInt | None = None  # the driver's cores
     memory_gigabytes: PositiveFloat | None = None  # what the driver has free
 
-    def required_topics(self) -> int:
+    @field_validator("topics", mode="before")
+    @classmethod
+    def _one_or_several(cls, topics: Any) -> Any:
+        if topics is None or str(topics).lower() == "auto":
+            return topics and "auto"
+        values = topics if isinstance(topics, list | tuple) else str(topics).split(",")
+        counts = [int(text) if (text := str(each).strip()).isdecimal() else 0 for each in values]
+        if not 0 < len(counts) <= _MOST_CANDIDATES or not all(0 < k <= MOST_TOPICS for k in counts):
+            raise ValueError(
+                f"give a number from 1 to {MOST_TOPICS}, or up to {_MOST_CANDIDATES} of them such "
+                "as 10,20,50, or auto"
+            )
+        return sorted(set(counts)) if len(set(counts)) > 1 else counts[0]
+
+    def required_topics(self) -> int | list[int] | str:
         if self.topics is None:
-            raise InputError("Give the number of topics with --topics, or as learn.topics.")
+            raise InputError("Give the number of topics, or auto, with --topics or learn.topics.")
+        return self.topics
+
+    def one_count(self, case: str) -> int | None:
+        if isinstance(self.topics, list | str):
+            raise InputError(f"{case}, --topics takes one number.")
         return self.topics
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.documents import offsets_of
+from topicscan_udfs.documents import Documents, offsets_of
 from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.visiting import STATUS, Columns, statuses_of
 
@@ -26,6 +26,13 @@ def lists_of(values: pa.Array, lengths: np.ndarray, is_null: np.ndarray | None =
     offsets = pa.array(offsets_of(lengths), pa.int32())
     mask = pa.array(lengths == 0 if is_null is None else is_null)
     return pa.ListArray.from_arrays(offsets, values, mask=mask)
+
+
+def in_one_row(values: pa.Array, documents: Documents) -> pa.Array:
+    """Totals of a batch, as the list of its longest document, which no status will null."""
+    lengths = np.zeros(documents.size, np.int64)
+    lengths[documents.lengths.argmax()] = len(values)
+    return lists_of(values, lengths)
 
 
 def joined(parts: Sequence[Columns]) -> Columns:

@@ -82,6 +82,11 @@ def owners(documents: Documents) -> np.ndarray:
     return np.repeat(np.arange(documents.size), documents.lengths)
 
 
+def places_in(documents: Documents) -> np.ndarray:
+    """Each token's place in its document."""
+    return np.arange(len(documents.words)) - np.repeat(documents.offsets[:-1], documents.lengths)
+
+
 def sort_words(documents: Documents) -> Documents:
     keys = np.sort(owners(documents) << 32 | documents.words)
     return Documents(keys.astype(np.int32), documents.offsets)

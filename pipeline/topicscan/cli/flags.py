@@ -129,8 +129,10 @@ TEXT = (
         _TEXT,
     ),
 )
-LEARN = (
-    Flag("--topics", "learn.topics", int, "K", "How many topics to learn."),
+WARM_START = (
+    Flag("--topics", "learn.topics", str, "K", "How many: a number, a list to try, or auto."),
+    Flag("--seed-words", "learn.seed_words", str, "FILE", "A line of `name: words` pins a topic."),
+    Flag("--compress", "learn.compress", bool, None, "Summarise all documents, and not sample."),
     Flag(
         "--sample-docs",
         "learn.sample_docs",
@@ -139,6 +141,10 @@ LEARN = (
         "The most documents to learn from. Default: 200000.",
     ),
     Flag("--sweeps", "learn.sweeps", int, "N", "Gibbs sweeps over the sample. Default: 300."),
+)
+LEARN = (
+    *WARM_START,
+    Flag("--phrases", "text.phrases", bool, None, 'Join words like "interest rate".', _TEXT),
 )
 METHOD = (Flag("--method", "scan.method", str, "NAME", "gibbs (the default) or expected."),)
 TOP = (Flag("--top", "scan.top", int, "N", "Write each document's N largest topics only."),)

@@ -25,7 +25,7 @@ def parse(location: Input, out: Out, settings: Settings, overwrite: Overwrite = 
 
 
 @app.command()
-@with_settings(*flags.GTRF, *flags.LEARN, *flags.WHERE, *flags.TEXT)
+@with_settings(*flags.GTRF, *flags.WARM_START, *flags.WHERE, *flags.TEXT)
 def gtrf(
     location: Annotated[str, typer.Argument(metavar="GRAPHS", help="A folder that parse wrote.")],
     out: Out,

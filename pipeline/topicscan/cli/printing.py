@@ -21,12 +21,29 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
+def _print_candidates(candidates: list[dict[str, Any]]) -> None:
+    print("topics  perplexity    NPMI")
+    for each in candidates:
+        print(
+            "{topics:6}  {perplexity:10.1f}  {npmi:6.3f}".format(**each)
+            + "  chosen" * each["chosen"]
+        )
+    print()
+
+
 def print_topics(model: LdaModel) -> None:
+    if candidates := model.provenance.get("candidates"):
+        _print_candidates(candidates)
+    separator, seeded = (
+        ", " if model.vocabulary.lexicon.phrases else " ",
+        model.provenance.get("seed_words", {}),
+    )
     print("topic   share  words")
     for topic, (share, words) in enumerate(
         zip(model.shares(), model.top_words(_WORDS_SHOWN), strict=True)
     ):
-        print(f"{topic:5}  {share:6.1%}  {printable(' '.join(words))}")
+        name = f"{model.names[topic]}: " * (str(topic) in seeded)
+        print(f"{topic:5}  {share:6.1%}  {printable(name + separator.join(words))}")
 
 
 def print_changes(model: LdaModel) -> None:

@@ -67,7 +67,7 @@ def evaluate(
         str | None, typer.Option(metavar="NAME", help="As for scan, or for classify.")
     ] = None,
 ) -> None:
-    """Print a topic model's perplexity, or a relevance model's accuracy and F1, as JSON."""
+    """Print a topic model's perplexity and diagnostics, or a classifier's accuracy, as JSON."""
     from topicscan.commands.evaluate import evaluate_model
     from topicscan.commands.workspace import workspace
 

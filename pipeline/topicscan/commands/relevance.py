@@ -6,8 +6,8 @@ from topicscan.commands.outputs import publish_pass
 from topicscan.commands.passes import Pass
 from topicscan.commands.workspace import Summary, Workspace, model_target
 from topicscan.corpus import Corpus
-from topicscan.reading.labels import read_class_words
 from topicscan.reading.stop_words import for_search
+from topicscan.reading.word_lists import read_class_words
 from topicscan.relevance import RelevanceModel
 from topicscan.spark.tracking import spark_progress
 from topicscan.spark.visit import Visit

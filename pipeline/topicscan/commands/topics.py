@@ -1,5 +1,6 @@
 """learn and scan."""
 
+import math
 import time
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace, model_target, output_target
 from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
+from topicscan.reading.word_lists import read_seed_words
 from topicscan.settings import TextSettings
 from topicscan.spark.tracking import spark_progress
 from topicscan.stages.learn import learn
@@ -27,11 +29,14 @@ def learn_from_sample(
     work: Workspace, rules: TextRules, draft: Draft, earlier: LdaModel | None = None
 ) -> LdaModel:
     settings = work.settings
-    part, coverage = work.source.within_budget(
-        settings.learn.read_gigabytes * 1e9, settings.seed or 0
+    budget = math.inf if settings.learn.compress else settings.learn.read_gigabytes * 1e9
+    part, coverage = work.source.within_budget(budget, settings.seed or 0)
+    seed_file = settings.learn.seed_words
+    seed_words = (
+        read_seed_words(work.place(seed_file), settings.input.encoding) if seed_file else {}
     )
     work.set_rejects_aside(part, draft)
-    model = learn(part.corpus, rules, settings, earlier)
+    model = learn(part.corpus, rules, settings, earlier, seed_words)
     return replace(model, provenance=model.provenance | {"coverage": coverage})
 
 
@@ -42,7 +47,7 @@ def learn_anew(work: Workspace, draft: Draft) -> LdaModel:
 def _learn_again(work: Workspace, earlier: LdaModel, draft: Draft) -> LdaModel:
     """With the earlier model's words, and the stop words that are given now."""
     given, old = work.settings.text, len(earlier.topics.alpha)
-    if (work.settings.learn.topics or old) < old:
+    if (work.settings.learn.one_count("With --from") or old) < old:
         raise InputError(
             f"The earlier model's {old} topics keep their numbers, so --topics cannot be fewer."
         )

@@ -1,4 +1,4 @@
-"""Labels: from a column, from a file joined by id, or a class's words to find them with."""
+"""Labels: from a column, or from a file joined by id."""
 
 from dataclasses import replace
 
@@ -16,12 +16,8 @@ from pyspark.sql.types import (
 
 from topicscan.corpus import LABELS, Corpus, column
 from topicscan.progress import log
-from topicscan.reading.small_files import PairNames, check_distinct, read_pairs
 from topicscan.spark.faults import refuse
-from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
-
-_CLASS_COLUMNS = PairNames(("label", "class", "name"), ("words", "keywords", "text", "query"))
 
 
 def _one_label(value: Column, kind: DataType, where: str) -> Column:
@@ -67,15 +63,3 @@ def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
         )
     joined = corpus.frame.join(by_id, ids == F.col(key), "left").drop(key)
     return replace(corpus, frame=joined.withColumn(LABELS, F.coalesce(LABELS, F.array())))
-
-
-def read_class_words(place: Place, encoding: str) -> dict[str, str]:
-    """Each class's words: its name, if it has no others."""
-    pairs = read_pairs(place, "class-words file", encoding, _CLASS_COLUMNS)
-    check_distinct(pairs, "class", place)
-    for line, name, _ in pairs:
-        if not name:
-            raise InputError(f"{place}, line {line}: the class has no name.")
-    if len(pairs) < 2:
-        raise InputError(f"{place} names one class only. Give two or more, one on each line.")
-    return {name: words or name for _, name, words in pairs}

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 import pyarrow as pa
-from pyspark.errors import AnalysisException
+from pyspark.errors import AnalysisException, SparkRuntimeException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -180,7 +180,7 @@ class Source:
             return self.origin.read()
         try:
             return _READERS[self.listing.format](self.origin)
-        except AnalysisException as error:
+        except (AnalysisException, SparkRuntimeException) as error:
             raise InputError(f"Cannot read {self.location}. {first_sentence(error)}") from None
 
     @property

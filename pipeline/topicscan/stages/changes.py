@@ -1,5 +1,6 @@
 """What became of each topic, between a model and the one that was learnt from it."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,3 +53,14 @@ def topic_changes(earlier: LdaModel, later: LdaModel) -> list[dict[str, Any]]:
         }
         for topic, (change, similarity, before) in enumerate(rows)
     ]
+
+
+def with_changes(model: LdaModel, earlier: LdaModel) -> LdaModel:
+    before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
+    facts = {
+        "learnt_from": earlier.model_id,
+        "new_words": len(after - before),
+        "dropped_words": len(before - after),
+        "changes": topic_changes(earlier, model),
+    }
+    return replace(model, provenance=model.provenance | facts)

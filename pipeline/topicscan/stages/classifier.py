@@ -9,7 +9,7 @@ from topicscan.lda import Vocabulary
 from topicscan.progress import log, progress
 from topicscan.settings import Settings, TextSettings
 from topicscan.stages.classes import Classes
-from topicscan.stages.learn import driver_threads, learn_topics
+from topicscan.stages.fitting import driver_threads, learn_topics
 from topicscan.stages.memory import check_classifier_fits
 from topicscan.stages.vocabulary import cut_offs
 from topicscan_udfs.documents import Documents, only_words
@@ -38,7 +38,9 @@ def learn_features(documents: Documents, vocabulary: Vocabulary, settings: Setti
     kept = np.flatnonzero(is_kept | ~is_kept.any())
 
     options = settings.learn.with_defaults(sweeps=_SWEEPS)
-    count = options.topics or min(max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS)
+    count = options.one_count("For a relevance model") or min(
+        max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS
+    )
     topics = learn_topics(
         only_words(documents, kept, len(frequencies)),
         (len(kept), count),

@@ -1,38 +1,54 @@
-"""Document-completion perplexity: infer θ from half of each document, and score the other half."""
+"""Judge a topic model on a corpus, in one pass: perplexity by completion, and coherence."""
 
 import math
 from typing import Any
 
+import numpy as np
+import pyarrow.compute as pc
+from pyspark.sql import functions as F
+
 from topicscan.corpus import Corpus
+from topicscan.diagnostics import diagnose, diversity
 from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
 from topicscan.settings import Settings
 from topicscan.spark.tracking import spark_progress
-from topicscan.spark.visit import account, visit
+from topicscan.spark.versions import to_arrow
+from topicscan.spark.visit import Visit, account, visit
 from topicscan.stages.drift import drift_of
 from topicscan.stages.scan import check_applies, graphs_for
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.jobs import GraphCompletionJob
+from topicscan_udfs.lda.coherence import TOP_WORDS, WINDOW_COUNTS, npmi
 from topicscan_udfs.lda.completion import LOG_SCALE
 from topicscan_udfs.lda.jobs import CompletionJob
+
+
+def _sums(scores: Visit) -> tuple[dict[str, int], np.ndarray]:
+    """The visit's totals, and its window counts added place by place."""
+    cells = scores.frame.select("*", F.posexplode_outer(WINDOW_COUNTS.name))
+    sums = to_arrow(cells.groupBy("pos").agg(F.sum("col").alias("col"), *scores.totals()))
+    each_row_once = sums.filter(pc.field("pos").is_null() | (pc.field("pos") == 0))
+    totals = {name: sum(each_row_once[name].to_pylist()) for name in sums.column_names[2:]}
+    return totals, sums.drop_null().sort_by("pos")["col"].to_numpy()
 
 
 def evaluate(corpus: Corpus, model: LdaModel, settings: Settings) -> dict[str, Any]:
     smoothed, corpus = model.topics.counts.sum(axis=1) + 1, corpus.carrying_nothing()
     unigram, inference = smoothed / smoothed.sum(), model.inference(settings.scan, settings.seed)
+    top = model.coherence_words()
     job: CompletionJob | GraphCompletionJob
     if isinstance(model, GtrfModel):
         corpus, reader = graphs_for(corpus, model, settings)
-        job = GraphCompletionJob(reader, model.topics, model.coupling, unigram)
+        job = GraphCompletionJob(reader, model.topics, model.coupling, unigram, top)
         halved, method = "sentences with known words", model.coupling.name
     else:
         check_applies(model.vocabulary, corpus)
-        job = CompletionJob(model.vocabulary.lexicon, model.topics, inference, unigram)
+        job = CompletionJob(model.vocabulary.lexicon, model.topics, inference, unigram, top)
         halved, method = "known words", inference.method
-    scores = visit(corpus, job, job.columns.names, corpus.stored_graphs)
+    scores = visit(corpus, job, job.columns.names[:-1], corpus.stored_graphs)
     with spark_progress(corpus.frame.sparkSession, "Scoring"):
-        [row] = scores.frame.agg(*scores.totals()).collect()
-    totals = row.asDict()
+        totals, windows = _sums(scores)
     if not totals["scored_tokens"]:
         raise InputError(f"No document of {corpus.name} has two {halved}, so none can be scored.")
 
@@ -41,11 +57,16 @@ def evaluate(corpus: Corpus, model: LdaModel, settings: Settings) -> dict[str, A
 
     summary = account(totals)
     drift_of(model, summary, {})  # for its warning
+    coherences = npmi(windows, top)
+    topics = zip(diagnose(model, coherences), model.top_words(TOP_WORDS), strict=True)
     return {
         "perplexity": perplexity("log_likelihood"),
         "unigram_perplexity": perplexity("unigram_log_likelihood"),
+        "npmi": float(coherences.mean()),
+        "diversity": diversity(model),
         "scored_tokens": totals["scored_tokens"],
         "method": method,
         "model_id": model.model_id,
         **summary,
+        "topics": [diagnosis._asdict() | {"words": words} for diagnosis, words in topics],
     }

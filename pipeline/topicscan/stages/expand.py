@@ -16,7 +16,7 @@ from topicscan.settings import ExpandSettings, Settings
 from topicscan.spark.faults import refuse
 from topicscan.spark.tracking import spark_progress
 from topicscan.spark.versions import from_arrow
-from topicscan.stages.learn import driver_threads
+from topicscan.stages.fitting import driver_threads
 from topicscan.stages.sample import fetch, large_texts, text_size
 from topicscan.stages.search import Index, Ranking, query_words
 from topicscan.stages.vocabulary import all_terms

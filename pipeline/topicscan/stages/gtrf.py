@@ -10,6 +10,7 @@ from pyspark.sql import functions as F
 from scipy.sparse import csr_array, vstack
 
 from topicscan.corpus import GRAPH, Corpus
+from topicscan.diagnostics import COHERENCE
 from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
 from topicscan.progress import log, progress
@@ -52,7 +53,7 @@ def first_model(
     own: dict[str, Any] = {
         "settings": start.settings | {"gtrf": options.model_dump()},
         "provenance": start.provenance
-        | {"input": corpus.name, "perplexities": [], EXPECTED_PERPLEXITY: None},
+        | {"input": corpus.name, "perplexities": [], EXPECTED_PERPLEXITY: None, COHERENCE: None},
     }
     return GtrfModel(
         **start.fields() | own,

@@ -1,116 +1,128 @@
-"""Learn topics on the driver, from a sample."""
+"""Learn topics on the driver, from a sample or from a summary of the corpus."""
 
-import os
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from topicscan.corpus import Corpus
+from topicscan.diagnostics import COHERENCE
 from topicscan.lda import LdaModel, Vocabulary
-from topicscan.progress import log, progress
-from topicscan.settings import LearnSettings, Settings
+from topicscan.progress import log
+from topicscan.settings import Settings
 from topicscan.spark.tracking import spark_progress
-from topicscan.stages.changes import counts_in, topic_changes
+from topicscan.stages.changes import counts_in, with_changes
+from topicscan.stages.choosing import choose_topics
+from topicscan.stages.compress import corpus_vocabulary, summarise
 from topicscan.stages.drift import EXPECTED_PERPLEXITY
-from topicscan.stages.memory import check_learning_fits
+from topicscan.stages.fitting import Curve, learn_topics, learn_topics_from
+from topicscan.stages.phrases import with_phrases
 from topicscan.stages.sample import draw_sample
+from topicscan.stages.seeds import SEED_WORDS, Seeds, seeds_of
 from topicscan.stages.vocabulary import build_vocabulary
 from topicscan_udfs.documents import Documents
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.baseline import expected_perplexity
-from topicscan_udfs.lda.continuing import continue_topics, novel_words
-from topicscan_udfs.lda.learning import Schedule, fit_topics
+from topicscan_udfs.lda.coherence import coherence
+from topicscan_udfs.lda.compressing import Summary, weighted
+from topicscan_udfs.lda.continuing import Start, novel_words
+from topicscan_udfs.lda.learning import largest_first
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+class Material(NamedTuple):
+    vocabulary: Vocabulary
+    sample: Documents
+    drawn_from: int
+    summary: Summary | None = None
+
+    @property
+    def documents(self) -> Documents:
+        """What the sampler sees."""
+        return self.summary.documents if self.summary else self.sample
 
 
-def driver_threads(options: LearnSettings) -> int:
-    return options.threads or usable_cores()
-
-
-def _schedule(options: LearnSettings) -> Schedule:
-    return Schedule(options.sweeps, options.alpha, options.beta)
-
-
-def learn_topics(
-    documents: Documents, shape: tuple[int, int], options: LearnSettings, seed: int
-) -> TopicCounts:
-    words, topics = shape
-    check_learning_fits(len(documents.words), words, topics, options)
-    with progress(f"Learning {topics} topics", "sweeps") as report:
-        threads = driver_threads(options)
-        return fit_topics(documents, shape, _schedule(options), seed, threads, report)
-
-
-def _go_on_from(
-    earlier: LdaModel,
-    vocabulary: Vocabulary,
-    documents: Documents,
-    options: LearnSettings,
-    seed: int,
-) -> TopicCounts:
-    topics = options.topics or len(earlier.topics.alpha)
-    check_learning_fits(len(documents.words), len(vocabulary.words), topics, options)
-    start = earlier.topics._replace(counts=counts_in(vocabulary, earlier))
-    is_novel = novel_words(documents, start, earlier.topics.counts.sum())
-    with progress("Learning from the earlier topics", "sweeps") as report:
-        rest = _schedule(options), seed, driver_threads(options), report
-        return continue_topics(documents, start, is_novel, options.topics, *rest)
-
-
-def _sample_of(
-    corpus: Corpus, rules: TextRules, settings: Settings
-) -> tuple[Vocabulary, Documents, int]:
+def _material(corpus: Corpus, rules: TextRules, settings: Settings) -> Material:
+    seed = settings.seed or 0
     with spark_progress(corpus.frame.sparkSession, "Drawing the sample"):
-        texts, drawn_from = draw_sample(corpus, settings.learn, settings.seed or 0)
+        sample = texts, drawn_from = draw_sample(corpus, settings.learn, seed)
     if not drawn_from:
         raise InputError(
             f"{corpus.name} has no text to learn from. Check --text-column and --where."
         )
     log.info("The sample has %s of %s documents with text.", f"{len(texts):,}", f"{drawn_from:,}")
-    return *build_vocabulary(texts, rules, settings.text), drawn_from
+    if not settings.learn.compress or len(texts) == drawn_from:
+        return Material(*build_vocabulary(texts, rules, settings.text), drawn_from)
+    vocabulary = corpus_vocabulary(corpus, sample, rules, settings.text)
+    sizes = drawn_from, int(vocabulary.token_counts.sum())
+    documents = vocabulary.lexicon.tokeniser().documents(texts)
+    if settings.text.phrases:
+        vocabulary, documents = with_phrases(vocabulary, texts, documents)
+    summary = summarise(corpus, vocabulary.lexicon, sizes, len(texts) / drawn_from, seed)
+    log.info("The summary has %s pseudo-documents.", f"{summary.documents.size:,}")
+    return Material(vocabulary, documents, drawn_from, summary)
 
 
-def _with_changes(model: LdaModel, earlier: LdaModel) -> LdaModel:
-    before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
-    facts = {
-        "learnt_from": earlier.model_id,
-        "new_words": len(after - before),
-        "dropped_words": len(before - after),
-        "changes": topic_changes(earlier, model),
-    }
-    return replace(
-        model, given_names=dict(enumerate(earlier.names)), provenance=model.provenance | facts
-    )
+def _check_room_for(seeds: Seeds, settings: Settings) -> None:
+    given = settings.learn.topics
+    fewest = min(given) if isinstance(given, list) else given
+    if isinstance(fewest, int) and fewest < len(seeds.names):
+        raise InputError(f"{len(seeds.names)} topics have names, so --topics cannot be {fewest}.")
+
+
+def _fit(
+    corpus: Corpus, material: Material, seeds: Seeds, settings: Settings, earlier: LdaModel | None
+) -> tuple[TopicCounts, dict[str, Any]]:
+    options, seed, documents = settings.learn, settings.seed or 0, material.documents
+    words, curve = len(material.vocabulary.words), Curve()
+    facts: dict[str, Any] = {"convergence": curve}
+    if earlier:
+        known = earlier.topics._replace(counts=counts_in(material.vocabulary, earlier))
+        start = Start(known, novel_words(documents, known, earlier.topics.counts.sum()), seeds.pins)
+        return learn_topics_from(documents, start, options, seed, curve), facts
+    if not isinstance(topics := options.required_topics(), int):
+        topics, facts["candidates"] = choose_topics(
+            corpus.frame.sparkSession, material.sample, words, options, seed, len(seeds.names)
+        )
+    if topics > min(words, documents.size):
+        log.warning("There are more topics than documents or words, so some will be nearly empty.")
+    return learn_topics(documents, (words, topics), options, seed, seeds.pins, curve), facts
 
 
 def learn(
-    corpus: Corpus, rules: TextRules, settings: Settings, earlier: LdaModel | None = None
+    corpus: Corpus,
+    rules: TextRules,
+    settings: Settings,
+    earlier: LdaModel | None = None,
+    seed_words: Mapping[str, str] | None = None,
 ) -> LdaModel:
     """The topics of an `earlier` model keep their numbers and names."""
-    options, seed = settings.learn, settings.seed or 0
-    vocabulary, documents, drawn_from = _sample_of(corpus, rules, settings)
-    words, tokens = len(vocabulary.words), len(documents.words)
-    log.info("It has %s tokens of %s words.", f"{tokens:,}", f"{words:,}")
-    if (options.topics or 0) > min(words, documents.size):
-        log.warning("There are more topics than documents or words, so some will be nearly empty.")
-    if earlier:
-        counts = _go_on_from(earlier, vocabulary, documents, options, seed)
-    else:
-        counts = learn_topics(documents, (words, options.required_topics()), options, seed)
+    material = vocabulary, sample, drawn_from, summary = _material(corpus, rules, settings)
+    tokens = len(material.documents.words)
+    log.info("It has %s tokens of %s words.", f"{tokens:,}", f"{len(vocabulary.words):,}")
+    seeds = seeds_of(vocabulary, seed_words or {}, earlier)
+    _check_room_for(seeds, settings)
+    counts, facts = _fit(corpus, material, seeds, settings, earlier)
+    if summary:
+        fixed = len(counts.alpha) if earlier else len(seeds.names)
+        counts = largest_first(weighted(counts, summary), fixed)
 
+    record = {
+        "text": settings.text.model_dump(),
+        "learn": settings.learn.model_dump(exclude={"threads", "memory_gigabytes"}),
+    }
+    model = LdaModel(vocabulary, counts, settings.seed or 0, record, {}, given_names=seeds.names)
     provenance = {
         "input": corpus.name,
         "documents_read": drawn_from,
-        "sample_documents": documents.size,
+        "sample_documents": material.documents.size,
         "sample_tokens": tokens,
-        EXPECTED_PERPLEXITY: expected_perplexity(documents, vocabulary.is_common, counts),
+        "compressed": bool(summary),
+        EXPECTED_PERPLEXITY: expected_perplexity(sample, vocabulary.is_common, counts),
+        COHERENCE: np.round(coherence(sample, model.coherence_words()), 4).tolist(),
+        SEED_WORDS: seeds.record(vocabulary),
     }
-    record = {
-        "text": settings.text.model_dump(),
-        "learn": options.model_dump(exclude={"threads", "memory_gigabytes"}),
-    }
-    model = LdaModel(vocabulary, counts, seed, record, provenance)
-    return _with_changes(model, earlier) if earlier else model
+    model = replace(model, provenance=provenance | facts)
+    return with_changes(model, earlier) if earlier else model

@@ -8,6 +8,7 @@ from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
 from topicscan.corpus import Corpus
+from topicscan.diagnostics import COHERENCE
 from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel, Vocabulary
 from topicscan.settings import Settings
@@ -81,4 +82,5 @@ def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> 
     cells = np.divmod(summed["cell"].to_numpy(), shape[1])
     counts = csr_array((summed["count"].to_numpy() / COUNT_SCALE, cells), shape).sorted_indices()
     provenance = model.provenance | {"refined_from": model.model_id, "refined_on": corpus_name}
+    provenance[COHERENCE] = None  # It was that of other top words.
     return replace(model, topics=model.topics._replace(counts=counts), provenance=provenance)

@@ -24,6 +24,8 @@ def stem(
             "The model was learnt with --stem, so it cannot tell the words of a class apart. "
             "Learn one without --stem."
         )
+    if vocabulary.lexicon.phrases:
+        raise InputError("stem works word by word, so it needs a model without --phrases.")
     check_applies(vocabulary, corpus)
     stems = [*map(TextRules(stemmer=stemmer).term_maker(), words)]
     subclasses = split_classes(stems, model.topics.counts, settings.stem.least_overlap)

@@ -1,6 +1,7 @@
 """Choose a sample's vocabulary, and put the sample in its word numbers."""
 
 import re
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -8,6 +9,7 @@ import pyarrow as pa
 from topicscan.lda import Vocabulary
 from topicscan.progress import log
 from topicscan.settings import TextSettings
+from topicscan.stages.phrases import with_phrases
 from topicscan_udfs.documents import Documents, document_frequencies, only_words, renumber
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules
@@ -38,20 +40,30 @@ def _warn_of_unspaced_script(texts: pa.ChunkedArray) -> None:
         )
 
 
-def all_terms(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents, list[str], list[str]]:
-    """Documents of term numbers, the terms in alphabetical order, and each one's commonest word."""
-    documents, words = discover_words(texts, rules)
-    counts = np.bincount(documents.words, minlength=len(words)).tolist()
+class TermCounts(NamedTuple):
+    terms: list[str]
+    words: list[str]  # each term's commonest
+    tokens: np.ndarray
+    documents: np.ndarray
+
+
+def terms_of(
+    words: list[str], counts: np.ndarray, rules: TextRules
+) -> tuple[np.ndarray, list[str], list[str]]:
+    """Each word's term number, the terms in alphabetical order, and each one's commonest word."""
     stems = [*map(rules.term_maker(), words)]
     shown: dict[str, str] = {}
-    for stem, _, word in sorted(zip(stems, (-count for count in counts), words, strict=True)):
+    for stem, _, word in sorted(zip(stems, (-counts).tolist(), words, strict=True)):
         shown.setdefault(stem, word)
     numbers = {stem: number for number, stem in enumerate(shown)}
-    return (
-        renumber(documents, np.array([numbers[stem] for stem in stems])),
-        [*shown],
-        [*shown.values()],
-    )
+    return np.array([numbers[stem] for stem in stems], np.int64), [*shown], [*shown.values()]
+
+
+def all_terms(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents, list[str], list[str]]:
+    """Documents of term numbers, and the rest of `terms_of`."""
+    documents, words = discover_words(texts, rules)
+    numbers, *names = terms_of(words, np.bincount(documents.words, minlength=len(words)), rules)
+    return renumber(documents, numbers), names[0], names[1]
 
 
 def cut_offs(
@@ -63,24 +75,20 @@ def cut_offs(
     return min_docs, settings.max_doc_share or (_DEFAULT_MAX_DOC_SHARE if is_large else 1.0)
 
 
-def build_vocabulary(
-    texts: pa.ChunkedArray, rules: TextRules, settings: TextSettings
-) -> tuple[Vocabulary, Documents]:
-    if not holds_tokens(texts.type):
-        _warn_of_unspaced_script(texts)
-    documents, terms, words = all_terms(texts, rules)
-    token_counts = np.bincount(documents.words, minlength=len(terms))
-    document_counts = document_frequencies(documents, len(terms))
-
-    min_docs, max_share = cut_offs(document_counts, documents.size, settings)
-    is_common = document_counts > max_share * documents.size
+def choose_vocabulary(
+    counts: TermCounts, documents: int, rules: TextRules, settings: TextSettings
+) -> tuple[Vocabulary, list[int]]:
+    """Also returns the numbers that its terms had."""
+    terms, words, token_counts, document_counts = counts
+    min_docs, max_share = cut_offs(document_counts, documents, settings)
+    is_common = document_counts > max_share * documents
     candidates = np.flatnonzero((document_counts >= min_docs) & ~is_common).tolist()
     kept = sorted(candidates, key=lambda term: (-token_counts[term], terms[term]))[
         : settings.max_words
     ]
     if not kept:
         raise InputError(
-            f"No word is left to learn from. The sample's {documents.size:,} documents have "
+            f"No word is left to learn from. The sample's {documents:,} documents have "
             f"{len(terms):,} distinct words besides stop words, and none is within text.min_docs = "
             f"{min_docs} and text.max_doc_share = {max_share:g}."
         )
@@ -96,4 +104,19 @@ def build_vocabulary(
         document_counts[kept],
         unknown_share,
     )
-    return vocabulary, only_words(documents, kept, len(terms))
+    return vocabulary, kept
+
+
+def build_vocabulary(
+    texts: pa.ChunkedArray, rules: TextRules, settings: TextSettings
+) -> tuple[Vocabulary, Documents]:
+    if not holds_tokens(texts.type):
+        _warn_of_unspaced_script(texts)
+    documents, terms, words = all_terms(texts, rules)
+    tokens = np.bincount(documents.words, minlength=len(terms))
+    counts = TermCounts(terms, words, tokens, document_frequencies(documents, len(terms)))
+    vocabulary, kept = choose_vocabulary(counts, documents.size, rules, settings)
+    documents = only_words(documents, kept, len(terms))
+    return (
+        with_phrases(vocabulary, texts, documents) if settings.phrases else (vocabulary, documents)
+    )

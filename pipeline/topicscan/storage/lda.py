@@ -32,9 +32,9 @@ def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, Any]:
 def vocabulary_from(parts: Parts) -> Vocabulary:
     table, text = parts["vocabulary.parquet"], dict(parts["text.json"])
     common_terms, unknown_share = text.pop("common_terms"), text.pop("unknown_word_share")
-    rules = TextRules.of(text)
+    phrases = [(first, second) for first, second in text.pop("phrases", [])]
     return Vocabulary(
-        Lexicon(rules, table["term"].to_pylist(), common_terms),
+        Lexicon(TextRules.of(text), table["term"].to_pylist(), common_terms, phrases),
         table["word"].to_pylist(),
         table["token_count"].to_numpy(),
         table["document_count"].to_numpy(),

@@ -15,6 +15,7 @@ from topicscan_udfs.graphs.columns import read_graphs, with_stored_statuses
 from topicscan_udfs.graphs.structure import Graphs, keep_words, sentence_halves
 from topicscan_udfs.gtrf.inference import Coupling, infer, score
 from topicscan_udfs.gtrf.layout import lay_out
+from topicscan_udfs.lda.coherence import WINDOW_COUNTS, TopWords, window_columns
 from topicscan_udfs.lda.completion import COMPLETION_COLUMNS, completion_columns
 from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
@@ -128,11 +129,13 @@ class GraphScanJob(_GraphJob):
 @dataclass(frozen=True, eq=False)
 class GraphCompletionJob(_GraphJob):
     unigram: np.ndarray
+    top: TopWords
 
-    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS])
+    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS, WINDOW_COUNTS])
 
     def results(self, graphs: Graphs, topics: Topics, threads: int) -> Columns:
         seen, scored = map(lay_out, sentence_halves(graphs))
         mixtures = infer(seen, topics, self.coupling, threads).mixtures
         logs = score(scored, topics, self.coupling, mixtures).log_likelihoods
-        return completion_columns(scored.documents, logs, self.unigram)
+        columns = completion_columns(scored.documents, logs, self.unigram)
+        return columns | window_columns(graphs.documents, self.top)

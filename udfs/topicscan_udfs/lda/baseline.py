@@ -7,10 +7,9 @@ figure a fifth too low. So the fit is of common words alone.
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents, keep_tokens, take
+from topicscan_udfs.documents import Documents, keep_tokens, places_in, take
 from topicscan_udfs.lda.completion import halves, log_likelihoods
-from topicscan_udfs.lda.gibbs import Sweeps
-from topicscan_udfs.lda.inference import Inference, infer_mixtures
+from topicscan_udfs.lda.inference import expected
 from topicscan_udfs.lda.topics import TopicCounts, Topics
 
 COMMON_DOCUMENTS = 30  # A word in so many of the sample's documents is common.
@@ -22,8 +21,7 @@ _BASELINE_DOCUMENTS, _BASELINE_CELLS = 2_000, 100_000_000
 
 def _scorable(documents: Documents, is_common: np.ndarray) -> Documents:
     common = keep_tokens(documents, is_common[documents.words])
-    places = np.arange(len(common.words)) - np.repeat(common.offsets[:-1], common.lengths)
-    return keep_tokens(common, places < _DOCUMENT_TOKENS)
+    return keep_tokens(common, places_in(common) < _DOCUMENT_TOKENS)
 
 
 def fit_of(
@@ -31,7 +29,7 @@ def fit_of(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each document's scored tokens and their log-likelihood, by completion."""
     seen, scored = halves(_scorable(documents, is_common))
-    mixtures = infer_mixtures(seen, topics, Inference("expected", Sweeps(_PASSES, 0, 0), 0))
+    mixtures = expected(seen, topics, _PASSES)
     return scored.lengths, log_likelihoods(scored, topics.phi, mixtures)
 
 

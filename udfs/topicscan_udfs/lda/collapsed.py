@@ -45,6 +45,7 @@ class Priors(NamedTuple):
     alpha: np.ndarray
     beta: np.float32
     beta_total: np.float32  # Vβ
+    is_pinned: np.ndarray  # per word: its tokens keep their topics
 
 
 class Word(NamedTuple):
@@ -184,6 +185,8 @@ def _sample_block(
     last_token = unsigned(len(chain.assignments) - 1)
 
     for run in range(grid.block_runs[block], grid.block_runs[block + 1]):
+        if priors.is_pinned[grid.run_words[run]]:
+            continue
         listed, growth = _load(word, priors, chain.words, grid.run_words[run])
         prior_mass += growth
         for token in range(unsigned(grid.run_tokens[run]), unsigned(grid.run_tokens[run + 1])):

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan_udfs.compiling import kernel, unsigned, vector_kernel
-from topicscan_udfs.documents import Documents, keep_tokens
+from topicscan_udfs.documents import Documents, keep_tokens, places_in
 from topicscan_udfs.visiting import Columns
 
 # Log-likelihoods are summed as integers in this unit, so that the order of rows changes no bit.
@@ -16,8 +16,8 @@ COMPLETION_COLUMNS = pa.schema(
 
 def halves(documents: Documents) -> tuple[Documents, Documents]:
     """The words at even places, to infer from, and those at odd places, to score."""
-    places = np.arange(len(documents.words)) - np.repeat(documents.offsets[:-1], documents.lengths)
-    return keep_tokens(documents, places % 2 == 0), keep_tokens(documents, places % 2 == 1)
+    is_odd = (places_in(documents) & 1).astype(bool)
+    return keep_tokens(documents, ~is_odd), keep_tokens(documents, is_odd)
 
 
 @vector_kernel

@@ -4,18 +4,18 @@ A word is novel if it is far commoner than the earlier model expects. Documents 
 such words start in topics of their own, so that a new theme need not take over an old one's number.
 """
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from topicscan_udfs.compiling import kernel
 from topicscan_udfs.documents import Documents, keep_tokens, owners, take
-from topicscan_udfs.lda.gibbs import Sweeps
-from topicscan_udfs.lda.inference import Inference, infer_mixtures
-from topicscan_udfs.lda.learning import LEAST_SAMPLING_BETA, Sampler, Schedule, run_chain
+from topicscan_udfs.lda.inference import expected
+from topicscan_udfs.lda.learning import LEAST_SAMPLING_BETA, Sampler, Schedule, Watch, run_chain
 from topicscan_udfs.lda.merging import merge_costs
 from topicscan_udfs.lda.priors import LEAST_ALPHA
+from topicscan_udfs.lda.seeding import FREE, start_at_seeds
 from topicscan_udfs.lda.topic_lists import add_to_matrix
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 
@@ -28,10 +28,16 @@ _EMPTIED = 0.02  # of an average topic
 _DOCUMENTS_AT_ONCE = 4096
 
 
+class Start(NamedTuple):
+    topics: TopicCounts  # the earlier ones, in the new word numbers
+    is_novel: np.ndarray  # per word
+    pins: np.ndarray  # per word; a number past the earlier topics makes a new one
+
+
 def novel_words(documents: Documents, earlier: TopicCounts, earlier_tokens: float) -> np.ndarray:
-    expected = (earlier.counts.sum(axis=1) + _UNSEEN_TOKENS) * len(documents.words) / earlier_tokens
-    found = np.bincount(documents.words, minlength=len(expected))
-    return found > _NOVEL_RATIO * expected + _CHANCE_TOKENS
+    due = (earlier.counts.sum(axis=1) + _UNSEEN_TOKENS) * len(documents.words) / earlier_tokens
+    found = np.bincount(documents.words, minlength=len(due))
+    return found > _NOVEL_RATIO * due + _CHANCE_TOKENS
 
 
 @kernel
@@ -51,10 +57,10 @@ def _earlier_topics(
 ) -> np.ndarray:
     """Each token's topic, drawn from p(z | w, θ)."""
     topics, drawn = from_counts(earlier), []
-    inference, is_known = Inference("expected", Sweeps(10, 0, 0), 0), earlier.counts.sum(axis=1) > 0
+    is_known = earlier.counts.sum(axis=1) > 0
     for first in range(0, documents.size, _DOCUMENTS_AT_ONCE):
         part = take(documents, np.arange(first, min(first + _DOCUMENTS_AT_ONCE, documents.size)))
-        theta = infer_mixtures(keep_tokens(part, is_known[part.words]), topics, inference, threads)
+        theta = expected(keep_tokens(part, is_known[part.words]), topics, 10, threads)
         theta = np.nan_to_num(theta, nan=1.0)
         drawn.append(_draw(part, topics.phi, theta, random.random(len(part.words))))
     return np.concatenate(drawn)
@@ -110,18 +116,22 @@ def _needless_merge(sampler: Sampler, old: int, is_novel: np.ndarray) -> np.ndar
 
 def continue_topics(
     documents: Documents,
-    earlier: TopicCounts,
-    is_novel: np.ndarray,
+    start: Start,
     wanted: int | None,
     schedule: Schedule,
     seed: int,
     threads: int,
-    report: Callable[[int, int], None],
+    watch: Watch,
 ) -> TopicCounts:
-    """`earlier` is in the new word numbers. With no `wanted` number, new themes add topics."""
-    old, random = len(earlier.alpha), np.random.default_rng(seed)
+    """With no `wanted` number, new themes add topics."""
+    (earlier, is_novel, pins), random = start, np.random.default_rng(seed)
+    old = max(len(earlier.alpha), int(pins.max()) + 1)
     topics = _earlier_topics(documents, earlier, random, threads)
     new = _start_new_topics(documents, is_novel, topics, (old, wanted), random)
+    start_at_seeds(documents, np.where(pins < len(earlier.alpha), FREE, pins), topics, random)
+    topics = np.where(pins[documents.words] == FREE, topics, pins[documents.words]).astype(
+        np.uint16
+    )
     # A topic that has lost its documents loses its prior too, or it would take over others' words.
     shares = np.bincount(topics, minlength=old + new) / len(topics)
     alpha = np.maximum(
@@ -131,7 +141,7 @@ def continue_topics(
         alpha[:] = schedule.alpha
     beta = schedule.beta or max(earlier.beta, LEAST_SAMPLING_BETA)
     sampler = Sampler(documents, len(is_novel), alpha, beta, seed, threads)
-    sampler.start_from(sampler.in_grid_order(documents, topics), alpha)
+    sampler.start_at(documents, topics, pins)
 
     def merge_needless(_rounds_left: int) -> None:
         while wanted is None and len(sampler.alpha) > old:
@@ -139,4 +149,4 @@ def continue_topics(
                 break
             sampler.renumber_topics(numbers, schedule)
 
-    return run_chain(sampler, schedule, merge_needless, report)
+    return run_chain(sampler, schedule, merge_needless, watch)

@@ -34,3 +34,9 @@ def infer_mixtures(
 
     in_threads(threads, work)
     return mixtures
+
+
+def expected(documents: Documents, topics: Topics, passes: int, threads: int = 1) -> np.ndarray:
+    return infer_mixtures(
+        documents, topics, Inference("expected", Sweeps(passes, 0, 0), 0), threads
+    )

@@ -11,6 +11,7 @@ from topicscan_udfs.columns import TOKEN_COLUMNS, token_columns
 from topicscan_udfs.documents import Documents, offsets_of, take
 from topicscan_udfs.graphs.columns import stored_spans, with_stored_statuses
 from topicscan_udfs.lda.baseline import fit_of
+from topicscan_udfs.lda.coherence import WINDOW_COUNTS, TopWords, window_columns
 from topicscan_udfs.lda.completion import (
     COMPLETION_COLUMNS,
     LOG_SCALE,
@@ -104,12 +105,14 @@ class _ScanTask(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class CompletionJob(_LdaJob, RowJob):
     unigram: np.ndarray
+    top: TopWords
 
-    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS])
+    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS, WINDOW_COUNTS])
 
     def visit(self, prepared: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
         tokenised, topics = prepared.tokenise(texts), prepared.topics
         seen, scored = halves(tokenised.documents)
         mixtures = infer_mixtures(seen, topics, self.inference, threads)
         logs = log_likelihoods(scored, topics.phi, mixtures)
-        return token_columns(tokenised) | completion_columns(scored, logs, self.unigram)
+        columns = token_columns(tokenised) | completion_columns(scored, logs, self.unigram)
+        return columns | window_columns(tokenised.documents, self.top)

@@ -11,6 +11,7 @@ from topicscan_udfs.lda.collapsed import Chain, Priors, count_assignments, empty
 from topicscan_udfs.lda.grid import diagonals, group_count, lay_out
 from topicscan_udfs.lda.merging import cheapest_merges, spare_topics
 from topicscan_udfs.lda.priors import fit_alpha, fit_beta
+from topicscan_udfs.lda.seeding import FREE, start_at_seeds
 from topicscan_udfs.lda.topic_lists import add_to_matrix, empty_lists
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.threads import in_threads
@@ -43,7 +44,7 @@ class Sampler:
         seed: int,
         threads: int = 1,
     ) -> None:
-        self.beta = beta
+        self.beta, self.is_pinned = beta, np.zeros(vocabulary_size, bool)
         self.grid = lay_out(documents, vocabulary_size, group_count(len(documents.words)))
         self._threads = min(threads, self.grid.groups)
         self._diagonals = [np.array_split(blocks, self._threads) for blocks in diagonals(self.grid)]
@@ -66,7 +67,10 @@ class Sampler:
     def sweep(self) -> None:
         beta_total = self.beta * len(self._frequencies)
         priors = Priors(
-            self.alpha.astype(np.float32), np.float32(self.beta), np.float32(beta_total)
+            self.alpha.astype(np.float32),
+            np.float32(self.beta),
+            np.float32(beta_total),
+            self.is_pinned,
         )
         key = np.uint64(self._random.bit_generator.random_raw())
         for shares in self._diagonals:
@@ -98,21 +102,25 @@ class Sampler:
             alpha[:] = schedule.alpha
         self.start_from(numbers.astype(np.uint16)[self.chain.assignments], alpha)
 
-    def in_grid_order(self, documents: Documents, topics: np.ndarray) -> np.ndarray:
-        """From reading order. The tokens of one word in one document are all alike."""
+    def start_at(self, documents: Documents, topics: np.ndarray, pins: np.ndarray) -> None:
+        """`topics` are in reading order. The tokens of one word in one document are all alike."""
         words = np.repeat(self.grid.run_words.astype(np.int64), np.diff(self.grid.run_tokens))
         ordered = np.empty_like(topics)
         ordered[np.argsort(words << 32 | self.grid.token_documents, kind="stable")] = topics[
             np.argsort(documents.words, kind="stable")
         ]
-        return ordered
+        self.is_pinned = pins != FREE
+        self.start_from(ordered, self.alpha)
+
+
+Watch = Callable[[int, Sampler], None]  # called after each sweep, with the number done
 
 
 def run_chain(
     sampler: Sampler,
     schedule: Schedule,
     merge: Callable[[int], None],
-    report: Callable[[int, int], None],
+    watch: Watch,
 ) -> TopicCounts:
     """`merge` is called in a few early sweeps, with the number of its calls still to come."""
     sweeps = schedule.sweeps
@@ -129,7 +137,7 @@ def run_chain(
             sums = np.zeros((len(sampler.chain.words.spans), len(sampler.alpha)), np.int64)
         if sweep >= first_averaged:
             add_to_matrix(sampler.chain.words, sums)
-        report(sweep + 1, sweeps)
+        watch(sweep + 1, sampler)
     counts = csr_array(sums) / (sweeps - first_averaged)
     return TopicCounts(counts, sampler.alpha, schedule.beta or sampler.fitted_beta())
 
@@ -140,19 +148,32 @@ def fit_topics(
     schedule: Schedule,
     seed: int,
     threads: int = 1,
-    report: Callable[[int, int], None] = lambda done, total: None,
+    watch: Watch = lambda done, sampler: None,
+    pins: np.ndarray | None = None,
 ) -> TopicCounts:
-    """Fit LDA of `shape` (V, K). Topics come back largest first."""
+    """Fit LDA of `shape` (V, K). Pinned topics come first, and then the others by size."""
     vocabulary_size, topics = shape
-    at_first = topics + spare_topics(topics)
+    pinned = 0 if pins is None else int(pins.max()) + 1
+    at_first = topics + spare_topics(topics - pinned)
     alpha = np.full(at_first, schedule.alpha or _FIRST_ALPHA_TOTAL / at_first)
     beta = schedule.beta or LEAST_SAMPLING_BETA
     sampler = Sampler(documents, vocabulary_size, alpha, beta, seed, threads)
+    if pins is not None and pinned:
+        random = np.random.default_rng(seed)
+        first_free = pinned if pinned < topics else 0
+        start = random.integers(first_free, at_first, len(documents.words), np.uint16)
+        start_at_seeds(documents, pins, start, random)
+        sampler.start_at(documents, start, pins)
 
     def merge(rounds_left: int) -> None:
         if merges := (len(sampler.alpha) - topics) // rounds_left:
-            sampler.renumber_topics(cheapest_merges(sampler.chain, merges), schedule)
+            sampler.renumber_topics(cheapest_merges(sampler.chain, merges, pinned), schedule)
 
-    counts, alpha, beta = run_chain(sampler, schedule, merge, report)
-    largest_first = np.argsort(-counts.sum(axis=0), kind="stable")
-    return TopicCounts(counts[:, largest_first].sorted_indices(), alpha[largest_first], beta)
+    return largest_first(run_chain(sampler, schedule, merge, watch), pinned)
+
+
+def largest_first(model: TopicCounts, fixed: int) -> TopicCounts:
+    """The first `fixed` topics stay where they are."""
+    counts, alpha, beta = model
+    order = np.r_[:fixed, fixed + np.argsort(-counts.sum(axis=0)[fixed:], kind="stable")]
+    return TopicCounts(counts[:, order].sorted_indices(), alpha[order], beta)

@@ -55,9 +55,13 @@ def merge_costs(chain: Chain) -> np.ndarray:
     return costs
 
 
-def cheapest_merges(chain: Chain, merges: int) -> np.ndarray:
-    """Each topic's new number, after merging the cheapest pairs that share no topic."""
+def cheapest_merges(chain: Chain, merges: int, fixed: int) -> np.ndarray:
+    """Each topic's new number, after merging the cheapest pairs that share no topic.
+
+    The first `fixed` topics take no part.
+    """
     costs = merge_costs(chain)
+    costs[:, :fixed] = np.inf
     kept_topic = np.arange(len(costs))
     for _ in range(merges):
         pair = [*np.unravel_index(costs.argmin(), costs.shape)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -26,6 +27,14 @@ class Topics(NamedTuple):
     phi: np.ndarray  # V x padded K, so that one word's topics lie together
     alpha: np.ndarray  # K
     prior_sums: np.ndarray  # [w, j] is Σ Φ_kw α_k over the first j + 1 lines of w's row
+
+
+def ranked_columns(counts: csr_array, most: int) -> list[np.ndarray]:
+    """For each row, the columns of its highest counts, highest first."""
+    return [
+        counts.indices[start + np.argsort(-counts.data[start:end], kind="stable")[:most]]
+        for start, end in pairwise(counts.indptr)
+    ]
 
 
 def padded(topics: int) -> int:

@@ -57,7 +57,7 @@ class StemJob(RowJob):
     columns = pa.schema([(STEMS, pa.list_(pa.string())), *TOKEN_COLUMNS])
 
     def prepare(self) -> tuple[OpenVocabulary, Topics]:
-        rules, terms, common_terms = self.lexicon
+        rules, terms, common_terms, _ = self.lexicon
         known, stem_of = set(terms), TextRules(stemmer=self.stemmer).term_maker()
 
         def name_of(word: str) -> str:

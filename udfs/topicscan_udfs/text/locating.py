@@ -21,6 +21,8 @@ def _character_spans(forms: Forms) -> np.ndarray:
     for text in range(len(forms.offsets) - 1):
         position, characters = forms.edges[text], 0
         for word in range(forms.offsets[text], forms.offsets[text + 1]):
+            if forms.spans[word, 0] < position:  # A phrase starts where the word before it does.
+                position, characters = forms.spans[word - 1, 0], spans[word - 1, 0]
             for side in range(2):
                 for byte in range(unsigned(position), unsigned(forms.spans[word, side])):
                     characters += (forms.data[byte] & 0xC0) != 0x80
@@ -33,7 +35,10 @@ def places(forms: Forms, are_tokens: bool) -> np.ndarray:
     if not are_tokens:
         return _character_spans(forms)
     firsts = forms.offsets[owners(Documents(forms.codes, forms.offsets))]
-    return ((np.arange(len(firsts)) - firsts)[:, None] + [0, 1]).astype(np.int32)
+    ends = np.arange(1, len(firsts) + 1)
+    # A phrase's span starts at an earlier token. Empty tokens start where the next one does.
+    starts = np.minimum(np.searchsorted(forms.edges, forms.spans[:, 0], "right"), ends) - 1
+    return (np.column_stack([starts, ends]) - firsts[:, None]).astype(np.int32)
 
 
 @inlined

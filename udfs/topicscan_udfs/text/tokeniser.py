@@ -12,6 +12,7 @@ from topicscan_udfs.compiling import kernel, unsigned
 from topicscan_udfs.documents import Documents, concatenate, offsets_of
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.interning import MOST_FORMS, PADDING, FormCache
+from topicscan_udfs.text.phrases import join_phrases, phrase_table
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.splitting import character_classes, split_words
 
@@ -95,13 +96,17 @@ class Tokeniser:
     """Applies `rules`, then asks `number_of` for each word's number, or UNKNOWN, or SKIPPED."""
 
     def __init__(
-        self, rules: TextRules, number_of: Callable[[str], int], most_forms: int = MOST_FORMS
+        self,
+        rules: TextRules,
+        number_of: Callable[[str], int],
+        most_forms: int = MOST_FORMS,
+        phrases: np.ndarray | None = None,
     ) -> None:
         def code_of(form: str) -> int:
             word = rules.word_of(form)
             return SKIPPED if word is None else number_of(word)
 
-        self._rules = rules
+        self._rules, self._phrases = rules, phrases
         self._cache = FormCache(code_of, most_forms)
 
     def __call__(self, texts: pa.Array) -> Tokenised:
@@ -110,6 +115,9 @@ class Tokeniser:
         return Tokenised(
             concatenate(documents), np.concatenate(form_counts), np.concatenate(unknown_counts)
         )
+
+    def documents(self, texts: pa.ChunkedArray) -> Documents:
+        return concatenate(self(chunk).documents for chunk in texts.chunks)
 
     def _run(self, texts: pa.Array) -> Tokenised:
         *_, codes, offsets = self.forms(texts)
@@ -125,7 +133,10 @@ class Tokeniser:
             check_splittable(self._rules)
             data, edges = _bytes_and_offsets(texts)
             spans, offsets = split_words(data, edges, character_classes())
-        return Forms(data, edges, spans, self._cache.codes(data, spans), offsets)
+        codes = self._cache.codes(data, spans)
+        if self._phrases is not None:
+            join_phrases(data, spans, codes, offsets, self._phrases, SKIPPED)
+        return Forms(data, edges, spans, codes, offsets)
 
 
 def check_splittable(rules: TextRules) -> None:
@@ -142,17 +153,24 @@ class Lexicon(NamedTuple):
     rules: TextRules
     terms: Sequence[str]  # word number -> term
     common_terms: Sequence[str] = ()  # cut for being everywhere: skipped, but not unknown
+    phrases: Sequence[
+        tuple[int, int]
+    ] = ()  # the numbers of the two parts of each of the last terms
 
     def tokeniser(self) -> Tokeniser:
         numbers: Mapping[str, int] = dict.fromkeys(self.common_terms, SKIPPED) | {
             term: number for number, term in enumerate(self.terms)
         }
         term_of = self.rules.term_maker()
-        return Tokeniser(self.rules, lambda word: numbers.get(term_of(word), UNKNOWN))
+        numbered = enumerate(self.phrases, len(self.terms) - len(self.phrases))
+        table = phrase_table([(*parts, own) for own, parts in numbered]) if self.phrases else None
+        return Tokeniser(
+            self.rules, lambda word: numbers.get(term_of(word), UNKNOWN), phrases=table
+        )
 
 
 def discover_words(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents, list[str]]:
     """Tokenise with no vocabulary, numbering the words as they first appear. Nothing is stemmed."""
     numbers: dict[str, int] = {}
     tokenise = Tokeniser(rules, lambda word: numbers.setdefault(word, len(numbers)))
-    return concatenate(tokenise(chunk).documents for chunk in texts.chunks), list(numbers)
+    return tokenise.documents(texts), list(numbers)
