@@ -1,6 +1,7 @@
 """Choose the number of topics, by fitting candidates side by side as Spark tasks."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from pyspark.sql import SparkSession
@@ -13,11 +14,12 @@ from topicscan_udfs.documents import Documents
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.candidates import Candidate, Trial, best_of, hold_out
 
-# `auto` tries the first of these, and then those of the second around the winner.
-_COARSE = (2, 5, 10, 20, 50, 100, 200)
-_FINE = (3, 4, 6, 7, 8, 12, 15, 17, 25, 30, 35, 40, 60, 80, 120, 150)
+# `auto` tries these, and then closes in on the winner.
+_COARSE, _REFINEMENTS = (2, 5, 10, 20, 50, 100, 200), 3
+_CLOSE_ENOUGH = 1.18  # the ratio of two counts
 _DOCUMENTS_PER_TOPIC = 4
-_MOST_TOKENS, _MOST_SWEEPS = 2_000_000, 150
+# What one candidate gets.
+_MOST_TOKENS, _DRAWS, _LEAST_SWEEPS = 2_000_000, 100_000_000, 100
 
 
 def _judged(spark: SparkSession, trial: Trial, counts: Sequence[int]) -> list[Candidate]:
@@ -32,6 +34,13 @@ def _judged(spark: SparkSession, trial: Trial, counts: Sequence[int]) -> list[Ca
     return candidates
 
 
+def _around(best: int, tried: list[int]) -> list[int]:
+    """The counts half way to each neighbour."""
+    near = tried[max(tried.index(best) - 1, 0) : tried.index(best) + 2]
+    halves = {round((a * b) ** 0.5) for a, b in pairwise(near) if b / a > _CLOSE_ENOUGH}
+    return sorted(halves.difference(tried))
+
+
 def choose_topics(
     spark: SparkSession,
     documents: Documents,
@@ -44,7 +53,8 @@ def choose_topics(
     training, held_out = hold_out(documents, _MOST_TOKENS)
     if not held_out.size:
         raise InputError("The sample is too small to compare on. Give --topics one number.")
-    schedule = schedule_of(options)._replace(sweeps=min(options.sweeps, _MOST_SWEEPS))
+    sweeps = min(options.sweeps, max(_DRAWS // len(training.words), _LEAST_SWEEPS))
+    schedule = schedule_of(options)._replace(sweeps=sweeps)
     trial = Trial(training, held_out, vocabulary_size, schedule, seed)
     unigram = trial._replace(schedule=schedule._replace(sweeps=1)).judge(1).perplexity
     if isinstance(options.topics, list):
@@ -53,9 +63,8 @@ def choose_topics(
         most = max(min(training.size // _DOCUMENTS_PER_TOPIC, vocabulary_size), least, 2)
         coarse = sorted({min(max(count, least), most) for count in _COARSE})
         candidates = _judged(spark, trial, coarse)
-        place = coarse.index(best_of(candidates, unigram).topics)
-        around = coarse[max(place - 1, 0) : place + 2]
-        between = {count for count in _FINE if around[0] < count < around[-1]} - {*coarse}
-        candidates += _judged(spark, trial, sorted(between))
+        for _ in range(_REFINEMENTS):
+            tried, best = sorted(each.topics for each in candidates), best_of(candidates, unigram)
+            candidates += _judged(spark, trial, _around(best.topics, tried))
     best = best_of(candidates, unigram)
     return best.topics, [each._asdict() | {"chosen": each == best} for each in sorted(candidates)]
