@@ -40,7 +40,7 @@ def scan_speed(bench: Bench) -> None:
 def scan_quality(bench: Bench) -> None:
     seen, scored = halves(bench.news_split.test)
     documents, defaults = from_lists(seen), ScanSettings()
-    sweeps = Sweeps(defaults.passes, defaults.burn_in, defaults.sweeps)
+    sweeps = Sweeps(*defaults.schedule)
     methods = {
         "topicscan, gibbs": Inference("gibbs", sweeps, 0),
         "topicscan, gibbs from a random start, 10 + 20 sweeps": Inference(

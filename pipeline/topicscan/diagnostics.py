@@ -14,7 +14,7 @@ COHERENCE = "coherence"  # in a model's provenance: each topic's NPMI in the sam
 _DIVERSITY_WORDS = 25
 _DEAD_SHARE = 0.05  # of an average topic's
 _DUPLICATE_SIMILARITY = 0.85
-_JUNK_NPMI = -0.1
+_JUNK_NPMI = -0.05
 _JUNK_FRAGMENTS = 0.7  # of the top words
 _TOPICS_AT_ONCE = 256
 

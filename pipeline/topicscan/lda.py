@@ -95,7 +95,7 @@ class LdaModel:
         return fingerprint(self.vocabulary, [self.seed, beta], [counts, alpha])
 
     def inference(self, settings: ScanSettings, seed: int | None) -> Inference:
-        sweeps = Sweeps(settings.passes, settings.burn_in, settings.sweeps)
+        sweeps = Sweeps(*settings.schedule)
         return Inference(settings.method, sweeps, self.seed if seed is None else seed)
 
     def topic_word(self) -> np.ndarray:

@@ -121,17 +121,22 @@ class LearnSettings(Section):
 
 class ScanSettings(Section):
     method: Method = "gibbs"
-    passes: Sweeps = 5
+    passes: Sweeps | None = None  # by the method
     burn_in: Sweeps = 0
-    sweeps: Annotated[Sweeps, Field(ge=1)] = 4
+    sweeps: Annotated[Sweeps, Field(ge=1)] = 3
     top: PositiveInt | None = None
     token_topics: bool = False
 
     @model_validator(mode="after")
     def _expected_needs_a_pass(self) -> Self:
-        if self.method == "expected" and not self.passes:
+        if self.method == "expected" and self.passes == 0:
             raise ValueError("the expected method needs scan.passes of 1 or more")
         return self
+
+    @property
+    def schedule(self) -> tuple[int, int, int]:
+        usual = 5 if self.method == "expected" else 3
+        return usual if self.passes is None else self.passes, self.burn_in, self.sweeps
 
 
 class RelevanceSettings(Section):

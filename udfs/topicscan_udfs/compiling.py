@@ -7,6 +7,8 @@ from typing import Any, TypeVar, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from topicscan_udfs.kernel_cache import cache_folder
@@ -19,11 +21,20 @@ unsigned = numba.uint64
 _REGROUPING = {"reassoc", "contract", "nsz"}
 
 
+class _QuickCache(FunctionCache):
+    """To load a kernel, Numba would import all that compiling needs, which takes half a second."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, target_context)
+
+
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     given, numba.config.CACHE_DIR = numba.config.CACHE_DIR, cache_folder(function.__module__)
     with suppress(RuntimeError):  # With no source file, each process compiles for itself.
-        compiled.enable_caching()
+        compiled._cache = _QuickCache(function)
     numba.config.CACHE_DIR = given
     return cast(Function, compiled)
 

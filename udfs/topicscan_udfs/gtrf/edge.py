@@ -160,7 +160,7 @@ def _infer(
         first, last = forest.documents.offsets[document], forest.documents.offsets[document + 1]
         if first == last:
             continue
-        size = iterate_expected(topics, forest.documents.words[first:last], passes[0], scratch)
+        size = iterate_expected(topics, forest.documents.words[first:last], passes[0], 0, scratch)
         _set_theta(scratch.counts, topics.alpha, room.theta)
         own = out.own[:size]
         model = Model(out.phi, scratch.places, whole.rho) if len(own) else whole

@@ -176,7 +176,7 @@ def infer_global(
         first, words, edges = _document(forest, document)
         if not len(words):
             continue
-        iterate_expected(topics, words, passes, scratch)
+        iterate_expected(topics, words, passes, 0, scratch)
         start = (scratch.counts[: len(topics.alpha)] + topics.alpha).astype(np.float64)
         gamma, phi = variational_posterior(words, edges, topics, lambda2, start)
         for n in range(len(words)):

@@ -10,7 +10,7 @@ L is not concave and plain steps reach γ ≤ 0, so steps are in log γ, and are
 from math import lgamma
 
 import numpy as np
-from scipy.special import digamma, polygamma
+import scipy  # It loads each subpackage on first use, which spares `topicscan.load` the wait.
 
 from topicscan_udfs.compiling import kernel
 from topicscan_udfs.gtrf.special import polygammas
@@ -91,8 +91,8 @@ def best_gamma(start: np.ndarray, target: np.ndarray, weight: float) -> np.ndarr
 def best_alpha(alpha: np.ndarray, mean_logs: np.ndarray) -> np.ndarray:
     """The Dirichlet under which E[log θ] is `mean_logs`. The Hessian is diagonal plus rank 1."""
     for _ in range(_MOST_STEPS if len(alpha) > 1 else 0):
-        gradient = digamma(alpha.sum()) - digamma(alpha) + mean_logs
-        d = -polygamma(1, alpha)
-        shift = (gradient / d).sum() / (1 / polygamma(1, alpha.sum()) + (1 / d).sum())
+        gradient = scipy.special.digamma(alpha.sum()) - scipy.special.digamma(alpha) + mean_logs
+        d = -scipy.special.polygamma(1, alpha)
+        shift = (gradient / d).sum() / (1 / scipy.special.polygamma(1, alpha.sum()) + (1 / d).sum())
         alpha = np.maximum(alpha - (gradient - shift) / d, alpha / 2).clip(LEAST_ALPHA, MOST_ALPHA)
     return alpha

@@ -3,7 +3,7 @@
 θ_k ∝ n_k + α_k,    n_k = Σ_w c_w Φ_kw θ_k / Σ_j Φ_jw θ_j
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def scratch_for(topics: Topics) -> Scratch:
 
 
 @inlined
-def _count_words(tokens: np.ndarray, scratch: Scratch) -> int:
+def count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
     """Returns the number of distinct words."""
     words, repeats, places = scratch.words, scratch.repeats, scratch.places
     size = 0
@@ -50,7 +50,26 @@ def _count_words(tokens: np.ndarray, scratch: Scratch) -> int:
 
 
 @inlined
-def _expect_counts(phi: np.ndarray, size: int, scratch: Scratch) -> None:
+def _add_rows(
+    phi: np.ndarray, words: np.ndarray, first: int, weights: tuple[Any, ...], sums: np.ndarray
+) -> None:
+    a, b, c, d = words[first], words[first + 1], words[first + 2], words[first + 3]
+    per_a, per_b, per_c, per_d = weights
+    for k in range(unsigned(phi.shape[1])):
+        sums[k] += per_a * phi[a, k] + per_b * phi[b, k] + per_c * phi[c, k] + per_d * phi[d, k]
+
+
+@inlined
+def add_weighted_rows(phi: np.ndarray, size: int, scratch: Scratch, sums: np.ndarray) -> None:
+    """Add Σ_w c_w Φ_kw, for the scratch's words."""
+    c = scratch.repeats
+    for i in range(0, size, _AT_ONCE):
+        _add_rows(phi, scratch.words, i, (c[i], c[i + 1], c[i + 2], c[i + 3]), sums)
+
+
+@inlined
+def _growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
+    """Put n_k / θ_k in the scratch's counts."""
     words, repeats, _, theta, counts = scratch
     width = unsigned(phi.shape[1])
     for k in range(width):
@@ -65,24 +84,42 @@ def _expect_counts(phi: np.ndarray, size: int, scratch: Scratch) -> None:
             mass_d += phi[d, k] * theta[k]
         per_a, per_b = repeats[first] / mass_a, repeats[first + 1] / mass_b
         per_c, per_d = repeats[first + 2] / mass_c, repeats[first + 3] / mass_d
-        for k in range(width):
-            counts[k] += (
-                per_a * phi[a, k] + per_b * phi[b, k] + per_c * phi[c, k] + per_d * phi[d, k]
-            )
-    for k in range(width):
-        counts[k] *= theta[k]
+        _add_rows(phi, words, first, (per_a, per_b, per_c, per_d), counts)
+
+
+@inlined
+def _step_twice(tokens: int, theta: np.ndarray, counts: np.ndarray) -> None:
+    """From n_k / θ_k to the n_k that a second pass would give, if topics grew as much again."""
+    total = np.float32(0)
+    for k in range(unsigned(len(counts))):
+        counts[k] *= counts[k] * theta[k]
+        total += counts[k]
+    scale = np.float32(tokens) / total
+    for k in range(unsigned(len(counts))):
+        counts[k] *= scale
 
 
 @tight_kernel
-def iterate_expected(topics: Topics, tokens: np.ndarray, passes: int, scratch: Scratch) -> int:
-    """Leave the last pass's n_k in the scratch. Returns the number of distinct words."""
-    size, alpha = _count_words(tokens, scratch), topics.alpha
+def iterate_expected(
+    topics: Topics, tokens: np.ndarray, passes: int, doubled: int, scratch: Scratch
+) -> int:
+    """Leave the last pass's n_k in the scratch. Returns the number of distinct words.
+
+    The first `doubled` passes step twice as far.
+    """
+    size, alpha = count_distinct(tokens, scratch), topics.alpha
+    theta, counts = scratch.theta, scratch.counts
     for k in range(len(alpha)):
-        scratch.counts[k] = len(tokens) / len(alpha)
-    for _ in range(passes):
+        counts[k] = len(tokens) / len(alpha)
+    for done in range(passes):
         for k in range(len(alpha)):
-            scratch.theta[k] = scratch.counts[k] + alpha[k]
-        _expect_counts(topics.phi, size, scratch)
+            theta[k] = counts[k] + alpha[k]
+        _growth(topics.phi, size, scratch)
+        if done < doubled:
+            _step_twice(len(tokens), theta, counts)
+        else:
+            for k in range(unsigned(len(counts))):
+                counts[k] *= theta[k]
     return size
 
 
@@ -104,7 +141,7 @@ def _iterate_documents(
     for document in range(len(mixtures)):
         tokens = documents.words[documents.offsets[document] : documents.offsets[document + 1]]
         if len(tokens):
-            iterate_expected(topics, tokens, passes, scratch)
+            iterate_expected(topics, tokens, passes, 0, scratch)
             write_mixture(scratch.counts, topics.alpha, mixtures[document])
 
 

@@ -13,7 +13,14 @@ import numpy as np
 
 from topicscan_udfs.compiling import inlined, tight_kernel, unsigned
 from topicscan_udfs.documents import Documents
-from topicscan_udfs.lda.expected import Scratch, iterate_expected, scratch_for, write_mixture
+from topicscan_udfs.lda.expected import (
+    Scratch,
+    add_weighted_rows,
+    count_distinct,
+    iterate_expected,
+    scratch_for,
+    write_mixture,
+)
 from topicscan_udfs.lda.topics import LINE, Topics, spaced_zeros
 from topicscan_udfs.randomness import stream_of, substream, uniform
 
@@ -75,12 +82,16 @@ def _open_piece(topics: Topics, tokens: np.ndarray, piece: Piece) -> None:
 
 
 @inlined
-def _close_piece(topics: Topics, tokens: np.ndarray, piece: Piece, tally: Tally) -> None:
+def _close_piece(
+    topics: Topics, tokens: np.ndarray, piece: Piece, scratch: Scratch, tally: Tally
+) -> None:
     """The prior's part of the probabilities is dense, but needs one pass for all the sweeps."""
-    for i in range(len(tokens)):
-        word, per_mass = unsigned(tokens[i]), piece.per_mass_sums[i]
-        for k in range(unsigned(len(tally.prior_mean))):
-            tally.prior_mean[k] += per_mass * topics.phi[word, k]
+    size = count_distinct(tokens, scratch)
+    for i in range(len(tokens)):  # The tokens of one word have the same mass.
+        piece.left[scratch.places[unsigned(tokens[i])]] = piece.per_mass_sums[i]
+    for place in range(size):
+        scratch.repeats[place] *= piece.left[place]
+    add_weighted_rows(topics.phi, size, scratch, tally.prior_mean)
 
 
 @inlined
@@ -156,7 +167,7 @@ def _draw_start(
     topics: Topics, tokens: np.ndarray, passes: int, key: np.uint64, scratch: Scratch, tally: Tally
 ) -> None:
     if passes:  # Systematic sampling gives whole counts with the same expectation.
-        iterate_expected(topics, tokens, passes, scratch)
+        iterate_expected(topics, tokens, passes, passes - 1, scratch)
         total, given = np.float64(uniform(key, 0)), 0.0
         for k in range(len(tally.drawn)):
             total += scratch.counts[k]
@@ -210,7 +221,7 @@ def _sample_documents(
                     _open_piece(topics, part, piece)
                 _draw_piece(topics, part, piece, tally, active, key, weight)
                 if has_pieces or sweep == last_sweep:
-                    _close_piece(topics, part, piece, tally)
+                    _close_piece(topics, part, piece, scratch, tally)
         for k in range(len(topics.alpha)):
             tally.own_mean[k] += topics.alpha[k] * tally.prior_mean[k]
         write_mixture(tally.own_mean, topics.alpha, mixtures[document])

@@ -1,8 +1,7 @@
 """Fit the map from margins to probabilities, on documents that the classifier has not seen."""
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import log_expit, log_softmax
+import scipy  # It loads each subpackage on first use, which spares `topicscan.load` the wait.
 
 from topicscan_udfs.relevance.scoring import Calibration
 
@@ -21,11 +20,13 @@ def calibrate(
     def loss(point: np.ndarray) -> float:
         logits = _USUAL_SCALE * np.exp(point[0]) * margins + point[1]
         if is_multi_label:
-            likelihood = log_expit(np.where(labels, logits, -logits)).sum()
+            likelihood = scipy.special.log_expit(np.where(labels, logits, -logits)).sum()
         else:
-            likelihood = log_softmax(logits, axis=1)[labels].sum()
+            likelihood = scipy.special.log_softmax(logits, axis=1)[labels].sum()
         return (np.square(point).sum() / 2 - likelihood) / (len(margins) + 1)
 
-    best = minimize(loss, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5), (-20, 20)], tol=1e-6)
+    best = scipy.optimize.minimize(
+        loss, np.zeros(2), method="L-BFGS-B", bounds=[(-5, 5), (-20, 20)], tol=1e-6
+    )
     scale, offsets = float(_USUAL_SCALE * np.exp(best.x[0])), np.full(margins.shape[1], best.x[1])
     return Calibration(scale, offsets, is_multi_label), float(best.fun)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # It loads each subpackage on first use, which spares `topicscan.load` the wait.
 from scipy.sparse import csr_array
-from scipy.special import expit, softmax
 
 from topicscan_udfs.documents import Documents, count_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
@@ -22,7 +22,11 @@ class Calibration(NamedTuple):
 
     def probabilities(self, margins: np.ndarray) -> np.ndarray:
         logits = np.float32(self.scale) * margins + self.offsets.astype(np.float32)
-        return expit(logits) if self.is_multi_label else softmax(logits, axis=1)
+        return (
+            scipy.special.expit(logits)
+            if self.is_multi_label
+            else scipy.special.softmax(logits, axis=1)
+        )
 
 
 class LinearScorer(NamedTuple):
@@ -54,7 +58,7 @@ class BayesScorer(NamedTuple):
             bags, counts = count_words(documents, words)
             logs = (csr_array((counts, *bags), (documents.size, words)) @ gains).toarray()
             logs += np.outer(documents.lengths, per_token) + np.log(self.class_sizes)
-            return softmax(logs, axis=1).astype(np.float32)
+            return scipy.special.softmax(logs, axis=1).astype(np.float32)
 
         return score
 

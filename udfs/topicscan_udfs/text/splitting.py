@@ -6,7 +6,6 @@ joiners. An apostrophe between such a character and a letter is part of it.
 
 import unicodedata
 from functools import cache
-from itertools import chain
 
 import numpy as np
 
@@ -29,9 +28,11 @@ _CLASS_OF_CATEGORY = {
 def character_classes() -> np.ndarray:
     """The class of every number that four bytes of UTF-8 can spell."""
     classes = np.zeros(1 << 21, np.uint8)
-    assigned = [*chain(range(0x34000), range(0xE0000, 0xE0200))]
-    categories = map(unicodedata.category, map(chr, assigned))
-    classes[assigned] = [_CLASS_OF_CATEGORY.get(category, SEPARATOR) for category in categories]
+    assigned = np.r_[:0x34000, 0xE0000:0xE0200]
+    names = "".join(map(unicodedata.category, map(chr, assigned.tolist())))
+    categories = np.frombuffer(names.encode(), np.uint16)
+    for category, kind in _CLASS_OF_CATEGORY.items():
+        classes[assigned[categories == np.frombuffer(category.encode(), np.uint16)]] = kind
     classes[[ord(joiner) for joiner in JOINERS]] = MARK
     classes[[ord(apostrophe) for apostrophe in APOSTROPHES]] = APOSTROPHE
     return classes
