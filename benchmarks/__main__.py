@@ -8,23 +8,29 @@ from benchmarks import (
     agreement,
     classifying,
     coupling,
+    first_phases,
     keywords,
-    learning,
     parsing,
+    processes,
+    quality,
     retrieval,
+    samplers,
     scale,
     scanning,
 )
 from benchmarks.bench import Bench
+from benchmarks.chart import CHART, draw_chart
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
-        learning.learn_speed,
-        scanning.scan_quality,
         scanning.scan_speed,
-        learning.refinement,
-        learning.topic_quality,
+        samplers.sampler_speed,
+        samplers.thread_speed,
+        processes.whole_run,
+        processes.start_up,
+        quality.topic_quality,
+        first_phases.first_phases,
         agreement.topic_agreement,
         keywords.keywords,
         classifying.classification,
@@ -53,3 +59,5 @@ with tempfile.TemporaryDirectory(prefix="topicscan-benchmark-") as scratch:
     bench.scratch.mkdir(exist_ok=True)
     for name in arguments.names or BENCHMARKS:
         BENCHMARKS[name](bench)
+    if draw_chart(bench.figures):
+        print(f"\nThe chart is {CHART}")

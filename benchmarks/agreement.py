@@ -7,11 +7,10 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from sklearn.metrics import normalized_mutual_info_score
 
-from benchmarks.bench import Bench, Fit, Split, as_lists, print_table, split_of
-from benchmarks.learning import our_fit
+from benchmarks.bench import Bench, Fit, Split, as_lists, print_table
+from benchmarks.ours import our_fit
 from benchmarks.peers import gensim_lda, mallet, mllib, tomotopy_lda
 from benchmarks.scorer import mixtures, npmi
 from topicscan.settings import LearnSettings
@@ -51,8 +50,11 @@ def topic_agreement(bench: Bench) -> None:
     }
     rows = []
     for name, topics in product(("20news", "reuters"), (20, 100)):
-        table = pq.read_table(bench.data(f"{name}.parquet"))
-        split, scores = split_of(table), {system: [] for system in ("topicscan", *peers)}
+        table, split, scores = (
+            bench.table(name),
+            bench.split(name),
+            {system: [] for system in ("topicscan", *peers)},
+        )
         for seed, system in product(range(bench.runs), scores):
             if system in peers:
                 key = f"{system}-{name}-{topics}-{seed}"

@@ -4,7 +4,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +28,7 @@ from topicscan_udfs.text.rules import TextRules
 
 CORES = usable_cores()
 TRAINING_ROWS = {"where": "split = 'train'"}
+SPEED_CORPORA = {"20news": "20 Newsgroups", "nips": "NIPS"}
 
 
 class Fit(NamedTuple):
@@ -65,17 +66,23 @@ def as_lists(documents: Documents) -> list[np.ndarray]:
 class Bench:
     scratch: Path
     runs: int  # timings are the median of this many
+    figures: dict[str, dict[str, float]] = field(default_factory=dict)  # for the chart
+    _splits: dict[str, Split] = field(default_factory=dict)
 
     def data(self, name: str) -> Path:
         return Path(os.environ["TOPICSCAN_DATA"], name).absolute()
 
-    @cached_property
-    def news(self) -> pa.Table:
-        return pq.read_table(self.data("20news.parquet"))
+    def table(self, name: str) -> pa.Table:
+        """A corpus with no split of its own gets every fifth row as a test row."""
+        table = pq.read_table(self.data(f"{name}.parquet"))
+        if "split" in table.column_names:
+            return table
+        return table.append_column("split", [np.where(np.arange(len(table)) % 5, "train", "test")])
 
-    @cached_property
-    def news_split(self) -> Split:
-        return split_of(self.news)
+    def split(self, name: str) -> Split:
+        if name not in self._splits:
+            self._splits[name] = split_of(self.table(name))
+        return self._splits[name]
 
     @cached_property
     def spark(self) -> SparkSession:
@@ -85,40 +92,43 @@ class Bench:
         """What a command would work with, in the warm session."""
         return Workspace(self.spark, Settings.model_validate(settings), str(location), overwrite)
 
-    def news_copies(self, name: str, copies: int, rows: int | None = None) -> Path:
-        (self.scratch / name).mkdir(exist_ok=True)
+    def copies(self, name: str, copies: int, rows: int | None = None) -> Path:
+        (folder := self.scratch / f"{name}-{copies}-{rows}").mkdir(exist_ok=True)
+        table = self.table(name).select(["id", "text"])[:rows]
         for copy in range(copies):
-            table = self.news.select(["id", "text"])[:rows]
-            pq.write_table(table, self.scratch / name / f"{copy}.parquet", row_group_size=2000)
-        return self.scratch / name
+            pq.write_table(table, folder / f"{copy}.parquet", row_group_size=2000)
+        return folder
 
     def compare_scans(
-        self, title: str, copies: int, systems: dict[str, Callable[[Path], object]]
-    ) -> None:
-        """Time each system on copies of 20 Newsgroups, against the one named MLlib.
+        self, title: str, name: str, copies: int, systems: dict[str, Callable[[Path], object]]
+    ) -> dict[str, float]:
+        """Each system's documents a second on copies of a corpus. One of them is named MLlib.
 
         They take turns, so that a slow spell of the machine hits them all. Each turn starts with a
         small run, since Spark stops Python workers that have been idle for a minute.
         """
-        corpus, small = (
-            self.news_copies(f"{copies} copies", copies),
-            self.news_copies("small", CORES, 2000),
-        )
-        seconds: dict[str, list[float]] = {name: [] for name in systems}
+        size = len(self.table(name))
+        corpus, small = self.copies(name, copies), self.copies(name, CORES, size // 10)
+        seconds: dict[str, list[float]] = {system: [] for system in systems}
         for _ in range(self.runs):
-            for name, work in systems.items():
+            for system, work in systems.items():
                 work(small)
-                started = time.perf_counter()
-                work(corpus)
-                seconds[name].append(time.perf_counter() - started)
-        medians = {name: statistics.median(times) for name, times in seconds.items()}
-        documents = copies * len(self.news)
+                seconds[system].append(timed(work, corpus))
+        medians = {system: statistics.median(times) for system, times in seconds.items()}
+        rates = {system: copies * size / taken for system, taken in medians.items()}
         rows = [
-            (name, f"{taken:.1f}", f"{documents / taken:,.0f}", f"{medians['MLlib'] / taken:.1f}")
-            for name, taken in medians.items()
+            (system, f"{medians[system]:.2f}", f"{rate:,.0f}", f"{rate / rates['MLlib']:.1f}")
+            for system, rate in rates.items()
         ]
         header = ["system", "seconds", "documents/s", "times MLlib's"]
-        print_table(f"{title}: {documents:,} documents, Parquet to Parquet", header, rows)
+        print_table(f"{title}: {copies * size:,} documents, Parquet to Parquet", header, rows)
+        return rates
+
+
+def timed(work: Callable[..., object], *arguments: object) -> float:
+    started = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - started
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

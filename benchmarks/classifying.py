@@ -22,7 +22,7 @@ from topicscan.settings import TextSettings
 
 
 def _news(bench: Bench) -> tuple[pd.DataFrame, pd.DataFrame]:
-    rows = bench.news.to_pandas()
+    rows = bench.table("20news").to_pandas()
     rows["label"] = rows["labels"].str[0]
     return rows[rows["split"] == "train"].copy(), rows[rows["split"] == "test"]
 
@@ -138,4 +138,4 @@ def classify_speed(bench: Bench) -> None:
             f"{out}-mllib", mode="overwrite"
         )
 
-    bench.compare_scans("Classifying", 16, {"topicscan": ours, "MLlib": peer})
+    bench.compare_scans("Classifying", "20news", 16, {"topicscan": ours, "MLlib": peer})

@@ -73,7 +73,10 @@ def graph_kernels(bench: Bench) -> None:
     split = graph_split(bench, "reuters")
     counts, coupling = unfitted(split, warm_start(split, 50), "edge")
     forest, topics = lay_out(split.train), from_counts(counts)
-    mixtures, texts = infer(forest, topics, coupling).mixtures, bench.news["text"].combine_chunks()
+    mixtures, texts = (
+        infer(forest, topics, coupling).mixtures,
+        bench.table("20news")["text"].combine_chunks(),
+    )
     rules = split.vocabulary.lexicon.rules
     job, tokenise = ParseJob(Parser("neighbours"), rules), Tokeniser(rules, len)
     vocabulary, words = job.prepare(), int(tokenise(texts).form_counts.sum())

@@ -141,9 +141,11 @@ def stemming(bench: Bench) -> None:
 
     news = bench.data("20news.parquet")
     learn_model(bench.workspace(news, input=TRAINING_ROWS, learn={"topics": 50}), model)
-    lists = [terms_of(bench.news["text"].to_pylist(), rules) for rules in baselines.values()]
-    lists.append(_stem_by_topic(bench, model, news, bench.news["id"].to_pylist()))
+    lists = [
+        terms_of(bench.table("20news")["text"].to_pylist(), rules) for rules in baselines.values()
+    ]
+    lists.append(_stem_by_topic(bench, model, news, bench.table("20news")["id"].to_pylist()))
     for name, tokens in zip(scores, lists, strict=True):
-        scores[name].append(svm_accuracy(bench.news, tokens))
+        scores[name].append(svm_accuracy(bench.table("20news"), tokens))
     rows = [(name, *(f"{value:.3f}" for value in values)) for name, values in scores.items()]
     print_table("Stemming: BM25's MAP, and an SVM's accuracy", ["stemmer", *_NAMES, "20news"], rows)

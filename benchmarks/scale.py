@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import threading
-import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -19,7 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.bench import Bench, print_table
+from benchmarks.bench import Bench, print_table, timed
 from topicscan.commands.topics import learn_model, scan_corpus
 
 _SHARD_DOCUMENTS, _WORDS_EACH, _THEMES = 20_000, 100, 100
@@ -81,29 +80,23 @@ def _measured(scratch: Path, steps: Callable[..., list[float]], *arguments: Any)
         ended.set()
 
 
-def _timed(work: Callable[..., object], *arguments: Any) -> float:
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
-
-
 def _learn(
     bench: Bench, corpus: Path, model: str, learn: dict[str, int], words: int
 ) -> list[float]:
     work = bench.workspace(corpus, learn=learn, text={"max_words": words, "min_docs": 2})
-    return [_timed(learn_model, work, model)]
+    return [timed(learn_model, work, model)]
 
 
 def _scan(bench: Bench, corpus: Path, model: str) -> list[float]:
     out = str(bench.scratch / "mixtures")
     scan_corpus(bench.workspace(bench.scratch / "warm-up"), model, out, None)
-    return [_timed(scan_corpus, bench.workspace(corpus), model, out, None)]
+    return [timed(scan_corpus, bench.workspace(corpus), model, out, None)]
 
 
 def _scan_twice(bench: Bench, corpus: Path, model: str) -> list[float]:
     def update(location: Path, out: str) -> float:
         work = bench.workspace(location, output={"incremental": True}, overwrite=False)
-        return _timed(scan_corpus, work, model, str(bench.scratch / out), None)
+        return timed(scan_corpus, work, model, str(bench.scratch / out), None)
 
     for earlier in ("warmed", "increments"):
         shutil.rmtree(bench.scratch / earlier, ignore_errors=True)

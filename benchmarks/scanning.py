@@ -1,69 +1,78 @@
-"""scan: its speed beside MLlib's pipeline, and its mixtures beside tomotopy's."""
+"""scan beside MLlib's pipeline and Spark's floor, and where its time goes."""
 
-import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.bench import TRAINING_ROWS, Bench, print_table
-from benchmarks.peers import mllib, tomotopy_lda
-from benchmarks.scorer import halves, score
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from benchmarks.bench import CORES, SPEED_CORPORA, Bench, print_table, timed
+from benchmarks.peers import floor, mllib
 from topicscan.commands.topics import learn_model, scan_corpus
+from topicscan.lda import LdaModel
 from topicscan.settings import ScanSettings
-from topicscan_udfs.documents import from_lists
-from topicscan_udfs.lda.gibbs import Sweeps
-from topicscan_udfs.lda.inference import Inference, infer_mixtures
-from topicscan_udfs.lda.topics import from_probabilities
+from topicscan_udfs.lda.inference import infer_mixtures
+from topicscan_udfs.lda.topics import from_counts
+
+_COPIES = 4
 
 
-def scan_speed(bench: Bench) -> None:
-    model, out = str(bench.scratch / "model"), bench.scratch / "out"
-    news = bench.data("20news.parquet")
-    learn_model(bench.workspace(news, input=TRAINING_ROWS, learn={"topics": 100}), model)
-    peer_model, _ = mllib.train(bench.spark, bench.news_split, 100)
-    pipeline = mllib.text_pipeline(peer_model, bench.news_split.vocabulary.words)
+def _print_parts(bench: Bench, name: str, model: LdaModel, scan: partial) -> None:
+    """Kernels are timed on one copy, and scaled to a core's share of them all."""
+    texts, share = bench.table(name)["text"], _COPIES / CORES
+    tokenise, topics = model.vocabulary.lexicon.tokeniser(), from_counts(model.topics)
+    cold, warm = (timed(tokenise.documents, texts) for _ in range(2))
+    documents = tokenise.documents(texts)
+    parts = {
+        "a scan of ten documents": min(timed(scan, bench.copies(name, 1, 10)) for _ in range(3)),
+        "new spellings": cold - warm,
+        "tokenising": warm * share,
+    }
+    for method in ("gibbs", "expected"):
+        inference = model.inference(ScanSettings(method=method), None)
+        parts[method] = share * min(
+            timed(infer_mixtures, documents, topics, inference) for _ in range(2)
+        )
+    print_table("Its parts", ["part", "seconds"], [(k, f"{v:.2f}") for k, v in parts.items()])
 
-    def ours(method: str, location: Path) -> None:
-        scan_corpus(bench.workspace(location, scan={"method": method}), model, str(out), None)
+
+def _compare(bench: Bench, name: str) -> None:
+    split, training, out = bench.split(name), bench.scratch / "train.parquet", bench.scratch / "out"
+    pq.write_table(bench.table(name).filter(pc.field("split") == "train"), training)
+    models = {
+        kind: learn_model(
+            bench.workspace(training, learn={"topics": 100}, text={"phrases": kind == "phrases"}),
+            str(bench.scratch / kind),
+        )
+        for kind in ("words", "phrases")
+    }
+    pipeline = mllib.text_pipeline(mllib.train(bench.spark, split, 100)[0], split.vocabulary.words)
+
+    def ours(kind: str, method: str, location: Path) -> None:
+        work = bench.workspace(location, scan={"method": method})
+        scan_corpus(work, str(bench.scratch / kind), str(out), None)
 
     def peer(location: Path) -> None:
         mixtures = pipeline.transform(bench.spark.read.parquet(str(location)))
         mixtures.select("id", "topicDistribution").write.parquet(f"{out}-mllib", mode="overwrite")
 
     systems = {
-        "topicscan, gibbs": partial(ours, "gibbs"),
-        "topicscan, expected": partial(ours, "expected"),
         "MLlib": peer,
-    }
-    bench.compare_scans("Scanning at K=100", 4, systems)
-
-
-def scan_quality(bench: Bench) -> None:
-    seen, scored = halves(bench.news_split.test)
-    documents, defaults = from_lists(seen), ScanSettings()
-    sweeps = Sweeps(*defaults.schedule)
-    methods = {
-        "topicscan, gibbs": Inference("gibbs", sweeps, 0),
-        "topicscan, gibbs from a random start, 10 + 20 sweeps": Inference(
-            "gibbs", Sweeps(0, 10, 20), 0
+        "gibbs": partial(ours, "words", "gibbs"),
+        "gibbs, with phrases": partial(ours, "phrases", "gibbs"),
+        "expected": partial(ours, "words", "expected"),
+        "Spark's floor": lambda location: floor.write_floats(
+            bench.spark, str(location), f"{out}-floor"
         ),
-        "topicscan, expected": Inference("expected", sweeps, 0),
     }
-    rows = []
-    for topics in (100, 1000):
-        peer, fit = tomotopy_lda.train(bench.news_split, topics, 200, 0)
-        ours, results = from_probabilities(fit.topic_word, fit.alpha), {}
-        for name, inference in methods.items():
-            infer_mixtures(from_lists(seen[:1]), ours, inference)  # loads the kernel
-            started = time.perf_counter()
-            results[name] = (
-                infer_mixtures(documents, ours, inference),
-                time.perf_counter() - started,
-            )
-        for peer_sweeps in (20, 100):
-            results[f"tomotopy, {peer_sweeps} sweeps"] = tomotopy_lda.infer(peer, seen, peer_sweeps)
-        rows += [
-            (topics, name, f"{seconds:.2f}", f"{score(fit.topic_word, mixtures, scored):.0f}")
-            for name, (mixtures, seconds) in results.items()
-        ]
-    title = f"Mixtures on tomotopy's topics: {len(documents.words):,} tokens, one thread, one run"
-    print_table(title, ["K", "system", "seconds", "perplexity"], rows)
+    rates = bench.compare_scans(f"Scanning {SPEED_CORPORA[name]} at K=100", name, _COPIES, systems)
+    bench.figures[f"Documents labelled a second: {SPEED_CORPORA[name]}, K=100"] = {
+        "topicscan": rates["gibbs"],
+        "MLlib": rates["MLlib"],
+    }
+    _print_parts(bench, name, models["words"], systems["expected"])
+
+
+def scan_speed(bench: Bench) -> None:
+    for name in SPEED_CORPORA:
+        _compare(bench, name)

@@ -27,6 +27,8 @@ SUMMARY_COLUMNS = pa.schema(
 _ROUNDS = 5
 _MOST_FEATURES = 20_000
 _AT_ONCE = 4096
+# Thinning favours words that recur in a group. The others are mostly its documents' side themes.
+_MOST_REPEATS, _FAVOUR = 6, 0.7
 
 
 class Summary(NamedTuple):
@@ -80,16 +82,18 @@ def compress(chunk: Summary, share: float, random: np.random.Generator) -> Summa
     """To about `share` of its documents and of its tokens."""
     documents, weights = chunk
     size = int(documents.words.max()) + 1
-    distinct, repeats = count_words(documents, size)
-    counts = csr_array((repeats.astype(float), *distinct), (documents.size, size))
+    distinct, times = count_words(documents, size)
+    counts = csr_array((times.astype(float), *distinct), (documents.size, size))
     groups = _cluster(_features(counts), max(1, round(share * documents.size)), random)
     used, groups = np.unique(groups, return_inverse=True)
-    pooled = (_members(groups, len(used), weights) @ counts).sorted_indices()
+    pooled = _members(groups, len(used), weights) @ counts
     masses = pooled.sum(axis=1)
     due = share * len(documents.words) * np.sqrt(masses) / np.sqrt(masses).sum()
     held = np.bincount(groups[owners(documents)], minlength=len(used))
     lengths = np.rint(due).clip(1, held)
-    return Summary(_thin(pooled, lengths, random), masses / lengths)
+    repeats = _members(groups, len(used), np.ones(documents.size)) @ counts
+    favoured = pooled.multiply(repeats.minimum(_MOST_REPEATS).power(_FAVOUR)).tocsr()
+    return Summary(_thin(favoured.sorted_indices(), lengths, random), masses / lengths)
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:

@@ -1,0 +1,94 @@
+"""The ways to learn within one memory budget, beside LDA on everything."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from benchmarks.bench import Bench, Fit, print_table, split_of
+from benchmarks.scorer import npmi, perplexity
+from topicscan.commands.topics import learn_model, scan_corpus
+from topicscan.lda import LdaModel, Vocabulary
+from topicscan.storage.lda import read_model
+from topicscan.storage.places import local_place
+
+_BUDGET, _RARE_DOCUMENTS = 0.1, 40
+_RARE_WORDS = [f"planted{number}" for number in range(100)]
+_RARE_TOPIC = (zipf := 1 / np.arange(3, 103)) / zipf.sum()
+
+
+def _with_rare_topic(bench: Bench, seed: int) -> pa.Table:
+    """Each planted document has 60 words of the topic, and 40 of the corpus at large."""
+    random, split = np.random.default_rng(seed), bench.split("20news")
+    texts = [
+        " ".join(
+            random.permutation(
+                [
+                    *random.choice(_RARE_WORDS, 60, p=_RARE_TOPIC),
+                    *(split.vocabulary.words[w] for w in random.choice(split.train.words, 40)),
+                ]
+            )
+        )
+        for _ in range(_RARE_DOCUMENTS)
+    ]
+    news = bench.table("20news").filter(pc.field("split") == "train")["text"].to_pylist()
+    return pa.table({"id": range(len(news) + len(texts)), "text": news + texts})
+
+
+def _columns(model: LdaModel, words: list[str]) -> np.ndarray:
+    """Φ for these words: zero for those that the model lacks."""
+    places = {word: place for place, word in enumerate(model.vocabulary.words)}
+    return np.pad(model.topic_word(), [(0, 0), (0, 1)])[:, [places.get(w, -1) for w in words]]
+
+
+def _in(vocabulary: Vocabulary, model: LdaModel) -> Fit:
+    columns = _columns(model, vocabulary.words) + 1e-9
+    return Fit(columns / columns.sum(axis=1, keepdims=True), model.topics.alpha, 0)
+
+
+def _models(bench: Bench, seed: int) -> dict[str, LdaModel]:
+    corpus, table = bench.scratch / "planted.parquet", _with_rare_topic(bench, seed)
+    pq.write_table(table, corpus)
+    folder, mixtures, refined = (str(bench.scratch / name) for name in ("model", "out", "refined"))
+
+    def learn(**options: object) -> LdaModel:
+        return learn_model(
+            bench.workspace(corpus, learn={"topics": 100} | options, seed=seed), folder
+        )
+
+    budget = int(_BUDGET * len(table))
+    sampled = learn(sample_docs=budget)
+    scan_corpus(bench.workspace(corpus), folder, mixtures, refined)
+    return {
+        "sample": sampled,
+        "compress": learn(sample_docs=budget, compress=True),
+        "sample, then refine": read_model(local_place(refined)),
+        "standard LDA": learn(),
+    }
+
+
+def first_phases(bench: Bench) -> None:
+    scores: dict[str, list[tuple[float, ...]]] = {}
+    for seed in range(bench.runs):
+        models = _models(bench, seed)
+        small, whole = (
+            split_of(bench.table("20news"), models[name].vocabulary)
+            for name in ("sample", "standard LDA")
+        )
+        for name, model in models.items():
+            recovery = np.minimum(_columns(model, _RARE_WORDS), _RARE_TOPIC).sum(axis=1).max()
+            scores.setdefault(name, []).append(
+                (
+                    perplexity(_in(small.vocabulary, model), small.test),
+                    npmi(_in(whole.vocabulary, model), whole),
+                    recovery,
+                    len(model.vocabulary.words),
+                )
+            )
+    rows = []
+    for name, runs in scores.items():
+        fit, coherence, _, words = np.mean(runs, axis=0)
+        recoveries = ", ".join(f"{run[2]:.2f}" for run in runs)
+        rows.append((name, f"{fit:.0f}", f"{coherence:.3f}", recoveries, f"{words:,.0f}"))
+    header = ["method", "perplexity", "NPMI", "rare topic, by seed", "words"]
+    print_table(f"K=100 in the memory of a {_BUDGET:.0%} sample", header, rows)

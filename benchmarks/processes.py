@@ -1,0 +1,75 @@
+"""Whole processes, as a user waits for them. Kernels have been compiled beforehand."""
+
+import json
+import os
+import subprocess
+import sys
+from statistics import median
+
+import numpy as np
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from benchmarks.bench import Bench, Fit, print_table, timed
+from benchmarks.ours import fit_of, our_model
+from benchmarks.scorer import perplexity
+from topicscan.storage.lda import read_model, write_model
+from topicscan.storage.places import local_place
+
+_OURS = ("-m", "topicscan")
+
+
+def _python(*arguments: object) -> None:
+    # A JVM that another benchmark started must not be joined.
+    variables = {key: value for key, value in os.environ.items() if "GATEWAY" not in key}
+    variables["PYSPARK_PYTHON"] = sys.executable
+    command = [sys.executable, *map(str, arguments)]
+    subprocess.run(command, check=True, capture_output=True, env=variables)
+
+
+def _in_turns(bench: Bench, commands: dict[str, tuple]) -> dict[str, float]:
+    runs = [[timed(_python, *each) for each in commands.values()] for _ in range(bench.runs)]
+    return dict(zip(commands, map(median, zip(*runs, strict=True)), strict=True))
+
+
+def start_up(bench: Bench) -> None:
+    model, ten = bench.scratch / "start-up-model", bench.copies("20news", 1, 10)
+    write_model(our_model(bench.split("20news"), 100, 50, 0), local_place(str(model)))
+    scanning = ("--model", model, "--out", bench.scratch / "ten", "--overwrite")
+    commands = {
+        "`topicscan scan`, ten documents": (*_OURS, "scan", ten, *scanning),
+        "a bare Spark job": ("-m", "benchmarks.peers.floor", ten, bench.scratch / "bare"),
+        "`topicscan --help`": (*_OURS, "--help"),
+        "`load` and `infer`": (
+            "-c",
+            f"import topicscan as t; t.load({str(model)!r}).infer(['car'])",
+        ),
+    }
+    _python(*commands["`topicscan scan`, ten documents"])
+    rows = [(name, f"{seconds:.2f}") for name, seconds in _in_turns(bench, commands).items()]
+    print_table("Start-up", ["process", "seconds"], rows)
+
+
+def whole_run(bench: Bench) -> None:
+    split, table = bench.split("20news"), bench.table("20news")
+    source, words, ours, theirs = (
+        bench.scratch / name for name in ("train.parquet", "words.json", "run", "mllib-run")
+    )
+    pq.write_table(table.filter(pc.field("split") == "train"), source, row_group_size=2000)
+    words.write_text(json.dumps(split.vocabulary.words))
+    commands = {
+        "topicscan": (*_OURS, "run", source, "--topics", 100, "--out", ours, "--overwrite"),
+        "MLlib": ("-m", "benchmarks.peers.mllib_run", source, words, theirs),
+    }
+    seconds = _in_turns(bench, commands)
+    model, (weights, alpha) = (
+        read_model(local_place(str(ours / "model"))),
+        np.load(f"{theirs}.npz").values(),
+    )
+    assert model.vocabulary.words == split.vocabulary.words
+    fits = fit_of(model), Fit(weights / weights.sum(axis=1, keepdims=True), alpha, 0)
+    rows = [
+        (name, f"{taken:.1f}", f"{perplexity(fit, split.test):.0f}")
+        for (name, taken), fit in zip(seconds.items(), fits, strict=True)
+    ]
+    print_table("Learn and label, K=100", ["system", "seconds", "perplexity"], rows)
