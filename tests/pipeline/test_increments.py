@@ -11,7 +11,7 @@ from chispa import assert_df_equality
 import topicscan
 from tests.pipeline.test_reading import write
 from tests.planted import THEMES, planted_table
-from topicscan.commands import outputs
+from topicscan.commands import incremental
 from topicscan.storage.places import ArrowPlace
 
 TABLE = planted_table(60, seed=5)
@@ -176,7 +176,7 @@ def test_it_refuses_to_mix_results(growing, attempt, monkeypatch, tmp_path):
     ]:
         assert what in growing.attempt_scan(*flags).error
     with monkeypatch.context() as patch:
-        patch.setattr(outputs, "SAMPLER_VERSION", 0)
+        patch.setattr(incremental, "SAMPLER_VERSION", 0)
         assert "sampler version" in growing.attempt_scan().error
 
     pq.write_table(pa.table({"id": [1], "text": ["bank"]}), growing.input / "day=1/a.parquet")
