@@ -195,6 +195,16 @@ class GtrfSettings(Section):
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 5e-4
 
 
+class ReportSettings(Section):
+    time_column: str | None = None
+    by: str | None = None
+    snippets: bool = True
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.time_column, self.by) if name]
+
+
 class OutputSettings(Section):
     incremental: bool = False
     prune: bool = False
@@ -231,6 +241,7 @@ class Settings(Section):
     stem: StemSettings = StemSettings()
     parse: ParseSettings = ParseSettings()
     gtrf: GtrfSettings = GtrfSettings()
+    report: ReportSettings = ReportSettings()
     spark: dict[str, str] = {}
 
     def for_parser(self, name: str) -> Self:

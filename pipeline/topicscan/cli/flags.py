@@ -199,6 +199,19 @@ STEMMER = (
     Flag("--language", "text.language", list[str], "CODE", "The stemmer's. Default: the model's."),
 )
 
+REPORT = (
+    Flag("--time-column", "report.time_column", str, "NAME", "Show topics over time.", "Report"),
+    Flag("--by", "report.by", str, "NAME", "Show topics by this column's values.", "Report"),
+    Flag(
+        "--snippets/--no-snippets",
+        "report.snippets",
+        bool,
+        None,
+        "Quote from example documents. Default: yes.",
+        "Report",
+    ),
+)
+
 Command = Callable[..., None]
 
 

@@ -77,10 +77,11 @@ def run_demo(out: str, settings: Settings, overwrite: bool) -> tuple[LdaModel, S
         pq.write_table(docstring_corpus(), corpus, row_group_size=500)
     except OSError as error:
         raise InputError(f"Cannot write {corpus}: {error}") from None
-    learn, keeping = (
-        settings.learn.with_defaults(topics=_TOPICS),
-        settings.input.with_defaults(keep=["package"]),
-    )
-    settings = settings.model_copy(update={"learn": learn, "input": keeping})
+    sections = {
+        "learn": settings.learn.with_defaults(topics=_TOPICS),
+        "input": settings.input.with_defaults(keep=["package"]),
+        "report": settings.report.with_defaults(by="package"),
+    }
+    settings = settings.model_copy(update=sections)
     with workspace(f"file://{corpus}", settings, overwrite) as work:
         return *learn_and_scan(work, f"file://{corpus.parent}"), corpus

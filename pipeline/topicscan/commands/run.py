@@ -1,23 +1,70 @@
-"""run: learn and scan into one folder."""
+"""run: learn, scan and report into one folder."""
+
+from dataclasses import replace
 
 from topicscan.commands.passes import write_pass
+from topicscan.commands.surveying import plan_survey, warn_of_lost_times, with_report_columns
 from topicscan.commands.topics import learn_anew, scan_pass
 from topicscan.commands.workspace import Summary, Workspace, model_target, output_target
+from topicscan.corpus import Corpus
 from topicscan.lda import LdaModel
+from topicscan.progress import log
+from topicscan.report.content import content
+from topicscan.report.files import report_target
+from topicscan.report.page import apology, page
+from topicscan.spark.tracking import spark_progress
 from topicscan.spark.visit import check_no_collision
+from topicscan.stages.survey import Survey
 from topicscan.storage.lda import write_model
-from topicscan.storage.outputs import mark_complete
+from topicscan.storage.outputs import mark_complete, read_side_table
+from topicscan.storage.places import Place
 from topicscan_udfs.lda.mixtures import MixtureLayout
+from topicscan_udfs.records.names import plain_name
+from topicscan_udfs.survey.job import NOTE_COLUMNS, NOTES_TABLE
 
 
-def learn_and_scan(work: Workspace, out: str) -> tuple[LdaModel, Summary]:
-    layout = MixtureLayout(work.settings.scan.top, work.settings.scan.token_topics)
-    check_no_collision(work.source.corpus, layout.columns.names)
+def _asked_for(corpus: Corpus, keep: list[str]) -> list[str]:
+    """The id and the kept columns, without those that only the report needs."""
+    kept = {*map(plain_name, keep)}
+    return [corpus.carried[0], *(name for name in corpus.carried[1:] if plain_name(name) in kept)]
+
+
+def _report(work: Workspace, survey: Survey, model: LdaModel, scratch: Place) -> bytes:
+    try:
+        with spark_progress(work.spark, "Making the report"):
+            notes = read_side_table(work.spark, scratch, NOTES_TABLE, NOTE_COLUMNS)
+            findings = survey.findings(notes, model)
+            made = page(content(model, findings, None))
+    except Exception as error:  # The work that took long is published, so the run has succeeded.
+        reason = str(error).strip().partition("\n")[0] or repr(error)
+        message = (
+            f"The report could not be made: {reason}. The model and the mixtures are complete, "
+            "and `topicscan report` tries again."
+        )
+        log.warning("%s", message)
+        return apology(message)
+    warn_of_lost_times(findings)
+    return made
+
+
+def learn_and_scan(asked: Workspace, out: str) -> tuple[LdaModel, Summary]:
+    """The scan takes the report's notes as it goes, so no text is read for the report alone."""
+    work, settings = with_report_columns(asked), asked.settings
+    carried = _asked_for(work.source.corpus, settings.input.keep)
+    layout = MixtureLayout(settings.scan.top, settings.scan.token_topics)
+    check_no_collision(replace(work.source.corpus, carried=carried), layout.columns.names)
     folder = work.place(out)
     targets = [model_target(folder / "model"), output_target(folder / "mixtures")]
-    with work.publishing(targets) as [model_draft, draft]:
-        model = learn_anew(work, model_draft)
-        write_model(work.stamped(model), model_draft.folder)
-        summary = write_pass(work, scan_pass(work, model), draft)
-        mark_complete(draft.folder, "mixtures", summary)
+    with work.publishing([report_target(folder / "report.html")]) as [report_draft]:
+        with work.publishing(targets) as [model_draft, draft]:
+            survey = plan_survey(work)
+            model = learn_anew(work, model_draft)
+            write_model(work.stamped(model), model_draft.folder)
+            surveying = scan_pass(asked, model)._replace(
+                stage=lambda corpus: survey.visit(corpus, model, settings, carried)
+            )
+            summary = write_pass(work, surveying, draft)
+            mark_complete(draft.folder, "mixtures", summary)
+            draft.scratch.rename(report_draft.scratch)
+        report_draft.folder.write(_report(work, survey, model, report_draft.scratch))
     return model, summary

@@ -16,6 +16,7 @@ def write_zip(path: Path) -> None:
     with zipfile.ZipFile(path, "w") as archive:
         for package in (topicscan, topicscan_udfs):
             root = Path(package.__path__[0])
-            for file in sorted([*root.rglob("*.py"), *root.glob("data/*")]):
+            data = [*root.glob("data/*"), *root.glob("report/assets/*")]
+            for file in sorted([*root.rglob("*.py"), *data]):
                 name = file.relative_to(root.parent).as_posix()
                 archive.writestr(zipfile.ZipInfo(name), file.read_bytes(), zipfile.ZIP_DEFLATED)

@@ -1,4 +1,4 @@
-"""Build folders out of sight, and rename them into place only when all of them are finished."""
+"""Build results out of sight, and rename them into place only when all of them are finished."""
 
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -16,8 +16,9 @@ _INNER_FILE = re.compile(r"part-.*\.parquet|_SUCCESS|state\.json|journal\.json")
 
 class Target(NamedTuple):
     place: Place
-    what: str  # "model" or "output"
+    what: str  # "model", "output" or "report"
     own_files: Callable[[Place], set[str]]  # which names an earlier run left there
+    is_file: bool = False  # If so, its own name is among those, or none is.
 
 
 def _contents(folder: Place) -> list[Entry]:
@@ -48,9 +49,25 @@ def check_all_ours(folder: Place, what: str) -> None:
         raise _refuse_foreign(folder, name, what)
 
 
+def _check_file(target: Target, entry: Entry, overwrite: bool) -> None:
+    place = target.place
+    if entry.is_folder:
+        raise InputError(f"{place} already exists, and is a folder. The {target.what} is a file.")
+    if not target.own_files(place):
+        raise InputError(
+            f"{place} already exists, and is no topicscan {target.what}. Not even --overwrite "
+            "replaces other files: move it, or choose another name."
+        )
+    if not overwrite:
+        raise InputError(f"{place} already exists. Add --overwrite to replace it.")
+
+
 def check_replaceable(target: Target, overwrite: bool) -> None:
     place = target.place
     if not (entry := place.entry()):
+        return
+    if target.is_file:
+        _check_file(target, entry, overwrite)
         return
     if not entry.is_folder:
         raise InputError(
@@ -75,7 +92,7 @@ def _check_apart(targets: Sequence[Target], inputs: Sequence[Place]) -> None:
             if target.place.holds(place) or place.holds(target.place):
                 raise InputError(
                     f"The {target.what} {target.place} and the input {place} overlap. "
-                    "Choose a folder apart from the input."
+                    "Choose a place apart from the input."
                 )
 
 

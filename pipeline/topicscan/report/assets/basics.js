@@ -1,0 +1,92 @@
+// The data, the state, and the small parts that every view is built from.
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const { topics, corpus, words } = data;
+const hasClasses = data.kind === "relevance";
+const [noun, nouns] = hasClasses ? ["class", "classes"] : ["topic", "topics"];
+const byShare = [...topics].sort((a, b) => b.share - a.share);
+const state = { tab: nouns, topic: byShare[0].topic, query: "", lambda: 0.6 };
+
+// Strings among the children become text nodes, so no text is ever read as markup.
+function fill(node, properties, children) {
+  for (const [key, value] of Object.entries(properties)) {
+    if (key === "style") Object.assign(node.style, value);
+    else if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
+    else node.setAttribute(key, value);
+  }
+  node.append(...present(children));
+  return node;
+}
+
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
+const el = (tag, properties = {}, ...children) =>
+  fill(document.createElement(tag), properties, children);
+const byId = (id) => document.getElementById(id);
+const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
+const total = (values) => values.reduce((sum, value) => sum + value, 0);
+const capital = (text) => text[0].toUpperCase() + text.slice(1);
+
+const whole = (value) => Math.round(value).toLocaleString("en");
+const decimal = (value) => (value == null ? "–" : value.toFixed(2));
+const counted = (count, one, many = `${one}s`) => `${whole(count)} ${count === 1 ? one : many}`;
+
+function percent(share) {
+  if (share == null) return "–";
+  if (share > 0 && share < 0.00005) return "<0.01%";
+  return `${(100 * share).toFixed(share > 0 && share < 0.00995 ? 2 : 1)}%`;
+}
+
+const note = (...children) => el("p", { class: "note" }, children);
+const titleOf = (number) => (hasClasses ? "" : `${number} · `) + topics[number].name;
+
+function card(title, explanation, ...children) {
+  const top = el("div", {}, el("h2", {}, title), explanation && note(explanation));
+  return el("section", { class: "card" }, top, children);
+}
+
+function pair(...cards) {
+  return present(cards).length > 0 && el("div", { class: "pair" }, cards);
+}
+
+function figures(rows) {
+  return present(rows.map((row) => row && el("div", { title: row[2] ?? "" },
+    el("dt", {}, row[0]), el("dd", { class: "clip" }, row[1]))));
+}
+
+function topicLink(number, kind = "link") {
+  const onclick = () => openTopic(number);
+  return el("button", { class: `${kind} clip`, title: titleOf(number), onclick }, titleOf(number));
+}
+
+function bar(share, behind = 0, colour = "") {
+  const width = (part) => `${100 * Math.min(1, part)}%`;
+  return el("span", { class: "track" },
+    behind > 0 && el("span", { class: "behind", style: { width: width(behind) } }),
+    el("span", { style: { width: width(share), background: colour } }));
+}
+
+// Thousands of charts or rows at once would make the page slow, so they come in lots.
+function inLots(items, size, holder, build) {
+  let shown = 0;
+  const more = el("button", { class: "action", onclick: add });
+  function add() {
+    holder.append(...items.slice(shown, (shown += size)).map(build));
+    more.textContent = `Show more (${whole(items.length - shown)} left)`;
+    more.hidden = shown >= items.length;
+  }
+  add();
+  return more;
+}
+
+function table(heads, items, cellsOf, kind = "") {
+  const body = el("tbody");
+  const more = inLots(items, 50, body, (item) => el("tr", {}, cellsOf(item)));
+  const grid = el("table", { class: kind }, el("thead", {}, el("tr", {}, heads)), body);
+  return [el("div", { class: "scroll" }, grid), more];
+}
+
+const head = (...children) => el("th", {}, children);
+const numberHead = (...children) => el("th", { class: "number" }, children);
+const cell = (...children) => el("td", {}, children);
+const numberCell = (text) => el("td", { class: "number" }, text);
+const clipped = (text) => el("span", { class: "clip", title: text, dir: "auto" }, text);

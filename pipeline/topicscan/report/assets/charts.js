@@ -1,0 +1,71 @@
+// Line charts. Each is drawn at its true size, so that its labels stay legible in any window.
+
+const svg = (tag, properties = {}, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), properties, children);
+
+const drawers = new WeakMap();
+const resizing = new ResizeObserver((changes) => {
+  for (const { target, contentRect } of changes) {
+    if (!target.isConnected) resizing.unobserve(target);
+    else if (contentRect.width) drawers.get(target)(contentRect.width, contentRect.height);
+  }
+});
+
+function whenSized(node, draw) {
+  drawers.set(node, draw);
+  resizing.observe(node);
+  return node;
+}
+
+function roundTicks(low, high, count) {
+  const rough = (high - low || Math.abs(high) || 1) / count;
+  const unit = 10 ** Math.floor(Math.log10(rough));
+  const step = unit * [1, 2, 5, 10].find((factor) => factor * unit >= rough * 0.999);
+  const first = Math.floor(low / step);
+  const steps = Math.max(1, Math.ceil(high / step) - first);
+  return Array.from({ length: steps + 1 }, (_, at) => +((first + at) * step).toPrecision(10));
+}
+
+// As many of the points' labels as fit, from left to right.
+function spacedLabels(points, x, width) {
+  let free = -Infinity;
+  return points.filter((point) => {
+    const half = 3.2 * point.label.length;
+    const fits = x(point.x) - half >= free && x(point.x) + half <= width + 12;
+    if (fits) free = x(point.x) + half + 22;
+    return fits;
+  });
+}
+
+// A point has x, y (null for a gap), a label and a tip, and may have a kind.
+function lineChart(points, { height = 200, fromZero = false, mean = null, format, description }) {
+  const known = points.filter((point) => point.y != null);
+  const values = known.map((point) => point.y);
+  const low = fromZero ? 0 : Math.min(...values);
+  const ticks = roundTicks(low, Math.max(low, ...values), height > 150 ? 4 : 2);
+  const [first, last] = [points[0].x, points.at(-1).x];
+  const y = (value) => 6 + (height - 28) * (ticks.at(-1) - value) / (ticks.at(-1) - ticks[0]);
+  const left = 12 + 6.5 * largest(ticks.map((tick) => format(tick).length));
+  const holder = el("div", { class: "chart", style: { height: `${height}px` } });
+
+  return whenSized(holder, (width) => {
+    const x = (at) => left + 8 + (width - left - 20) * (last > first ? (at - first) / (last - first) : 0.5);
+    const level = (value, kind) =>
+      svg("line", { class: kind, x1: left, x2: width, y1: y(value), y2: y(value) });
+    const path = points.map((point, at) => point.y == null ? ""
+      : `${points[at - 1]?.y == null ? "M" : "L"}${x(point.x)},${y(point.y)}`);
+    const radius = (point) => (point.kind === "chosen" ? 6 : height > 150 ? 2.6 : 1.8);
+    holder.replaceChildren(svg("svg", { width, height, role: "img", "aria-label": description },
+      ticks.map((tick) => [
+        level(tick, "grid"),
+        svg("text", { x: left - 6, y: y(tick) + 4, "text-anchor": "end" }, format(tick)),
+      ]),
+      spacedLabels(points, x, width).map((point) =>
+        svg("text", { x: x(point.x), y: height - 5, "text-anchor": "middle" }, point.label)),
+      mean != null && mean <= ticks.at(-1) && level(mean, "mean"),
+      svg("path", { class: "line", d: path.join("") }),
+      known.map((point) => svg("circle",
+        { class: `dot ${point.kind ?? ""}`, cx: x(point.x), cy: y(point.y), r: radius(point) },
+        svg("title", {}, point.tip)))));
+  });
+}

@@ -1,0 +1,1 @@
+"""What a report learns from a corpus: example documents, and sums of mixtures by group."""
