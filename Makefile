@@ -10,7 +10,7 @@ DIST ?= dist
 SPACY_MODEL = $$(dirname $(CURDIR)/$(VENV)/spacy-model/*/en_core_web_sm-*/config.cfg)
 
 .PHONY: setup demo dist lint benchmark
-.PHONY: test test-slow test-parsers test-cluster test-spark3 test-airflow
+.PHONY: test test-slow test-parsers test-cluster test-spark3 test-airflow test-browser
 
 setup: $(VENV)/.core
 	@scripts/ensure-java.sh "$(OWN_JAVA)"
@@ -36,6 +36,10 @@ test-spark3: setup $(VENV)/.dev $(VENV)/spark3
 test-airflow: setup $(VENV)/.dev $(VENV)/airflow/bin/airflow
 	@export TOPICSCAN_AIRFLOW=$(CURDIR)/$(VENV)/airflow/bin/airflow; $(PYTEST) tests/nightly
 
+test-browser: setup $(VENV)/.dev $(VENV)/.browser
+	@scripts/ensure-chromium.sh
+	@$(PYTEST) tests/browser
+
 dist: $(VENV)/.core
 	$(BIN)/python scripts/build_dist.py "$(DIST)"
 
@@ -57,7 +61,7 @@ $(VENV)/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.dev $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.browser $(VENV)/.dev $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
 

@@ -32,6 +32,7 @@ def commands(corpus, queries, out):
     return [
         ["run", corpus, *learning, "--out", out],
         ["evaluate", corpus, "--model", out / "model"],
+        ["report", corpus, "--model", out / "model", "--by", "theme", "--out", out / "by.csv"],
         [
             "relevance",
             corpus,
@@ -79,7 +80,7 @@ def test_every_other_job_gives_local_modes_results(cli, bare_python, node, tmp_p
             .sort_by("id")
             .equals(pq.read_table(cluster / output).sort_by("id"))
         )
-    for name in ("expanded/queries.jsonl", "expanded/run.trec"):
+    for name in ("expanded/queries.jsonl", "expanded/run.trec", "by.csv", "report.html"):
         assert (local / name).read_bytes() == (cluster / name).read_bytes()
 
 

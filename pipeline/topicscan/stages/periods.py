@@ -22,7 +22,7 @@ _FIRST_YEAR, _LAST_YEAR = 1000, 2999
 # Spark's own cast takes far more, such as "12:30" for today. Pandas writes a year as 1999.0.
 _ISO = (
     r"^(\d{4})(?:\.0+|-(\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d)(?::[0-6]\d(?:[.,]\d+)?)?"
-    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?)?$"
+    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?)?\z"
 )
 # A few placeholders, such as 1970-01-01, must not squeeze all the rest into one period.
 _STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
@@ -71,56 +71,71 @@ def _hours_of(instants: Column) -> Column:
     return F.floor(F.unix_micros(instants) / 3_600_000_000)
 
 
-def _parsed(text: Column) -> tuple[Column, Column]:
-    year, month, day, time, zone = (
-        F.nullif(F.regexp_extract(text, _ISO, group), F.lit("")) for group in range(1, 6)
+def _using(value: Column, use: Callable[[Column], Column]) -> Column:
+    """`use(value)`, where Spark would otherwise work the value out again for each mention."""
+    return F.transform(F.array(value), use)[0]
+
+
+def _time(hours: Column, grain: Column) -> Column:
+    return F.struct(hours.alias("hour"), grain.alias("grain"))
+
+
+def _from_parts(parts: Column) -> Column:
+    def part(place: int, default: str) -> Column:
+        return F.when(parts[place] != "", parts[place]).otherwise(default)
+
+    whole = F.format_string(
+        "%s-%s-%sT%s:00%s", parts[0], part(1, "01"), part(2, "01"), part(3, "00:00"), part(4, "Z")
     )
-    parts = [(month, "01"), (day, "01"), (time, "00:00"), (zone, "Z")]
-    whole = F.format_string("%s-%s-%sT%s:00%s", year, *(F.coalesce(a, F.lit(b)) for a, b in parts))
-    grain = sum((part.isNull().cast("int") for part in (month, day, time)), F.lit(0))
-    return F.when(year.isNotNull(), _hours_of(F.try_to_timestamp(whole))), grain
+    grain = sum(((parts[place] == "").cast("int") for place in (1, 2, 3)), F.lit(0))
+    return _time(_hours_of(F.try_to_timestamp(whole)), grain)
 
 
-def _read_times(corpus: Corpus, name: str) -> tuple[Column, Column]:
-    """Hours since 1970, and the grain or else why there is none."""
+def _read_times(corpus: Corpus, name: str) -> Column:
+    """The `hour` since 1970, and the `grain` or else why there is none."""
     kind, values = corpus.frame.schema[name].dataType, column(name)
     is_missing = values.isNull()
     if isinstance(kind, T.TimestampType):
-        hours, grain = _hours_of(values), F.lit(_HOUR)
+        found = _time(_hours_of(values), F.lit(_HOUR))
     elif isinstance(kind, T.DateType):
-        hours, grain = F.unix_date(values).cast("long") * 24, F.lit(_DAY)
+        found = _time(F.unix_date(values).cast("long") * 24, F.lit(_DAY))
     elif isinstance(kind, T.StringType | T.NumericType | T.TimestampNTZType | T.NullType):
         text = F.trim(values.cast("string"))
         is_missing |= text.isin("", "NaN")
-        hours, grain = _parsed(text)
+        parts = F.split(F.regexp_replace(text, _ISO, "$1/$2/$3/$4/$5"), "/")
+        found = F.when(text.rlike(_ISO), _using(parts, _from_parts))
     else:
         raise InputError(
             f"The column {name!r} of {corpus.name} holds {kind.simpleString()}. --time-column "
             "must name a column of timestamps, dates, ISO 8601 strings or years."
         )
     first, end = ((datetime(y, 1, 1) - _EPOCH).days * 24 for y in (_FIRST_YEAR, _LAST_YEAR + 1))
-    state = F.when(is_missing, _MISSING).when(hours.between(first, end - 1), grain)
-    return hours, state.otherwise(_UNREADABLE)
+
+    def checked(time: Column) -> Column:
+        is_sound = time["hour"].between(first, end - 1)
+        grain = F.when(is_missing, _MISSING).when(is_sound, time["grain"]).otherwise(_UNREADABLE)
+        return _time(F.when(is_sound, time["hour"]), grain)
+
+    return _using(found, checked)
 
 
-def _census(corpus: Corpus, name: str, hours: Column, grain: Column) -> list[Row]:
+def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
     """A row for each grain and month: at most 100,000, however large the corpus."""
-    written = F.substring(column(name).cast("string"), 1, 40)
-    times = corpus.frame.select(hours.alias("hour"), grain.alias("grain"), written.alias("written"))
-    hour = F.when(F.col("grain") >= 0, F.col("hour"))
-    month = next(step for step in _STEPS if step.name == "month").numbers(hour)
-    return (
-        times.groupBy("grain", month.alias("month"))
+    written = F.substring(column(name).cast("string"), 1, 40).alias("written")
+    month = next(step for step in _STEPS if step.name == "month").numbers(F.col("hour"))
+    found = (
+        corpus.frame.select(F.inline(F.array(times)), written)
+        .groupBy("grain", month.alias("month"))
         .agg(
             F.count("*").alias("rows"),
-            F.min(hour).alias("first"),
-            F.max(hour).alias("last"),
-            F.bool_and(hour % 24 == 0).alias("at_midnight"),
+            F.min("hour").alias("first"),
+            F.max("hour").alias("last"),
+            F.bool_and(F.col("hour") % 24 == 0).alias("at_midnight"),
             F.min("written").alias("example"),
         )
-        .orderBy("month", "grain")
         .collect()
     )
+    return sorted(found, key=lambda each: (each.month or 0, each.grain))
 
 
 def _without_strays(months: list[Row]) -> list[Row]:
@@ -134,8 +149,8 @@ def _without_strays(months: list[Row]) -> list[Row]:
 
 def by_period(corpus: Corpus, name: str) -> Grouping:
     """Reads that column once, to find its range."""
-    hours, grain = _read_times(corpus, name)
-    census = _census(corpus, name, hours, grain)
+    times = _read_times(corpus, name)
+    census = _census(corpus, name, times)
     if not (readable := [each for each in census if each.grain >= 0]):
         example = next((each.example for each in census if each.grain == _UNREADABLE), None)
         raise InputError(
@@ -158,12 +173,16 @@ def by_period(corpus: Corpus, name: str) -> Grouping:
         f"a time too vague for one {step.name}",
         "a time far from all the others",
     ]
-    group = (
-        F.when(grain == _MISSING, len(numbers))
-        .when(grain == _UNREADABLE, len(numbers) + 1)
-        .when(~hours.between(first, last), len(numbers) + 3)
-        .when(grain > step.grain, len(numbers) + 2)
-        .otherwise(step.numbers(hours) - numbers[0])
-    )
+
+    def group_of(time: Column) -> Column:
+        return (
+            F.when(time["grain"] == _MISSING, len(numbers))
+            .when(time["grain"] == _UNREADABLE, len(numbers) + 1)
+            .when(~time["hour"].between(first, last), len(numbers) + 3)
+            .when(time["grain"] > step.grain, len(numbers) + 2)
+            .otherwise(step.numbers(time["hour"]) - numbers[0])
+            .cast("int")
+        )
+
     labels = [step.label(step.start(number)) for number in numbers]
-    return Grouping(name, step.name, labels, reasons, F.array(group.cast("int")))
+    return Grouping(name, step.name, labels, reasons, F.transform(F.array(times), group_of))

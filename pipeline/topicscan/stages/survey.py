@@ -1,8 +1,7 @@
 """Survey a corpus for a report, in a pass that can also be the scan."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +12,12 @@ from pyspark.sql import functions as F
 from topicscan.corpus import Corpus, column
 from topicscan.gtrf import GtrfModel
 from topicscan.relevance import RelevanceModel
-from topicscan.report.findings import MOST_LABEL_CHARACTERS, Breakdown, Example, Findings, clipped
+from topicscan.report.findings import MOST_LABEL_CHARACTERS, Breakdown, Findings
 from topicscan.settings import ReportSettings, Settings
 from topicscan.spark.versions import to_arrow
 from topicscan.spark.visit import Visit, visit
 from topicscan.stages.categories import Grouping, by_category
+from topicscan.stages.examples import candidates_each, distinct_examples
 from topicscan.stages.periods import by_period
 from topicscan.stages.sample import draw_of
 from topicscan.stages.scan import _FIT_BYTES, _MOST_FIT_STEP, check_applies, graphs_for
@@ -38,17 +38,11 @@ from topicscan_udfs.survey.job import (
 )
 from topicscan_udfs.survey.lenses import ClassLens, GraphLens, LdaLens, Lens
 
-_MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
-_CANDIDATES_FOR_AN_EXAMPLE = 5
-_NEAR_COPY_OVERLAP = 0.25  # of the smaller sketch
+_LEAST_KEYWORD_SCORE = 0.001  # of a class's scores, which sum to 1
 
 
 def _topic_count(model: AnyModel) -> int:
     return len(model.labels if isinstance(model, RelevanceModel) else model.topics.alpha)
-
-
-def _examples_each(topics: int) -> int:
-    return max(1, min(_MOST_EXAMPLES // topics, _MOST_EXAMPLES_OF_A_TOPIC))
 
 
 def _lens_for(corpus: Corpus, model: AnyModel, settings: Settings) -> tuple[Corpus, Lens]:
@@ -60,7 +54,7 @@ def _lens_for(corpus: Corpus, model: AnyModel, settings: Settings) -> tuple[Corp
     lexicon = model.vocabulary.lexicon
     if isinstance(model, RelevanceModel):
         scorer = model.scorer(settings.classify.method)
-        return corpus, ClassLens(lexicon, scorer, model.keyword_scores)
+        return corpus, ClassLens(lexicon, scorer, model.keyword_scores >= _LEAST_KEYWORD_SCORE)
     fit_step = (
         min(corpus.size // _FIT_BYTES + 1, _MOST_FIT_STEP) if corpus.size else _MOST_FIT_STEP // 4
     )
@@ -68,29 +62,6 @@ def _lens_for(corpus: Corpus, model: AnyModel, settings: Settings) -> tuple[Corp
     layout, is_common = MixtureLayout(tokens=settings.scan.token_topics), model.vocabulary.is_common
     job = ScanJob(lexicon, model.topics, inference, layout, False, fit_step, is_common)
     return corpus, LdaLens(job)
-
-
-def _distinct(candidates: list[dict[str, Any]], topics: int) -> list[list[Example]]:
-    """The best of each topic, passing over whatever is much like an example of any topic."""
-    examples: list[list[Example]] = [[] for _ in range(topics)]
-    holders: dict[int, list[int]] = defaultdict(list)
-    sizes: list[int] = []
-    for each in sorted(candidates, key=lambda each: (each["cost"], each["draw"])):
-        chosen, sketch = examples[each["topic"]], each["sketch"]
-        if len(chosen) == _examples_each(topics):
-            continue
-        shared = Counter(other for shingle in sketch for other in holders.get(shingle, ()))
-        if all(
-            count <= _NEAR_COPY_OVERLAP * min(len(sketch), sizes[other])
-            for other, count in shared.items()
-        ):
-            chosen.append(
-                Example(clipped(each["id"]), each["weight"], each["passage"], each["marks"])
-            )
-            for shingle in sketch:
-                holders[shingle].append(len(sizes))
-            sizes.append(len(sketch))
-    return examples
 
 
 def _merged(notes: DataFrame, candidates: int) -> pa.Table:
@@ -138,7 +109,7 @@ class Survey:
         """For an LDA model, the rows are those of `scan`, with these columns carried."""
         corpus, lens = _lens_for(corpus, model, settings)
         (groups, count), topics = self._groups(), _topic_count(model)
-        candidates = _CANDIDATES_FOR_AN_EXAMPLE * _examples_each(topics)
+        candidates = candidates_each(topics)
         top = settings.scan.top if carried else None
         job = SurveyJob(lens, topics, count, candidates, settings.report.snippets, top)
         extras = [short_id(corpus), draw_of(corpus, 0), groups, *corpus.stored_graphs]
@@ -148,7 +119,7 @@ class Survey:
 
     def findings(self, notes: DataFrame, model: AnyModel) -> Findings:
         topics = _topic_count(model)
-        merged = _merged(notes, _CANDIDATES_FOR_AN_EXAMPLE * _examples_each(topics))
+        merged = _merged(notes, candidates_each(topics))
         candidates, cells, failures = (
             merged.filter(pc.field("kind") == kind) for kind in (EXAMPLE, SUM, FAILURE)
         )
@@ -161,7 +132,7 @@ class Survey:
             self.name,
             dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
             _means(sums[:1])[0],
-            _distinct(candidates.to_pylist(), topics),
+            distinct_examples(candidates.to_pylist(), topics),
             _breakdown(self.periods, sums[1:split]) if self.periods else None,
             _breakdown(self.categories, sums[split:]) if self.categories else None,
         )

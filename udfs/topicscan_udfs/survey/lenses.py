@@ -125,7 +125,7 @@ class ClassLens:
 
     lexicon: Lexicon
     scorer: Scorer
-    keywords: csr_array  # classes x words: above zero for the words to colour
+    keywords: csr_array  # classes x words: true for the words to colour
 
     columns = TOKEN_COLUMNS
 
@@ -141,7 +141,7 @@ class ClassLens:
         def colour(rows: np.ndarray) -> list[Coloured]:
             documents, spans = _known_words(tokenise, chosen := texts.take(rows))
             classes = weights[rows].argmax(axis=1)[owners(documents)]
-            topics = np.where(self.keywords[classes, documents.words] > 0, classes, NO_TOPIC)
+            topics = np.where(self.keywords[classes, documents.words], classes, NO_TOPIC)
             return _each(chosen, documents.offsets, spans, topics)
 
         return Reading(token_columns(tokenised), weights, texts.take, colour)

@@ -13,7 +13,7 @@ NO_TOPIC = -1
 _LEAD_CHARACTERS = 100
 _SENTENCE_START = re.compile(r".*(?:[.!?。]\s+|\n\s*\n)", re.DOTALL)
 # A document's opening says what it is, so it wins if it has this much of the best passage's words.
-_GOOD_OPENING = 0.6
+_GOOD_OPENING = 0.75
 
 
 class Coloured(NamedTuple):

@@ -1,6 +1,7 @@
 // The topic map: a tile for each topic, as large as its share, beside those with like words.
 
 const FAMILY_HUES = [215, 28, 150, 335, 265, 50, 185, 5];
+const LINE = 14; // pixels, as in the style sheet
 const families = new Map(data.map.order.map((topic, at) => [topic, data.map.families[at]]));
 
 function familyColour(topic, lightness) {
@@ -46,7 +47,7 @@ function tileBoxes(width, height) {
 }
 
 function tile({ topic, x, y, across, down }, matches) {
-  const isRoomy = across >= 52 && down >= 34;
+  const isRoomy = across >= 52 && down >= 22;
   const hasLabel = isRoomy || (!hasClasses && across >= 14 + 7 * `${topic}`.length && down >= 22);
   const name = topics[topic].name.replaceAll(".", ".\u200b"); // so that a dotted label can wrap
   return el("button", {
@@ -60,7 +61,8 @@ function tile({ topic, x, y, across, down }, matches) {
       left: `${x}px`, top: `${y}px`, width: `${across}px`, height: `${down}px`,
       background: familyColour(topic, 83),
     },
-  }, hasLabel && el("span", {}, !hasClasses && el("b", {}, topic), isRoomy && name));
+  }, hasLabel && el("span", { style: { maxHeight: `${LINE * Math.floor((down - 6) / LINE)}px` } },
+    !hasClasses && el("b", {}, topic, " "), isRoomy && name));
 }
 
 function mapCard() {

@@ -1,11 +1,11 @@
 // How far to trust the model: warnings, convergence, coverage, and each topic's measures.
 
 const WARNINGS = {
-  junk: ["junk", "Its top words seldom occur together, or are mostly fragments and codes. "
+  junk: ["junk", "The top words seldom occur together, or are mostly fragments and codes. "
     + "Clean the text, or add such words with --stop-words."],
-  near_duplicate: ["near duplicate", "Another topic has nearly the same words. "
+  near_duplicate: ["near duplicate", "The most alike topic has nearly the same words. "
     + "Read the two as one, or learn fewer topics."],
-  dead: ["dead", "Next to no words belong to it. The corpus may need fewer topics."],
+  dead: ["dead", "The share is next to nothing. The corpus may need fewer topics."],
 };
 const MEASURES = {
   share: ["Share", "Of the words that the model was learnt from.", percent],

@@ -74,11 +74,14 @@ function heatTable() {
       style: { background: `rgb(36 88 179 / ${depth ** 1.4})`, color: depth > 0.72 ? "white" : "" },
     }, share >= 0.005 && whole(100 * share));
   }
+  const isRest = (at) => labels[at] === "(all others)";
+  const order = [...labels.keys()].sort((a, b) =>
+    isRest(a) - isRest(b) || labels[a].localeCompare(labels[b], "en", { numeric: true }));
   const isCrowded = total(labels.map((label) => label.length + 3)) > 130;
   return card(`By ${column}`, `${MEAN_SHARE}, in percent. A blank is under 0.5.`,
     leftOut(corpus.categories),
-    table([head(capital(noun)), labels.map((label) => head(clipped(label)))], byShare,
-      ({ topic }) => [cell(topicLink(topic)), byTopic[topic].map(heatCell)],
+    table([head(capital(noun)), order.map((at) => head(clipped(labels[at])))], byShare,
+      ({ topic }) => [cell(topicLink(topic)), order.map((at) => heatCell(byTopic[topic][at], at))],
       isCrowded ? "heat upright" : "heat"));
 }
 
