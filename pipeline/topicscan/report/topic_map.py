@@ -1,4 +1,4 @@
-"""Order topics so that those with like words lie side by side. The page tiles them in that order."""
+"""Order topics so that those with like words lie side by side, for the page to tile."""
 
 from typing import Any
 
