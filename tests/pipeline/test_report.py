@@ -32,7 +32,7 @@ def content_of(file):
 def dated(tmp_path_factory):
     """With 200 near copies of a text that would be its topic's best example."""
     frame, random = planted_table(600).to_pandas(), np.random.default_rng(0)
-    words = [*random.choice(THEMES["sky"], 60)]
+    words = [*random.choice(THEMES["sky"], 60), *np.ravel([*THEMES.values()])]
     for row in range(200):
         varied = [*words[: row % 60], random.choice(THEMES["sky"]), *words[row % 60 + 1 :]]
         frame.loc[len(frame)] = [f"copy{row}", " ".join(varied), "sky"]
@@ -78,7 +78,7 @@ def test_run_reports_what_pandas_finds_and_what_report_does(cli, dated, tmp_path
         for each in examples:
             [row] = frame.index[frame.id == each["id"]]
             assert each["weight"] == pytest.approx(mixtures[topic][row], abs=1e-3)
-            assert each["passage"] == frame.text[row]
+            assert frame.text[row].startswith(each["passage"].removesuffix(" …"))
 
     model = ["--model", tmp_path / "model"]
     cli("report", folder / "parts", *model, *groups, "--out", tmp_path / "again.html")

@@ -18,8 +18,9 @@ def _distances(counts: csr_array) -> np.ndarray:
 
     Without that, large topics would all be neighbours for their everyday words.
     """
-    # Words come commonest first, and the rare ones add little to an overlap.
-    dense = counts[:, : _MOST_DENSE_CELLS // counts.shape[0]].astype(np.float32).toarray()
+    # Rare words add little to an overlap.
+    common = np.argsort(-counts.sum(axis=0), kind="stable")[: _MOST_DENSE_CELLS // counts.shape[0]]
+    dense = counts[:, common].astype(np.float32).toarray()
     corpus = np.sqrt(dense.sum(axis=0) / dense.sum())
     roots = np.sqrt(dense / dense.sum(axis=1, keepdims=True).clip(1e-9))
     roots -= np.outer(roots @ corpus, corpus)

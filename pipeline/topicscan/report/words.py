@@ -68,9 +68,8 @@ def word_data(model: AnyModel) -> dict[str, Any]:
         )
         best = _most_relevant(in_topic, overall[own], shown)
         chosen.append((own[best], in_topic[best]))
-    listed = np.unique(
-        np.concatenate([np.arange(min(words, _COMMON_WORDS)), *(own for own, _ in chosen)])
-    )
+    common = np.argsort(-overall, kind="stable")[:_COMMON_WORDS]
+    listed = np.unique(np.concatenate([common, *(own for own, _ in chosen)]))
     by_word = counts.T.tocsr()
     return {
         "shown": shown,

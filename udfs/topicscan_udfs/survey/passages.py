@@ -11,7 +11,7 @@ PASSAGE_CHARACTERS = 520
 NO_TOPIC = -1
 
 _LEAD_CHARACTERS = 100
-_SENTENCE_START = re.compile(r".*(?:[.!?。]\s+|\n\s*\n)", re.DOTALL)
+_SENTENCE_START = re.compile(r".*(?:[.!?]\s|。|\n\s*\n)\W*", re.DOTALL)
 # A document's opening says what it is, so it wins if it has this much of the best passage's words.
 _GOOD_OPENING = 0.75
 

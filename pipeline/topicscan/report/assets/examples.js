@@ -41,7 +41,7 @@ function colouredPassage(example, topic) {
 }
 
 function exampleOf(example, topic) {
-  const weight = `${percent(example.weight)} ${hasClasses ? "probable" : "this topic"}`;
+  const weight = `${percent(example.weight)} ${hasClasses ? "probable" : `topic ${topic}`}`;
   return el("article", { class: "example" },
     note(el("b", {}, el("bdi", {}, example.id || "(no id)")), ` · ${weight}`),
     example.passage != null && colouredPassage(example, topic));
