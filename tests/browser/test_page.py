@@ -205,8 +205,8 @@ def test_a_graph_model_shows_its_relations_and_coloured_documents(cli, show, tmp
         visit_every_tab(page)
         page.click("nav [value=relations]")
         expect(page.locator("#relations .number").first).to_have_text(f"{relations.rho.item():.2f}")
-        words = {word.lower() for word in page.locator("mark.shade-0").first.all_text_contents()}
-        assert words <= THEME_WORDS | {"shared"}
+        words = {word.lower() for word in page.locator("mark").all_text_contents()}
+        assert words - {"shared"} <= THEME_WORDS
         expect(page.locator("mark.shade-1").first).to_be_visible()
         page.click("nav [value=quality]")
         expect(page.locator("[aria-label=Convergence] circle")).to_have_count(len(rounds))

@@ -67,7 +67,7 @@ def topic_table(model: AnyModel, findings: Findings | None) -> bytes:
         map(_cell, [*row.values(), *(column[topic] for column in columns)])
         for topic, row in enumerate(rows)
     )
-    return text.getvalue().encode("utf-8-sig")  # Without the mark, Excel guesses another encoding.
+    return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark to know UTF-8.
 
 
 def pyldavis_arrays(model: AnyModel) -> bytes:

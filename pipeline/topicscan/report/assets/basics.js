@@ -5,7 +5,8 @@ const { topics, corpus, words } = data;
 const hasClasses = data.kind === "relevance";
 const [noun, nouns] = hasClasses ? ["class", "classes"] : ["topic", "topics"];
 const byShare = [...topics].sort((a, b) => b.share - a.share);
-const state = { tab: nouns, topic: byShare[0].topic, query: "", lambda: 0.6 };
+const firstSound = byShare.find((topic) => !topic.warnings.length) ?? byShare[0];
+const state = { tab: nouns, topic: firstSound.topic, query: "", lambda: 0.6 };
 
 // Strings among the children become text nodes, so no text is ever read as markup.
 function fill(node, properties, children) {

@@ -65,6 +65,24 @@ function tile({ topic, x, y, across, down }, matches) {
     !hasClasses && el("b", {}, topic, " "), isRoomy && name));
 }
 
+// Where tiles are too small for names, each colour goes by the words that are most its own.
+function familyLegend() {
+  const members = new Map(data.map.families.map((family) => [family, []]));
+  for (const [topic, family] of families) members.get(family).push(topic);
+  return el("div", { class: "legend" }, [...members.values()].map((family) => {
+    const uses = new Map();
+    for (const topic of family) {
+      const [numbers, shares] = words.byTopic[topic];
+      numbers.forEach((word, at) =>
+        uses.set(word, (uses.get(word) ?? 0) + shares[at] * words.sizes[topic]));
+    }
+    const worth = ([word, share]) => share * share / words.overall[word];
+    const best = [...uses].sort((a, b) => worth(b) - worth(a)).slice(0, 3);
+    return el("span", { class: "clip", style: { background: familyColour(family[0], 83) } },
+      best.map(([word]) => words.texts[word]).join(", "));
+  }));
+}
+
 function mapCard() {
   const count = data.map.order.length;
   const holder = el("div", { id: "map", class: count > 150 ? "dense" : "" });
@@ -75,7 +93,7 @@ function mapCard() {
   const extent = count < topics.length ? ` These are the ${whole(count)} largest.` : "";
   return card(`${capital(noun)} map`,
     `Area is share. ${capital(nouns)} that use like words lie together, in one colour.${extent}`,
-    holder);
+    holder, count > 40 && familyLegend());
 }
 
 function redrawMap() {

@@ -66,19 +66,20 @@ function allPeriodsCard() {
 function heatTable() {
   const { column, labels, documents, byTopic } = corpus.categories;
   const darkest = largest(byTopic.map(largest)) || 1;
+  const [least, decimals] = topics.length > 100 ? [0.05, 1] : [0.5, 0];
   function heatCell(share, at) {
     const depth = Math.sqrt((share ?? 0) / darkest);
     return el("td", {
       class: "number",
       title: `${labels[at]}: ${percent(share)}, in ${counted(documents[at], "document")}`,
       style: { background: `rgb(36 88 179 / ${depth ** 1.4})`, color: depth > 0.72 ? "white" : "" },
-    }, share >= 0.005 && whole(100 * share));
+    }, 100 * share >= least && (100 * share).toFixed(decimals));
   }
   const isRest = (at) => labels[at] === "(all others)";
   const order = [...labels.keys()].sort((a, b) =>
     isRest(a) - isRest(b) || labels[a].localeCompare(labels[b], "en", { numeric: true }));
   const isCrowded = total(labels.map((label) => label.length + 3)) > 130;
-  return card(`By ${column}`, `${MEAN_SHARE}, in percent. A blank is under 0.5.`,
+  return card(`By ${column}`, `${MEAN_SHARE}, in percent. A blank is under ${least}.`,
     leftOut(corpus.categories),
     table([head(capital(noun)), order.map((at) => head(clipped(labels[at])))], byShare,
       ({ topic }) => [cell(topicLink(topic)), order.map((at) => heatCell(byTopic[topic][at], at))],
