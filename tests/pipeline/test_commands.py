@@ -23,7 +23,7 @@ def test_run_prints_topics_and_writes_a_model_and_mixtures(cli, spark, corpus_fi
     topics = [line.split() for line in result.out.splitlines()[1:5]]
     assert sorted(sorted(line[2:10]) for line in topics) == sorted(map(sorted, THEMES.values()))
     assert sum(float(line[1].rstrip("%")) for line in topics) == pytest.approx(100, abs=0.3)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["mixtures", "model"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["mixtures", "model", "report.html"]
 
     mixtures = pd.read_parquet(tmp_path / "mixtures").sort_values("id")
     assert spark.read.parquet(str(tmp_path / "mixtures")).columns == list(mixtures.columns)

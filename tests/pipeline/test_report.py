@@ -16,8 +16,15 @@ import topicscan
 from tests.planted import THEMES, planted_table
 from tests.processes.running import ROOT, succeed
 from topicscan.corpus import corpus_of
+from topicscan.settings import ScanSettings
 from topicscan.spark.shipping import write_zip
 from topicscan.stages.periods import by_period
+from topicscan.storage.any_model import read_any_model
+from topicscan.storage.places import local_place
+from topicscan_udfs.lda.jobs import ScanJob
+from topicscan_udfs.lda.mixtures import MixtureLayout
+from topicscan_udfs.survey.job import FAILURE, SurveyJob
+from topicscan_udfs.survey.lenses import LdaLens
 from topicscan_udfs.survey.shortlist import Shortlist
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -100,7 +107,24 @@ def test_a_fault_of_the_report_loses_no_model(cli, corpus_file, tmp_path, monkey
     assert len(pd.read_parquet(tmp_path / "mixtures")) == 600
 
 
-def test_no_snippets_leaves_all_text_out_and_long_values_are_clipped(cli, model_folder, tmp_path):
+def test_a_fault_in_the_notes_does_not_stop_a_tasks_rows(model_folder):
+    model = read_any_model(local_place(str(model_folder)))
+    inference, vocabulary = model.inference(ScanSettings(), None), model.vocabulary
+    scan = ScanJob(
+        vocabulary.lexicon, model.topics, inference, MixtureLayout(), False, 1, vocabulary.is_common
+    )
+    job = SurveyJob(LdaLens(scan), topics=4, groups=1, candidates=5, snippets=True)
+    task, no_groups = job.start(job.prepare(), 1), pa.nulls(1)
+    columns = task.visit(pa.array(["comet"]), pa.array(["a"]), pa.array([0]), no_groups)
+    [(_, notes)] = task.finish()
+    assert (columns["scan_status"].to_pylist(), notes["kind"].to_pylist()) == (["ok"], [FAILURE])
+
+
+def test_no_snippets_leaves_text_out_and_long_values_are_clipped(
+    cli, spark, model_folder, tmp_path
+):
+    hadoop = spark.sparkContext._jsc.hadoopConfiguration()
+    hadoop.set("fs.viewfs.mounttable.report.link./work", tmp_path.as_uri())
     long = "x" * 100_000
     text = "Secret plan: " + "rocket orbit the comet " * 20_000
     pq.write_table(
@@ -109,7 +133,8 @@ def test_no_snippets_leaves_all_text_out_and_long_values_are_clipped(cli, model_
     )
     command = ["report", tmp_path / "in.parquet", "--model", model_folder, "--by", "tags"]
     cli(*command, "--out", tmp_path / "open.html")
-    cli(*command, "--no-snippets", "--out", tmp_path / "private.html")
+    shutil.copy(tmp_path / "open.html", tmp_path / "private.html")
+    cli(*command, "--no-snippets", "--overwrite", "--out", "viewfs://report/work/private.html")
     assert "Secret plan" in (tmp_path / "open.html").read_text("utf-8")
     assert (tmp_path / "open.html").stat().st_size < 70_000
     assert not re.search("Secret|orbit the", (tmp_path / "private.html").read_text("utf-8"))
@@ -195,7 +220,7 @@ def test_the_table_is_safe_in_a_spreadsheet(cli, model_folder, tmp_path):
     cli("report", "--model", tmp_path / "model", "--out", tmp_path / "topics.csv")
     with open(tmp_path / "topics.csv", encoding="utf-8-sig", newline="") as file:
         rows = [*csv.DictReader(file)]
-    assert [row["name"] for row in rows] == ["'=1+1", "'@SUM(A1)", '\'-2;=3,"é"', "Plain"]
+    assert [row["name"] for row in rows] == ["'=1+1", "'@SUM(A1)", "'-2;'=3,\"é\"", "Plain"]
     assert sum(float(row["share"]) for row in rows) == pytest.approx(1, abs=1e-4)
     themes = {frozenset(row["top_words"].split(", ")[:8]) for row in rows}
     assert themes == {*map(frozenset, THEMES.values())}

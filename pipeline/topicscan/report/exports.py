@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 import zipfile
 from typing import Any
 
@@ -16,18 +17,15 @@ from topicscan.report.words import counts_of
 from topicscan.storage.any_model import AnyModel
 
 _WORDS = 10
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
+# Some spreadsheets start a cell at a semicolon, a tab or a line break, whatever the quotes say.
+_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@＝＋－＠])')
 
 
 def _cell(value: Any) -> Any:
     """A spreadsheet would run a text that starts like a formula."""
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
-    if isinstance(value, str) and (
-        value.startswith(tuple("\t\r\n")) or value.lstrip().startswith(_FORMULA_STARTS)
-    ):
-        return "'" + value
-    return value
+    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value
 
 
 def _model_rows(model: AnyModel) -> list[dict[str, Any]]:
@@ -62,8 +60,7 @@ def topic_table(model: AnyModel, findings: Findings | None) -> bytes:
             columns += [*breakdown.shares]
     text = io.StringIO()
     csv.writer(text).writerow(map(_cell, header))
-    # Quoted, so that a spreadsheet that splits at semicolons does not find a formula inside a text.
-    csv.writer(text, quoting=csv.QUOTE_ALL).writerows(
+    csv.writer(text).writerows(
         map(_cell, [*row.values(), *(column[topic] for column in columns)])
         for topic, row in enumerate(rows)
     )

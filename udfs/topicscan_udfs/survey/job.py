@@ -16,6 +16,7 @@ from topicscan_udfs.survey.passages import passage_of
 from topicscan_udfs.survey.shortlist import (
     Shortlist,
     distinct_words,
+    ranks_in_topics,
     shingles,
     sketch_of,
     slots_of,
@@ -125,23 +126,36 @@ class _SurveyTask:
     ) -> None:
         topics, weights = reading.weights.argmax(axis=1), reading.weights.max(axis=1)
         purity = weights * (known / np.maximum(tokens, 1))
-        # Most documents are out on this bound, and are not looked at again.
-        can_enter = purity * substance(known) >= self._shortlist.least_scores[topics]
-        if not len(rows := np.flatnonzero(can_enter & (known > 0))):
-            return
+        bounds = purity * substance(known)
+        # The most promising go first. They raise the bar, and most others are then not looked at.
+        is_promising = ranks_in_topics(topics, bounds) < 2 * self._job.candidates
+        for is_due in (is_promising, ~is_promising):
+            can_enter = (bounds >= self._shortlist.least_scores[topics]) & (known > 0)
+            if len(rows := np.flatnonzero(is_due & can_enter)):
+                self._offer(reading, rows, ids, draws[rows], purity[rows], known[rows])
+
+    def _offer(
+        self,
+        reading: Reading,
+        rows: np.ndarray,
+        ids: pa.Array,
+        draws: np.ndarray,
+        purity: np.ndarray,
+        known: np.ndarray,
+    ) -> None:
+        weights = reading.weights[rows]
+        topics = weights.argmax(axis=1)
         documents = self._prepared[0](reading.texts(rows)).documents
         hashed = shingles(documents)
-        scores = purity[rows] * substance(np.minimum(distinct_words(documents), known[rows]))
-        entered = self._shortlist.offer(topics[rows], slots_of(hashed), scores, draws[rows])
+        scores = purity * substance(np.minimum(distinct_words(documents), known))
+        entered = self._shortlist.offer(topics, slots_of(hashed), scores, draws)
         for place, details in entered.items():
-            details["id"], details["weight"] = ids[rows[place]].as_py(), weights[rows[place]]
+            details["id"], details["weight"] = ids[rows[place]].as_py(), weights[place].max()
             details["sketch"] = sketch_of(hashed, place)
         if self._job.snippets and entered:
-            chosen = rows[[*entered]]
-            for details, row, document in zip(
-                entered.values(), chosen, reading.colour(chosen), strict=True
-            ):
-                details["passage"], details["marks"] = passage_of(document, topics[row])
+            coloured = reading.colour(rows[[*entered]])
+            for (place, details), document in zip(entered.items(), coloured, strict=True):
+                details["passage"], details["marks"] = passage_of(document, topics[place])
 
     def _notes(self) -> Iterator[pa.Table]:
         if self._failure:

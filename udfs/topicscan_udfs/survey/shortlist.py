@@ -21,6 +21,12 @@ def substance(word_counts: np.ndarray) -> np.ndarray:
     return np.minimum(1, word_counts / _ENOUGH_WORDS)
 
 
+def ranks_in_topics(topics: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """0 for the highest score of each topic, 1 for the next, and so on."""
+    order = np.lexsort((-scores, topics))
+    return order.argsort() - topics[order].searchsorted(topics)
+
+
 def distinct_words(documents: Documents) -> np.ndarray:
     return count_words(documents, int(documents.words.max(initial=0)) + 1)[0].lengths
 
