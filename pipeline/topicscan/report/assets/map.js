@@ -1,6 +1,6 @@
 // The topic map: a tile for each topic, as large as its share, beside those with like words.
 
-const FAMILY_HUES = [215, 28, 150, 335, 265, 50, 185, 5];
+const FAMILY_HUES = [215, 24, 150, 340, 270, 52, 185, 95];
 const LINE = 14; // pixels, as in the style sheet
 const families = new Map(data.map.order.map((topic, at) => [topic, data.map.families[at]]));
 
