@@ -50,7 +50,7 @@ def report(
     ],
     settings: Settings,
     location: Annotated[
-        str | None, typer.Argument(metavar="[INPUT]", help="The corpus, for examples and trends.")
+        str | None, typer.Argument(metavar="INPUT", help="The corpus, for examples and trends.")
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
