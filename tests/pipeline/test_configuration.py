@@ -44,10 +44,10 @@ def test_flags_beat_set_which_beats_the_file(tmp_path):
     [
         (
             "learn.topcs=5",
-            r"Unknown setting learn.topcs \(from --set\).*learn.topics, learn.sweeps",
+            r"Unknown setting learn.topcs \(from --set\).*learn.topics, .*learn.sweeps",
         ),
         ("lern.topics=5", "Unknown setting lern.*seed, run_id, input"),
-        ("learn.topics=0", "learn.topics.*greater than or equal to 1"),
+        ("learn.topics=0", "learn.topics.*from 1 to"),
         ("learn.topics=10001", "learn.topics.*10000"),
         ("learn.alpha=nan", "learn.alpha"),
         ("scan.method=fast", "'gibbs' or 'expected'"),

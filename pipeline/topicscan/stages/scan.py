@@ -48,6 +48,18 @@ def graphs_for(corpus: Corpus, model: GtrfModel, settings: Settings) -> tuple[Co
     return corpus, reader
 
 
+def scan_job(
+    corpus: Corpus, model: LdaModel, settings: Settings, layout: MixtureLayout, refine: bool = False
+) -> ScanJob:
+    vocabulary, inference = model.vocabulary, model.inference(settings.scan, settings.seed)
+    step = (
+        min(corpus.size // _FIT_BYTES + 1, _MOST_FIT_STEP) if corpus.size else _MOST_FIT_STEP // 4
+    )
+    return ScanJob(
+        vocabulary.lexicon, model.topics, inference, layout, refine, step, vocabulary.is_common
+    )
+
+
 def scan(corpus: Corpus, model: LdaModel, settings: Settings, refine: bool = False) -> Visit:
     """The mixtures; with `refine`, also the side table that `refined_model` takes."""
     layout = MixtureLayout(settings.scan.top, settings.scan.token_topics)
@@ -56,19 +68,7 @@ def scan(corpus: Corpus, model: LdaModel, settings: Settings, refine: bool = Fal
         by_graph = GraphScanJob(reader, model.topics, model.coupling, layout)
         return visit(corpus, by_graph, TOKEN_COLUMNS.names, corpus.stored_graphs)
     check_applies(model.vocabulary, corpus)
-    inference = model.inference(settings.scan, settings.seed)
-    fit_step = (
-        min(corpus.size // _FIT_BYTES + 1, _MOST_FIT_STEP) if corpus.size else _MOST_FIT_STEP // 4
-    )
-    job = ScanJob(
-        model.vocabulary.lexicon,
-        model.topics,
-        inference,
-        layout,
-        refine,
-        fit_step,
-        model.vocabulary.is_common,
-    )
+    job = scan_job(corpus, model, settings, layout, refine)
     rows = visit(corpus, job, [*TOKEN_COLUMNS.names, *FIT_COLUMNS.names], corpus.stored_graphs)
     return replace(rows, unwritten=FIT_COLUMNS.names)
 

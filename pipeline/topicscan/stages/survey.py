@@ -20,11 +20,11 @@ from topicscan.stages.categories import Grouping, by_category
 from topicscan.stages.examples import candidates_each, distinct_examples
 from topicscan.stages.periods import by_period
 from topicscan.stages.sample import draw_of
-from topicscan.stages.scan import _FIT_BYTES, _MOST_FIT_STEP, check_applies, graphs_for
+from topicscan.stages.scan import check_applies, graphs_for, scan_job
 from topicscan.storage.any_model import AnyModel
 from topicscan_udfs.columns import TOKEN_COLUMNS
 from topicscan_udfs.gtrf.jobs import GraphScanJob
-from topicscan_udfs.lda.jobs import FIT_COLUMNS, ScanJob
+from topicscan_udfs.lda.jobs import FIT_COLUMNS
 from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.records.names import require_column
 from topicscan_udfs.survey.job import (
@@ -55,13 +55,8 @@ def _lens_for(corpus: Corpus, model: AnyModel, settings: Settings) -> tuple[Corp
     if isinstance(model, RelevanceModel):
         scorer = model.scorer(settings.classify.method)
         return corpus, ClassLens(lexicon, scorer, model.keyword_scores >= _LEAST_KEYWORD_SCORE)
-    fit_step = (
-        min(corpus.size // _FIT_BYTES + 1, _MOST_FIT_STEP) if corpus.size else _MOST_FIT_STEP // 4
-    )
-    inference = model.inference(settings.scan, settings.seed)
-    layout, is_common = MixtureLayout(tokens=settings.scan.token_topics), model.vocabulary.is_common
-    job = ScanJob(lexicon, model.topics, inference, layout, False, fit_step, is_common)
-    return corpus, LdaLens(job)
+    layout = MixtureLayout(tokens=settings.scan.token_topics)
+    return corpus, LdaLens(scan_job(corpus, model, settings, layout))
 
 
 def _merged(notes: DataFrame, candidates: int) -> pa.Table:

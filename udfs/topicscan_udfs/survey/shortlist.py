@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents, count_words, owners
+from topicscan_udfs.documents import Documents, count_words, places_in
 
 _ENOUGH_WORDS = 40  # distinct ones; a document with fewer loses in proportion
 _BUCKETS, _LENGTH_RATIO = 6, 1.3
@@ -34,7 +34,7 @@ def distinct_words(documents: Documents) -> np.ndarray:
 def shingles(documents: Documents) -> Documents:
     """In place of each word, a hash of it and the two before it."""
     words = documents.words.astype(np.uint64) + np.uint64(1)
-    places = np.arange(len(words)) - documents.offsets[owners(documents)]
+    places = places_in(documents)
     hashes = np.zeros(len(words), np.uint64)
     for back, mixer in enumerate(_MIXERS):
         hashes = (hashes ^ (np.roll(words, back) * (places >= back))) * mixer

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.compiling import inlined, kernel, load_eight_bytes, unsigned
+from topicscan_udfs.compiling import inlined, kernel, load_eight_bytes, prefetch, unsigned
 from topicscan_udfs.randomness import substream
 
 # Keys are read eight bytes at a time, so a buffer needs this many spare bytes at its end.
@@ -13,6 +13,7 @@ PADDING = 16
 
 _FIRST_CAPACITY = 1 << 15
 MOST_FORMS = 1 << 20
+_AT_ONCE = 64
 
 _SLOT = np.dtype([("head", np.uint64), ("tail", np.uint64), ("form", np.int64)])
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
@@ -39,12 +40,15 @@ def _key(data: np.ndarray, start: int, end: int) -> tuple[np.uint64, np.uint64]:
 
 
 @inlined
-def _slot_for(table: np.ndarray, head: np.uint64, tail: np.uint64) -> np.uint64:
-    """The slot that holds the key, or the free one where it belongs."""
-    last = unsigned(len(table) - 1)
-    slot = substream(head, tail) & last
-    while table[slot]["tail"] != 0 and (table[slot]["head"] != head or table[slot]["tail"] != tail):
-        slot = (slot + unsigned(1)) & last
+def _home(table: np.ndarray, head: np.uint64, tail: np.uint64) -> np.uint64:
+    return substream(head, tail) & unsigned(len(table) - 1)
+
+
+@inlined
+def _slot_for(table: np.ndarray, slot: np.uint64, head: np.uint64, tail: np.uint64) -> np.uint64:
+    """From the key's home on: the slot that holds it, or the free one where it belongs."""
+    while (table[slot]["head"] ^ head) | (table[slot]["tail"] ^ tail) and table[slot]["tail"]:
+        slot = (slot + unsigned(1)) & unsigned(len(table) - 1)
     return slot
 
 
@@ -57,25 +61,31 @@ def _intern(
     Returns how many spans were done, and which of them brought a new form.
     """
     firsts = np.empty(min(len(spans), len(table) // 2 - known), np.int64)
-    added = 0
-    for span in range(len(spans)):
-        head, tail = _key(data, spans[span, 0], spans[span, 1])
-        entry = table[_slot_for(table, head, tail)]
-        if entry["tail"] == 0:
-            if added == len(firsts):
-                return span, firsts
-            entry["head"], entry["tail"], entry["form"] = head, tail, known + added
-            firsts[added] = span
-            added += 1
-        forms[span] = entry["form"]
+    keys, added = np.empty((_AT_ONCE, 3), np.uint64), 0
+    for first in range(0, len(spans), _AT_ONCE):
+        block = spans[first : first + _AT_ONCE]
+        for i in range(len(block)):  # The table outgrows the cache, so slots are sent for early.
+            head, tail = _key(data, block[i, 0], block[i, 1])
+            keys[i, 0], keys[i, 1], keys[i, 2] = _home(table, head, tail), head, tail
+            prefetch(table, np.int64(keys[i, 0]))
+        for i in range(len(block)):
+            entry = table[_slot_for(table, keys[i, 0], keys[i, 1], keys[i, 2])]
+            if entry["tail"] == 0:
+                if added == len(firsts):
+                    return first + i, firsts
+                entry["head"], entry["tail"], entry["form"] = keys[i, 1], keys[i, 2], known + added
+                firsts[added] = first + i
+                added += 1
+            forms[unsigned(first + i)] = entry["form"]
     return len(spans), firsts[:added]
 
 
 @kernel
 def _move_entries(old: np.ndarray, new: np.ndarray) -> None:
     for entry in old:
-        if entry["tail"] != 0:
-            new[_slot_for(new, entry["head"], entry["tail"])] = entry
+        head, tail = entry["head"], entry["tail"]
+        if tail != 0:
+            new[_slot_for(new, _home(new, head, tail), head, tail)] = entry
 
 
 @kernel

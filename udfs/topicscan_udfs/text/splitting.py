@@ -9,13 +9,17 @@ from functools import cache
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, unsigned
+from topicscan_udfs.compiling import inlined, kernel, load_eight_bytes, unsigned
 
 SEPARATOR, LETTER, DIGIT, MARK, APOSTROPHE = range(5)
 
 # Soft hyphen, zero-width non-joiner and joiner, word joiner.
 JOINERS = "\u00ad\u200c\u200d\u2060"
 APOSTROPHES = "'\u2019"
+
+_EIGHT_ONES, _EIGHT_APOSTROPHES, _EIGHT_HIGH_BITS = (
+    np.uint64(0x0101010101010101 * byte) for byte in (1, ord("'"), 0x80)
+)
 
 _CLASS_OF_CATEGORY = {
     **dict.fromkeys(["Lu", "Ll", "Lt", "Lm", "Lo", "Nl"], LETTER),
@@ -51,6 +55,12 @@ def decode(data: np.ndarray, position: int, end: int) -> tuple[int, int]:
     return character, width
 
 
+@inlined
+def _are_plain(eight: np.uint64) -> bool:
+    """Whether eight bytes are all ASCII, with no apostrophe. Only a zero byte borrows."""
+    return not (eight | ((eight ^ _EIGHT_APOSTROPHES) - _EIGHT_ONES)) & _EIGHT_HIGH_BITS
+
+
 @kernel
 def split_words(
     data: np.ndarray, text_offsets: np.ndarray, classes: np.ndarray
@@ -63,20 +73,22 @@ def split_words(
         position, end = text_offsets[text], text_offsets[text + 1]
         was_inside = False
         while position < end:
-            byte = data[unsigned(position)]
-            if byte < 0x80 and byte != 0x27:
-                inside, width = classes[byte] != SEPARATOR, 1
+            if position + 8 <= end and _are_plain(load_eight_bytes(data, position)):
+                for step in range(8):
+                    inside = classes[data[unsigned(position + step)]] != SEPARATOR
+                    # Always written and only sometimes kept: a branch would be mispredicted.
+                    edges[unsigned(found)] = position + step
+                    found, was_inside = found + (inside != was_inside), inside
+                position += 8
+                continue
+            character, width = decode(data, position, end)
+            kind = classes[unsigned(character)]
+            if kind == APOSTROPHE and was_inside and position + width < end:
+                inside = classes[decode(data, position + width, end)[0]] == LETTER
             else:
-                character, width = decode(data, position, end)
-                kind = classes[character]
-                if kind == APOSTROPHE and was_inside and position + width < end:
-                    inside = classes[decode(data, position + width, end)[0]] == LETTER
-                else:
-                    inside = kind in (LETTER, DIGIT) or (kind == MARK and was_inside)
-            # Always written and only sometimes kept: a branch here is mispredicted at every word.
+                inside = (kind == LETTER) | (kind == DIGIT) | ((kind == MARK) & was_inside)
             edges[unsigned(found)] = position
-            found += inside != was_inside
-            was_inside = inside
+            found, was_inside = found + (inside != was_inside), inside
             position += width
         edges[found] = end
         found += was_inside
