@@ -10,8 +10,8 @@ from topicscan.storage.claims import Draft, claim
 from topicscan.storage.places import Entry, Place
 from topicscan_udfs.errors import InputError
 
-# What topicscan writes in the folders below a result.
-_INNER_FILE = re.compile(r"part-.*\.parquet|_SUCCESS|state\.json|journal\.json")
+# What topicscan writes in the folders below a result. Spark saves params as one text file.
+_INNER_FILE = re.compile(r"part-.*\.parquet|part-00000(-.*\.txt)?|_SUCCESS|(state|journal)\.json")
 
 
 class Target(NamedTuple):
