@@ -39,13 +39,16 @@ def _tidy(labels: Column) -> Column:
     return F.array_sort(F.array_distinct(F.array_compact(labels)))
 
 
-def label_lists(frame: DataFrame, name: str, place: str) -> Column:
+def labels_in(values: Column, kind: DataType, where: str) -> Column:
     """Each row's labels, sorted, as strings or longs. The list is empty if it has none."""
-    kind, where = frame.schema[name].dataType, f"The column {name!r} of {place}"
     if not isinstance(kind, ArrayType):
-        return _tidy(F.array(_one_label(column(name), kind, where)))
-    labels = F.transform(column(name), lambda value: _one_label(value, kind.elementType, where))
+        return _tidy(F.array(_one_label(values, kind, where)))
+    labels = F.transform(values, lambda value: _one_label(value, kind.elementType, where))
     return F.coalesce(_tidy(labels), F.array())
+
+
+def label_lists(frame: DataFrame, name: str, place: str) -> Column:
+    return labels_in(column(name), frame.schema[name].dataType, f"The column {name!r} of {place}")
 
 
 def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
