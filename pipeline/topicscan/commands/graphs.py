@@ -14,20 +14,17 @@ from topicscan.progress import log
 from topicscan.reading.graphs import KIND, Parsed
 from topicscan.reading.stop_words import require_stemmer
 from topicscan.stages.gtrf import first_model, fit_gtrf
-from topicscan.stages.parse import model_path, parse
+from topicscan.stages.parse import chosen_parser, parse
 from topicscan.storage.any_model import read_topic_model
 from topicscan.storage.claims import Draft
 from topicscan.storage.gtrf import write_gtrf
 from topicscan.storage.rounds import Rounds
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.text.rules import TextRules
 
 
 def parse_corpus(work: Workspace, out: str) -> Summary:
-    options, text = work.settings.parse, work.settings.text
-    language = next((code.lower() for code in text.language or [] if code != "none"), "en")
-    parser = Parser(options.required_parser(), model_path(work.spark, options.model), language)
+    parser, text = chosen_parser(work.spark, work.settings), work.settings.text
     rules = work.text_rules(text.model_copy(update={"stem": False}))  # That is for gtrf to choose.
     facts = Parsed(parser, rules, work.source.corpus.carried[0]).record()
     decisive = {"parser": parser.identity, "set of text rules": facts["rules"]}

@@ -36,7 +36,9 @@ class Visit:
     inputs: DataFrame
     apply: Callable[[DataFrame], DataFrame]
     summed: Sequence[str]  # the columns whose totals are wanted
-    unwritten: Sequence[str] = ()  # those of them that are no part of the rows
+    on_partition: Callable[[Any], Iterator[pa.RecordBatch]]  # what `apply` runs on the executors
+    results: pa.Schema  # the columns that it adds
+    unwritten: Sequence[str] = ()  # the summed columns that are no part of the rows
 
     @property
     def frame(self) -> DataFrame:
@@ -110,4 +112,8 @@ def visit(
         + from_arrow_schema(results).fields
     )
     names = [*corpus.carried, *results.names]
-    return Visit(inputs, lambda rows: rows.mapInArrow(visit_batches, schema).toDF(*names), summed)
+
+    def apply(rows: DataFrame) -> DataFrame:
+        return rows.mapInArrow(visit_batches, schema).toDF(*names)
+
+    return Visit(inputs, apply, summed, visit_batches, results)

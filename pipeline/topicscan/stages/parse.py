@@ -6,6 +6,7 @@ from dataclasses import replace
 from pyspark.sql import SparkSession
 
 from topicscan.corpus import Corpus
+from topicscan.settings import Settings
 from topicscan.spark.executors import check_executors, is_local
 from topicscan.spark.visit import Visit, visit
 from topicscan_udfs.parsing.job import ParseJob
@@ -23,6 +24,12 @@ def model_path(spark: SparkSession, given: str | None) -> str | None:
         if path and is_local(spark.sparkContext) and os.path.isdir(path)
         else given
     )
+
+
+def chosen_parser(spark: SparkSession, settings: Settings) -> Parser:
+    options, languages = settings.parse, settings.text.language or []
+    language = next((code.lower() for code in languages if code != "none"), "en")
+    return Parser(options.required_parser(), model_path(spark, options.model), language)
 
 
 def ready_to_parse(corpus: Corpus, parser: Parser) -> Corpus:

@@ -1,0 +1,27 @@
+"""Estimators for pyspark.ml, over the same stages as the command line. See docs/ml.md.
+
+    >>> from topicscan.ml import OneScanLDA
+    >>> model = OneScanLDA(k=20, featuresCol="text").fit(documents)
+    >>> model.transform(documents).select("topicDistribution")
+
+What this module exports is public. The modules below it are internal.
+"""
+
+from topicscan.ml.classifier import RelevanceClassifier, RelevanceClassifierModel
+from topicscan.ml.evaluator import PerplexityEvaluator
+from topicscan.ml.gtrf import GTRF, GTRFModel
+from topicscan.ml.lda import OneScanLDA, OneScanLDAModel
+
+__all__ = [
+    "GTRF",
+    "GTRFModel",
+    "OneScanLDA",
+    "OneScanLDAModel",
+    "PerplexityEvaluator",
+    "RelevanceClassifier",
+    "RelevanceClassifierModel",
+]
+
+# Spark saves a stage under its class's module, so that must be the name that is here to stay.
+for _name in __all__:
+    globals()[_name].__module__ = __name__

@@ -1,0 +1,214 @@
+"""RelevanceClassifier: `relevance` as an Estimator, and `classify` as its Model."""
+
+import json
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.ml.param import TypeConverters
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, NumericType
+
+from topicscan.corpus import Corpus
+from topicscan.ml.frames import (
+    Features,
+    find_column,
+    required_column,
+    rules_for,
+    vector_column,
+    with_outputs,
+    working_on,
+)
+from topicscan.ml.params import StageParams, param
+from topicscan.ml.persistence import StoredModel
+from topicscan.reading.labels import labels_in, read_class_words
+from topicscan.reading.stop_words import for_search
+from topicscan.relevance import RelevanceModel
+from topicscan.settings import MOST_CLASSES, RelevanceSettings, Settings
+from topicscan.spark.hadoop import Hadoop
+from topicscan.stages.classify import classify
+from topicscan.stages.relevance import fit_relevance
+from topicscan.stages.retrieved_labels import retrieve_labels
+from topicscan.storage.places import Place
+from topicscan.storage.relevance import read_relevance, write_relevance
+from topicscan_udfs.visiting import STATUS
+
+# In a model's provenance. A fold of such a column may happen to have one label in every row.
+_LABELS_WERE_LISTS = "labels_were_lists"
+
+
+def _array(values: list[Any], element: str) -> Column:
+    """One call to the JVM, where F.lit makes one for each element."""
+    return F.from_json(F.lit(json.dumps(values)), f"array<{element}>")
+
+
+class _ClassifierParams(StageParams):
+    labelCol, getLabelCol, setLabelCol = param(
+        "labelCol", "Whole numbers, strings, or lists of either. Null is unlabelled."
+    )
+    predictionCol, getPredictionCol, setPredictionCol = param(
+        "predictionCol", "The label as a double, or a string's index in labels. Lists give lists."
+    )
+    probabilityCol, getProbabilityCol, setProbabilityCol = param(
+        "probabilityCol", "A vector with the probability of each of labels."
+    )
+    rawPredictionCol, getRawPredictionCol, setRawPredictionCol = param(
+        "rawPredictionCol", "The same vector, where BinaryClassificationEvaluator looks for it."
+    )
+    predictedLabelCol, getPredictedLabelCol, setPredictedLabelCol = param(
+        "predictedLabelCol", "For labels that are strings, the prediction as one."
+    )
+    labelIndexCol, getLabelIndexCol, setLabelIndexCol = param(
+        "labelIndexCol", "For labels that are strings or lists, labelCol as evaluators take it."
+    )
+    maxIter, getMaxIter, setMaxIter = param("maxIter", "Gibbs sweeps.", TypeConverters.toInt)
+
+    def _defaults(self) -> dict[str, Any]:
+        columns = [
+            "label",
+            "prediction",
+            "probability",
+            "rawPrediction",
+            "predictedLabel",
+            "labelIndex",
+        ]
+        own = {f"{name}Col": name for name in columns}
+        return super()._defaults() | own | {"maxIter": RelevanceSettings().sweeps}
+
+    def _true_labels(self, dataset: DataFrame) -> tuple[Column, DataType]:
+        """As lists, and the column's own type."""
+        name = self.getLabelCol()
+        values = required_column(dataset, name, "labelCol")
+        kind = dataset.select(values).schema[0].dataType
+        return labels_in(values, kind, f"The column {name!r}"), kind
+
+
+class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
+    """What RelevanceClassifier fits, or `topicscan relevance` wrote."""
+
+    _read_folder = staticmethod(read_relevance)
+
+    def _write_folder(self, folder: Place) -> None:
+        write_relevance(self._fitted, folder)
+
+    @property
+    def labels(self) -> list[Any]:
+        """What each place of the probability vector stands for.
+
+        Small numbers stand at their own place, as MLlib expects, even if some had no document.
+        """
+        seen = self._fitted.labels.to_pylist()
+        are_places = not self._has_strings() and seen[0] >= 0 and seen[-1] < MOST_CLASSES
+        return [*range(seen[-1] + 1)] if are_places else seen
+
+    @property
+    def numClasses(self) -> int:
+        return len(self.labels)
+
+    def _has_strings(self) -> bool:
+        return not pa.types.is_integer(self._fitted.labels.type)
+
+    def _gives_lists(self) -> bool:
+        return self._fitted.is_multi_label or _LABELS_WERE_LISTS in self._fitted.provenance
+
+    def _as_doubles(self, labels: Column) -> Column:
+        """A string that the model has no class for gets the index after the last."""
+        if not self._has_strings():
+            return labels.cast("array<double>")
+        known = _array(self.labels, "string")
+
+        def index_of(label: Column) -> Column:
+            place = F.call_function("array_position", known, label.cast("string"))
+            return F.when(place > 0, place - 1).otherwise(self.numClasses).cast("double")
+
+        return F.transform(labels, index_of)
+
+    def _probabilities(self, scores: Column) -> Column:
+        """With no known word to go by, they are the classes' shares of the labelled documents."""
+        model, seen = self._fitted, self._fitted.labels.to_pylist()
+        if unseen := sorted(set(self.labels).difference(seen)):
+            zeros = [{"label": label, "score": 0} for label in unseen]
+            scores = F.concat(scores, _array(zeros, "struct<label: long, score: float>"))
+        shares = model.class_sizes / model.provenance["labelled_documents"]
+        share_of = dict(zip(seen, shares.tolist(), strict=True))
+        priors = _array([share_of.get(label, 0) for label in self.labels], "double")
+        return F.coalesce(F.sort_array(scores)["score"], priors)
+
+    def _predictions(self, chosen: Column) -> tuple[Column, Column]:
+        """As doubles, which are never null, and as the labels themselves."""
+        if self._gives_lists():
+            return F.coalesce(self._as_doubles(chosen), F.array()), chosen
+        commonest = self._fitted.labels[int(self._fitted.class_sizes.argmax())].as_py()
+        return self._as_doubles(F.coalesce(chosen, F.array(F.lit(commonest))))[0], chosen[0]
+
+    def _label_indices(self, dataset: DataFrame) -> Column | None:
+        if find_column(dataset, self.getLabelCol()) is None:
+            return None
+        labels, kind = self._true_labels(dataset)
+        if isinstance(kind, NumericType) and not self._has_strings():
+            return None
+        indices = self._as_doubles(labels)
+        return indices if self._gives_lists() else F.get(indices, 0)
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        settings = self._settings()
+        every_score = settings.classify.model_copy(update={"top": MOST_CLASSES})
+        settings = settings.model_copy(update={"classify": every_score})
+        with working_on(dataset):
+            features = Features(dataset, self.getFeaturesCol())
+            classes = classify(features.outline(), self._fitted, settings)
+            found = features.results(classes, "predicted_labels", "label_scores")
+            prediction, predicted_label = self._predictions(found["predicted_labels"])
+            scores = vector_column(self._probabilities(found["label_scores"]), self.numClasses)
+            outputs = [
+                (self.getRawPredictionCol(), *scores),
+                (self.getProbabilityCol(), *scores),
+                (self.getPredictionCol(), prediction, {}),
+                (self.getStatusCol(), found[STATUS], {}),
+            ]
+            if self._has_strings():
+                outputs.append((self.getPredictedLabelCol(), predicted_label, {}))
+            if (indices := self._label_indices(dataset)) is not None:
+                outputs.append((self.getLabelIndexCol(), indices, {}))
+            return with_outputs(dataset, outputs)
+
+
+def _found_by_class_words(corpus: Corpus, path: str, settings: Settings) -> Corpus:
+    class_words = read_class_words(Hadoop(corpus.frame.sparkSession).place(path), "utf-8")
+    rules = rules_for(corpus, for_search(settings.text, corpus.ready_tokens))
+    return retrieve_labels(corpus, class_words, rules, settings.seed or 0)
+
+
+class RelevanceClassifier(
+    _ClassifierParams,
+    Estimator[RelevanceClassifierModel],
+    DefaultParamsReadable,
+    DefaultParamsWritable,
+):
+    """A classifier of texts or lists of tokens, which also learns from unlabelled rows.
+
+    >>> model = RelevanceClassifier(featuresCol="text", labelCol="team").fit(tickets)
+    >>> model.transform(new_tickets).select("predictedLabel", "probability")
+    """
+
+    _SETTING_OF: ClassVar = {"maxIter": "relevance.sweeps"}
+
+    def _fit(self, dataset: DataFrame) -> RelevanceClassifierModel:
+        settings, facts = self._settings(), {}
+        with working_on(dataset):
+            features = Features(dataset, self.getFeaturesCol())
+            if path := settings.relevance.class_words:
+                corpus = _found_by_class_words(features.corpus(), path, settings)
+            else:
+                labels, kind = self._true_labels(dataset)
+                corpus = features.corpus(labels)
+                facts = {_LABELS_WERE_LISTS: True} if isinstance(kind, ArrayType) else {}
+                # So that `topicscan evaluate` knows where the true labels are.
+                named = settings.relevance.model_copy(update={"label_column": self.getLabelCol()})
+                settings = settings.model_copy(update={"relevance": named})
+            model, _ = fit_relevance(corpus, rules_for(corpus, settings.text), settings)
+        model = replace(model, provenance=model.provenance | facts)
+        return RelevanceClassifierModel(model)._made_by(self)

@@ -1,0 +1,105 @@
+"""GTRF: `parse` and `gtrf` as one Estimator, and `scan` as its Model."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, ClassVar
+
+import numpy as np
+from pyspark import StorageLevel
+from pyspark.ml import Estimator
+from pyspark.ml.param import TypeConverters
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from topicscan.corpus import GRAPH, Corpus, corpus_of
+from topicscan.gtrf import GtrfModel
+from topicscan.ml.frames import Features, rules_for, working_on
+from topicscan.ml.params import param
+from topicscan.ml.topics import TopicParams, TopicsModel
+from topicscan.settings import GtrfSettings, Settings
+from topicscan.stages.gtrf import first_model, fit_gtrf
+from topicscan.stages.learn import learn
+from topicscan.stages.parse import chosen_parser, parse
+from topicscan.stages.scan import graphs_for
+from topicscan.storage.gtrf import KIND, gtrf_from, write_gtrf
+from topicscan.storage.model_folder import read_model_folder
+from topicscan.storage.places import Place
+from topicscan_udfs.graphs.columns import GRAPH_COLUMNS, WORDS
+from topicscan_udfs.gtrf.jobs import GraphCompletionJob
+from topicscan_udfs.parsing.parsers import Parser
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.visiting import STATUS
+
+
+class _GtrfParams(TopicParams):
+    maxIter, getMaxIter, setMaxIter = param(
+        "maxIter", "The most rounds of EM.", TypeConverters.toInt
+    )
+    coupling, getCoupling, setCoupling = param("coupling", "edge, global or none.")
+    parser, getParser, setParser = param("parser", "neighbours, spacy, stanza or conllu.")
+
+    def _defaults(self) -> dict[str, Any]:
+        usual = GtrfSettings()
+        own = {"maxIter": usual.rounds, "coupling": usual.coupling, "parser": "neighbours"}
+        return super()._defaults() | own
+
+
+class GTRFModel(_GtrfParams, TopicsModel[GtrfModel]):
+    """What GTRF fits, or `topicscan gtrf` wrote. It parses texts as its own were parsed."""
+
+    @staticmethod
+    def _read_folder(folder: Place) -> GtrfModel:
+        return read_model_folder(folder, {KIND: gtrf_from})
+
+    def _write_folder(self, folder: Place) -> None:
+        write_gtrf(self._fitted, folder)
+
+    def _defaults(self) -> dict[str, Any]:
+        own = {"coupling": self._fitted.coupling.name, "parser": self._fitted.parser.name}
+        return super()._defaults() | own
+
+    def _completion_job(
+        self, corpus: Corpus, unigram: np.ndarray, settings: Settings
+    ) -> GraphCompletionJob:
+        _, reader = graphs_for(corpus, self._fitted, settings)
+        return GraphCompletionJob(reader, self._fitted.topics, self._fitted.coupling, unigram)
+
+
+@contextmanager
+def _graphs_of(texts: Corpus, parser: Parser, rules: TextRules) -> Iterator[Corpus]:
+    """Fitting reads them four times. Only a neural parser costs more than keeping them would."""
+    rows = parse(texts, parser, replace(rules, stemmer=None)).rows
+    if parser.is_neural:
+        rows.persist(StorageLevel.DISK_ONLY)
+    try:
+        rest = {GRAPH: F.struct(STATUS, *GRAPH_COLUMNS.names[1:])}
+        yield replace(corpus_of(rows, WORDS, texts.carried, texts.name, rest), parser=parser)
+    finally:
+        rows.unpersist()
+
+
+class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultParamsWritable):
+    """Topics over the links between words, from texts.
+
+    >>> model = GTRF(k=20, parser="neighbours").fit(documents)
+    """
+
+    _SETTING_OF: ClassVar = {
+        "k": "learn.topics",
+        "maxIter": "gtrf.rounds",
+        "coupling": "gtrf.coupling",
+        "parser": "parse.parser",
+    }
+
+    def _fit(self, dataset: DataFrame) -> GTRFModel:
+        settings = self._settings()
+        with working_on(dataset):
+            texts = Features(dataset, self.getFeaturesCol()).corpus()
+            parser = chosen_parser(dataset.sparkSession, settings)
+            rules = rules_for(texts, settings.text)
+            with _graphs_of(texts, parser, rules) as graphs:
+                start = first_model(graphs, learn(graphs, rules, settings), parser, settings.gtrf)
+                model = fit_gtrf(graphs, start, settings.gtrf, lambda _: None)
+        return GTRFModel(model)._made_by(self)

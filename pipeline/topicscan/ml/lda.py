@@ -1,0 +1,225 @@
+"""OneScanLDA: `learn` as an Estimator and `scan` as its Model, with the params of MLlib's LDA."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.ml.param import TypeConverters
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
+from pyspark.sql import DataFrame
+
+from topicscan.corpus import Corpus
+from topicscan.lda import LdaModel
+from topicscan.ml.frames import Features, rules_for, working_on
+from topicscan.ml.params import Flags, param
+from topicscan.ml.topics import TopicParams, TopicsModel
+from topicscan.ml.vector_words import (
+    VECTOR_SIZE,
+    WORDS_ARE_INDICES,
+    as_tokens,
+    indices_in,
+    with_words,
+)
+from topicscan.settings import MOST_WORDS, LearnSettings, Settings
+from topicscan.stages.learn import learn
+from topicscan.stages.scan import check_applies
+from topicscan.storage.lda import read_model, write_model
+from topicscan.storage.places import Place
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.lda.jobs import CompletionJob
+from topicscan_udfs.vectors import CountVectors
+
+_FEW_SWEEPS = 50
+_UNUSED = "MLlib's. It is accepted with a warning, and not used."
+_MLLIB_ONLY = (
+    *("optimizer", "learningOffset", "learningDecay", "subsamplingRate"),
+    *("checkpointInterval", "keepLastCheckpoint"),
+)
+
+
+def _to_floats(value: Any) -> list[float]:
+    return TypeConverters.toListFloat([value] if isinstance(value, Real) else value)
+
+
+class _LdaParams(TopicParams):
+    maxIter, getMaxIter, setMaxIter = param(
+        "maxIter", "Gibbs sweeps over the sample.", TypeConverters.toInt
+    )
+    docConcentration, getDocConcentration, setDocConcentration = param(
+        "docConcentration", "Fixes α, at one value for all topics. Else it is learnt.", _to_floats
+    )
+    topicConcentration, getTopicConcentration, setTopicConcentration = param(
+        "topicConcentration", "Fixes β. Else it is learnt.", TypeConverters.toFloat
+    )
+    optimizeDocConcentration, getOptimizeDocConcentration, setOptimizeDocConcentration = param(
+        "optimizeDocConcentration",
+        "True learns α in spite of docConcentration. False fixes it, by default at 1 / k.",
+        TypeConverters.toBoolean,
+    )
+    vocabulary, getVocabulary, setVocabulary = param(
+        "vocabulary", "For vectors, the word of each index.", TypeConverters.toListString
+    )
+    optimizer, getOptimizer, setOptimizer = param("optimizer", _UNUSED)
+    learningOffset, getLearningOffset, setLearningOffset = param("learningOffset", _UNUSED, float)
+    learningDecay, getLearningDecay, setLearningDecay = param("learningDecay", _UNUSED, float)
+    subsamplingRate, getSubsamplingRate, setSubsamplingRate = param(
+        "subsamplingRate", _UNUSED, float
+    )
+    checkpointInterval, getCheckpointInterval, setCheckpointInterval = param(
+        "checkpointInterval", _UNUSED, int
+    )
+    keepLastCheckpoint, getKeepLastCheckpoint, setKeepLastCheckpoint = param(
+        "keepLastCheckpoint", _UNUSED, bool
+    )
+
+    def _defaults(self) -> dict[str, Any]:
+        return super()._defaults() | {"featuresCol": "features", "maxIter": LearnSettings().sweeps}
+
+    def _tokens(self, size: int) -> list[str] | None:
+        return None if self.getVocabulary() is None else as_tokens(self.getVocabulary(), size)
+
+    def _reading_vectors(self, features: Features, size: int) -> Features:
+        words = (tokens := self._tokens(size)) and pa.array(tokens, pa.string())
+        return replace(features, vectors=CountVectors(features.name, size, words))
+
+
+class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
+    """What OneScanLDA fits, or `topicscan learn` wrote."""
+
+    _read_folder = staticmethod(read_model)
+
+    def _write_folder(self, folder: Place) -> None:
+        write_model(self._model(), folder)
+
+    def _defaults(self) -> dict[str, Any]:
+        is_of_vectors = VECTOR_SIZE in self._fitted.provenance
+        return super()._defaults() | {"featuresCol": "features" if is_of_vectors else "text"}
+
+    def _vector_size(self) -> int | None:
+        """None unless the model can tell which index is which word."""
+        facts = self._fitted.provenance
+        can_tell = facts.get(WORDS_ARE_INDICES) or self.getVocabulary() is not None
+        return facts.get(VECTOR_SIZE) if can_tell else None
+
+    def _lacks_words(self) -> bool:
+        return bool(self._fitted.provenance.get(WORDS_ARE_INDICES)) and not self.getVocabulary()
+
+    def _model(self) -> LdaModel:
+        if self._fitted.provenance.get(WORDS_ARE_INDICES) and (
+            tokens := self._tokens(self.vocabSize())
+        ):
+            return with_words(self._fitted, tokens)
+        return self._fitted
+
+    def _features(self, dataset: DataFrame) -> Features:
+        features = super()._features(dataset)
+        if not features.holds_vectors:
+            if self._lacks_words():
+                raise InputError(
+                    f"The model was fitted on vectors, and {features.name!r} holds none. For "
+                    "lists of tokens, first give it its words with setVocabulary."
+                )
+            return features
+        if size := self._vector_size():
+            return self._reading_vectors(features, size)
+        has_size = VECTOR_SIZE in self._fitted.provenance
+        raise InputError(
+            f"The model cannot tell which words the vectors of {features.name!r} count. "
+            + ("Use setVocabulary." if has_size else "It was fitted on text, so give it that.")
+        )
+
+    def _term_indices(self) -> np.ndarray:
+        if not (size := self._vector_size()):
+            return super()._term_indices()
+        if tokens := self._tokens(size):
+            return indices_in(tokens, self._model())
+        return np.array(self._fitted.vocabulary.words, np.int64)
+
+    def _completion_job(
+        self, corpus: Corpus, unigram: np.ndarray, settings: Settings
+    ) -> CompletionJob:
+        model = self._model()
+        check_applies(model.vocabulary, corpus)
+        inference = model.inference(settings.scan, settings.seed)
+        return CompletionJob(model.vocabulary.lexicon, model.topics, inference, unigram)
+
+    def vocabSize(self) -> int:
+        """The vectors' size, or for text the number of words."""
+        return self._vector_size() or super().vocabSize()
+
+    def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
+        """topic, termIndices and termWeights, heaviest first; and terms, if the words are known."""
+        topics = super().describeTopics(maxTermsPerTopic)
+        return topics.drop("terms") if self._lacks_words() else topics
+
+
+class OneScanLDA(
+    _LdaParams, Estimator[OneScanLDAModel], DefaultParamsReadable, DefaultParamsWritable
+):
+    """LDA on vectors of counts, texts or lists of tokens, in place of MLlib's.
+
+    >>> model = OneScanLDA(k=20, seed=1).fit(vectors)
+    >>> model.describeTopics(5).show()
+    """
+
+    _SETTING_OF: ClassVar = {"k": "learn.topics", "maxIter": "learn.sweeps"}
+
+    def _flags(self, names: Mapping[str, str]) -> Flags:
+        flags = super()._flags(names)
+        # MLlib's EM takes each prior plus 1.
+        shift = float((self.getOptimizer() or "").lower() == "em")
+        alphas, learns_alpha = self.getDocConcentration(), self.getOptimizeDocConcentration()
+        if alphas and not learns_alpha:
+            if len(set(alphas)) > 1:
+                raise InputError(
+                    "docConcentration must be the same for all topics. Leave it out, and each "
+                    "topic's own is learnt."
+                )
+            flags["learn.alpha"] = "docConcentration", alphas[0] - shift
+        elif learns_alpha is False:
+            flags.setdefault("learn.alpha", ("k", 1 / max(1, self.getK())))
+        if (beta := self.getTopicConcentration()) is not None:
+            flags["learn.beta"] = "topicConcentration", beta - shift
+        return flags
+
+    def _warn_of_mllib_habits(self) -> None:
+        if unused := [name for name in _MLLIB_ONLY if self.isSet(name)]:
+            message = f"OneScanLDA is a Gibbs sampler, and has no use for {', '.join(unused)}."
+            warnings.warn(message, stacklevel=4)
+        if self.getMaxIter() < _FEW_SWEEPS:
+            message = (
+                f"maxIter counts Gibbs sweeps, and {self.getMaxIter()} are few. Leave it out for "
+                f"{LearnSettings().sweeps}, which give better topics."
+            )
+            warnings.warn(message, stacklevel=4)
+
+    def _fit(self, dataset: DataFrame) -> OneScanLDAModel:
+        settings, facts = self._settings(), {}
+        self._warn_of_mllib_habits()
+        with working_on(dataset):
+            features = Features(dataset, self.getFeaturesCol())
+            if features.holds_vectors:
+                size = features.vector_size()
+                features = self._reading_vectors(features, size)
+                facts = {VECTOR_SIZE: size, WORDS_ARE_INDICES: self.getVocabulary() is None}
+                settings = _for_vectors(settings, has_words=not facts[WORDS_ARE_INDICES])
+            elif self.getVocabulary() is not None:
+                raise InputError(f"A vocabulary is for vectors, and {features.name!r} holds none.")
+            corpus = features.corpus()
+            model = learn(corpus, rules_for(corpus, settings.text), settings)
+        fitted = OneScanLDAModel(replace(model, provenance=model.provenance | facts))
+        return fitted._made_by(self)._setDefault(featuresCol=self.getFeaturesCol())
+
+
+def _for_vectors(settings: Settings, has_words: bool) -> Settings:
+    """The vectorizer has chosen the words, so none is cut unless the user asks."""
+    text = settings.text
+    if not has_words and (text.language or text.stop_words or text.stem):
+        raise InputError("Stop words and stemming need the vectors' words. Give vocabulary.")
+    text = text.with_defaults(min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS)
+    return settings.model_copy(update={"text": text})

@@ -1,0 +1,96 @@
+"""The params that every estimator and model has, and the settings that they stand for."""
+
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
+
+from pyspark.ml.param import Param, Params, TypeConverters
+
+from topicscan.configuration import resolve_settings
+from topicscan.settings import Settings
+from topicscan_udfs.errors import InputError
+
+# A DataFrame has been read already, and the output's columns are fixed.
+_FOR_COMMANDS_ONLY = (
+    *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "classify.top"),
+    *("relevance.label_column", "relevance.labels", "learn.read_gigabytes", "run_id"),
+)
+
+Flags = dict[str, tuple[str, Any]]  # a setting's key -> the param that gave it, and its value
+
+
+def param(
+    name: str, doc: str, convert: Callable[[Any], Any] = TypeConverters.toString
+) -> tuple[Param, Callable[..., Any], Callable[..., Any]]:
+    """A param with its getter and its setter."""
+
+    def get_value(self: Params) -> Any:
+        return self.getOrDefault(name) if self.isDefined(name) else None
+
+    def set_value(self: "KeywordParams", value: Any) -> "KeywordParams":
+        return self.setParams(**{name: value})
+
+    get_value.__doc__ = set_value.__doc__ = doc
+    return Param(Params._dummy(), name, doc, convert), get_value, set_value
+
+
+def _to_settings(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping) or any(isinstance(v, Mapping) for v in value.values()):
+        raise TypeError('Give a flat dict, such as {"text.stem": True}.')
+    return json.loads(json.dumps(dict(value), default=str))  # as it will be once saved and loaded
+
+
+class KeywordParams(Params):
+    def __init__(self, **params: Any) -> None:
+        super().__init__()
+        self._setDefault(**self._defaults())
+        self.setParams(**params)
+
+    def _defaults(self) -> dict[str, Any]:
+        return {}
+
+    def setParams(self, **params: Any) -> Self:
+        """Set params by name. None clears one."""
+        for name, value in params.items():
+            if not self.hasParam(name):
+                valid = ", ".join(each.name for each in self.params)
+                raise InputError(
+                    f"{type(self).__name__} has no param {name!r}. The valid ones are: {valid}."
+                )
+            if value is None:
+                self.clear(self.getParam(name))
+            else:
+                self._set(**{name: value})
+        return self
+
+
+class StageParams(KeywordParams):
+    featuresCol, getFeaturesCol, setFeaturesCol = param("featuresCol", "The documents.")
+    statusCol, getStatusCol, setStatusCol = param(
+        "statusCol", "If named, a column that says ok, empty, no_known_words or too_long."
+    )
+    seed, getSeed, setSeed = param("seed", "The random seed.", TypeConverters.toInt)
+    settings, getSettings, setSettings = param(
+        "settings", 'Any other settings, such as {"text.stem": True}.', _to_settings
+    )
+
+    _SETTING_OF: ClassVar[Mapping[str, str]] = {}  # by param
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"featuresCol": "text", "statusCol": "", "settings": {}}
+
+    def _flags(self, names: Mapping[str, str]) -> Flags:
+        """A param that was set beats `settings`, which beats a param's default."""
+        flags: Flags = {key: ("settings", value) for key, value in self.getSettings().items()}
+        for key in flags:
+            if key.startswith(_FOR_COMMANDS_ONLY):
+                raise InputError(f"The setting {key} is for the command line, not for DataFrames.")
+        for name, key in names.items():
+            if self.isSet(name) or (self.hasDefault(name) and key not in flags):
+                flags[key] = name, self.getOrDefault(name)
+        if self.getSeed() is not None:  # MLlib's seeds may be negative.
+            flags["seed"] = "seed", self.getSeed() % 2**63
+        return flags
+
+    def _settings(self) -> Settings:
+        return resolve_settings(flags=self._flags(self._SETTING_OF))

@@ -1,0 +1,138 @@
+"""What the models of OneScanLDA and GTRF share: MLlib's LDAModel, on our topics."""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from pyspark.ml.linalg import DenseMatrix, DenseVector
+from pyspark.ml.param import TypeConverters
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from topicscan.corpus import Corpus
+from topicscan.lda import LdaModel
+from topicscan.ml.evaluator import COMPLETION_FIELDS, completion_totals
+from topicscan.ml.frames import Features, vector_column, with_outputs, working_on
+from topicscan.ml.params import StageParams, param
+from topicscan.ml.persistence import StoredModel
+from topicscan.settings import Settings
+from topicscan.spark.versions import from_arrow
+from topicscan.spark.visit import visit
+from topicscan.stages.scan import scan
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.lda.completion import LOG_SCALE
+from topicscan_udfs.visiting import STATUS, Job
+
+Fitted = TypeVar("Fitted", bound=LdaModel)
+
+
+class TopicParams(StageParams):
+    k, getK, setK = param("k", "The number of topics.", TypeConverters.toInt)
+    topicDistributionCol, getTopicDistributionCol, setTopicDistributionCol = param(
+        "topicDistributionCol", "The mixture, as a vector. All zeros if no word is known."
+    )
+    completionCol, getCompletionCol, setCompletionCol = param(
+        "completionCol", "If named, a column of held-out scores, for PerplexityEvaluator."
+    )
+
+    def _defaults(self) -> dict[str, Any]:
+        own = {"k": 10, "topicDistributionCol": "topicDistribution", "completionCol": ""}
+        return super()._defaults() | own
+
+
+class TopicsModel(TopicParams, StoredModel[Fitted]):
+    def _model(self) -> Fitted:
+        return self._fitted
+
+    def _features(self, dataset: DataFrame) -> Features:
+        return Features(dataset, self.getFeaturesCol())
+
+    def _term_indices(self) -> np.ndarray:
+        """Each of the model's words' index, as the user knows it."""
+        return np.arange(self.vocabSize())
+
+    @abstractmethod
+    def _completion_job(self, corpus: Corpus, unigram: np.ndarray, settings: Settings) -> Job: ...
+
+    def _defaults(self) -> dict[str, Any]:
+        return super()._defaults() | {"k": self.getK()}
+
+    def getK(self) -> int:
+        """The number of topics that the model has, however it was chosen."""
+        return len(self._fitted.topics.alpha)
+
+    def _completion(self, features: Features) -> Column:
+        corpus, counts = features.outline(), self._fitted.topics.counts.sum(axis=1) + 1
+        job = self._completion_job(corpus, counts / counts.sum(), self._settings())
+        if features.vectors:
+            features = replace(features, vectors=features.vectors._replace(mix=True))
+        names = ("log_likelihood", "scored_tokens", "token_count", "unknown_token_count")
+        found = features.results(visit(corpus, job), *names)
+        logs, scored, tokens, unknown = (F.coalesce(found[name], F.lit(0)) for name in names)
+        fields = zip(COMPLETION_FIELDS, (logs / LOG_SCALE, scored, tokens - unknown), strict=True)
+        return F.struct(*(value.alias(name) for name, value in fields))
+
+    def _transform(self, dataset: DataFrame) -> DataFrame:
+        with working_on(dataset):
+            features, topics = self._features(dataset), self.getK()
+            mixtures = scan(features.outline(), self._model(), self._settings())
+            found = features.results(mixtures, "topics")
+            weights = F.coalesce(found["topics"], F.array_repeat(F.lit(0.0), topics))
+            outputs = [
+                (self.getTopicDistributionCol(), *vector_column(weights, topics)),
+                (self.getStatusCol(), found[STATUS], {}),
+            ]
+            if name := self.getCompletionCol():
+                outputs.append((name, self._completion(features), {}))
+            return with_outputs(dataset, outputs)
+
+    def _scores(self, dataset: DataFrame) -> tuple[float, int]:
+        with working_on(dataset):
+            return completion_totals(dataset, self._completion(self._features(dataset)))
+
+    def logPerplexity(self, dataset: DataFrame) -> float:
+        """The logarithm of the perplexity of `topicscan evaluate`. Lower is better."""
+        return self._scores(dataset)[0]
+
+    def logLikelihood(self, dataset: DataFrame) -> float:
+        """Minus `logPerplexity`, times the number of known words."""
+        log_perplexity, known_tokens = self._scores(dataset)
+        return -log_perplexity * known_tokens
+
+    def isDistributed(self) -> bool:
+        return False
+
+    def vocabSize(self) -> int:
+        return len(self._fitted.vocabulary.words)
+
+    def estimatedDocConcentration(self) -> DenseVector:
+        return DenseVector(self._fitted.topics.alpha.copy())
+
+    def topicsMatrix(self) -> DenseMatrix:
+        """vocabSize x k. A column is p(word | topic), and sums to 1."""
+        by_topic = np.zeros((self.getK(), self.vocabSize()))
+        by_topic[:, self._term_indices()] = self._fitted.topic_word()
+        return DenseMatrix(self.vocabSize(), self.getK(), by_topic.ravel())
+
+    def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
+        """topic, termIndices and termWeights, heaviest first; and terms, if the words are known."""
+        if maxTermsPerTopic < 1:
+            raise InputError(f"maxTermsPerTopic must be 1 or more, not {maxTermsPerTopic}.")
+        model, indices = self._model(), self._term_indices()
+        counts, beta = model.topics.counts.T.tocsr(), model.topics.beta
+        rows = []
+        for topic in range(self.getK()):  # One at a time, since K x V may not fit in memory.
+            weights = counts[[topic]].toarray()[0] + beta
+            best = np.argsort(-weights, kind="stable")[:maxTermsPerTopic]
+            terms = [model.vocabulary.words[word] for word in best]
+            rows.append((topic, indices[best], weights[best] / weights.sum(), terms))
+        kinds = {
+            "topic": pa.int32(),
+            "termIndices": pa.list_(pa.int32()),
+            "termWeights": pa.list_(pa.float64()),
+            "terms": pa.list_(pa.string()),
+        }
+        table = pa.table([*map(list, zip(*rows, strict=True))], schema=pa.schema(kinds))
+        return from_arrow(SparkSession.active(), table)
