@@ -1,0 +1,47 @@
+"""The fenced blocks of the README and of docs/."""
+
+import re
+import textwrap
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    page.relative_to(ROOT).as_posix()
+    for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")))
+]
+
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*(.*)")
+
+
+class Block(NamedTuple):
+    page: str
+    line: int  # of its first line of code
+    language: str
+    text: str
+
+    def __str__(self):
+        return f"{self.page}:{self.line}"
+
+    def commands(self):
+        """Its lines, with continued ones joined, and without comments of their own."""
+        lines = map(str.strip, re.sub(r"\\\n\s*", "", self.text).splitlines())
+        return [line for line in lines if line and not line.startswith("#")]
+
+
+def blocks_in(page, text):
+    opened, body = None, []
+    for number, line in enumerate(text.splitlines(), 1):
+        fence = _FENCE.fullmatch(line)
+        if not opened:
+            opened, first, body = fence, number + 1, []
+        elif fence and fence[1].startswith(opened[1]) and not fence[2]:
+            yield Block(page, first, opened[2], textwrap.dedent("\n".join(body)))
+            opened = None
+        else:
+            body.append(line)
+    assert not opened, f"{page}:{first - 1} opens a block that is never closed"
+
+
+def blocks_of(page):
+    return [*blocks_in(page, (ROOT / page).read_text("utf-8"))]
