@@ -33,7 +33,8 @@ def _sums(scores: Visit) -> tuple[dict[str, int], np.ndarray]:
     return totals, sums.drop_null().sort_by("pos")["col"].to_numpy()
 
 
-def evaluate(corpus: Corpus, model: LdaModel, settings: Settings) -> dict[str, Any]:
+def completion(corpus: Corpus, model: LdaModel, settings: Settings) -> Visit:
+    """Each document's held-out scores."""
     smoothed, corpus = model.topics.counts.sum(axis=1) + 1, corpus.carrying_nothing()
     unigram, inference = smoothed / smoothed.sum(), model.inference(settings.scan, settings.seed)
     top = model.coherence_words()
@@ -41,12 +42,18 @@ def evaluate(corpus: Corpus, model: LdaModel, settings: Settings) -> dict[str, A
     if isinstance(model, GtrfModel):
         corpus, reader = graphs_for(corpus, model, settings)
         job = GraphCompletionJob(reader, model.topics, model.coupling, unigram, top)
-        halved, method = "sentences with known words", model.coupling.name
     else:
         check_applies(model.vocabulary, corpus)
         job = CompletionJob(model.vocabulary.lexicon, model.topics, inference, unigram, top)
-        halved, method = "known words", inference.method
-    scores = visit(corpus, job, job.columns.names[:-1], corpus.stored_graphs)
+    return visit(corpus, job, job.columns.names[:-1], corpus.stored_graphs)
+
+
+def evaluate(corpus: Corpus, model: LdaModel, settings: Settings) -> dict[str, Any]:
+    scores, top = completion(corpus, model, settings), model.coherence_words()
+    if isinstance(model, GtrfModel):
+        halved, method = "sentences with known words", model.coupling.name
+    else:
+        halved, method = "known words", settings.scan.method
     with spark_progress(corpus.frame.sparkSession, "Scoring"):
         totals, windows = _sums(scores)
     if not totals["scored_tokens"]:
