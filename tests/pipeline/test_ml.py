@@ -333,6 +333,15 @@ def test_perplexity_finds_the_planted_k(vectors, tmp_path):
 
 
 @slow
+def test_vectors_with_their_words_can_be_seeded_and_choose_their_k(vectors, tmp_path):
+    (tmp_path / "seeds.txt").write_text("Kitchen: oven, flour\n")
+    settings = {"learn.seed_words": tmp_path / "seeds.txt"}
+    model = OneScanLDA(k=[2, 4], maxIter=60, vocabulary=WORDS, settings=settings).fit(vectors)
+    assert model.getK() == 4
+    assert set(model.describeTopics(8).first().terms) == set(THEMES["food"])
+
+
+@slow
 def test_it_stands_in_for_mllibs_lda_in_a_saved_pipeline(texts, tmp_path):
     stages = [
         RegexTokenizer(inputCol="text", outputCol="words", pattern=r"\W+"),

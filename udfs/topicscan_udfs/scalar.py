@@ -12,7 +12,7 @@ OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
 class ScalarVisit(NamedTuple):
     inputs: pa.Schema
-    to_texts: OnBatches  # gives batches with TEXT
+    to_texts: OnBatches | None  # for inputs other than TEXT
     on_partition: OnBatches
     wanted: list[str]
     source: str  # for messages
@@ -20,7 +20,7 @@ class ScalarVisit(NamedTuple):
     def _results(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         texts = (
             pa.record_batch([pa.repeat(self.source, len(batch)), batch[TEXT]], [SOURCE, TEXT])
-            for batch in self.to_texts(batches)
+            for batch in (self.to_texts(batches) if self.to_texts else batches)
         )
         return (batch.select(self.wanted) for batch in self.on_partition(texts) if len(batch))
 

@@ -24,8 +24,9 @@ from topicscan.ml.frames import (
 )
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
-from topicscan.reading.labels import labels_in, read_class_words
+from topicscan.reading.labels import labels_in
 from topicscan.reading.stop_words import for_search
+from topicscan.reading.word_lists import read_class_words
 from topicscan.relevance import RelevanceModel
 from topicscan.settings import MOST_CLASSES, RelevanceSettings, Settings
 from topicscan.spark.hadoop import Hadoop

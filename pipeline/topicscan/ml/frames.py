@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
-import pandas as pd
+import pandas as pd  # type: ignore[import-untyped]
 import pyarrow as pa
 from pyspark import SparkContext
 from pyspark.errors import AnalysisException
@@ -39,6 +39,7 @@ _PARAM_OF_FLAG = {
     r"--text-column( and --where)?": "featuresCol",
     r"--label-column( and --where.*(?=\.$))?": "labelCol",
     r"--parser\b(?!-)": "parser",
+    r"--topics": "k",
     r"--language": "text.language",
     rf"(?<=.){NAME}": "the DataFrame",
 }
@@ -174,7 +175,7 @@ class Features:
         )
         names, schema = [STATUS, *wanted], to_arrow_schema(self.dataset.select(*inputs).schema)
         source = f"The column {self.name!r}"
-        scalar = ScalarVisit(schema, self.vectors or iter, visit.on_partition, names, source)
+        scalar = ScalarVisit(schema, self.vectors, visit.on_partition, names, source)
         results = pa.schema(map(visit.results.field, names))
         return _scalar_function(scalar, results)(F.struct(*inputs))
 

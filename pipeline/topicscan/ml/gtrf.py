@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar
 
-import numpy as np
 from pyspark import StorageLevel
 from pyspark.ml import Estimator
 from pyspark.ml.param import TypeConverters
@@ -17,17 +16,14 @@ from topicscan.corpus import GRAPH, Corpus, corpus_of
 from topicscan.gtrf import GtrfModel
 from topicscan.ml.frames import Features, rules_for, working_on
 from topicscan.ml.params import param
-from topicscan.ml.topics import TopicParams, TopicsModel
-from topicscan.settings import GtrfSettings, Settings
+from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
+from topicscan.settings import GtrfSettings
 from topicscan.stages.gtrf import first_model, fit_gtrf
-from topicscan.stages.learn import learn
 from topicscan.stages.parse import chosen_parser, parse
-from topicscan.stages.scan import graphs_for
 from topicscan.storage.gtrf import KIND, gtrf_from, write_gtrf
 from topicscan.storage.model_folder import read_model_folder
 from topicscan.storage.places import Place
 from topicscan_udfs.graphs.columns import GRAPH_COLUMNS, WORDS
-from topicscan_udfs.gtrf.jobs import GraphCompletionJob
 from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.visiting import STATUS
@@ -59,12 +55,6 @@ class GTRFModel(_GtrfParams, TopicsModel[GtrfModel]):
     def _defaults(self) -> dict[str, Any]:
         own = {"coupling": self._fitted.coupling.name, "parser": self._fitted.parser.name}
         return super()._defaults() | own
-
-    def _completion_job(
-        self, corpus: Corpus, unigram: np.ndarray, settings: Settings
-    ) -> GraphCompletionJob:
-        _, reader = graphs_for(corpus, self._fitted, settings)
-        return GraphCompletionJob(reader, self._fitted.topics, self._fitted.coupling, unigram)
 
 
 @contextmanager
@@ -100,6 +90,7 @@ class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultPara
             parser = chosen_parser(dataset.sparkSession, settings)
             rules = rules_for(texts, settings.text)
             with _graphs_of(texts, parser, rules) as graphs:
-                start = first_model(graphs, learn(graphs, rules, settings), parser, settings.gtrf)
+                warm_start = learn_from(graphs, rules, settings)
+                start = first_model(graphs, warm_start, parser, settings.gtrf)
                 model = fit_gtrf(graphs, start, settings.gtrf, lambda _: None)
         return GTRFModel(model)._made_by(self)

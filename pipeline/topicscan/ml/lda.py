@@ -13,11 +13,10 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from topicscan.corpus import Corpus
 from topicscan.lda import LdaModel
 from topicscan.ml.frames import Features, rules_for, working_on
 from topicscan.ml.params import Flags, param
-from topicscan.ml.topics import TopicParams, TopicsModel
+from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
 from topicscan.ml.vector_words import (
     VECTOR_SIZE,
     WORDS_ARE_INDICES,
@@ -26,12 +25,9 @@ from topicscan.ml.vector_words import (
     with_words,
 )
 from topicscan.settings import MOST_WORDS, LearnSettings, Settings
-from topicscan.stages.learn import learn
-from topicscan.stages.scan import check_applies
 from topicscan.storage.lda import read_model, write_model
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.lda.jobs import CompletionJob
 from topicscan_udfs.vectors import CountVectors
 
 _FEW_SWEEPS = 50
@@ -140,14 +136,6 @@ class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
             return indices_in(tokens, self._model())
         return np.array(self._fitted.vocabulary.words, np.int64)
 
-    def _completion_job(
-        self, corpus: Corpus, unigram: np.ndarray, settings: Settings
-    ) -> CompletionJob:
-        model = self._model()
-        check_applies(model.vocabulary, corpus)
-        inference = model.inference(settings.scan, settings.seed)
-        return CompletionJob(model.vocabulary.lexicon, model.topics, inference, unigram)
-
     def vocabSize(self) -> int:
         """The vectors' size, or for text the number of words."""
         return self._vector_size() or super().vocabSize()
@@ -182,6 +170,8 @@ class OneScanLDA(
                 )
             flags["learn.alpha"] = "docConcentration", alphas[0] - shift
         elif learns_alpha is False:
+            if not isinstance(self.getK(), int):
+                raise InputError("optimizeDocConcentration=False needs one k, or docConcentration.")
             flags.setdefault("learn.alpha", ("k", 1 / max(1, self.getK())))
         if (beta := self.getTopicConcentration()) is not None:
             flags["learn.beta"] = "topicConcentration", beta - shift
@@ -211,7 +201,7 @@ class OneScanLDA(
             elif self.getVocabulary() is not None:
                 raise InputError(f"A vocabulary is for vectors, and {features.name!r} holds none.")
             corpus = features.corpus()
-            model = learn(corpus, rules_for(corpus, settings.text), settings)
+            model = learn_from(corpus, rules_for(corpus, settings.text), settings)
         fitted = OneScanLDAModel(replace(model, provenance=model.provenance | facts))
         return fitted._made_by(self)._setDefault(featuresCol=self.getFeaturesCol())
 
@@ -219,7 +209,11 @@ class OneScanLDA(
 def _for_vectors(settings: Settings, has_words: bool) -> Settings:
     """The vectorizer has chosen the words, so none is cut unless the user asks."""
     text = settings.text
-    if not has_words and (text.language or text.stop_words or text.stem):
-        raise InputError("Stop words and stemming need the vectors' words. Give vocabulary.")
+    if text.phrases:
+        raise InputError("text.phrases needs the order of the words, which vectors do not have.")
+    if not has_words and (
+        text.language or text.stop_words or text.stem or settings.learn.seed_words
+    ):
+        raise InputError("Stop words, seed words and stemming need words. Give vocabulary.")
     text = text.with_defaults(min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS)
     return settings.model_copy(update={"text": text})

@@ -1,6 +1,5 @@
 """What the models of OneScanLDA and GTRF share: MLlib's LDAModel, on our topics."""
 
-from abc import abstractmethod
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -17,19 +16,38 @@ from topicscan.ml.evaluator import COMPLETION_FIELDS, completion_totals
 from topicscan.ml.frames import Features, vector_column, with_outputs, working_on
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
+from topicscan.reading.word_lists import read_seed_words
 from topicscan.settings import Settings
+from topicscan.spark.hadoop import Hadoop
 from topicscan.spark.versions import from_arrow
-from topicscan.spark.visit import visit
+from topicscan.stages.evaluate import completion
+from topicscan.stages.learn import learn
 from topicscan.stages.scan import scan
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.completion import LOG_SCALE
-from topicscan_udfs.visiting import STATUS, Job
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.visiting import STATUS
 
 Fitted = TypeVar("Fitted", bound=LdaModel)
 
 
+def _to_topics(value: Any) -> int | list[int] | str:
+    if isinstance(value, str):
+        return value
+    is_several = isinstance(value, list | tuple | range)
+    return TypeConverters.toListInt(value) if is_several else TypeConverters.toInt(value)
+
+
+def learn_from(corpus: Corpus, rules: TextRules, settings: Settings) -> LdaModel:
+    path, hadoop = settings.learn.seed_words, Hadoop(corpus.frame.sparkSession)
+    seed_words = read_seed_words(hadoop.place(path), "utf-8") if path else None
+    return learn(corpus, rules, settings, seed_words=seed_words)
+
+
 class TopicParams(StageParams):
-    k, getK, setK = param("k", "The number of topics.", TypeConverters.toInt)
+    k, getK, setK = param(
+        "k", 'The number of topics, a list of them to choose from, or "auto".', _to_topics
+    )
     topicDistributionCol, getTopicDistributionCol, setTopicDistributionCol = param(
         "topicDistributionCol", "The mixture, as a vector. All zeros if no word is known."
     )
@@ -53,9 +71,6 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         """Each of the model's words' index, as the user knows it."""
         return np.arange(self.vocabSize())
 
-    @abstractmethod
-    def _completion_job(self, corpus: Corpus, unigram: np.ndarray, settings: Settings) -> Job: ...
-
     def _defaults(self) -> dict[str, Any]:
         return super()._defaults() | {"k": self.getK()}
 
@@ -64,12 +79,11 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         return len(self._fitted.topics.alpha)
 
     def _completion(self, features: Features) -> Column:
-        corpus, counts = features.outline(), self._fitted.topics.counts.sum(axis=1) + 1
-        job = self._completion_job(corpus, counts / counts.sum(), self._settings())
+        scores = completion(features.outline(), self._model(), self._settings())
         if features.vectors:
             features = replace(features, vectors=features.vectors._replace(mix=True))
         names = ("log_likelihood", "scored_tokens", "token_count", "unknown_token_count")
-        found = features.results(visit(corpus, job), *names)
+        found = features.results(scores, *names)
         logs, scored, tokens, unknown = (F.coalesce(found[name], F.lit(0)) for name in names)
         fields = zip(COMPLETION_FIELDS, (logs / LOG_SCALE, scored, tokens - unknown), strict=True)
         return F.struct(*(value.alias(name) for name, value in fields))
