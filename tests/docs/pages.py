@@ -12,6 +12,7 @@ PAGES = [
 ]
 
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})\s*(.*)")
+_COMMAND = re.compile(r"\S.*<< ?'?(\w+)'?\n(?:.*\n)*?\1$|\S.*", re.MULTILINE)
 
 
 class Block(NamedTuple):
@@ -24,9 +25,9 @@ class Block(NamedTuple):
         return f"{self.page}:{self.line}"
 
     def commands(self):
-        """Its lines, with continued ones joined, and without comments of their own."""
-        lines = map(str.strip, re.sub(r"\\\n\s*", "", self.text).splitlines())
-        return [line for line in lines if line and not line.startswith("#")]
+        """Its lines, with continued ones joined. A here-document stays with its command."""
+        found = _COMMAND.finditer(re.sub(r"\\\n\s*", "", self.text))
+        return [each[0] for each in found if not each[0].startswith("#")]
 
 
 def blocks_in(page, text):

@@ -60,12 +60,12 @@ def run_topicscan(arguments):
 
 
 def step_of_command(command):
-    program, *arguments = shlex.split(re.sub(r"\s+# .*", "", command))
+    program, *arguments = shlex.split(re.sub(r"\s+# .*", "", command.splitlines()[0]))
     if any(re.match(pattern, command) for pattern in EXEMPT):
         return check_unrun(program, arguments)
     if program == "topicscan":
         return lambda _: run_topicscan(arguments)
-    assert program in ("printf", "echo"), f"{command!r} is neither run nor in EXEMPT"
+    assert program in ("cat", "echo", "printf"), f"{command!r} is neither run nor in EXEMPT"
     return lambda _: subprocess.run(["sh", "-c", command], check=True)
 
 
