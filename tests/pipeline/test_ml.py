@@ -34,6 +34,7 @@ from topicscan.ml import (
     RelevanceClassifier,
     RelevanceClassifierModel,
 )
+from topicscan.spark.versions import to_arrow
 from topicscan_udfs import vectors as spelling
 
 slow = pytest.mark.slow
@@ -370,7 +371,7 @@ def test_the_classifier_is_cross_validated_on_strings(texts, tmp_path):
 
 
 @slow
-def test_doubles_and_lists_suit_sparks_evaluators(texts):
+def test_doubles_and_lists_suit_sparks_evaluators(cli, texts, tmp_path):
     rows = texts.withColumn("label", F.expr("if(theme = 'sky', 2.0d, 0.0d)"))
     model = RelevanceClassifier(**QUICK).fit(rows)
     found = model.transform(rows)
@@ -383,9 +384,15 @@ def test_doubles_and_lists_suit_sparks_evaluators(texts):
     assert BinaryClassificationEvaluator().evaluate(found) > 0.99
 
     rows = texts.withColumn("label", F.expr("array(theme, if(id < '00300', 'early', null))"))
-    found = RelevanceClassifier(**QUICK).fit(rows).transform(rows)
+    model = RelevanceClassifier(**QUICK).fit(rows)
+    model.save(tmp_path / "model")
+    pq.write_table(to_arrow(rows), tmp_path / "rows.parquet")
+    scores = json.loads(
+        cli("evaluate", tmp_path / "rows.parquet", "--model", tmp_path / "model").out
+    )
+    found = model.transform(rows)
     exact = MultilabelClassificationEvaluator(labelCol="labelIndex", metricName="subsetAccuracy")
-    assert exact.evaluate(found) > 0.95
+    assert exact.evaluate(found) == scores["accuracy"] > 0.95
     assert sorted(found.orderBy("id").first().predictedLabel) == ["early", "sky"]
 
 

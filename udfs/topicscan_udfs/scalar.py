@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from topicscan_udfs.vectors import CountVectors
 from topicscan_udfs.visiting import SOURCE, TEXT
 
 OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
@@ -12,7 +13,7 @@ OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
 class ScalarVisit(NamedTuple):
     inputs: pa.Schema
-    to_texts: OnBatches | None  # for inputs other than TEXT
+    vectors: CountVectors | None  # how to read the inputs, unless they are TEXT
     on_partition: OnBatches
     wanted: list[str]
     source: str  # for messages
@@ -20,7 +21,7 @@ class ScalarVisit(NamedTuple):
     def _results(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         texts = (
             pa.record_batch([pa.repeat(self.source, len(batch)), batch[TEXT]], [SOURCE, TEXT])
-            for batch in (self.to_texts(batches) if self.to_texts else batches)
+            for batch in (self.vectors(batches) if self.vectors else batches)
         )
         return (batch.select(self.wanted) for batch in self.on_partition(texts) if len(batch))
 

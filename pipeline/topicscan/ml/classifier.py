@@ -141,7 +141,8 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
     def _predictions(self, chosen: Column) -> tuple[Column, Column]:
         """As doubles, which are never null, and as the labels themselves."""
         if self._gives_lists():
-            return F.coalesce(self._as_doubles(chosen), F.array()), chosen
+            # Sorted like the true labels, since subsetAccuracy compares them place by place.
+            return F.coalesce(F.sort_array(self._as_doubles(chosen)), F.array()), chosen
         commonest = self._fitted.labels[int(self._fitted.class_sizes.argmax())].as_py()
         return self._as_doubles(F.coalesce(chosen, F.array(F.lit(commonest))))[0], chosen[0]
 
