@@ -7,6 +7,7 @@ from tests.pipeline.test_commands import (
 )
 from tests.pipeline.test_graphs import folder, test_graphs_texts_and_python_give_one_result
 from tests.pipeline.test_increments import growing, test_rows_outside_where_are_left_alone
+from tests.pipeline.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
 from tests.pipeline.test_ml import (
     classifier,
     counts,
@@ -29,6 +30,12 @@ from tests.pipeline.test_reading import (
     test_timestamps_as_pandas_writes_them,
 )
 from tests.pipeline.test_rejects import test_broken_rows_stop_the_run_or_are_set_aside
+from tests.pipeline.test_report import (
+    dated,
+    test_run_reports_what_pandas_finds_and_what_report_does,
+    test_times_fall_in_their_periods_in_any_time_zone,
+)
+from tests.pipeline.test_steering import test_compressing_sees_every_document_in_any_layout
 
 
 def test_this_is_spark_3(spark):
