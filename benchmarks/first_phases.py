@@ -9,7 +9,7 @@ from benchmarks.bench import Bench, Fit, print_table, split_of
 from benchmarks.scorer import npmi, perplexity
 from topicscan.commands.topics import learn_model, scan_corpus
 from topicscan.lda import LdaModel, Vocabulary
-from topicscan.storage.lda import read_model
+from topicscan.storage.lda import read_lda
 from topicscan.storage.places import local_place
 
 _BUDGET, _RARE_DOCUMENTS = 0.1, 40
@@ -62,7 +62,7 @@ def _models(bench: Bench, seed: int) -> dict[str, LdaModel]:
     return {
         "sample": sampled,
         "compress": learn(sample_docs=budget, compress=True),
-        "sample, then refine": read_model(local_place(refined)),
+        "sample, then refine": read_lda(local_place(refined)),
         "standard LDA": learn(),
     }
 

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from benchmarks.bench import Bench, Fit, print_table, timed
 from benchmarks.ours import fit_of, our_model
 from benchmarks.scorer import perplexity
-from topicscan.storage.lda import read_model, write_model
+from topicscan.storage.lda import read_lda, write_lda
 from topicscan.storage.places import local_place
 
 _OURS = ("-m", "topicscan")
@@ -34,7 +34,7 @@ def _in_turns(bench: Bench, commands: dict[str, tuple]) -> dict[str, float]:
 
 def start_up(bench: Bench) -> None:
     model, ten = bench.scratch / "start-up-model", bench.copies("20news", 1, 10)
-    write_model(our_model(bench.split("20news"), 100, 50, 0), local_place(str(model)))
+    write_lda(our_model(bench.split("20news"), 100, 50, 0), local_place(str(model)))
     scanning = ("--model", model, "--out", bench.scratch / "ten", "--overwrite")
     commands = {
         "`topicscan scan`, ten documents": (*_OURS, "scan", ten, *scanning),
@@ -63,7 +63,7 @@ def whole_run(bench: Bench) -> None:
     }
     seconds = _in_turns(bench, commands)
     model, (weights, alpha) = (
-        read_model(local_place(str(ours / "model"))),
+        read_lda(local_place(str(ours / "model"))),
         np.load(f"{theirs}.npz").values(),
     )
     assert model.vocabulary.words == split.vocabulary.words

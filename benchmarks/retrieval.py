@@ -17,7 +17,8 @@ import pyarrow.parquet as pq
 from benchmarks.bench import TRAINING_ROWS, Bench, print_table, terms_of
 from benchmarks.classifying import svm_accuracy
 from benchmarks.peers.feedback import Collection, Tokens
-from topicscan.commands.retrieval import expand_queries, stem_corpus
+from topicscan.commands.expand import expand_queries
+from topicscan.commands.stem import stem_corpus
 from topicscan.commands.topics import learn_model
 from topicscan.reading.queries import read_queries
 from topicscan.reading.stop_words import for_search, text_rules

@@ -3,7 +3,7 @@
     >>> model = topicscan.load("out/model")
     >>> model.infer(["some text"])
 
-What this module exports is public. Every other module is internal.
+What this module and `topicscan.ml` export is public. Every other module is internal.
 """
 
 from __future__ import annotations

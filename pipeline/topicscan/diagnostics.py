@@ -9,7 +9,7 @@ from scipy.special import rel_entr
 from topicscan.lda import LdaModel
 from topicscan_udfs.lda.coherence import TOP_WORDS
 
-COHERENCE = "coherence"  # in a model's provenance: each topic's NPMI in the sample
+COHERENCE = "npmi"  # in a model's provenance: each topic's NPMI in the sample
 
 _DIVERSITY_WORDS = 25
 _DEAD_SHARE = 0.05  # of an average topic's
@@ -86,14 +86,14 @@ def _is_junk(model: LdaModel, npmi: np.ndarray) -> np.ndarray:
 
 
 def diagnose(model: LdaModel, npmi: np.ndarray | None = None) -> list[Diagnosis]:
-    """`npmi` is from other documents. Warnings use the sample's, which is the larger as a rule."""
+    """`npmi` is from other documents. Warnings prefer the sample's, as a rule the larger."""
     by_topic, shares = model.topics.counts.T.tocsr(), model.shares()
     own = model.provenance.get(COHERENCE)
     shown = npmi.tolist() if npmi is not None else own or [None] * len(shares)
     nearest, similarities = _nearest(by_topic)
     is_dead = shares < _DEAD_SHARE / len(shares)
     faults = {
-        "junk": _is_junk(model, np.array(own or np.zeros(len(shares)))) & ~is_dead,
+        "junk": _is_junk(model, np.array(own or shown, float)) & ~is_dead,
         "near_duplicate": (similarities >= _DUPLICATE_SIMILARITY) & ~is_dead & ~is_dead[nearest],
         "dead": is_dead,
     }

@@ -10,6 +10,11 @@ from topicscan_udfs.gtrf.jobs import GraphReader
 from topicscan_udfs.parsing.parsers import Parser
 
 
+def check_no_phrases(has_phrases: bool) -> None:
+    if has_phrases:
+        raise InputError("A graph links single words, so its model cannot have phrases.")
+
+
 @dataclass(frozen=True, eq=False)
 class GtrfModel(LdaModel):
     coupling: Coupling
@@ -17,8 +22,7 @@ class GtrfModel(LdaModel):
     parser: Parser
 
     def __post_init__(self) -> None:
-        if self.vocabulary.lexicon.phrases:
-            raise InputError("A graph links single words, so its model cannot have phrases.")
+        check_no_phrases(bool(self.vocabulary.lexicon.phrases))
 
     @cached_property
     def model_id(self) -> str:

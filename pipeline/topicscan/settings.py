@@ -25,9 +25,9 @@ Format = Literal["parquet", "jsonl", "csv", "tsv", "txt", "conllu"]
 Method = Literal["gibbs", "expected"]
 ClassifyMethod = Literal["linear", "bayes"]
 Mode = Literal["batch", "online"]
-Documents = Annotated[int, Field(ge=1, le=100_000_000)]
+DocumentCount = Annotated[int, Field(ge=1, le=100_000_000)]
 Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Sweeps = Annotated[int, Field(ge=0, le=100_000)]
+SweepCount = Annotated[int, Field(ge=0, le=100_000)]
 
 
 class Section(BaseModel):
@@ -85,8 +85,8 @@ class LearnSettings(Section):
     topics: int | list[int] | Literal["auto"] | None = None
     seed_words: str | None = None
     compress: bool = False
-    sweeps: Annotated[Sweeps, Field(ge=1)] = 300
-    sample_docs: Documents = 200_000
+    sweeps: Annotated[SweepCount, Field(ge=1)] = 300
+    sample_docs: DocumentCount = 200_000
     sample_megabytes: Annotated[float, Field(gt=0, le=8_000)] = 256
     read_gigabytes: PositiveFloat = 16
     alpha: Annotated[float, Field(ge=1e-4, le=50)] | None = None  # learnt
@@ -115,15 +115,15 @@ class LearnSettings(Section):
 
     def one_count(self, case: str) -> int | None:
         if isinstance(self.topics, list | str):
-            raise InputError(f"{case}, --topics takes one number.")
+            raise InputError(f"{case}, learn.topics (--topics) takes one number.")
         return self.topics
 
 
 class ScanSettings(Section):
     method: Method = "gibbs"
-    passes: Sweeps | None = None  # by the method
-    burn_in: Sweeps = 0
-    sweeps: Annotated[Sweeps, Field(ge=1)] = 3
+    passes: SweepCount | None = None  # by the method
+    burn_in: SweepCount = 0
+    sweeps: Annotated[SweepCount, Field(ge=1)] = 3
     top: PositiveInt | None = None
     token_topics: bool = False
 
@@ -144,13 +144,13 @@ class RelevanceSettings(Section):
     label_column: str | None = None
     labels: str | None = None
     class_words: str | None = None
-    sweeps: Annotated[Sweeps, Field(ge=1)] = 200
+    sweeps: Annotated[SweepCount, Field(ge=1)] = 200
     alpha: Annotated[float, Field(ge=1e-3, le=1000)] | None = None  # by the documents' length
     beta: Annotated[float, Field(ge=1e-4, le=1)] = 0.01
-    class_docs: Annotated[Documents, Field(ge=20)] = 20_000
+    class_docs: Annotated[DocumentCount, Field(ge=20)] = 20_000
     class_megabytes: Annotated[float, Field(gt=0, le=1_000)] = 64
-    labelled_docs: Documents = 100_000
-    unlabelled_docs: Documents = 50_000
+    labelled_docs: DocumentCount = 100_000
+    unlabelled_docs: DocumentCount = 50_000
 
     def check_one_source_of_labels(self) -> None:
         if bool(self.label_column) == bool(self.class_words) or (self.labels and self.class_words):
@@ -167,15 +167,15 @@ class ClassifySettings(Section):
 
 class ExpandSettings(Section):
     mode: Mode = "online"
-    documents: Annotated[int, Field(ge=1, le=1_000)] = 10
-    judged_documents: Annotated[int, Field(ge=1, le=10_000)] = 100
+    feedback_docs: Annotated[int, Field(ge=1, le=1_000)] = 10
+    judged_docs: Annotated[int, Field(ge=1, le=10_000)] = 100
     terms: Annotated[int, Field(ge=0, le=1_000)] = 50
     query_weight: Annotated[float, Field(gt=0, lt=1)] = 0.35
     depth: Annotated[int, Field(ge=1, le=10_000)] = 1_000
 
 
 class StemSettings(Section):
-    least_overlap: Annotated[float, Field(ge=0, le=1)] = 0.15
+    min_overlap: Annotated[float, Field(ge=0, le=1)] = 0.15
 
 
 class ParseSettings(Section):
@@ -191,7 +191,7 @@ class ParseSettings(Section):
 class GtrfSettings(Section):
     coupling: Literal["edge", "global", "none"] = "edge"
     lambda2: Annotated[float, Field(ge=0.01, le=1)] = 0.2
-    rounds: Annotated[Sweeps, Field(ge=1)] = 30
+    rounds: Annotated[SweepCount, Field(ge=1)] = 30
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 5e-4
 
 

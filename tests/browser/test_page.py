@@ -112,7 +112,8 @@ def test_quality_shows_the_curves_and_the_warnings(show, folder, tmp_path):
     provenance = {
         "convergence": [{"sweep": sweep, "perplexity": 99 / sweep} for sweep in (1, 2, 3)],
         "candidates": [
-            {"topics": k, "perplexity": 40 / k, "npmi": -0.1, "chosen": k == 5} for k in (2, 5)
+            {"topics": k, "perplexity": 40 / k, "median_npmi": -0.1, "chosen": k == 5}
+            for k in (2, 5)
         ],
     }
     topics = model.topics._replace(counts=counts, alpha=np.ones(5))

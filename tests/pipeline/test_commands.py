@@ -8,7 +8,7 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES, planted_table
-from topicscan.storage.lda import read_model
+from topicscan.storage.lda import read_lda
 from topicscan.storage.places import local_place
 
 
@@ -91,7 +91,7 @@ def test_the_refined_model_holds_the_scans_expected_counts(
         weights = (model.topic_word.T[words] + 0.001) * theta
         np.add.at(expected, words, weights / weights.sum(axis=1, keepdims=True))
     assert len(rows) == run_record(out)["rows_out"] == 600
-    assert read_model(local_place(str(refined))).topics.counts.toarray() == pytest.approx(
+    assert read_lda(local_place(str(refined))).topics.counts.toarray() == pytest.approx(
         expected, abs=0.3
     )
 

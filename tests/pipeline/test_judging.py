@@ -32,7 +32,7 @@ def test_evaluate_gives_gensims_npmi_whatever_the_layout(cli, model_folder, tmp_
     result = json.loads(cli("evaluate", tmp_path / "in", "--model", model_folder).out)
     known = topicscan.load(model_folder).vocabulary
     tokens = [[w for w in text.lower().strip(".").split() if w in known] for text in texts[2:-1]]
-    tops = [topic["words"] for topic in result["topics"]]
+    tops = [topic["top_words"] for topic in result["topics"]]
     assert [topic["npmi"] for topic in result["topics"]] == pytest.approx(gensim_npmi(tops, tokens))
     assert result["npmi"] == pytest.approx(np.mean(gensim_npmi(tops, tokens)))
     assert (result["rows_out"], result["scored_tokens"]) == (203, 200 * 15)
@@ -46,7 +46,7 @@ def test_diagnostics_name_each_fault():
     counts[3, 6:9], counts[4, 12:], counts[5, :3], counts[6, 9:12] = 50, 50, 0.1, 50
     vocabulary = Vocabulary(Lexicon(TextRules(), words), words, *[np.ones(len(words))] * 2, 0.0)
     topics = TopicCounts(csr_array(counts.T), np.ones(7), 0.01)
-    model = LdaModel(vocabulary, topics, 0, {}, {"coherence": [0.2] * 6 + [-0.3]})
+    model = LdaModel(vocabulary, topics, 0, {}, {"npmi": [0.2] * 6 + [-0.3]})
     found = diagnose(model)
     assert [each.warnings for each in found] == [
         ["near_duplicate"], ["near_duplicate"], [], [], ["junk"], ["dead"], ["junk"],

@@ -7,7 +7,11 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES, planted_table
+from topicscan.settings import TextSettings
 from topicscan.stages import compress
+from topicscan.stages.seeds import seeds_of
+from topicscan.stages.vocabulary import build_vocabulary
+from topicscan_udfs.text.rules import TextRules
 
 
 def top_words(model, topic, count=8):
@@ -60,6 +64,27 @@ def test_phrases_are_learnt_stored_and_scanned(cli, attempt, tmp_path):
     assert "Black hole" in words
     assert first["topics"] == model.infer([rows[0]["text"]])[0].tolist()
     assert "without --" in attempt("stem", corpus, *scanning, "--overwrite").error
+
+
+def test_a_phrase_is_pinned_with_its_seed_words():
+    texts = pa.chunked_array([["black hole, white dwarf", "red dwarf, blue sky"] * 5])
+    vocabulary, _ = build_vocabulary(texts, TextRules(), TextSettings(phrases=True))
+    seeds = seeds_of(vocabulary, {"Space": "black, white", "Stars": "dwarf"}, None)
+    assert "white dwarf" in vocabulary.words
+    assert {topic: sorted(terms) for topic, terms in seeds.record(vocabulary).items()} == {
+        "0": ["black", "black hole", "white"],
+        "1": ["dwarf", "red dwarf"],
+    }
+
+
+def test_compressing_counts_a_stems_documents_once(cli, tmp_path):
+    rows = planted_table(300).to_pylist()
+    rows += [{"id": f"more{row}", "text": "digging digs digs dig"} for row in range(3)]
+    pq.write_table(pa.Table.from_pylist(rows), corpus := tmp_path / "in.parquet")
+    options = ["--topics", 4, "--sweeps", 10, "--stem", "--sample-docs", 50, "--compress"]
+    cli("learn", corpus, *options, "--out", tmp_path / "model")
+    words = pq.read_table(tmp_path / "model/vocabulary.parquet").to_pylist()
+    assert {"word": "digs", "term": "dig", "token_count": 12, "document_count": 3} in words
 
 
 def test_compressing_sees_every_document_in_any_layout(cli, monkeypatch, tmp_path):

@@ -12,6 +12,9 @@ _INPUT, _TEXT, _RUN = "Input", "Text", "Run"
 Input = Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glob or table:NAME.")]
 Model = Annotated[str, typer.Option("--model", metavar="MODEL", help="A model's folder.")]
 Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+ModelOut = Annotated[
+    str, typer.Option("--out", metavar="MODEL", help="The model's folder, to write.")
+]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace what an earlier run wrote.")]
 From = Annotated[
     str | None, typer.Option("--from", metavar="MODEL", help="Start from this model's topics.")

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from topicscan.cli import flags, printing
-from topicscan.cli.flags import From, Input, Out, Overwrite, Settings, with_settings
+from topicscan.cli.flags import From, Input, ModelOut, Out, Overwrite, Settings, with_settings
 
 app = typer.Typer()
 
@@ -28,7 +28,7 @@ def parse(location: Input, out: Out, settings: Settings, overwrite: Overwrite = 
 @with_settings(*flags.GTRF, *flags.WARM_START, *flags.WHERE, *flags.TEXT)
 def gtrf(
     location: Annotated[str, typer.Argument(metavar="GRAPHS", help="A folder that parse wrote.")],
-    out: Out,
+    out: ModelOut,
     settings: Settings,
     start: From = None,
     overwrite: Overwrite = False,

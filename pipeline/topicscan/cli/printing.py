@@ -25,7 +25,7 @@ def _print_candidates(candidates: list[dict[str, Any]]) -> None:
     print("topics  perplexity    NPMI")
     for each in candidates:
         print(
-            "{topics:6}  {perplexity:10.1f}  {npmi:6.3f}".format(**each)
+            "{topics:6}  {perplexity:10.1f}  {median_npmi:6.3f}".format(**each)
             + "  chosen" * each["chosen"]
         )
     print()

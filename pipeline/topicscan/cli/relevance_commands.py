@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from topicscan.cli import flags, printing
-from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
+from topicscan.cli.flags import Input, Model, ModelOut, Out, Overwrite, Settings, with_settings
 
 app = typer.Typer()
 
@@ -15,7 +15,9 @@ _KEYWORDS, _STOP_WORDS = 20, 50
 
 @app.command()
 @with_settings(*flags.LABELS, *flags.RELEVANCE, *flags.INPUT, *flags.TEXT)
-def relevance(location: Input, out: Out, settings: Settings, overwrite: Overwrite = False) -> None:
+def relevance(
+    location: Input, out: ModelOut, settings: Settings, overwrite: Overwrite = False
+) -> None:
     """Learn each class's topic and a classifier, from labels or from a few words for each class."""
     settings.relevance.check_one_source_of_labels()
     from topicscan.commands.relevance import DOCUMENTS, WRONG_LABELS, learn_relevance
@@ -87,7 +89,7 @@ def expand(
     overwrite: Overwrite = False,
 ) -> None:
     """Add words to queries by relevance feedback, and search with them."""
-    from topicscan.commands.retrieval import expand_queries
+    from topicscan.commands.expand import expand_queries
     from topicscan.commands.workspace import workspace
 
     with workspace(location, settings, overwrite) as work:
@@ -100,7 +102,7 @@ def stem(
     location: Input, model: Model, out: Out, settings: Settings, overwrite: Overwrite = False
 ) -> None:
     """Stem every token by its context, keeping apart the words that a topic model tells apart."""
-    from topicscan.commands.retrieval import CLASSES, stem_corpus
+    from topicscan.commands.stem import CLASSES, stem_corpus
     from topicscan.commands.workspace import workspace
 
     with workspace(location, settings, overwrite) as work:

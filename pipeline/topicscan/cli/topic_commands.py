@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 from topicscan.cli import flags
-from topicscan.cli.flags import From, Input, Model, Out, Overwrite, Settings, with_settings
+from topicscan.cli.flags import (
+    From,
+    Input,
+    Model,
+    ModelOut,
+    Out,
+    Overwrite,
+    Settings,
+    with_settings,
+)
 from topicscan.cli.printing import print_changes, print_rows, print_topics
 
 app = typer.Typer()
@@ -16,7 +25,7 @@ app = typer.Typer()
 @with_settings(*flags.LEARN, *flags.INPUT, *flags.TEXT)
 def learn(
     location: Input,
-    out: Out,
+    out: ModelOut,
     settings: Settings,
     earlier: From = None,
     overwrite: Overwrite = False,

@@ -10,11 +10,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topicscan.commands.run import learn_and_scan
+from topicscan.commands.run import learn_and_scan, run_targets
 from topicscan.commands.workspace import Summary, workspace
 from topicscan.lda import LdaModel
 from topicscan.progress import progress
 from topicscan.settings import Settings
+from topicscan.storage.places import local_place
+from topicscan.storage.publishing import check_replaceable
 from topicscan_udfs.errors import InputError
 
 PACKAGES = (
@@ -72,6 +74,8 @@ def docstring_corpus() -> pa.Table:
 def run_demo(out: str, settings: Settings, overwrite: bool) -> tuple[LdaModel, Summary, Path]:
     """The corpus stays beside the results, to try other commands on."""
     corpus = Path(out).expanduser().absolute() / "docstrings.parquet"
+    for target in run_targets(local_place(str(corpus.parent))):
+        check_replaceable(target, overwrite)
     try:
         corpus.parent.mkdir(parents=True, exist_ok=True)
         pq.write_table(docstring_corpus(), corpus, row_group_size=500)

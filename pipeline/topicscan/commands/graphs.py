@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from topicscan.commands.outputs import publish_pass
 from topicscan.commands.passes import Pass
-from topicscan.commands.topics import learn_from_sample
+from topicscan.commands.topics import learn_from_sample, seed_words_of
 from topicscan.commands.workspace import Summary, Workspace, model_target
-from topicscan.gtrf import GtrfModel
+from topicscan.gtrf import GtrfModel, check_no_phrases
 from topicscan.lda import LdaModel
 from topicscan.progress import log
 from topicscan.reading.graphs import KIND, Parsed
@@ -60,7 +60,7 @@ def _key(work: Workspace, start: LdaModel | None) -> str:
     )
     stop_words = sorted(work.more_stop_words(TextRules()).stop_words)
     shards = [(shard.relative, shard.size, shard.modified) for shard in work.source.shards]
-    facts = [settings, stop_words, shards, start and start.model_id]
+    facts = [settings, stop_words, seed_words_of(work), shards, start and start.model_id]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
@@ -75,6 +75,10 @@ def learn_gtrf(work: Workspace, out: str, start_path: str | None) -> GtrfModel:
         raise InputError(f"{start_path} has {topics} topics. With --from, leave out --topics.")
     if start:
         _check_same_words(work, start.vocabulary.lexicon.rules)
+        if unused := sorted(work.settings.learn.model_fields_set - {"topics"}):
+            log.warning("With --from no LDA is learnt, so learn.%s has no effect.", unused[0])
+    else:
+        check_no_phrases(work.settings.text.phrases)
     with work.publishing([model_target(work.place(out))]) as [draft]:
         rounds = Rounds(draft.target, _key(work, start))
         model = rounds.last()

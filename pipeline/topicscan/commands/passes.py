@@ -59,7 +59,7 @@ def run_visit(
     return summary | {
         "derived_ids": source.derives_ids,
         "rows_rejected": len(rejects),
-        "timings": {"scan_seconds": round(time.monotonic() - started, 3)},
+        "timings": {"seconds": round(time.monotonic() - started, 3)},
     }, rejects
 
 

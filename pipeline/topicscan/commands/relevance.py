@@ -9,6 +9,7 @@ from topicscan.corpus import Corpus
 from topicscan.reading.stop_words import for_search
 from topicscan.reading.word_lists import read_class_words
 from topicscan.relevance import RelevanceModel
+from topicscan.report.wrong_labels import WRONG_LABELS
 from topicscan.spark.tracking import spark_progress
 from topicscan.spark.visit import Visit
 from topicscan.stages.classify import classify
@@ -18,7 +19,7 @@ from topicscan.storage.claims import Draft
 from topicscan.storage.outputs import move_rows, write_rows
 from topicscan.storage.relevance import read_relevance, write_relevance
 
-DOCUMENTS, WRONG_LABELS = "_documents", "_wrong_labels"
+DOCUMENTS = "_documents"
 
 
 def _found_by_class_words(work: Workspace, path: str) -> Corpus:

@@ -15,9 +15,10 @@ from topicscan.report.page import apology, page
 from topicscan.spark.tracking import spark_progress
 from topicscan.spark.visit import check_no_collision
 from topicscan.stages.survey import Survey
-from topicscan.storage.lda import write_model
+from topicscan.storage.lda import write_lda
 from topicscan.storage.outputs import mark_complete, read_side_table
 from topicscan.storage.places import Place
+from topicscan.storage.publishing import Target
 from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.records.names import plain_name
 from topicscan_udfs.survey.job import NOTE_COLUMNS, NOTES_TABLE
@@ -47,19 +48,27 @@ def _report(work: Workspace, survey: Survey, model: LdaModel, scratch: Place) ->
     return made
 
 
+def run_targets(folder: Place) -> list[Target]:
+    return [
+        report_target(folder / "report.html"),
+        model_target(folder / "model"),
+        output_target(folder / "mixtures"),
+    ]
+
+
 def learn_and_scan(asked: Workspace, out: str) -> tuple[LdaModel, Summary]:
     """The scan takes the report's notes as it goes, so no text is read for the report alone."""
     work, settings = with_report_columns(asked), asked.settings
     carried = _asked_for(work.source.corpus, settings.input.keep)
     layout = MixtureLayout(settings.scan.top, settings.scan.token_topics)
     check_no_collision(replace(work.source.corpus, carried=carried), layout.columns.names)
-    folder = work.place(out)
-    targets = [model_target(folder / "model"), output_target(folder / "mixtures")]
-    with work.publishing([report_target(folder / "report.html")]) as [report_draft]:
+    work.warn_if_incremental("run")
+    report, *targets = run_targets(work.place(out))
+    with work.publishing([report]) as [report_draft]:
         with work.publishing(targets) as [model_draft, draft]:
             survey = plan_survey(work)
             model = learn_anew(work, model_draft)
-            write_model(work.stamped(model), model_draft.folder)
+            write_lda(work.stamped(model), model_draft.folder)
             surveying = scan_pass(asked, model)._replace(
                 stage=lambda corpus: survey.visit(corpus, model, settings, carried)
             )

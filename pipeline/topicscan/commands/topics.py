@@ -16,7 +16,7 @@ from topicscan.stages.learn import learn
 from topicscan.stages.scan import check_applies, refined_model, scan
 from topicscan.storage.any_model import read_topic_model
 from topicscan.storage.claims import Draft
-from topicscan.storage.lda import read_model, write_model
+from topicscan.storage.lda import read_lda, write_lda
 from topicscan.storage.outputs import mark_complete, read_side_table
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError
@@ -25,16 +25,18 @@ from topicscan_udfs.lda.refining import COUNT_COLUMNS
 from topicscan_udfs.text.rules import TextRules
 
 
+def seed_words_of(work: Workspace) -> dict[str, str]:
+    file = work.settings.learn.seed_words
+    return read_seed_words(work.place(file), work.settings.input.encoding) if file else {}
+
+
 def learn_from_sample(
     work: Workspace, rules: TextRules, draft: Draft, earlier: LdaModel | None = None
 ) -> LdaModel:
     settings = work.settings
     budget = math.inf if settings.learn.compress else settings.learn.read_gigabytes * 1e9
     part, coverage = work.source.within_budget(budget, settings.seed or 0)
-    seed_file = settings.learn.seed_words
-    seed_words = (
-        read_seed_words(work.place(seed_file), settings.input.encoding) if seed_file else {}
-    )
+    seed_words = seed_words_of(work)
     work.set_rejects_aside(part, draft)
     model = learn(part.corpus, rules, settings, earlier, seed_words)
     return replace(model, provenance=model.provenance | {"coverage": coverage})
@@ -63,10 +65,10 @@ def _learn_again(work: Workspace, earlier: LdaModel, draft: Draft) -> LdaModel:
 
 
 def learn_model(work: Workspace, out: str, earlier_path: str | None = None) -> LdaModel:
-    earlier = read_model(work.place(earlier_path)) if earlier_path else None
+    earlier = read_lda(work.place(earlier_path)) if earlier_path else None
     with work.publishing([model_target(work.place(out))]) as [draft]:
         model = _learn_again(work, earlier, draft) if earlier else learn_anew(work, draft)
-        write_model(work.stamped(model), draft.folder)
+        write_lda(work.stamped(model), draft.folder)
     return model
 
 
@@ -101,7 +103,7 @@ def scan_corpus(work: Workspace, model_path: str, out: str, refined_path: str | 
         started = time.monotonic()
         with spark_progress(work.spark, "Summing the refined model"):
             counts = read_side_table(work.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)
-            write_model(work.stamped(refined_model(model, counts, work.location)), refined.folder)
+            write_lda(work.stamped(refined_model(model, counts, work.location)), refined.folder)
         summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
         mark_complete(draft.folder, "mixtures", summary)
     return summary

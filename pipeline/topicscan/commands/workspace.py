@@ -10,6 +10,7 @@ from pyspark.sql import SparkSession
 
 from topicscan.corpus import Corpus
 from topicscan.gtrf import GtrfModel
+from topicscan.progress import log
 from topicscan.reading.labels import join_labels
 from topicscan.reading.rejects import collect_rejects
 from topicscan.reading.source import Source
@@ -100,6 +101,13 @@ class Workspace:
 
     def claiming(self, target: Target) -> AbstractContextManager[list[Draft]]:
         return self._writing(claiming([target], self.source.places))
+
+    def warn_if_incremental(self, command: str) -> None:
+        """No error, since one file of settings may serve several commands."""
+        if self.settings.output.incremental:
+            log.warning(
+                "%s takes no notice of output.incremental, and reads all of INPUT.", command
+            )
 
     def origin(self) -> Summary:
         return {"input": self.location, "run_id": self.settings.run_id}

@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from topicscan.corpus import GRAPH, Corpus, corpus_of
-from topicscan.gtrf import GtrfModel
+from topicscan.gtrf import GtrfModel, check_no_phrases
 from topicscan.ml.frames import Features, rules_for, working_on
 from topicscan.ml.params import param
 from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
@@ -85,6 +85,7 @@ class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultPara
 
     def _fit(self, dataset: DataFrame) -> GTRFModel:
         settings = self._settings()
+        check_no_phrases(settings.text.phrases)
         with working_on(dataset):
             texts = Features(dataset, self.getFeaturesCol()).corpus()
             parser = chosen_parser(dataset.sparkSession, settings)

@@ -25,7 +25,7 @@ from topicscan.ml.vector_words import (
     with_words,
 )
 from topicscan.settings import MOST_WORDS, LearnSettings, Settings
-from topicscan.storage.lda import read_model, write_model
+from topicscan.storage.lda import read_lda, write_lda
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.vectors import CountVectors
@@ -60,7 +60,10 @@ class _LdaParams(TopicParams):
     vocabulary, getVocabulary, setVocabulary = param(
         "vocabulary", "For vectors, the word of each index.", TypeConverters.toListString
     )
-    optimizer, getOptimizer, setOptimizer = param("optimizer", _UNUSED)
+    optimizer, getOptimizer, setOptimizer = param(
+        "optimizer",
+        "The sampler is always Gibbs. With 'em', the priors are read as MLlib's: plus 1.",
+    )
     learningOffset, getLearningOffset, setLearningOffset = param("learningOffset", _UNUSED, float)
     learningDecay, getLearningDecay, setLearningDecay = param("learningDecay", _UNUSED, float)
     subsamplingRate, getSubsamplingRate, setSubsamplingRate = param(
@@ -87,10 +90,10 @@ class _LdaParams(TopicParams):
 class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
     """What OneScanLDA fits, or `topicscan learn` wrote."""
 
-    _read_folder = staticmethod(read_model)
+    _read_folder = staticmethod(read_lda)
 
     def _write_folder(self, folder: Place) -> None:
-        write_model(self._model(), folder)
+        write_lda(self._model(), folder)
 
     def _defaults(self) -> dict[str, Any]:
         is_of_vectors = VECTOR_SIZE in self._fitted.provenance
@@ -170,27 +173,27 @@ class OneScanLDA(
                 )
             flags["learn.alpha"] = "docConcentration", alphas[0] - shift
         elif learns_alpha is False:
-            if not isinstance(self.getK(), int):
+            if not isinstance(k := flags.get("learn.topics", ("k", self.getK()))[1], int):
                 raise InputError("optimizeDocConcentration=False needs one k, or docConcentration.")
-            flags.setdefault("learn.alpha", ("k", 1 / max(1, self.getK())))
+            flags.setdefault("learn.alpha", ("k", 1 / max(1, k)))
         if (beta := self.getTopicConcentration()) is not None:
             flags["learn.beta"] = "topicConcentration", beta - shift
         return flags
 
-    def _warn_of_mllib_habits(self) -> None:
+    def _warn_of_mllib_habits(self, sweeps: int) -> None:
         if unused := [name for name in _MLLIB_ONLY if self.isSet(name)]:
             message = f"OneScanLDA is a Gibbs sampler, and has no use for {', '.join(unused)}."
             warnings.warn(message, stacklevel=4)
-        if self.getMaxIter() < _FEW_SWEEPS:
+        if sweeps < _FEW_SWEEPS:
             message = (
-                f"maxIter counts Gibbs sweeps, and {self.getMaxIter()} are few. Leave it out for "
+                f"maxIter counts Gibbs sweeps, and {sweeps} are few. Leave it out for "
                 f"{LearnSettings().sweeps}, which give better topics."
             )
             warnings.warn(message, stacklevel=4)
 
     def _fit(self, dataset: DataFrame) -> OneScanLDAModel:
         settings, facts = self._settings(), {}
-        self._warn_of_mllib_habits()
+        self._warn_of_mllib_habits(settings.learn.sweeps)
         with working_on(dataset):
             features = Features(dataset, self.getFeaturesCol())
             if features.holds_vectors:

@@ -111,14 +111,23 @@ def _corpus(findings: Findings) -> Data:
     }
 
 
+def _documents_learnt_from(facts: Data) -> int | None:
+    """A graph model counts its own. A refined model's counts are not from the sample."""
+    if "refined_on" in facts:
+        return None
+    sample = facts.get("documents_read" if facts.get("compressed") else "sample_documents")
+    return facts.get("documents", sample)
+
+
 def content(model: AnyModel, findings: Findings | None, wrong: WrongLabels | None) -> Data:
     own = _classes(model, wrong) if isinstance(model, RelevanceModel) else _topics(model)
     shares = np.array([topic["share"] for topic in own["topics"]])
+    source = model.provenance.get("refined_on") or model.provenance.get("input") or "a corpus"
     return (own | (_graphs(model) if isinstance(model, GtrfModel) else {})) | {
         "version": __version__,
         "modelId": model.model_id,
-        "learntFrom": _short_name(model.provenance.get("input") or "a corpus"),
-        "sampleDocuments": model.provenance.get("sample_documents"),
+        "learntFrom": _short_name(source),
+        "sampleDocuments": _documents_learnt_from(model.provenance),
         "vocabularySize": len(model.vocabulary.words),
         "expectedUnknownShare": model.vocabulary.unknown_share,
         "words": word_data(model),

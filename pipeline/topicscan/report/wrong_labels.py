@@ -9,7 +9,7 @@ from topicscan.report.findings import clipped
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
 
-_FOLDER = "_wrong_labels"
+WRONG_LABELS = "_wrong_labels"
 _MOST_SHOWN = 100
 
 
@@ -30,7 +30,7 @@ def _row(found: dict[str, Any]) -> dict[str, Any]:
 
 def read_wrong_labels(model_folder: Place) -> WrongLabels | None:
     """None if the side table has been deleted, as it may be for the ids that it holds."""
-    folder, total = model_folder / _FOLDER, 0
+    folder, total = model_folder / WRONG_LABELS, 0
     rows: list[dict[str, Any]] = []
     try:
         if not folder.entry():

@@ -10,6 +10,7 @@ from topicscan.settings import LearnSettings
 from topicscan.spark.session import task_threads
 from topicscan.spark.tracking import spark_progress
 from topicscan.stages.fitting import schedule_of
+from topicscan.stages.memory import check_learning_fits
 from topicscan_udfs.documents import Documents
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.candidates import Candidate, Trial, best_of, hold_out
@@ -58,6 +59,7 @@ def choose_topics(
     trial = Trial(training, held_out, vocabulary_size, schedule, seed)
     unigram = trial._replace(schedule=schedule._replace(sweeps=1)).judge(1).perplexity
     if isinstance(options.topics, list):
+        check_learning_fits(len(documents.words), vocabulary_size, max(options.topics), options)
         candidates = _judged(spark, trial, options.topics)
     else:
         most = max(min(training.size // _DOCUMENTS_PER_TOPIC, vocabulary_size), least, 2)

@@ -4,7 +4,6 @@ import math
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -16,7 +15,7 @@ from topicscan.spark.tracking import spark_progress
 from topicscan.spark.versions import to_arrow
 from topicscan.spark.visit import visit
 from topicscan.stages.sample import Sample, draw_of
-from topicscan.stages.vocabulary import TermCounts, choose_vocabulary, terms_of
+from topicscan.stages.vocabulary import TermCounts, choose_vocabulary
 from topicscan_udfs.lda.compressing import (
     CHUNK,
     SUMMARY_COLUMNS,
@@ -31,7 +30,7 @@ from topicscan_udfs.text.tokeniser import Lexicon
 _CHUNK_DOCUMENTS, _CHUNK_TOKENS = 5_000, 5_000_000
 # With fewer groups in a chunk, each would mix many themes. So a larger cut takes several levels.
 _LEAST_SHARE = 0.05
-_WORDS_PER_KEPT = 3  # fetched, since stemming joins some, and the cut-offs drop others
+_TERMS_PER_KEPT = 3  # fetched, since the cut-offs drop some
 
 
 def corpus_vocabulary(
@@ -39,13 +38,13 @@ def corpus_vocabulary(
 ) -> Vocabulary:
     """From every document, so that a theme which the sample lacks keeps its words."""
     rows = visit(corpus.carrying_nothing(), WordCountJob(rules)).rows.select(F.inline("counts"))
-    sums = rows.groupBy("word").agg(*(F.sum(name).alias(name) for name in rows.columns[1:]))
-    commonest = sums.orderBy(F.desc("tokens"), "word").limit(_WORDS_PER_KEPT * settings.max_words)
+    totals = [F.sum(name).alias(name) for name in ("tokens", "documents")]
+    by_word = rows.groupBy("term", "word").agg(*totals)
+    shown = F.min_by("word", F.struct(-F.col("tokens"), "word"))
+    by_term = by_word.groupBy("term").agg(shown, *totals).orderBy(F.desc("tokens"), "term")
     with spark_progress(corpus.frame.sparkSession, "Counting words"):
-        words, tokens, holders = to_arrow(commonest).columns
-    numbers, terms, shown = terms_of(words.to_pylist(), tokens.to_numpy(), rules)
-    tokens, holders = (np.bincount(numbers, each).astype(np.int64) for each in (tokens, holders))
-    counts = TermCounts(terms, shown, tokens, holders.clip(max=sample.drawn_from))
+        terms, words, *sums = to_arrow(by_term.limit(_TERMS_PER_KEPT * settings.max_words)).columns
+    counts = TermCounts(terms.to_pylist(), words.to_pylist(), *(each.to_numpy() for each in sums))
     vocabulary, _ = choose_vocabulary(counts, sample.drawn_from, rules, settings)
     tokenise = vocabulary.lexicon.tokeniser()
     parts = [*map(tokenise, sample.texts.chunks)]

@@ -6,6 +6,7 @@ from typing import Any
 from topicscan.progress import log
 from topicscan.storage.any_model import AnyModel
 from topicscan_udfs.lda.completion import LOG_SCALE
+from topicscan_udfs.lda.jobs import FIT_COLUMNS
 
 EXPECTED_PERPLEXITY = "expected_perplexity"  # in a model's provenance
 
@@ -37,13 +38,13 @@ def drift_of(
     """None if the pass saw no word. Only an LDA model's scan measures perplexity."""
     if not summary["tokens"]:
         return None
-    scored = sums.get("scored_tokens", 0)
+    scored, log_likelihood = (sums.get(name, 0) for name in FIT_COLUMNS.names)
     drift = {
         "tokens": summary["tokens"],
         "unknown_word_share": summary["unknown_word_share"],
         "expected_unknown_word_share": model.vocabulary.unknown_share,
         "scored_tokens": scored,
-        "perplexity": math.exp(-sums["log_likelihood"] / LOG_SCALE / scored) if scored else None,
+        "perplexity": math.exp(-log_likelihood / LOG_SCALE / scored) if scored else None,
         EXPECTED_PERPLEXITY: model.provenance.get(EXPECTED_PERPLEXITY),
     }
     _warn(drift)

@@ -75,5 +75,5 @@ def evaluate(corpus: Corpus, model: LdaModel, settings: Settings) -> dict[str, A
         "method": method,
         "model_id": model.model_id,
         **summary,
-        "topics": [diagnosis._asdict() | {"words": words} for diagnosis, words in topics],
+        "topics": [diagnosis._asdict() | {"top_words": words} for diagnosis, words in topics],
     }

@@ -65,8 +65,8 @@ def _document_name(corpus: Corpus) -> Column:
 def _chosen(scores: Mapping[str, float], is_ranking: bool, options: ExpandSettings) -> Ranking:
     best_first = sorted(scores.items(), key=lambda hit: (-hit[1], hit[0]))
     if is_ranking:
-        return dict(best_first[: options.documents])
-    return dict([hit for hit in best_first if hit[1] > 0][: options.judged_documents])
+        return dict(best_first[: options.feedback_docs])
+    return dict([hit for hit in best_first if hit[1] > 0][: options.judged_docs])
 
 
 def _feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking]) -> pa.Table:
@@ -153,7 +153,7 @@ def expand(
     if feedback is None:
         with spark_progress(spark, "Searching with the plain queries"):
             index = Index(corpus, rules, sorted(query_terms))
-            rankings = index.search([query.terms for query in queries], name, options.documents)
+            rankings = index.search([query.terms for query in queries], name, options.feedback_docs)
         feedback = Feedback("BM25", True, dict(zip(texts, rankings, strict=True)))
     chosen = [_chosen(feedback.scores.get(key, {}), feedback.is_ranking, options) for key in texts]
 

@@ -35,6 +35,7 @@ from topicscan_udfs.parsing.parsers import Parser
 # Any rarer relation shares one ρ with those that the model never saw.
 _MOST_RELATIONS = 500
 _MOST_SLICES = 64
+_OF_THE_START = {"changes", "new_words", "dropped_words", "refined_from", "refined_on"}
 
 
 def _relations(corpus: Corpus) -> list[str]:
@@ -50,9 +51,10 @@ def first_model(
     coupling = first_coupling(options.coupling, _relations(corpus), options.lambda2)
     if isinstance(start, GtrfModel) and start.coupling[:2] == coupling[:2]:
         coupling = coupling._replace(rho=start.coupling.rho)
+    inherited = {key: fact for key, fact in start.provenance.items() if key not in _OF_THE_START}
     own: dict[str, Any] = {
         "settings": start.settings | {"gtrf": options.model_dump()},
-        "provenance": start.provenance
+        "provenance": inherited
         | {"input": corpus.name, "perplexities": [], EXPECTED_PERPLEXITY: None, COHERENCE: None},
     }
     return GtrfModel(

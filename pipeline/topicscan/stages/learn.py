@@ -84,7 +84,7 @@ def _fit(
         return learn_topics_from(documents, start, options, seed, curve), facts
     if not isinstance(topics := options.required_topics(), int):
         topics, facts["candidates"] = choose_topics(
-            corpus.frame.sparkSession, material.sample, words, options, seed, len(seeds.names)
+            corpus.frame.sparkSession, material.sample, words, options, seed, len(seeds.names) + 1
         )
     if topics > min(words, documents.size):
         log.warning("There are more topics than documents or words, so some will be nearly empty.")

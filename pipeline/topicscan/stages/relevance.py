@@ -64,6 +64,7 @@ def fit_relevance(
 ) -> tuple[RelevanceModel, Visit]:
     """The model, and a pass that reviews each (document, label) with it."""
     options, seed = settings.relevance, settings.seed or 0
+    settings.learn.one_count("For a relevance model")  # before the work, and not after it
     with spark_progress(corpus.frame.sparkSession, "Drawing the samples"):
         classes = count_classes(corpus)
         check_no_collision(corpus, [LABEL, *review_columns(classes.labels.type).names])
@@ -90,6 +91,9 @@ def fit_relevance(
     )
     training = Training(documents, sample.labels, is_trusted, classes)
     linear, held_out = fit_classifier(training, vocabulary, settings)
+    features = settings.learn.model_dump(
+        include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True
+    )
     model = RelevanceModel(
         vocabulary,
         classes.labels,
@@ -99,7 +103,12 @@ def fit_relevance(
         counts.background,
         options.beta,
         linear,
-        {"seed": seed, "text": text.model_dump(), "relevance": options.model_dump()},
+        {
+            "seed": seed,
+            "text": text.model_dump(),
+            "relevance": options.model_dump(),
+            "learn": features,
+        },
         {
             "input": corpus.name,
             "labelled_documents": classes.labelled_documents,

@@ -52,6 +52,14 @@ def _earlier_pins(vocabulary: Vocabulary, earlier: LdaModel | None) -> np.ndarra
     return np.array([topic_of.get(term, FREE) for term in vocabulary.lexicon.terms])
 
 
+def _pin_phrases(pins: np.ndarray, phrases: Sequence[Sequence[int]]) -> None:
+    """A seed word's tokens may all be inside phrases, so those follow it."""
+    for phrase, parts in enumerate(phrases, len(pins) - len(phrases)):
+        topics = {pins[part] for part in parts} - {FREE}
+        if pins[phrase] == FREE and len(topics) == 1:
+            pins[phrase] = topics.pop()
+
+
 def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: LdaModel | None) -> Seeds:
     """A name that an `earlier` topic has is that topic's. Other names get the next numbers."""
     pins, names = (
@@ -69,4 +77,5 @@ def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: LdaModel
         topic = next((topic for topic, each in names.items() if each == name), len(names))
         pins[pins == topic] = FREE
         pins[own], names[topic] = topic, name
+    _pin_phrases(pins, vocabulary.lexicon.phrases)
     return Seeds(pins, names)

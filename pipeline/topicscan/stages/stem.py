@@ -28,7 +28,7 @@ def stem(
         raise InputError("stem works word by word, so it needs a model without --phrases.")
     check_applies(vocabulary, corpus)
     stems = [*map(TextRules(stemmer=stemmer).term_maker(), words)]
-    subclasses = split_classes(stems, model.topics.counts, settings.stem.least_overlap)
+    subclasses = split_classes(stems, model.topics.counts, settings.stem.min_overlap)
     names = [words[head] for head in subclasses.heads]
     # Words come commonest first, so read backwards the commonest has the last say.
     name_of_stem = dict(zip(stems[::-1], names[::-1], strict=True))

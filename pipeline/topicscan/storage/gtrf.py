@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan.gtrf import GtrfModel
-from topicscan.storage.lda import lda_from, write_model
+from topicscan.storage.lda import lda_from, write_lda
 from topicscan.storage.model_folder import Parts
 from topicscan.storage.places import Place
 from topicscan_udfs.gtrf.inference import Coupling
@@ -27,7 +27,7 @@ def write_gtrf(model: GtrfModel, folder: Place) -> None:
         "relations.parquet": pa.table(links),
         "graph.json": {"coupling": name, "lambda2": lambda2, "parser": model.parser._asdict()},
     }
-    write_model(model, folder, KIND, parts)
+    write_lda(model, folder, KIND, parts)
 
 
 def gtrf_from(manifest: dict[str, Any], parts: Parts) -> GtrfModel:

@@ -67,9 +67,7 @@ def topics_from(parts: Parts, words: int) -> TopicCounts:
     return TopicCounts(matrix_from(parts["counts.parquet"], (words, len(alpha))), alpha, beta)
 
 
-def write_model(
-    model: LdaModel, folder: Place, kind: str = KIND, more: Parts | None = None
-) -> None:
+def write_lda(model: LdaModel, folder: Place, kind: str = KIND, more: Parts | None = None) -> None:
     facts = {
         "model_id": model.model_id,
         "topics": len(model.topics.alpha),
@@ -95,5 +93,5 @@ def lda_from(manifest: dict[str, Any], parts: Parts) -> LdaModel:
     return LdaModel(vocabulary, topics, *facts, given_names=parts[NAMES])
 
 
-def read_model(folder: Place) -> LdaModel:
+def read_lda(folder: Place) -> LdaModel:
     return read_model_folder(folder, {KIND: lda_from})

@@ -2,7 +2,7 @@
 
 The expectation comes from the sample's own documents, each under topics from which its counts have
 been taken. A document sways the topics of a rare word in other documents too, which makes that
-figure a fifth too low. So the fit is of common words alone.
+figure too low. So the fit is of common words alone.
 """
 
 import numpy as np

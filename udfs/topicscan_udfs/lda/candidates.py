@@ -22,7 +22,7 @@ _NPMI_TOLERANCE = 0.1
 class Candidate(NamedTuple):
     topics: int
     perplexity: float  # of the held-out documents
-    npmi: float  # the median topic's, which a few topics of boilerplate do not sway
+    median_npmi: float  # which a few topics of boilerplate do not sway
 
 
 class Trial(NamedTuple):

@@ -28,7 +28,8 @@ from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser, holds_tokens
 from topicscan_udfs.visiting import Columns, RowJob
 
 COUNTS_TABLE = "counts"
-FIT_COLUMNS = pa.schema([*COMPLETION_COLUMNS][:2])
+# They are not written, so their names must not bar a column that the user keeps.
+FIT_COLUMNS = pa.schema({"_scored_tokens": pa.int64(), "_log_likelihood": pa.int64()})
 
 
 class Prepared(NamedTuple):

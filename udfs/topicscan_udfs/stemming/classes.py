@@ -18,7 +18,7 @@ _LEAST_TOKENS = 20
 
 class Subclasses(NamedTuple):
     heads: np.ndarray  # word -> the commonest word of its subclass, which names it
-    least_overlap: float
+    min_overlap: float
     # The subclasses that a token may join, for each word of a class that was split.
     choice_offsets: np.ndarray
     choice_heads: np.ndarray
@@ -29,7 +29,7 @@ def _roots(counts: np.ndarray) -> np.ndarray:
     return np.sqrt(counts / np.maximum(counts.sum(axis=-1, keepdims=True), 1e-30))
 
 
-def _split(counts: np.ndarray, least_overlap: float) -> list[list[int]]:
+def _split(counts: np.ndarray, min_overlap: float) -> list[list[int]]:
     """Group a class's words, which come commonest first.
 
     A word must overlap with every member of a subclass to join it. So a word with two senses, such
@@ -46,14 +46,14 @@ def _split(counts: np.ndarray, least_overlap: float) -> list[list[int]]:
             )
             for group in groups
         ]
-        if is_clear[word] and max(overlaps) < least_overlap:
+        if is_clear[word] and max(overlaps) < min_overlap:
             groups.append([word])
         else:
             groups[int(np.argmax(overlaps))].append(word)
     return groups
 
 
-def split_classes(stems: Sequence[str], counts: csr_array, least_overlap: float) -> Subclasses:
+def split_classes(stems: Sequence[str], counts: csr_array, min_overlap: float) -> Subclasses:
     """`stems` gives each word's stem, and `counts` its tokens in each topic."""
     classes = defaultdict(list)
     for word in np.argsort(-counts.sum(axis=1), kind="stable"):
@@ -61,7 +61,7 @@ def split_classes(stems: Sequence[str], counts: csr_array, least_overlap: float)
     heads, choices = np.arange(len(stems)), []
     for words in (np.array(members) for members in classes.values() if len(members) > 1):
         rows = counts[words].toarray()
-        groups = _split(rows, least_overlap)
+        groups = _split(rows, min_overlap)
         for group in groups:
             heads[words[group]] = words[group[0]]
         if len(groups) > 1:
@@ -76,4 +76,4 @@ def split_classes(stems: Sequence[str], counts: csr_array, least_overlap: float)
     )
     roots = np.array([choice[2] for choice in choices], np.float32).reshape(-1, counts.shape[1])
     offsets = offsets_of(np.bincount(choosers, minlength=len(stems)))
-    return Subclasses(heads, least_overlap, offsets, choice_heads, roots)
+    return Subclasses(heads, min_overlap, offsets, choice_heads, roots)

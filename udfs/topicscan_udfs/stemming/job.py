@@ -31,7 +31,7 @@ def _assign(
             word = documents.words[token]
             if word >= len(phi):
                 continue
-            names[token], best = subclasses.heads[word], subclasses.least_overlap
+            names[token], best = subclasses.heads[word], subclasses.min_overlap
             for choice in range(
                 subclasses.choice_offsets[word], subclasses.choice_offsets[word + 1]
             ):

@@ -1,34 +1,48 @@
 """Visits that only tokenise: to count a corpus's words, and to put it in word numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from topicscan_udfs.columns import in_one_row, lists_of
-from topicscan_udfs.documents import document_frequencies
+from topicscan_udfs.documents import document_frequencies, renumber
+from topicscan_udfs.text.interning import MOST_FORMS
 from topicscan_udfs.text.open_vocabulary import OpenVocabulary
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
 from topicscan_udfs.visiting import STATUS, Columns, RowJob, statuses_of
 
-_WORD_COUNT = pa.struct([("word", pa.string()), ("tokens", pa.int64()), ("documents", pa.int64())])
+_WORD_COUNT = pa.struct(
+    {"word": pa.string(), "term": pa.string(), "tokens": pa.int64(), "documents": pa.int64()}
+)
+_Counting = tuple[OpenVocabulary, Callable[[str], str]]
 
 
 @dataclass(frozen=True, eq=False)
 class WordCountJob(RowJob):
+    """A term's documents go to one of its words, so that sums by term count each once."""
+
     rules: TextRules
 
     columns = pa.schema([("counts", pa.list_(_WORD_COUNT))])
 
-    def prepare(self) -> OpenVocabulary:
-        return OpenVocabulary(self.rules)
+    def prepare(self) -> _Counting:
+        return OpenVocabulary(self.rules), lru_cache(MOST_FORMS)(self.rules.term_maker())
 
-    def visit(self, words: OpenVocabulary, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
-        documents, form_counts, _unknown = words.tokeniser()(texts)
+    def visit(self, prepared: _Counting, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
+        vocabulary, term_of = prepared
+        documents, form_counts, _unknown = vocabulary.tokeniser()(texts)
         tokens = np.bincount(documents.words)
-        seen, holders = np.flatnonzero(tokens), document_frequencies(documents, len(tokens))
-        fields = [words.names().take(seen), tokens[seen], holders[seen]]
+        words = vocabulary.names().take(seen := np.flatnonzero(tokens))
+        terms = pa.array(map(term_of, words.to_pylist()), pa.string())
+        first_of_term = np.zeros(len(tokens), np.int64)
+        first_of_term[seen] = pc.index_in(terms, terms)
+        holders = document_frequencies(renumber(documents, first_of_term), len(seen))
+        fields = [words, terms, tokens[seen], holders]
         counts = in_one_row(pa.StructArray.from_arrays(fields, type=_WORD_COUNT), documents)
         return {STATUS: statuses_of(documents, form_counts), "counts": counts}
 

@@ -93,6 +93,6 @@ function qualityView() {
     warningsCard(),
     pair(convergenceCard(), coverageCard()),
     pair(candidatesCard("perplexity", "Perplexity", "Lower is better.", whole),
-      candidatesCard("npmi", "Coherence", "Higher is better.", decimal)),
+      candidatesCard("median_npmi", "Coherence", "Higher is better.", decimal)),
     measuresCard());
 }

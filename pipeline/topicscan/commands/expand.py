@@ -1,18 +1,13 @@
-"""expand and stem."""
+"""expand: search with queries that feedback has expanded."""
 
 import time
 
-from topicscan.commands.passes import Pass, write_pass
-from topicscan.commands.workspace import Summary, Workspace, output_target
+from topicscan.commands.workspace import Workspace, output_target
 from topicscan.reading.queries import read_feedback, read_queries
-from topicscan.reading.stop_words import for_search, require_stemmer
+from topicscan.reading.stop_words import for_search
 from topicscan.stages.expand import Expansion, expand
-from topicscan.stages.stem import stem
 from topicscan.storage.expansions import write_expansions
-from topicscan.storage.lda import read_model
-from topicscan.storage.outputs import mark_complete, write_small_table
-
-CLASSES = "_classes"
+from topicscan.storage.outputs import mark_complete
 
 
 def expand_queries(
@@ -36,23 +31,3 @@ def expand_queries(
         }
         mark_complete(draft.folder, "queries", facts | work.settings_record("text", "expand"))
     return expansions
-
-
-def stem_corpus(work: Workspace, model_path: str, out: str) -> Summary:
-    model = read_model(work.place(model_path))
-    text = work.settings.text.with_defaults(language=model.settings["text"]["language"])
-    with work.publishing([output_target(work.place(out))]) as [draft]:
-        stems, classes = stem(
-            work.source.for_one_pass(), model, require_stemmer(text), work.settings
-        )
-        facts = work.settings_record("scan", "stem")
-        summary = write_pass(
-            work, Pass("Stemming", "stems", lambda _: stems, facts, {}, model), draft
-        )
-        write_small_table(classes, draft.folder / CLASSES)
-        summary |= {
-            "classes": len(classes["stem"].unique()),
-            "subclasses": len(classes["subclass"].unique()),
-        }
-        mark_complete(draft.folder, "stems", summary)
-    return summary

@@ -1,0 +1,31 @@
+"""stem: write every document's stems, and the classes that they come from."""
+
+from topicscan.commands.passes import Pass, write_pass
+from topicscan.commands.workspace import Summary, Workspace, output_target
+from topicscan.reading.stop_words import require_stemmer
+from topicscan.stages.stem import stem
+from topicscan.storage.lda import read_model
+from topicscan.storage.outputs import mark_complete, write_small_table
+
+CLASSES = "_classes"
+
+
+def stem_corpus(work: Workspace, model_path: str, out: str) -> Summary:
+    work.warn_if_incremental("stem")
+    model = read_model(work.place(model_path))
+    text = work.settings.text.with_defaults(language=model.settings["text"]["language"])
+    with work.publishing([output_target(work.place(out))]) as [draft]:
+        stems, classes = stem(
+            work.source.for_one_pass(), model, require_stemmer(text), work.settings
+        )
+        facts = work.settings_record("scan", "stem")
+        summary = write_pass(
+            work, Pass("Stemming", "stems", lambda _: stems, facts, {}, model), draft
+        )
+        write_small_table(classes, draft.folder / CLASSES)
+        summary |= {
+            "classes": len(classes["stem"].unique()),
+            "subclasses": len(classes["subclass"].unique()),
+        }
+        mark_complete(draft.folder, "stems", summary)
+    return summary
