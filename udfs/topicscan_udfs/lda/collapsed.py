@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, tight_kernel, unsigned
+from topicscan_udfs.compiling import inlined, tight_kernel, unsigned
 from topicscan_udfs.lda.grid import Grid
 from topicscan_udfs.lda.topic_lists import (
     COUNT,
@@ -57,17 +57,6 @@ class Word(NamedTuple):
     inverse: np.ndarray  # 1 / (n_k + Vβ)
     topics: np.ndarray  # those that the word has had since it was loaded
     is_listed: np.ndarray
-
-
-@kernel
-def count_assignments(grid: Grid, chain: Chain) -> None:
-    """Fill in the counts of a chain that has only its assignments."""
-    for run in range(len(grid.run_words)):
-        for token in range(grid.run_tokens[run], grid.run_tokens[run + 1]):
-            topic = chain.assignments[token]
-            chain.totals[topic] += 1
-            add_one(chain.words, grid.run_words[run], topic)
-            add_one(chain.documents, grid.token_documents[token], topic)
 
 
 @inlined

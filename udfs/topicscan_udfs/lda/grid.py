@@ -27,6 +27,9 @@ class Grid(NamedTuple):
     run_tokens: np.ndarray  # run r is tokens run_tokens[r] to run_tokens[r + 1]
     token_documents: np.ndarray
 
+    def token_words(self) -> np.ndarray:
+        return np.repeat(self.run_words, np.diff(self.run_tokens))
+
 
 def group_count(tokens: int) -> int:
     groups = 1

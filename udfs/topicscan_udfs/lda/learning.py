@@ -7,12 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.documents import Documents
-from topicscan_udfs.lda.collapsed import Chain, Priors, count_assignments, empty_word, sample_blocks
+from topicscan_udfs.lda.collapsed import Chain, Priors, empty_word, sample_blocks
 from topicscan_udfs.lda.grid import diagonals, group_count, lay_out
 from topicscan_udfs.lda.merging import cheapest_merges, spare_topics
 from topicscan_udfs.lda.priors import fit_alpha, fit_beta
 from topicscan_udfs.lda.seeding import FREE, start_at_seeds
-from topicscan_udfs.lda.topic_lists import add_to_matrix, empty_lists
+from topicscan_udfs.lda.topic_lists import add_to_matrix, counted_lists
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.threads import in_threads
 
@@ -57,11 +57,12 @@ class Sampler:
 
     def start_from(self, assignments: np.ndarray, alpha: np.ndarray) -> None:
         self.alpha, topics = alpha, len(alpha)
-        by_document, by_word = (
-            empty_lists(sizes, topics) for sizes in (self._lengths, self._frequencies)
+        self.chain = Chain(
+            assignments,
+            counted_lists(self._lengths, self.grid.token_documents, assignments, topics),
+            counted_lists(self._frequencies, self.grid.token_words(), assignments, topics),
+            np.bincount(assignments, minlength=topics),
         )
-        self.chain = Chain(assignments, by_document, by_word, np.zeros(topics, np.int64))
-        count_assignments(self.grid, self.chain)
         self._words = [empty_word(topics) for _ in range(self._threads)]
 
     def sweep(self) -> None:
@@ -104,7 +105,7 @@ class Sampler:
 
     def start_at(self, documents: Documents, topics: np.ndarray, pins: np.ndarray) -> None:
         """`topics` are in reading order. The tokens of one word in one document are all alike."""
-        words = np.repeat(self.grid.run_words.astype(np.int64), np.diff(self.grid.run_tokens))
+        words = self.grid.token_words().astype(np.int64)
         ordered = np.empty_like(topics)
         ordered[np.argsort(words << 32 | self.grid.token_documents, kind="stable")] = topics[
             np.argsort(documents.words, kind="stable")

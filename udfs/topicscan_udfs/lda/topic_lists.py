@@ -16,12 +16,38 @@ class TopicLists(NamedTuple):
     entries: np.ndarray  # TOPIC and COUNT; no count is zero
 
 
-def empty_lists(token_counts: np.ndarray, topics: int) -> TopicLists:
-    """Each list has room for as many topics as its tokens could have."""
+@kernel
+def _fill(
+    lists: TopicLists, ends: np.ndarray, rows: np.ndarray, assignments: np.ndarray, topics: int
+) -> None:
+    by_row = np.empty_like(assignments)
+    for token, row in enumerate(rows):
+        by_row[ends[row]] = assignments[token]
+        ends[row] += 1
+    counts, first = np.zeros(topics, np.int32), 0
+    for row in range(len(lists.spans)):
+        start = end = np.int64(lists.spans[row, START])
+        for topic in by_row[first : ends[row]]:
+            if not counts[topic]:
+                lists.entries[end, TOPIC] = topic
+                end += 1
+            counts[topic] += 1
+        for position in range(start, end):
+            topic = lists.entries[position, TOPIC]
+            lists.entries[position, COUNT], counts[topic] = counts[topic], 0
+        lists.spans[row, SIZE], first = end - start, ends[row]
+
+
+def counted_lists(
+    token_counts: np.ndarray, rows: np.ndarray, assignments: np.ndarray, topics: int
+) -> TopicLists:
+    """`rows` has each token's list. A list has room for as many topics as its tokens could have."""
     starts = offsets_of(np.minimum(token_counts, topics))
     spans = np.zeros((len(token_counts), 2), np.uint32)
     spans[:, START] = starts[:-1]
-    return TopicLists(spans, np.zeros((starts[-1], 2), np.int32))
+    lists = TopicLists(spans, np.zeros((starts[-1], 2), np.int32))
+    _fill(lists, offsets_of(token_counts), rows, assignments, topics)
+    return lists
 
 
 @inlined
