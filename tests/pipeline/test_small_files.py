@@ -133,3 +133,12 @@ def test_a_third_column_is_not_taken_for_part_of_the_query(tmp_path):
     (tmp_path / "a.tsv.gz").write_bytes(gzip.compress(b"1\tbank\tchecked\n2\tloan\tnew\n"))
     with pytest.raises(InputError, match="more than two columns"):
         read_queries(local_place(str(tmp_path / "a.tsv.gz")), "utf-8")
+
+
+def test_a_table_of_one_column_does_not_turn_its_header_into_a_class(file):
+    names = read_class_words(file('Label\nspace\n"cars, used"\n', "a.csv"), "utf-8")
+    assert names == {"space": "space", "cars, used": "cars, used"}
+    with pytest.raises(InputError, match="has only the column 'words'"):
+        read_class_words(file("words\norbit comet\nloan\n", "a.csv"), "utf-8")
+    with pytest.raises(InputError, match="line 2: the class has no name"):
+        read_class_words(file("name,words\n,orbit\n,loan\n", "a.csv"), "utf-8")

@@ -119,6 +119,11 @@ def read_pairs(place: Place, what: str, encoding: str, names: PairNames) -> list
         any("\t" in line for _, line in lines),
         place.name.lower().endswith((".csv", ".csv.gz")),
     )
+    lone_header = plain_name(lines[0][1].strip(' "')) if is_csv else ""
+    if lone_header in names.values:
+        raise InputError(f"{place} has only the column {lone_header!r}. Add {names.keys[0]!r}.")
+    if lone_header in names.keys:
+        return [Pair(number, fields_of(line, "\t")[0], None) for number, line in lines[1:]]
     if len(lines) > 1 and all(line.strip().count("\t") > 1 for _, line in lines):
         raise InputError(
             f"{place} has more than two columns. Name two of them {names.keys[0]!r} and "

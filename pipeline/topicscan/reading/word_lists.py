@@ -12,10 +12,10 @@ _COLUMNS = PairNames(
 def _read_named_words(place: Place, what: str, named: str, encoding: str) -> dict[str, str]:
     """A name with no words is its own."""
     pairs = read_pairs(place, what, encoding, _COLUMNS)
-    check_distinct(pairs, named, place)
     for line, name, _ in pairs:
         if not name:
             raise InputError(f"{place}, line {line}: the {named} has no name.")
+    check_distinct(pairs, named, place)
     return {name: words or name for _, name, words in pairs}
 
 
