@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from chispa import assert_approx_df_equality, assert_df_equality
+from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
 from tests.planted import THEMES, planted_table
@@ -85,7 +86,10 @@ def test_scan_carries_columns_untouched_and_gives_top_topics(spark):
         f"{carried}, scan_status string, top_topics array<struct<topic: int, weight: float>>, "
         "top_topic int, token_count int, unknown_token_count int",
     )
-    assert_df_equality(found, expected)
+    # The last bit of a weight depends on the processor.
+    rounded = F.expr("transform(top_topics, x -> struct(x.topic, round(x.weight, 5) AS weight))")
+    assert found.schema.simpleString() == expected.schema.simpleString()
+    assert_df_equality(*(each.withColumn("top_topics", rounded) for each in (found, expected)))
 
 
 def test_a_kept_column_may_not_take_one_of_our_names(spark):
