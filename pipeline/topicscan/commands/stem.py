@@ -4,7 +4,7 @@ from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace, output_target
 from topicscan.reading.stop_words import require_stemmer
 from topicscan.stages.stem import stem
-from topicscan.storage.lda import read_model
+from topicscan.storage.lda import read_lda
 from topicscan.storage.outputs import mark_complete, write_small_table
 
 CLASSES = "_classes"
@@ -12,7 +12,7 @@ CLASSES = "_classes"
 
 def stem_corpus(work: Workspace, model_path: str, out: str) -> Summary:
     work.warn_if_incremental("stem")
-    model = read_model(work.place(model_path))
+    model = read_lda(work.place(model_path))
     text = work.settings.text.with_defaults(language=model.settings["text"]["language"])
     with work.publishing([output_target(work.place(out))]) as [draft]:
         stems, classes = stem(
