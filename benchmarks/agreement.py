@@ -56,11 +56,13 @@ def topic_agreement(bench: Bench) -> None:
             {system: [] for system in ("topicscan", *peers)},
         )
         for seed, system in product(range(bench.runs), scores):
-            if system in peers:
+            if system not in peers:
+                fit = our_fit(split, topics, LearnSettings().sweeps, seed)
+            elif seed < bench.peer_runs:
                 key = f"{system}-{name}-{topics}-{seed}"
                 fit = _kept(bench, key, peers[system], split, topics, seed)
             else:
-                fit = our_fit(split, topics, LearnSettings().sweeps, seed)
+                continue
             scores[system].append((npmi(fit, split), _nmi(fit, split, table)))
         for system, runs in scores.items():
             cells = (
@@ -68,4 +70,4 @@ def topic_agreement(bench: Bench) -> None:
             )
             rows.append((name, topics, system, *cells))
     header = ["corpus", "K", "system", "NPMI", "NMI"]
-    print_table(f"Topics: the mean and half the range of {bench.runs} seeds", header, rows)
+    print_table("Topics: the mean over seeds, and half their range", header, rows)

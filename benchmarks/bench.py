@@ -66,6 +66,7 @@ def as_lists(documents: Documents) -> list[np.ndarray]:
 class Bench:
     scratch: Path
     runs: int  # timings are the median of this many
+    peer_runs: int  # for the peers that take minutes to learn
     figures: dict[str, dict[str, float]] = field(default_factory=dict)  # for the chart
     _splits: dict[str, Split] = field(default_factory=dict)
 

@@ -28,7 +28,7 @@ def _medians(split: Split, train: Callable[[int], Fit], runs: int) -> tuple[floa
     return median(each[0] for each in results), median(each[1] for each in results)
 
 
-def _inference(split: Split, peer: tomotopy.LDAModel, fit: Fit, runs: int) -> list[str]:
+def _inference(split: Split, peer: tomotopy.LDAModel, fit: Fit, bench: Bench) -> list[str]:
     """The nanoseconds a token and the perplexity of tomotopy, gibbs and expected."""
     seen, scored = halves(split.test)
     documents, topics = from_lists(seen), from_probabilities(fit.topic_word, fit.alpha)
@@ -40,7 +40,8 @@ def _inference(split: Split, peer: tomotopy.LDAModel, fit: Fit, runs: int) -> li
         return infer_mixtures(documents, topics, inference), time.perf_counter() - started
 
     theirs, cells = partial(tomotopy_lda.infer, peer, seen, _PEER_INFERENCE_SWEEPS), []
-    for infer in (theirs, partial(ours, "gibbs"), partial(ours, "expected")):
+    own = [(partial(ours, method), bench.runs) for method in ("gibbs", "expected")]
+    for infer, runs in [(theirs, bench.peer_runs), *own]:
         mixtures, seconds = zip(*(infer() for _ in range(runs)), strict=True)
         nanoseconds = median(seconds) / len(documents.words) * 1e9
         cells.append(f"{nanoseconds:,.0f} ({score(fit.topic_word, mixtures[0], scored):.0f})")
@@ -56,8 +57,8 @@ def _compare(bench: Bench, name: str, topics: int) -> tuple[list[object], list[s
 
     by_mallet = partial(mallet.train, split, topics, _PEER_SWEEPS, scratch=bench.scratch)
     # At K=1,000 tomotopy takes minutes, and is several times slower than MALLET.
-    peers = [_medians(split, by_tomotopy, bench.runs if topics < 1000 else 1)]
-    peers.append(_medians(split, by_mallet, bench.runs))
+    peers = [_medians(split, by_tomotopy, bench.peer_runs if topics < 1000 else 1)]
+    peers.append(_medians(split, by_mallet, bench.peer_runs))
     their_seconds, goal = min(peers)
     for sweeps in _OUR_SWEEPS:
         train = partial(our_fit, split, topics, sweeps)
@@ -73,7 +74,7 @@ def _compare(bench: Bench, name: str, topics: int) -> tuple[list[object], list[s
     }
     cells = [f"{taken:.1f} ({result:.0f})" for taken, result in (*peers, (seconds, reached))]
     learning = [label, *cells, sweeps, f"{their_seconds / seconds:.1f}"]
-    return learning, [label, *_inference(split, *models[0], bench.runs)]
+    return learning, [label, *_inference(split, *models[0], bench)]
 
 
 def sampler_speed(bench: Bench) -> None:
