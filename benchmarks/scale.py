@@ -73,7 +73,7 @@ def _measured(scratch: Path, steps: Callable[..., list[float]], *arguments: Any)
     peaks, ended = Counter[str](), threading.Event()
     threading.Thread(target=_watch, args=(peaks, ended)).start()
     try:
-        cost = Cost(steps(Bench(scratch, 1), *arguments), peaks)
+        cost = Cost(steps(Bench(scratch, 1, 1), *arguments), peaks)
         print(steps.__name__, arguments[0].name, *cost.cells(), file=sys.stderr)
         return cost
     finally:
