@@ -9,6 +9,7 @@ from tests.planted import planted_table
 from tests.processes.running import ROOT, process, succeed
 
 
+@pytest.mark.slow
 def test_shards_cores_batches_and_entry_points_change_no_bit(cli, tmp_path):
     table = planted_table(12_000)  # The sample fills a grid of 4 x 4 blocks.
     pq.write_table(table, tmp_path / "one.parquet")
