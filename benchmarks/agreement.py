@@ -49,7 +49,7 @@ def topic_agreement(bench: Bench) -> None:
         "MLlib": partial(_mllib, bench),
     }
     rows = []
-    for name, topics in product(("20news", "reuters"), (20, 100)):
+    for name, topics in product(("reuters", "20news"), (20, 100)):
         table, split, scores = (
             bench.table(name),
             bench.split(name),
