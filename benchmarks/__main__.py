@@ -49,7 +49,7 @@ BENCHMARKS = {
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
 parser.add_argument("--runs", type=int, default=3, help="report the median of this many")
-parser.add_argument("--peer-runs", type=int, help="fewer runs of the peers that learn for minutes")
+parser.add_argument("--peer-runs", type=int, help="fewer runs of the peers that take minutes")
 parser.add_argument("--scratch", help="keep files here, so that graphs serve the next run too")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ def as_lists(documents: Documents) -> list[np.ndarray]:
 class Bench:
     scratch: Path
     runs: int  # timings are the median of this many
-    peer_runs: int  # for the peers that take minutes to learn
+    peer_runs: int  # for the peers that take minutes
     figures: dict[str, dict[str, float]] = field(default_factory=dict)  # for the chart
     _splits: dict[str, Split] = field(default_factory=dict)
 
@@ -111,8 +112,8 @@ class Bench:
         size = len(self.table(name))
         corpus, small = self.copies(name, copies), self.copies(name, CORES, size // 10)
         seconds: dict[str, list[float]] = {system: [] for system in systems}
-        for _ in range(self.runs):
-            for system, work in systems.items():
+        for run, (system, work) in product(range(self.runs), systems.items()):
+            if system != "MLlib" or run < self.peer_runs:
                 work(small)
                 seconds[system].append(timed(work, corpus))
         medians = {system: statistics.median(times) for system, times in seconds.items()}

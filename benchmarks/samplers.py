@@ -1,5 +1,6 @@
 """Both samplers beside the single-machine peers: learning, and then inference on their topics."""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -74,7 +75,9 @@ def _compare(bench: Bench, name: str, topics: int) -> tuple[list[object], list[s
     }
     cells = [f"{taken:.1f} ({result:.0f})" for taken, result in (*peers, (seconds, reached))]
     learning = [label, *cells, sweeps, f"{their_seconds / seconds:.1f}"]
-    return learning, [label, *_inference(split, *models[0], bench)]
+    inference = [label, *_inference(split, *models[0], bench)]
+    print(*learning, *inference[1:], sep=" | ", file=sys.stderr)  # The tables are long in coming.
+    return learning, inference
 
 
 def sampler_speed(bench: Bench) -> None:
