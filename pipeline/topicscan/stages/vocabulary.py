@@ -47,7 +47,7 @@ class TermCounts(NamedTuple):
     documents: np.ndarray
 
 
-def terms_of(
+def _terms_of(
     words: list[str], counts: np.ndarray, rules: TextRules
 ) -> tuple[np.ndarray, list[str], list[str]]:
     """Each word's term number, the terms in alphabetical order, and each one's commonest word."""
@@ -60,9 +60,9 @@ def terms_of(
 
 
 def all_terms(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents, list[str], list[str]]:
-    """Documents of term numbers, and the rest of `terms_of`."""
+    """Documents of term numbers, and the rest of `_terms_of`."""
     documents, words = discover_words(texts, rules)
-    numbers, *names = terms_of(words, np.bincount(documents.words, minlength=len(words)), rules)
+    numbers, *names = _terms_of(words, np.bincount(documents.words, minlength=len(words)), rules)
     return renumber(documents, numbers), names[0], names[1]
 
 
