@@ -20,7 +20,8 @@ from topicscan_udfs.gtrf import em
 from topicscan_udfs.gtrf.inference import infer, score
 from topicscan_udfs.gtrf.jobs import GraphReader
 from topicscan_udfs.gtrf.layout import lay_out
-from topicscan_udfs.lda.learning import Schedule, fit_topics
+from topicscan_udfs.lda.learning import fit_topics
+from topicscan_udfs.lda.sampler import Schedule
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 from topicscan_udfs.parsing.parsers import Parser
 

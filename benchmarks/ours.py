@@ -4,7 +4,8 @@ import time
 
 from benchmarks.bench import CORES, Fit, Split
 from topicscan.lda import LdaModel
-from topicscan_udfs.lda.learning import Schedule, fit_topics
+from topicscan_udfs.lda.learning import fit_topics
+from topicscan_udfs.lda.sampler import Schedule
 
 
 def fit_of(model: LdaModel, seconds: float = 0) -> Fit:

@@ -8,6 +8,7 @@ from itertools import product
 from statistics import median
 
 import tomotopy
+from scipy.sparse import csr_array
 
 from benchmarks.bench import CORES, SPEED_CORPORA, Bench, Fit, Split, print_table
 from benchmarks.ours import our_fit
@@ -17,7 +18,7 @@ from topicscan.settings import ScanSettings
 from topicscan_udfs.documents import from_lists
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
-from topicscan_udfs.lda.topics import from_probabilities
+from topicscan_udfs.lda.topics import TopicCounts, from_counts
 
 _PEER_SWEEPS, _PEER_INFERENCE_SWEEPS = 200, 20
 _OUR_SWEEPS = (30, 40, 50, 60, 80, 100, 150, 200, 300)
@@ -32,7 +33,8 @@ def _medians(split: Split, train: Callable[[int], Fit], runs: int) -> tuple[floa
 def _inference(split: Split, peer: tomotopy.LDAModel, fit: Fit, bench: Bench) -> list[str]:
     """The nanoseconds a token and the perplexity of tomotopy, gibbs and expected."""
     seen, scored = halves(split.test)
-    documents, topics = from_lists(seen), from_probabilities(fit.topic_word, fit.alpha)
+    documents = from_lists(seen)
+    topics = from_counts(TopicCounts(csr_array(fit.topic_word.T), fit.alpha, 0))
 
     def ours(method: str) -> tuple:
         inference = Inference(method, Sweeps(*ScanSettings(method=method).schedule), 0)

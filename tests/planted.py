@@ -5,6 +5,8 @@ import pyarrow as pa
 from scipy.optimize import linear_sum_assignment
 
 from topicscan_udfs.documents import from_lists
+from topicscan_udfs.lanes import aligned_zeros, padded
+from topicscan_udfs.lda.topics import Topics
 
 THEMES = {
     "sky": ["rocket", "orbit", "planet", "comet", "galaxy", "telescope", "lunar", "eclipse"],
@@ -53,3 +55,10 @@ def match_topics(planted, learnt):
     distances = np.abs(planted[:, None] - learnt[None]).sum(axis=2) / 2
     rows, columns = linear_sum_assignment(distances)
     return columns, distances[rows, columns]
+
+
+def from_probabilities(topic_word, alpha):
+    """The scan's topics, from a K x V array."""
+    phi = aligned_zeros(topic_word.shape[1], padded(len(alpha)))
+    phi[:, : len(alpha)] = topic_word.T
+    return Topics(phi, np.float32(alpha))

@@ -9,9 +9,10 @@ from scipy.special import gammaln, xlogy
 
 from tests.planted import match_topics, planted_documents
 from topicscan_udfs.documents import from_lists
-from topicscan_udfs.lda import learning
-from topicscan_udfs.lda.learning import Sampler, Schedule, fit_topics
+from topicscan_udfs.lda import sampler as sampling
+from topicscan_udfs.lda.learning import fit_topics
 from topicscan_udfs.lda.merging import merge_costs
+from topicscan_udfs.lda.sampler import Sampler, Schedule
 from topicscan_udfs.lda.topic_lists import add_to_matrix
 
 
@@ -29,6 +30,11 @@ def dense(lists, topics):
     counts = np.zeros((len(lists.spans), topics), np.int64)
     add_to_matrix(lists, counts)
     return counts
+
+
+@pytest.fixture(params=["table", "lists"])
+def either_kernel(request, monkeypatch):
+    monkeypatch.setattr(sampling, "suits_table", lambda *_: request.param == "table")
 
 
 def log_polya(counts, prior):
@@ -49,8 +55,13 @@ def exact_posterior(documents, words, alpha, beta):
 
 @pytest.mark.parametrize(
     ("lists", "alpha", "beta"),
-    [([[0, 0, 1], [1, 2]], [0.3, 0.9], 0.4), ([[0, 1], [0], [1]], [0.2, 0.5, 1.5], 0.15)],
+    [
+        ([[0, 0, 1], [1, 2]], [0.3, 0.9], 0.4),
+        ([[0, 1], [0], [1]], [0.2, 0.5, 1.5], 0.15),
+        ([[0], [0]], [2 if k in (1, 15, 16, 17, 34) else 1e-3 for k in range(35)], 0.3),
+    ],
 )
+@pytest.mark.usefixtures("either_kernel")
 def test_the_chain_visits_states_as_the_exact_posterior_does(lists, alpha, beta):
     documents, alpha, sweeps = from_lists(lists), np.array(alpha), 60_000
     sampler = Sampler(documents, documents.words.max() + 1, alpha, beta, seed=1)
@@ -67,13 +78,16 @@ def test_the_chain_visits_states_as_the_exact_posterior_does(lists, alpha, beta)
     st.lists(st.lists(st.integers(0, 7), max_size=20), min_size=1, max_size=8).filter(any),
     st.integers(1, 20),
     st.sampled_from([1, 2, 4]),
+    st.lists(st.booleans(), min_size=4, max_size=4),
 )
-def test_counts_stay_those_of_the_assignments(lists, topics, groups):
+def test_counts_stay_those_of_the_assignments(lists, topics, groups, uses_table):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(learning, "group_count", lambda tokens: groups)
+        patch.setattr(sampling, "group_count", lambda tokens: groups)
+        patch.setattr(sampling, "suits_table", lambda *_: uses_table.pop())
         sampler = Sampler(from_lists(lists), 8, np.full(topics, 0.3), 0.1, seed=0, threads=2)
-    for _ in range(3):
-        sampler.sweep()
+        for _ in range(3):
+            sampler.sweep()
+            sampler.fit_priors(Schedule(1))
     chain, documents, words = sampler.chain, sampler.grid.token_documents, token_words(sampler)
     tokens = sorted((number, word) for number, row in enumerate(lists) for word in row)
     assert sorted(zip(documents, words, strict=True)) == tokens
@@ -95,6 +109,7 @@ def sample():
 
 
 @pytest.mark.parametrize("seed", range(3))
+@pytest.mark.usefixtures("either_kernel")
 def test_planted_topics_and_priors_are_recovered(sample, seed):
     counts, alpha, beta = fit_topics(sample, (300, 6), Schedule(200), seed=seed, threads=2)
     learnt = counts.toarray().T + beta
@@ -106,6 +121,7 @@ def test_planted_topics_and_priors_are_recovered(sample, seed):
     assert (np.diff(counts.sum(axis=0)) <= 0).all()
 
 
+@pytest.mark.usefixtures("either_kernel")
 def test_threads_change_no_bit_and_the_seed_does(sample):
     def fit(seed, threads):
         counts, alpha, beta = fit_topics(sample, (300, 6), Schedule(12), seed, threads)
@@ -156,6 +172,12 @@ def test_any_schedule_ends_with_the_topics_that_were_asked_for(topics, sweeps):
         from_lists([[0, 1, 1], []]), (2, topics), Schedule(sweeps), seed=0
     )
     assert (counts.shape, len(alpha), counts.sum()) == ((2, topics), topics, pytest.approx(3))
+
+
+def test_a_count_too_large_for_the_table_is_kept():
+    sampler = Sampler(from_lists([[0] * 70_000]), 1, np.ones(1), 0.1, seed=0)
+    sampler.sweep()
+    assert dense(sampler.chain.documents, 1) == 70_000
 
 
 def test_given_priors_stay_fixed(sample):

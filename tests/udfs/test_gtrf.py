@@ -7,6 +7,7 @@ from scipy.optimize import approx_fprime, minimize
 from scipy.sparse import csr_array
 from scipy.special import digamma, gammaln, logsumexp, polygamma
 
+from tests.planted import from_probabilities
 from topicscan_udfs.documents import Documents
 from topicscan_udfs.graphs.structure import ROOT, Graphs
 from topicscan_udfs.gtrf import em, newton
@@ -14,7 +15,7 @@ from topicscan_udfs.gtrf.global_factor import variational_posterior
 from topicscan_udfs.gtrf.inference import Coupling, infer, score
 from topicscan_udfs.gtrf.layout import SUM_SCALE, lay_out
 from topicscan_udfs.gtrf.special import polygammas
-from topicscan_udfs.lda.topics import TopicCounts, from_counts, from_probabilities
+from topicscan_udfs.lda.topics import TopicCounts, from_counts
 
 K, V = 3, 4
 RANDOM = np.random.default_rng(0)

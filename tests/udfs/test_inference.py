@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.planted import from_probabilities
 from topicscan_udfs.documents import from_lists
 from topicscan_udfs.lda.completion import halves, log_likelihoods
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.refining import COUNT_SCALE, ExpectedCounts
-from topicscan_udfs.lda.topics import from_probabilities
 
 WORDS = 12
 document_lists = st.lists(st.lists(st.integers(0, WORDS - 1), max_size=40), min_size=1, max_size=6)
@@ -40,7 +40,7 @@ def figure_2_chain(topic_word, alpha, words):
     return thetas, start, transitions
 
 
-@pytest.mark.parametrize(("topics", "words"), [(3, [0, 5, 5, 9, 2]), (18, [1, 4])])
+@pytest.mark.parametrize(("topics", "words"), [(3, [0, 5, 5, 9, 2]), (18, [1, 4]), (35, [7, 7])])
 @pytest.mark.parametrize(("burn_in", "averaged"), [(0, 1), (2, 3)])
 def test_each_sweep_follows_the_enumerated_chain(topics, words, burn_in, averaged):
     topic_word, alpha = random_model(topics)
@@ -108,7 +108,7 @@ def test_a_mixture_depends_on_its_own_document_alone(lists, topics, method, thre
     assert together[[bool(words) for words in lists]].sum(axis=1) == pytest.approx(1, abs=1e-5)
 
 
-def test_a_document_of_several_pieces_has_all_of_them_counted():
+def test_every_token_of_a_repeated_word_is_drawn():
     model = from_probabilities(np.eye(1000) + 1e-9, np.full(1000, 0.001))
     documents = from_lists([[3] * 5000 + [500] * 4000 + [999] * 1000])
     [mixture] = infer_mixtures(documents, model, Inference("gibbs", Sweeps(0, 3, 3), 0))

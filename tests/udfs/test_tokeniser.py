@@ -23,7 +23,7 @@ texts = st.none() | st.text(characters, max_size=60) | st.text("ab ", max_size=8
 
 
 def plain_words(text, rules=RULES):
-    words = map(rules.word_of, WORD.findall(text or ""))
+    words = rules.words_of(WORD.findall(text or ""))
     return [word for word in words if word is not None]
 
 

@@ -1,4 +1,4 @@
-"""How kernels are compiled, and the two machine operations that Numba does not expose."""
+"""How kernels are compiled, and the machine operations that Numba does not expose."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -96,3 +96,14 @@ def prefetch(_typing: Any, data: Any, position: Any) -> Any:
         return context.get_dummy_value()
 
     return numba.void(data, numba.int64), generate
+
+
+@intrinsic
+def add_atomically(_typing: Any, data: Any, position: Any, amount: Any) -> Any:
+    """Add to a cell of an int64 array that threads share, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments)
+        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
+
+    return numba.int64(data, numba.int64, numba.int64), generate

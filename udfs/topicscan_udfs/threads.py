@@ -1,10 +1,13 @@
 """Run kernels side by side. They release the GIL, so plain threads are enough."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
+from typing import TypeVar
 
 import numpy as np
+
+Result = TypeVar("Result")
 
 
 @cache
@@ -14,10 +17,7 @@ def _pool(helpers: int) -> ThreadPoolExecutor:
 
 def in_threads(threads: int, work: Callable[[int], None]) -> None:
     """Call work(0) ... work(threads - 1) at once, the first on this thread, and wait for all."""
-    others = [_pool(threads - 1).submit(work, thread) for thread in range(1, threads)]
-    work(0)
-    for other in others:
-        other.result()
+    side_by_side(threads, [partial(work, thread) for thread in range(threads)])
 
 
 def even_cuts(offsets: np.ndarray, parts: int) -> np.ndarray:
@@ -25,3 +25,11 @@ def even_cuts(offsets: np.ndarray, parts: int) -> np.ndarray:
     cuts = np.searchsorted(offsets, np.arange(parts + 1) * int(offsets[-1]) // parts)
     cuts[-1] = len(offsets) - 1
     return cuts
+
+
+def side_by_side(threads: int, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    """The results of a few jobs, in their order."""
+    if threads == 1:
+        return [job() for job in jobs]
+    others = [_pool(threads - 1).submit(job) for job in jobs[1:]]
+    return [jobs[0](), *(other.result() for other in others)]

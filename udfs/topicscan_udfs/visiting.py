@@ -1,10 +1,11 @@
 """The executor's half of a visit to the corpus: one result row for every input row."""
 
+import gc
 from abc import ABC, abstractmethod
 from base64 import b64decode, b64encode
 from collections.abc import Hashable, Iterable, Iterator
 from contextvars import ContextVar
-from functools import lru_cache, partial
+from functools import cache, lru_cache, partial
 from itertools import chain, repeat
 from types import SimpleNamespace
 from typing import Any, NamedTuple, Protocol, cast
@@ -135,8 +136,15 @@ def unpack_side_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBat
             yield from pa.ipc.open_stream(b64decode(packed))
 
 
+@cache
+def _spare_libraries_from_collection() -> None:
+    """Spark's worker collects garbage after every task, and Numba's objects make that slow."""
+    gc.freeze()
+
+
 @lru_cache(maxsize=1)
 def _prepared(job: Job) -> Any:
+    _spare_libraries_from_collection()
     return job.prepare()
 
 

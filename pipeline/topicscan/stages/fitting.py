@@ -12,7 +12,8 @@ from topicscan.stages.memory import check_learning_fits
 from topicscan_udfs.documents import Documents
 from topicscan_udfs.lda.continuing import Start, continue_topics
 from topicscan_udfs.lda.convergence import training_perplexity
-from topicscan_udfs.lda.learning import Sampler, Schedule, Watch, fit_topics
+from topicscan_udfs.lda.learning import Watch, fit_topics
+from topicscan_udfs.lda.sampler import Sampler, Schedule
 from topicscan_udfs.lda.topics import TopicCounts
 
 Curve = list[dict[str, float]]

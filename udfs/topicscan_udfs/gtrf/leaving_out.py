@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from topicscan_udfs.compiling import inlined, unsigned
-from topicscan_udfs.lda.topics import TopicCounts, aligned_zeros, padded, spaced_zeros
+from topicscan_udfs.lanes import aligned_zeros, padded, spaced_zeros
+from topicscan_udfs.lda.topics import TopicCounts
 
 # Without a limit, a text that repeats a word thousands of times would change topic every round.
 _MOST_TAKEN = np.float32(30)

@@ -9,7 +9,8 @@ from topicscan_udfs.documents import Documents, take
 from topicscan_udfs.lda.coherence import TOP_WORDS, coherence, top_words_of
 from topicscan_udfs.lda.completion import halves, log_likelihoods
 from topicscan_udfs.lda.inference import expected
-from topicscan_udfs.lda.learning import Schedule, fit_topics
+from topicscan_udfs.lda.learning import fit_topics
+from topicscan_udfs.lda.sampler import Schedule
 from topicscan_udfs.lda.topics import from_counts, ranked_columns
 
 _HELD_OUT_STEP = 5

@@ -12,9 +12,10 @@ from scipy.special import xlogy
 from topicscan_udfs.compiling import kernel
 from topicscan_udfs.documents import Documents, keep_tokens, owners, take
 from topicscan_udfs.lda.inference import expected
-from topicscan_udfs.lda.learning import LEAST_SAMPLING_BETA, Sampler, Schedule, Watch, run_chain
+from topicscan_udfs.lda.learning import Watch, run_chain
 from topicscan_udfs.lda.merging import merge_costs
 from topicscan_udfs.lda.priors import LEAST_ALPHA
+from topicscan_udfs.lda.sampler import LEAST_SAMPLING_BETA, Sampler, Schedule
 from topicscan_udfs.lda.seeding import FREE, start_at_seeds
 from topicscan_udfs.lda.topic_lists import add_to_matrix
 from topicscan_udfs.lda.topics import TopicCounts, from_counts

@@ -4,7 +4,7 @@ import numpy as np
 
 from topicscan_udfs.compiling import kernel
 from topicscan_udfs.documents import Documents
-from topicscan_udfs.lda.collapsed import Chain
+from topicscan_udfs.lda.chain import Chain
 from topicscan_udfs.lda.topic_lists import COUNT, TOPIC, bounds
 
 _TOKENS, _DOCUMENT_TOKENS = 20_000, 200

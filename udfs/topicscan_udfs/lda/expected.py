@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, tight_kernel, unsigned
+from topicscan_udfs.compiling import inlined, prefetch, tight_kernel, unsigned
 from topicscan_udfs.documents import Documents
-from topicscan_udfs.lda.topics import Topics, spaced_zeros
+from topicscan_udfs.lanes import LINE, add_product, aligned_line, load, spread, store, total
+from topicscan_udfs.lda.topics import Topics
 
 # Words are taken four at a time, so that θ is loaded, and the sums are stored, a quarter as often.
 _AT_ONCE = 4
@@ -26,9 +27,9 @@ class Scratch(NamedTuple):
 
 
 def scratch_for(topics: Topics) -> Scratch:
-    room, width = len(topics.phi) + _AT_ONCE, topics.phi.shape[1]
+    room, width = len(topics.phi) + 2 * _AT_ONCE, topics.phi.shape[1]
     bag = np.zeros(room, np.uint32), np.zeros(room, np.float32), np.zeros(room, np.uint32)
-    return Scratch(*bag, spaced_zeros(width), spaced_zeros(width))
+    return Scratch(*bag, aligned_line(width), aligned_line(width))
 
 
 @inlined
@@ -50,13 +51,29 @@ def count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
 
 
 @inlined
+def _rows(phi: np.ndarray, words: np.ndarray, first: int) -> tuple[Any, ...]:
+    """Where the rows of four words start."""
+    at, width = unsigned(first), unsigned(phi.shape[1])
+    a, b, c, d = (
+        words[at],
+        words[at + unsigned(1)],
+        words[at + unsigned(2)],
+        words[at + unsigned(3)],
+    )
+    return a * width, b * width, c * width, d * width
+
+
+@inlined
 def _add_rows(
-    phi: np.ndarray, words: np.ndarray, first: int, weights: tuple[Any, ...], sums: np.ndarray
+    phi: np.ndarray, rows: tuple[Any, ...], weights: tuple[Any, ...], sums: np.ndarray
 ) -> None:
-    a, b, c, d = words[first], words[first + 1], words[first + 2], words[first + 3]
-    per_a, per_b, per_c, per_d = weights
-    for k in range(unsigned(phi.shape[1])):
-        sums[k] += per_a * phi[a, k] + per_b * phi[b, k] + per_c * phi[c, k] + per_d * phi[d, k]
+    k = unsigned(0)
+    while k < unsigned(phi.shape[1]):
+        line = add_product(load(sums, k), spread(weights[0]), load(phi, rows[0] + k))
+        line = add_product(line, spread(weights[1]), load(phi, rows[1] + k))
+        line = add_product(line, spread(weights[2]), load(phi, rows[2] + k))
+        store(sums, k, add_product(line, spread(weights[3]), load(phi, rows[3] + k)))
+        k += LINE
 
 
 @inlined
@@ -64,37 +81,46 @@ def add_weighted_rows(phi: np.ndarray, size: int, scratch: Scratch, sums: np.nda
     """Add Σ_w c_w Φ_kw, for the scratch's words."""
     c = scratch.repeats
     for i in range(0, size, _AT_ONCE):
-        _add_rows(phi, scratch.words, i, (c[i], c[i + 1], c[i + 2], c[i + 3]), sums)
+        _add_rows(phi, _rows(phi, scratch.words, i), (c[i], c[i + 1], c[i + 2], c[i + 3]), sums)
 
 
-@inlined
-def _growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
+@tight_kernel
+def find_growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
     """Put n_k / θ_k in the scratch's counts."""
     words, repeats, _, theta, counts = scratch
     width = unsigned(phi.shape[1])
-    for k in range(width):
-        counts[k] = 0
+    for cell in range(width):
+        counts[cell] = 0
     for first in range(0, size, _AT_ONCE):
-        a, b, c, d = words[first], words[first + 1], words[first + 2], words[first + 3]
-        mass_a = mass_b = mass_c = mass_d = np.float32(0)
-        for k in range(width):
-            mass_a += phi[a, k] * theta[k]
-            mass_b += phi[b, k] * theta[k]
-            mass_c += phi[c, k] * theta[k]
-            mass_d += phi[d, k] * theta[k]
-        per_a, per_b = repeats[first] / mass_a, repeats[first + 1] / mass_b
-        per_c, per_d = repeats[first + 2] / mass_c, repeats[first + 3] / mass_d
-        _add_rows(phi, words, first, (per_a, per_b, per_c, per_d), counts)
+        rows, later = _rows(phi, words, first), _rows(phi, words, first + _AT_ONCE)
+        a = b = c = d = spread(0)
+        k = unsigned(0)
+        while k < width:
+            for row in later:
+                prefetch(phi, np.int64(row + k))
+            line = load(theta, k)
+            a, b = (
+                add_product(a, line, load(phi, rows[0] + k)),
+                add_product(b, line, load(phi, rows[1] + k)),
+            )
+            c, d = (
+                add_product(c, line, load(phi, rows[2] + k)),
+                add_product(d, line, load(phi, rows[3] + k)),
+            )
+            k += LINE
+        per_a, per_b = repeats[first] / total(a), repeats[first + 1] / total(b)
+        per_c, per_d = repeats[first + 2] / total(c), repeats[first + 3] / total(d)
+        _add_rows(phi, rows, (per_a, per_b, per_c, per_d), counts)
 
 
 @inlined
 def _step_twice(tokens: int, theta: np.ndarray, counts: np.ndarray) -> None:
     """From n_k / θ_k to the n_k that a second pass would give, if topics grew as much again."""
-    total = np.float32(0)
+    mass = np.float32(0)
     for k in range(unsigned(len(counts))):
         counts[k] *= counts[k] * theta[k]
-        total += counts[k]
-    scale = np.float32(tokens) / total
+        mass += counts[k]
+    scale = np.float32(tokens) / mass
     for k in range(unsigned(len(counts))):
         counts[k] *= scale
 
@@ -114,7 +140,7 @@ def iterate_expected(
     for done in range(passes):
         for k in range(len(alpha)):
             theta[k] = counts[k] + alpha[k]
-        _growth(topics.phi, size, scratch)
+        find_growth(topics.phi, size, scratch)
         if done < doubled:
             _step_twice(len(tokens), theta, counts)
         else:
@@ -126,10 +152,10 @@ def iterate_expected(
 @inlined
 def write_mixture(counts: np.ndarray, alpha: np.ndarray, mixture: np.ndarray) -> None:
     """θ_k = (n_k + α_k) / (N + Σα)"""
-    total = 0.0
+    mass = 0.0
     for k in range(len(alpha)):
-        total += counts[k] + alpha[k]
-    scale = np.float32(1 / total)
+        mass += counts[k] + alpha[k]
+    scale = np.float32(1 / mass)
     for k in range(len(alpha)):
         mixture[k] = (counts[k] + alpha[k]) * scale
 

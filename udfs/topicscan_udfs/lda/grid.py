@@ -38,12 +38,6 @@ def group_count(tokens: int) -> int:
     return groups
 
 
-def diagonals(grid: Grid) -> list[np.ndarray]:
-    """The blocks of each diagonal."""
-    rows = np.arange(grid.groups)
-    return [rows * grid.groups + (rows + shift) % grid.groups for shift in rows]
-
-
 @kernel
 def _deal_words(frequencies: np.ndarray, commonest_first: np.ndarray, groups: int) -> np.ndarray:
     """Give each word to the group with the fewest tokens so far."""

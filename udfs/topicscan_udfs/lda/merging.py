@@ -9,12 +9,15 @@ assignments this much log-likelihood:
     J(n_a, n_b) − Σ_w J(n_wa, n_wb) − Σ_d J(n_da, n_db)
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.special import xlogy
 
 from topicscan_udfs.compiling import inlined, kernel
-from topicscan_udfs.lda.collapsed import Chain
+from topicscan_udfs.lda.chain import Chain
 from topicscan_udfs.lda.topic_lists import COUNT, TOPIC, TopicLists, bounds
+from topicscan_udfs.threads import side_by_side
 
 _TABULATED = 4096
 _MOST_SPARE = 100
@@ -32,8 +35,8 @@ def _x_log_x(count: int, table: np.ndarray) -> float:
 
 
 @kernel
-def _subtract_overlaps(lists: TopicLists, table: np.ndarray, costs: np.ndarray) -> None:
-    entries = lists.entries
+def _overlaps(lists: TopicLists, table: np.ndarray, topics: int) -> np.ndarray:
+    entries, overlaps = lists.entries, np.zeros((topics, topics))
     for row in range(len(lists.spans)):
         start, end = bounds(lists, row)
         for first in range(start, end):
@@ -41,26 +44,30 @@ def _subtract_overlaps(lists: TopicLists, table: np.ndarray, costs: np.ndarray) 
             for second in range(start, first):
                 b, y = entries[second, TOPIC], entries[second, COUNT]
                 joined = _x_log_x(x + y, table) - _x_log_x(x, table) - _x_log_x(y, table)
-                costs[max(a, b), min(a, b)] -= joined
+                overlaps[a, b] += joined
+    return overlaps + overlaps.T
 
 
-def merge_costs(chain: Chain) -> np.ndarray:
+def merge_costs(chain: Chain, threads: int = 1) -> np.ndarray:
     """[a, b] for each a > b; infinite elsewhere."""
     sizes, counts = chain.totals.astype(float), np.arange(_TABULATED, dtype=float)
     joined, own = sizes[:, None] + sizes, xlogy(sizes, sizes)
     costs = xlogy(joined, joined) - own[:, None] - own
-    for lists in (chain.words, chain.documents):
-        _subtract_overlaps(lists, xlogy(counts, counts), costs)
+    table = xlogy(counts, counts)
+    jobs = [
+        partial(_overlaps, lists, table, len(sizes)) for lists in (chain.words, chain.documents)
+    ]
+    costs -= sum(side_by_side(threads, jobs))
     costs[np.triu_indices(len(sizes))] = np.inf
     return costs
 
 
-def cheapest_merges(chain: Chain, merges: int, fixed: int) -> np.ndarray:
+def cheapest_merges(chain: Chain, merges: int, fixed: int, threads: int) -> np.ndarray:
     """Each topic's new number, after merging the cheapest pairs that share no topic.
 
     The first `fixed` topics take no part.
     """
-    costs = merge_costs(chain)
+    costs = merge_costs(chain, threads)
     costs[:, :fixed] = np.inf
     kept_topic = np.arange(len(costs))
     for _ in range(merges):

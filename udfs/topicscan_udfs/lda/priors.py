@@ -22,7 +22,8 @@ def fit_alpha(alpha: np.ndarray, documents: TopicLists, lengths: np.ndarray) -> 
     counts, topics = np.divmod(cells, len(alpha))
     distinct_lengths, length_times = np.unique(lengths, return_counts=True)
     for _ in range(_STEPS):
-        gain = np.bincount(topics, _rise(counts, times, alpha[topics]), len(alpha))
+        rises = times * (digamma(counts + alpha[topics]) - digamma(alpha)[topics])
+        gain = np.bincount(topics, rises, len(alpha))
         alpha = alpha * gain / _rise(distinct_lengths, length_times, alpha.sum()).sum()
         alpha = alpha.clip(LEAST_ALPHA, MOST_ALPHA)
     return alpha

@@ -114,3 +114,14 @@ def add_to_matrix(lists: TopicLists, matrix: np.ndarray) -> None:
         start, end = bounds(lists, row)
         for position in range(start, end):
             matrix[row, lists.entries[position, TOPIC]] += lists.entries[position, COUNT]
+
+
+@kernel
+def fill_from_matrix(lists: TopicLists, matrix: np.ndarray) -> None:
+    for row in range(len(lists.spans)):
+        start = end = unsigned(lists.spans[row, START])
+        for topic in range(matrix.shape[1]):
+            if matrix[row, topic]:
+                lists.entries[end, TOPIC], lists.entries[end, COUNT] = topic, matrix[row, topic]
+                end += unsigned(1)
+        lists.spans[row, SIZE] = end - start

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.compiling import tight_kernel, unsigned
-from topicscan_udfs.lda.topics import LINE, aligned_zeros, spaced_zeros
+from topicscan_udfs.lanes import LANES, aligned_zeros, spaced_zeros
 from topicscan_udfs.threads import in_threads
 
 _TOLERANCE = 0.05  # on the largest gradient
@@ -73,16 +73,16 @@ def fit_svms(
     by_class, weights = labels.tocsc(), np.empty((features.shape[1], classes), np.float32)
 
     def work(thread: int) -> None:
-        for first in range(thread * LINE, classes, threads * LINE):
-            members = by_class[:, first : first + LINE].toarray()
-            signs = np.zeros((len(costs), LINE), np.float32)  # A lane of zeros learns nothing.
+        for first in range(thread * LANES, classes, threads * LANES):
+            members = by_class[:, first : first + LANES].toarray()
+            signs = np.zeros((len(costs), LANES), np.float32)  # A lane of zeros learns nothing.
             signs[:, : members.shape[1]] = np.where(members, 1, -1)
-            duals, block = np.zeros_like(signs), aligned_zeros(len(weights), LINE)
-            random, lanes = np.random.default_rng(0), spaced_zeros(LINE)
+            duals, block = np.zeros_like(signs), aligned_zeros(len(weights), LANES)
+            random, lanes = np.random.default_rng(0), spaced_zeros(LANES)
             for _ in range(_MOST_EPOCHS):
                 if _epoch(rows, random.permutation(used), signs, duals, block, lanes) < _TOLERANCE:
                     break
-            weights[:, first : first + LINE] = block[:, : members.shape[1]]
+            weights[:, first : first + LANES] = block[:, : members.shape[1]]
 
     in_threads(threads, work)
     return weights

@@ -108,8 +108,10 @@ def _strings(data: np.ndarray, spans: np.ndarray) -> list[str]:
 class FormCache:
     """Remembers the code of up to `most_forms` spellings (a power of two), then starts afresh."""
 
-    def __init__(self, code_of: Callable[[str], int], most_forms: int = MOST_FORMS) -> None:
-        self._code_of = code_of
+    def __init__(
+        self, codes_of: Callable[[list[str]], list[int]], most_forms: int = MOST_FORMS
+    ) -> None:
+        self._codes_of = codes_of
         self._most_forms = most_forms
         self._table = np.zeros(2 * min(_FIRST_CAPACITY, most_forms), _SLOT)
         self._codes = np.empty(most_forms, np.int32)
@@ -121,7 +123,7 @@ class FormCache:
         left = codes
         while True:
             done, firsts = _intern(data, spans, self._table, self._known, left)
-            new_codes = [*map(self._code_of, _strings(data, spans[firsts]))]
+            new_codes = self._codes_of(_strings(data, spans[firsts]))
             self._codes[self._known : self._known + len(firsts)] = new_codes
             self._known += len(firsts)
             left[:done] = self._codes.take(left[:done])

@@ -1,6 +1,6 @@
 """What a spelling means: the library calls that run once for each distinct form."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, Self
 from unicodedata import normalize
@@ -38,19 +38,29 @@ class TextRules:
     def of(cls, record: dict[str, Any]) -> Self:
         return replace(cls(**record), stop_words=frozenset(record["stop_words"]))
 
-    def word_of(self, form: str) -> str | None:
-        """The word that a spelling stands for, or None when it is to be skipped."""
-        word = fold(form)
-        if word in self.stop_words:
-            return None
+    def words_of(self, forms: Sequence[str]) -> list[str | None]:
+        """The word that each spelling stands for, or None when it is to be skipped."""
+        stop_words, lengths = self.stop_words, range(self.min_length, self.max_length + 1)
+        words = [*map(fold, forms)]
         if self.ready_tokens:
-            return normalize("NFC", form) if form.strip() else None
-        if "'" in word:  # "john's" is "john", and "l'homme" is "homme".
-            parts = (part for part in word.split("'") if part not in self.stop_words)
-            word = max(parts, key=len, default="")
-        if word.isdecimal() and not self.numbers:
-            return None
-        return word if self.min_length <= len(word) <= self.max_length else None
+            return [
+                normalize("NFC", form) if form.strip() and word not in stop_words else None
+                for form, word in zip(forms, words, strict=True)
+            ]
+        words = [self._main_part(word) if "'" in word else word for word in words]
+        return [
+            word
+            if len(word) in lengths
+            and word not in stop_words
+            and (self.numbers or not word.isdecimal())
+            else None
+            for word in words
+        ]
+
+    def _main_part(self, word: str) -> str:
+        """Of "john's" it is "john", and of "l'homme" it is "homme"."""
+        parts = [] if word in self.stop_words else word.split("'")
+        return max((part for part in parts if part not in self.stop_words), key=len, default="")
 
     def term_maker(self) -> Callable[[str], str]:
         """The function from a word to its term: its stem, or else the word itself."""

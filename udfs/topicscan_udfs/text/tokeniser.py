@@ -102,12 +102,11 @@ class Tokeniser:
         most_forms: int = MOST_FORMS,
         phrases: np.ndarray | None = None,
     ) -> None:
-        def code_of(form: str) -> int:
-            word = rules.word_of(form)
-            return SKIPPED if word is None else number_of(word)
+        def codes_of(forms: list[str]) -> list[int]:
+            return [SKIPPED if word is None else number_of(word) for word in rules.words_of(forms)]
 
         self._rules, self._phrases = rules, phrases
-        self._cache = FormCache(code_of, most_forms)
+        self._cache = FormCache(codes_of, most_forms)
 
     def __call__(self, texts: pa.Array) -> Tokenised:
         parts = (self._run(texts[run]) for run in runs(texts))
