@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+import pyspark
 from pyspark import SparkConf, SparkContext
 from pyspark.errors import PySparkRuntimeError
 from pyspark.java_gateway import launch_gateway
@@ -25,6 +26,8 @@ _DEFAULTS = {
     "spark.sql.ansi.enabled": "true",
     # Spark's 4 MB would put only 32 small files in a task.
     "spark.sql.files.openCostInBytes": str(256 << 10),
+    # Noting where in our code each column was made takes several calls to the JVM.
+    "spark.python.sql.dataFrameDebugging.enabled": "false",
     # With one writer, Spark sorts a task's rows to part them from its side tables.
     "spark.sql.maxConcurrentOutputFileWriters": "8",
 }
@@ -73,7 +76,7 @@ def _launch_jvm(properties: Mapping[str, str]) -> None:
 
 
 def task_threads(context: SparkContext) -> int:
-    return int(context.getConf().get("spark.task.cpus", "1"))
+    return int(context._conf.get("spark.task.cpus", "1"))
 
 
 def start_spark(properties: Mapping[str, str], needs_catalog: bool = False) -> SparkSession:
@@ -93,7 +96,9 @@ def start_spark(properties: Mapping[str, str], needs_catalog: bool = False) -> S
     master = conf.get("spark.master", "local")
     if master.startswith("local"):
         defaults |= _LOCAL_DEFAULTS
-        os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        python = os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+        if python == sys.executable and not is_submitted and Path(pyspark.__file__).is_file():
+            defaults["spark.python.daemon.module"] = "topicscan.spark.daemon"
     if IS_SPARK_3:  # It bounds a batch by its rows alone.
         defaults["spark.sql.execution.arrow.maxRecordsPerBatch"] = "1000"
     if needs_catalog:

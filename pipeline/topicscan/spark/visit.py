@@ -56,8 +56,8 @@ class Visit:
     def totals(self) -> list[Column]:
         """Aggregates over `frame`: rows by status, and each summed column."""
         return [
-            *(F.count_if(F.col(STATUS) == status).alias(status) for status in STATUSES),
-            *(F.coalesce(F.sum(name), F.lit(0)).alias(name) for name in self.summed),
+            *(F.expr(f"count_if({STATUS} = '{status}') AS {status}") for status in STATUSES),
+            *(F.expr(f"coalesce(sum({name}), 0) AS {name}") for name in self.summed),
         ]
 
 
