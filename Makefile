@@ -21,19 +21,19 @@ demo: setup
 test: setup $(VENV)/.dev
 	@$(PYTEST) -m "not slow"
 
-test-slow: setup $(VENV)/.dev
+test-slow: setup $(VENV)/.dev $(VENV)/spark.jsa
 	@$(PYTEST) -m slow
 
 test-parsers: setup $(VENV)/.dev $(VENV)/.spacy $(VENV)/.stanza $(VENV)/spacy-model
 	@export TOPICSCAN_SPACY_MODEL=$(SPACY_MODEL); $(PYTEST) tests/parsers
 
-test-cluster: setup $(VENV)/.dev $(VENV)/compose
+test-cluster: setup $(VENV)/.dev $(VENV)/spark.jsa $(VENV)/compose
 	@export PATH="$$PATH:$(CURDIR)/$(VENV)/compose/bin"; $(PYTEST) tests/cluster
 
 test-spark3: setup $(VENV)/.dev $(VENV)/spark3
 	@export PYTHONPATH=$(CURDIR)/$(VENV)/spark3; $(PYTEST) tests/spark3
 
-test-airflow: setup $(VENV)/.dev $(VENV)/airflow/bin/airflow
+test-airflow: setup $(VENV)/.dev $(VENV)/spark.jsa $(VENV)/airflow/bin/airflow
 	@export TOPICSCAN_AIRFLOW=$(CURDIR)/$(VENV)/airflow/bin/airflow; $(PYTEST) tests/nightly
 
 test-browser: setup $(VENV)/.dev $(VENV)/.browser
@@ -64,6 +64,12 @@ $(VENV)/.core: pyproject.toml | $(BIN)/pip
 $(VENV)/.browser $(VENV)/.dev $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
+
+# These suites start dozens of JVMs, and each is ready in half the time with its classes archived.
+$(VENV)/spark.jsa: $(VENV)/.core
+	@$(WITH_JAVA) PATH="$(CURDIR)/$(BIN):$$PATH" SPARK_LOCAL_IP=127.0.0.1 \
+		SPARK_SUBMIT_OPTS="-XX:TieredStopAtLevel=1 -XX:ArchiveClassesAtExit=$(CURDIR)/$@" \
+		spark-submit scripts/use_spark.py > $@.log 2>&1 || echo "Java made no archive: see $@.log"
 
 $(VENV)/mallet: | $(BIN)/pip
 	scripts/conda-forge.sh "$(CURDIR)/$@" --no-deps mallet

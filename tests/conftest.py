@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,8 +14,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Tests are too short for the JVM's optimising compiler to earn back its time.
-QUICK_JVM = "-XX:TieredStopAtLevel=1"
-os.environ.setdefault("SPARK_SUBMIT_OPTS", QUICK_JVM)
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+if (_CLASSES := Path(sys.prefix, "spark.jsa")).exists():  # Java ignores it if it does not fit.
+    QUICK_JVM += f' "-XX:SharedArchiveFile={_CLASSES}" -Xlog:disable'
+for _variable in ("SPARK_SUBMIT_OPTS", "SPARK_DAEMON_JAVA_OPTS"):
+    os.environ.setdefault(_variable, QUICK_JVM)
 
 
 class Result(NamedTuple):

@@ -4,6 +4,7 @@ import sys
 import pyarrow.parquet as pq
 
 from tests.cluster.conftest import python_with
+from tests.conftest import QUICK_JVM
 from tests.planted import planted_table
 from tests.processes.running import ROOT, process, succeed
 
@@ -20,11 +21,12 @@ for script, *arguments in json.loads(sys.argv[1]):
 
 
 def submit(python):
-    pythons = [
+    properties = [
         f"--conf=spark.pyspark.python={python}",
         f"--conf=spark.pyspark.driver.python={sys.executable}",
+        f"--conf=spark.executor.extraJavaOptions={QUICK_JVM}",
     ]
-    return ["spark-submit", "--master", "local-cluster[2,1,1024]", *pythons]
+    return ["spark-submit", "--master", "local-cluster[2,1,1024]", *properties]
 
 
 def commands(corpus, queries, out):

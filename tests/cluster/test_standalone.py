@@ -1,9 +1,11 @@
 import json
+from contextlib import suppress
 
 import psutil
 import pyarrow.parquet as pq
 import pytest
 
+from tests.conftest import QUICK_JVM
 from tests.planted import planted_table
 from tests.processes.running import background, has_written_a_part, succeed, wait_for
 
@@ -28,6 +30,7 @@ def submit(standalone, dist, bare_python):
     def command(job, *arguments):
         properties = {
             "spark.pyspark.python": bare_python,
+            "spark.executor.extraJavaOptions": QUICK_JVM,
             "spark.ui.enabled": "false",
             "spark.sql.files.maxPartitionBytes": "100k",
         }
@@ -48,19 +51,30 @@ def test_learn_gives_local_modes_model(cli, submit, node, corpus, tmp_path):
     assert [*node["TMPDIR"].rglob("*.nbc")], "no kernel was cached"
 
 
+def busy_executor(workers, driver):
+    """One in the middle of this driver's task. A worker may still have an earlier driver's too."""
+    started = psutil.Process(driver.pid).create_time()
+    with suppress(psutil.NoSuchProcess):
+        for worker in workers:
+            for executor in psutil.Process(worker.pid).children():
+                states = [python.status() for python in executor.children(recursive=True)]
+                if executor.create_time() > started and psutil.STATUS_RUNNING in states:
+                    return executor
+    return None
+
+
 def test_a_scan_that_loses_an_executor_gives_local_modes_results(
     cli, submit, standalone, node, corpus, model_folder, tmp_path
 ):
     def scanning(out):
         outputs = ["--out", out / "mixtures", "--refined-model", out / "refined"]
-        return [corpus, "--model", model_folder, "--set", "scan.sweeps=3000", *outputs]
+        return [corpus, "--model", model_folder, "--set", "scan.sweeps=2000", *outputs]
 
     local, cluster, log = tmp_path / "local", tmp_path / "cluster", tmp_path / "log"
     cli("scan", *scanning(local))
     with background(log, *submit("scan", *scanning(cluster)), **node) as driver:
         wait_for(lambda: has_written_a_part(cluster), driver, log)
-        [executor] = psutil.Process(standalone[1][0].pid).children()
-        executor.kill()
+        wait_for(lambda: busy_executor(standalone[1], driver), driver, log).kill()
         assert driver.wait(600) == 0, log.read_text()
     assert "Lost task" in log.read_text()
 

@@ -212,6 +212,7 @@ def test_missing_things_are_named(attempt, corpus_file, model_folder, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_twenty_newsgroups(cli, public_data, tmp_path):
     news = public_data / "20news.parquet"
     cli("run", news, "--topics", 50, "--sweeps", 100, "--keep", "labels", "--out", tmp_path)

@@ -24,7 +24,7 @@ def test_a_second_run_is_refused_and_a_killed_driver_harms_nothing(
         "--master",
         "local[1]",
         "--set",
-        "scan.sweeps=20000",
+        "scan.sweeps=2000",
         "--set",
         "spark.sql.files.maxPartitionBytes=100k",
     ]
