@@ -11,10 +11,10 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, Bench
 from topicscan.commands.graphs import parse_corpus
-from topicscan.lda import Vocabulary
 from topicscan.reading.stop_words import text_rules
 from topicscan.settings import GtrfSettings, LearnSettings, TextSettings
 from topicscan.stages.vocabulary import build_vocabulary
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.graphs.structure import Graphs, sentence_halves
 from topicscan_udfs.gtrf import em
 from topicscan_udfs.gtrf.inference import infer, score

@@ -99,3 +99,8 @@ def public_data():
     if not os.environ.get("TOPICSCAN_DATA"):
         pytest.skip("TOPICSCAN_DATA does not name the folder of public corpora")
     return Path(os.environ["TOPICSCAN_DATA"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def texts(spark, corpus_file):
+    return spark.read.parquet(str(corpus_file))

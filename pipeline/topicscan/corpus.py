@@ -8,11 +8,13 @@ from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, NullType, StringType
 
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.graphs.columns import GRAPH_COLUMNS
 from topicscan_udfs.parsing.parsers import Parser
-from topicscan_udfs.visiting import SOURCE, TEXT
+from topicscan_udfs.visiting import SOURCE, STATUS, TEXT
 
 LABELS = "_labels"  # a labelled corpus has this column too: a list, empty for a row with no label
 GRAPH = "_graph"
+UNIT = "_unit"  # in an incremental pass: the hash of the row's unit
 
 
 def column(name: str) -> Column:
@@ -42,6 +44,11 @@ class Corpus:
         return replace(self, carried=[])
 
 
+def graph_column() -> Column:
+    """GRAPH, from the columns that `parse` gives."""
+    return F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
+
+
 def _is_text(kind: DataType) -> bool:
     return isinstance(kind, StringType | NullType)
 
@@ -60,7 +67,7 @@ def corpus_of(
             f"The column {text_column!r} of {name} holds {kind.simpleString()}. "
             "--text-column must name a column of strings, or of lists of strings."
         )
-    if clashes := {TEXT, SOURCE, LABELS, GRAPH, "_unit"}.intersection(carried):
+    if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT}.intersection(carried):
         raise InputError(f"The column name {clashes.pop()!r} is reserved. Rename it in {name}.")
     text = column(text_column).cast("array<string>" if is_list else "string")
     source = F.col(SOURCE) if SOURCE in frame.columns else F.lit(name)

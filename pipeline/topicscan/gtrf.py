@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from topicscan.lda import LdaModel, fingerprint
+from topicscan.lda import LdaModel
+from topicscan.vocabulary import fingerprint
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.inference import Coupling
 from topicscan_udfs.gtrf.jobs import GraphReader

@@ -11,7 +11,7 @@ from rich.progress import Progress, TimeElapsedColumn
 
 log = logging.getLogger("topicscan")
 
-Report = Callable[[int, int], None]  # (done, total)
+ShowProgress = Callable[[int, int], None]  # (done, total)
 
 _SECONDS_BETWEEN_LINES = 10
 
@@ -30,7 +30,7 @@ def show_messages() -> None:
 
 
 @contextmanager
-def progress(activity: str, unit: str) -> Iterator[Report]:
+def progress(activity: str, unit: str) -> Iterator[ShowProgress]:
     """A bar on a terminal, and otherwise a log line now and then."""
     started = last_line = time.monotonic()
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.lda import Vocabulary, fingerprint, ranked_words, smoothed_rows
 from topicscan.settings import ClassifyMethod
+from topicscan.vocabulary import Vocabulary, fingerprint, ranked_words, smoothed_rows
 from topicscan_udfs.relevance.scoring import BayesScorer, LinearScorer, Scorer
 
 

@@ -68,7 +68,7 @@ def test_it_reads_what_changed_and_ends_equal_to_a_full_scan(growing, spark, cli
     growing.add(second, range(15, 30))
     growing.add(third, range(30, 35))
     record = growing.scan(*keeping)
-    assert (record["rows_in"], record["incremental"]["shards_skipped"]) == (20, 1)
+    assert (record["rows_in"], record["incremental"]["files_skipped"]) == (20, 1)
     assert len(before.items() & growing.files().items()) == 1
     assert growing.ids() == [*range(10), *range(15, 35)]
     assert {path.parent.relative_to(growing.out) for path in growing.files()} == {
@@ -80,7 +80,7 @@ def test_it_reads_what_changed_and_ends_equal_to_a_full_scan(growing, spark, cli
     assert_df_equality(*frames, ignore_row_order=True, ignore_column_order=True)
 
     (growing.input / first).unlink()
-    assert growing.scan(*keeping)["incremental"]["shards_vanished"] == 1
+    assert growing.scan(*keeping)["incremental"]["files_vanished"] == 1
     assert growing.ids()[0] == 0
     growing.scan(*keeping, "--prune")
     assert growing.ids() == [*range(15, 35)]
@@ -115,7 +115,7 @@ def test_rows_outside_where_are_left_alone(growing):
     growing.add("a.parquet", [0, 1, 20, 40])
     growing.add("b.parquet", [2, 41])
     growing.scan("--where", "theme = 'sky'")
-    assert growing.scan("--where", "theme = 'food'")["incremental"]["shards_read"] == 1
+    assert growing.scan("--where", "theme = 'food'")["incremental"]["files_read"] == 1
     assert growing.ids() == [0, 1, 2, 20]
     growing.add("a.parquet", [0, 21, 40])
     growing.scan("--where", "theme = 'food'")

@@ -16,9 +16,11 @@ import topicscan
 from tests.planted import THEMES, planted_table
 from tests.processes.running import ROOT, succeed
 from topicscan.corpus import corpus_of
+from topicscan.report.findings import clipped
 from topicscan.settings import ScanSettings
 from topicscan.spark.shipping import write_zip
 from topicscan.stages.periods import by_period
+from topicscan.stages.survey import short_id
 from topicscan.storage.any_model import read_any_model
 from topicscan.storage.places import local_place
 from topicscan_udfs.lda.jobs import ScanJob
@@ -189,6 +191,14 @@ def test_times_fall_in_their_periods_in_any_time_zone(spark, kind, expected):
         assert periods_of(spark, kind, expected) == [*expected.values()]
     finally:
         spark.conf.unset("spark.sql.session.timeZone")
+
+
+def test_spark_shortens_ids_as_the_page_does(spark):
+    ids = ["x" * length for length in (1, 119, 120, 121, 500)]
+    frame = spark.createDataFrame([(each, "") for each in ids], "id string, text string")
+    corpus = corpus_of(frame, "text", ["id"], "rows")
+    shown = corpus.frame.select(short_id(corpus)).collect()
+    assert [row[0] for row in shown] == [*map(clipped, ids)]
 
 
 def test_a_placeholder_date_does_not_stretch_the_range(spark):

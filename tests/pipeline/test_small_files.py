@@ -3,11 +3,11 @@ import gzip
 import pytest
 
 from topicscan import InputError
+from topicscan.expansion import WeightedWord
 from topicscan.reading.queries import read_feedback, read_queries
 from topicscan.reading.stop_words import text_rules
 from topicscan.reading.word_lists import read_class_words
 from topicscan.settings import TextSettings
-from topicscan.stages.expand import WeightedWord
 from topicscan.storage.expansions import lucene_query
 from topicscan.storage.places import local_place
 

@@ -8,17 +8,18 @@ from tests.pipeline.test_commands import (
 from tests.pipeline.test_graphs import folder, test_graphs_texts_and_python_give_one_result
 from tests.pipeline.test_increments import growing, test_rows_outside_where_are_left_alone
 from tests.pipeline.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
-from tests.pipeline.test_ml import (
+from tests.pipeline.test_ml_classifier import (
     classifier,
+    test_the_classifier_gives_the_clis_scores_in_sparks_columns,
+)
+from tests.pipeline.test_ml_lda import (
     counts,
     test_a_vector_model_opens_in_the_cli_with_its_words,
     test_dense_vectors_are_as_sparse_ones_and_rows_without_words_get_zeros,
     test_every_other_column_stays_as_it_is,
     test_it_stands_in_for_mllibs_lda_in_a_saved_pipeline,
-    test_the_classifier_gives_the_clis_scores_in_sparks_columns,
     test_topics_are_in_the_vectors_own_indices,
     text_model,
-    texts,
     vector_model,
     vectors,
 )

@@ -3,14 +3,14 @@ import pytest
 
 from tests.planted import planted_documents
 from topicscan_udfs.documents import owners
-from topicscan_udfs.lda.compressing import Summary, compress
+from topicscan_udfs.lda.compressing import CorpusSummary, compress
 
 TOPIC_WORD = np.kron(np.eye(5), np.full(20, 1 / 20))
 
 
 def test_a_summary_keeps_the_weighted_counts_and_keeps_themes_apart():
     documents = planted_documents(1000, 40, TOPIC_WORD, np.array([8, 4, 2, 1, 0.5]) / 1000)
-    summary, random = Summary(documents, np.ones(1000)), np.random.default_rng(0)
+    summary, random = CorpusSummary(documents, np.ones(1000)), np.random.default_rng(0)
     for share in (0.5, 0.25):
         before, summary = summary.documents, compress(summary, share, random)
         assert summary.documents.size <= share * before.size + 1

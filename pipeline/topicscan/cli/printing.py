@@ -6,10 +6,10 @@ import json
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from topicscan.expansion import Expansion
     from topicscan.gtrf import GtrfModel
     from topicscan.lda import LdaModel
     from topicscan.relevance import RelevanceModel
-    from topicscan.stages.expand import Expansion
 
 _WORDS_SHOWN = 10
 _QUERIES_SHOWN = 10
@@ -107,7 +107,7 @@ def print_rows(summary: dict[str, Any], place: str) -> None:
         print(f"{summary['rows_rejected']:,} broken rows are in {place.rstrip('/')}/_rejects")
     if shards := summary.get("incremental"):
         changes = ("read", "skipped", "vanished", "pruned")
-        print("Files: " + ", ".join(f"{shards[f'shards_{each}']:,} {each}" for each in changes))
+        print("Files: " + ", ".join(f"{shards[f'files_{each}']:,} {each}" for each in changes))
         if drift := summary.get("drift"):
             _print_drift(drift)
 

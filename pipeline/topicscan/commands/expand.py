@@ -2,12 +2,14 @@
 
 import time
 
-from topicscan.commands.workspace import Workspace, output_target
+from topicscan.commands.workspace import Workspace
+from topicscan.expansion import Expansion
 from topicscan.reading.queries import read_feedback, read_queries
 from topicscan.reading.stop_words import for_search
-from topicscan.stages.expand import Expansion, expand
+from topicscan.stages.expand import expand
 from topicscan.storage.expansions import write_expansions
 from topicscan.storage.outputs import mark_complete
+from topicscan.storage.targets import output_target
 
 
 def expand_queries(

@@ -7,7 +7,7 @@ from dataclasses import replace
 from topicscan.commands.outputs import publish_pass
 from topicscan.commands.passes import Pass
 from topicscan.commands.topics import learn_from_sample, seed_words_of
-from topicscan.commands.workspace import Summary, Workspace, model_target
+from topicscan.commands.workspace import Summary, Workspace
 from topicscan.gtrf import GtrfModel, check_no_phrases
 from topicscan.lda import LdaModel
 from topicscan.progress import log
@@ -19,6 +19,7 @@ from topicscan.storage.any_model import read_topic_model
 from topicscan.storage.claims import Draft
 from topicscan.storage.gtrf import write_gtrf
 from topicscan.storage.rounds import Rounds
+from topicscan.storage.targets import model_target
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules
 
@@ -60,7 +61,7 @@ def _key(work: Workspace, start: LdaModel | None) -> str:
     )
     stop_words = sorted(work.more_stop_words(TextRules()).stop_words)
     shards = [(shard.relative, shard.size, shard.modified) for shard in work.source.shards]
-    facts = [settings, stop_words, seed_words_of(work), shards, start and start.model_id]
+    facts = [settings, stop_words, shards, start.model_id if start else seed_words_of(work)]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 

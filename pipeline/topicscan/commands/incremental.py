@@ -8,11 +8,12 @@ import pyarrow.compute as pc
 from pyspark.sql.types import StructType
 
 from topicscan.commands.passes import Pass, record_of, run_visit
-from topicscan.commands.workspace import Summary, Workspace, output_target
+from topicscan.commands.workspace import Summary, Workspace
+from topicscan.corpus import UNIT
 from topicscan.increments.carrying import carried_rows
 from topicscan.increments.journal import commit, finish_pending, gather
 from topicscan.increments.planning import Plan, make_plan
-from topicscan.increments.state import UNIT, State, partition_keys, read_state
+from topicscan.increments.state import State, partition_keys, read_state
 from topicscan.progress import log
 from topicscan.reading.source import Source
 from topicscan.spark.visit import Visit, account
@@ -27,6 +28,7 @@ from topicscan.storage.outputs import (
     write_small_table,
 )
 from topicscan.storage.publishing import check_all_ours, check_replaceable, swap_in
+from topicscan.storage.targets import output_target
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.records.faults import REJECT_COLUMNS
@@ -127,10 +129,10 @@ def _update(work: Workspace, job: Pass, state: State, draft: Draft, is_fresh: bo
     plan.advance(state)
     state.last_drift = summary.get("drift") or state.last_drift
     summary["incremental"] = {
-        "shards_read": len(plan.shards),
-        "shards_skipped": len(work.source.shards) - len(plan.shards),
-        "shards_vanished": len(vanished),
-        "shards_pruned": len(plan.pruned),
+        "files_read": len(plan.shards),
+        "files_skipped": len(work.source.shards) - len(plan.shards),
+        "files_vanished": len(vanished),
+        "files_pruned": len(plan.pruned),
         "last_drift": state.last_drift,
     }
     summary = record_of(work, job, summary)

@@ -2,8 +2,9 @@
 
 from topicscan.commands.incremental import publish_increment
 from topicscan.commands.passes import Pass, write_pass
-from topicscan.commands.workspace import Summary, Workspace, output_target
+from topicscan.commands.workspace import Summary, Workspace
 from topicscan.storage.outputs import mark_complete
+from topicscan.storage.targets import output_target
 
 
 def publish_pass(work: Workspace, job: Pass, out: str) -> Summary:

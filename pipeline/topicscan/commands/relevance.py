@@ -4,7 +4,7 @@ from pyspark.sql import functions as F
 
 from topicscan.commands.outputs import publish_pass
 from topicscan.commands.passes import Pass
-from topicscan.commands.workspace import Summary, Workspace, model_target
+from topicscan.commands.workspace import Summary, Workspace
 from topicscan.corpus import Corpus
 from topicscan.reading.stop_words import for_search
 from topicscan.reading.word_lists import read_class_words
@@ -18,6 +18,7 @@ from topicscan.stages.retrieved_labels import retrieve_labels
 from topicscan.storage.claims import Draft
 from topicscan.storage.outputs import move_rows, write_rows
 from topicscan.storage.relevance import read_relevance, write_relevance
+from topicscan.storage.targets import model_target
 
 DOCUMENTS = "_documents"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from topicscan.commands.passes import write_pass
 from topicscan.commands.surveying import plan_survey, warn_of_lost_times, with_report_columns
 from topicscan.commands.topics import learn_anew, scan_pass
-from topicscan.commands.workspace import Summary, Workspace, model_target, output_target
+from topicscan.commands.workspace import Summary, Workspace
 from topicscan.corpus import Corpus
 from topicscan.lda import LdaModel
 from topicscan.progress import log
@@ -19,6 +19,7 @@ from topicscan.storage.lda import write_lda
 from topicscan.storage.outputs import mark_complete, read_side_table
 from topicscan.storage.places import Place
 from topicscan.storage.publishing import Target
+from topicscan.storage.targets import model_target, output_target
 from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.records.names import plain_name
 from topicscan_udfs.survey.job import NOTE_COLUMNS, NOTES_TABLE

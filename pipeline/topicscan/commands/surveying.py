@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from topicscan.commands.workspace import Workspace
 from topicscan.gtrf import GtrfModel
 from topicscan.progress import log
-from topicscan.report.findings import MOST_LABEL_CHARACTERS, Findings, clipped
+from topicscan.report.findings import Findings, clipped
 from topicscan.report.wrong_labels import WrongLabels
 from topicscan.spark.tracking import spark_progress
 from topicscan.stages.survey import Survey, short_id
@@ -74,11 +74,8 @@ def with_texts(work: Workspace, wrong: WrongLabels) -> WrongLabels:
     corpus = work.source.corpus
     text = F.concat_ws(" ", TEXT) if corpus.ready_tokens else F.col(TEXT)
     opening = F.substring(text, 1, _OPENING_CHARACTERS + 1)
-    ids, most = short_id(corpus), MOST_LABEL_CHARACTERS
-    cut = F.concat(F.substring(ids, 1, most - 1), F.lit("…"))
-    shown_id = F.when(F.length(ids) > most, cut).otherwise(ids)
     found = (
-        corpus.frame.select(shown_id.alias("id"), opening.alias("opening"))
+        corpus.frame.select(short_id(corpus).alias("id"), opening.alias("opening"))
         .where(F.col("id").isin([row["id"] for row in wrong.rows]))
         .groupBy("id")
         .agg(F.min("opening"), F.max("opening"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from topicscan.commands.outputs import publish_pass
 from topicscan.commands.passes import Pass, write_pass
-from topicscan.commands.workspace import Summary, Workspace, model_target, output_target
+from topicscan.commands.workspace import Summary, Workspace
 from topicscan.gtrf import GtrfModel
 from topicscan.lda import LdaModel
 from topicscan.reading.word_lists import read_seed_words
@@ -18,6 +18,7 @@ from topicscan.storage.any_model import read_topic_model
 from topicscan.storage.claims import Draft
 from topicscan.storage.lda import read_lda, write_lda
 from topicscan.storage.outputs import mark_complete, read_side_table
+from topicscan.storage.targets import model_target, output_target
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.jobs import COUNTS_TABLE

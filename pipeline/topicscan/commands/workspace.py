@@ -23,22 +23,13 @@ from topicscan.spark.hadoop import Hadoop
 from topicscan.spark.session import start_spark
 from topicscan.storage.any_model import AnyModel
 from topicscan.storage.claims import Draft
-from topicscan.storage.model_folder import model_files
-from topicscan.storage.outputs import REJECTS, output_files, write_small_table
+from topicscan.storage.outputs import REJECTS, write_small_table
 from topicscan.storage.places import Place
 from topicscan.storage.publishing import Target, claiming, publishing
 from topicscan_udfs.text.rules import TextRules
 
 Summary = dict[str, Any]
 Model = TypeVar("Model", bound=AnyModel)
-
-
-def model_target(place: Place) -> Target:
-    return Target(place, "model", model_files)
-
-
-def output_target(place: Place) -> Target:
-    return Target(place, "output", output_files)
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
-from topicscan.corpus import column
+from topicscan.corpus import UNIT, column
 from topicscan.increments.journal import unit_files
 from topicscan.increments.planning import Plan, has_changed
-from topicscan.increments.state import UNIT, State, unit_hash
+from topicscan.increments.state import State, unit_hash
 from topicscan.reading.source import MATCHES, Source
 from topicscan.spark.faults import refuse
 from topicscan.storage.places import Place

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from topicscan.increments.state import UNIT, State, Unit, unit_hash
+from topicscan.corpus import UNIT
+from topicscan.increments.state import State, Unit, unit_hash
 from topicscan.reading.shards import Shard
 from topicscan.reading.source import Source
 from topicscan_udfs.errors import InputError

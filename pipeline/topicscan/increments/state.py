@@ -19,8 +19,6 @@ from topicscan.storage.outputs import FORMAT_VERSION, STATE
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
 
-UNIT = "_unit"  # a column: the hash of the row's unit
-
 
 @dataclass
 class Unit:

@@ -14,8 +14,8 @@ from pyspark.sql.types import ArrayType, DataType, NumericType
 
 from topicscan.corpus import Corpus
 from topicscan.ml.frames import (
-    Features,
-    find_column,
+    FeaturesColumn,
+    column_or_field,
     required_column,
     rules_for,
     vector_column,
@@ -147,7 +147,7 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return self._as_doubles(F.coalesce(chosen, F.array(F.lit(commonest))))[0], chosen[0]
 
     def _label_indices(self, dataset: DataFrame) -> Column | None:
-        if find_column(dataset, self.getLabelCol()) is None:
+        if column_or_field(dataset, self.getLabelCol()) is None:
             return None
         labels, kind = self._true_labels(dataset)
         if isinstance(kind, NumericType) and not self._has_strings():
@@ -160,7 +160,7 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         every_score = settings.classify.model_copy(update={"top": MOST_CLASSES})
         settings = settings.model_copy(update={"classify": every_score})
         with working_on(dataset):
-            features = Features(dataset, self.getFeaturesCol())
+            features = FeaturesColumn(dataset, self.getFeaturesCol())
             classes = classify(features.outline(), self._fitted, settings)
             found = features.results(classes, "predicted_labels", "label_scores")
             prediction, predicted_label = self._predictions(found["predicted_labels"])
@@ -201,7 +201,7 @@ class RelevanceClassifier(
     def _fit(self, dataset: DataFrame) -> RelevanceClassifierModel:
         settings, facts = self._settings(), {}
         with working_on(dataset):
-            features = Features(dataset, self.getFeaturesCol())
+            features = FeaturesColumn(dataset, self.getFeaturesCol())
             if path := settings.relevance.class_words:
                 corpus = _found_by_class_words(features.corpus(), path, settings)
             else:

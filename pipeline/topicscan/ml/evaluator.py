@@ -8,7 +8,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
-from topicscan.ml.frames import find_column, working_on
+from topicscan.ml.frames import column_or_field, working_on
 from topicscan.ml.params import KeywordParams, param
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.completion import LOG_SCALE
@@ -49,7 +49,7 @@ class PerplexityEvaluator(KeywordParams, Evaluator, DefaultParamsReadable, Defau
     def _evaluate(self, dataset: DataFrame) -> float:
         name = self.getCompletionCol()
         with working_on(dataset):
-            if (completion := find_column(dataset, name)) is None:
+            if (completion := column_or_field(dataset, name)) is None:
                 raise InputError(
                     f"There is no column {name!r}. Give the topic model completionCol={name!r}."
                 )

@@ -67,7 +67,7 @@ def working_on(dataset: DataFrame) -> Iterator[None]:
         raise InputError(message) from None
 
 
-def find_column(dataset: DataFrame, name: str) -> Column | None:
+def column_or_field(dataset: DataFrame, name: str) -> Column | None:
     """The column of this name, or else the field of a struct."""
     for candidate in (column(name), name):
         try:
@@ -79,7 +79,7 @@ def find_column(dataset: DataFrame, name: str) -> Column | None:
 
 
 def required_column(dataset: DataFrame, name: str, param_name: str) -> Column:
-    if (found := find_column(dataset, name)) is None:
+    if (found := column_or_field(dataset, name)) is None:
         raise InputError(
             f"{param_name} is {name!r}, but the DataFrame has no column of that name, or several. "
             f"It has: {', '.join(dataset.columns)}."
@@ -108,7 +108,7 @@ def _scalar_function(visit: ScalarVisit, results: pa.Schema) -> Any:
 
 
 @dataclass(frozen=True)
-class Features:
+class FeaturesColumn:
     """The column of documents: texts, lists of tokens, or vectors."""
 
     dataset: DataFrame

@@ -10,11 +10,10 @@ from pyspark.ml import Estimator
 from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
-from topicscan.corpus import GRAPH, Corpus, corpus_of
+from topicscan.corpus import GRAPH, Corpus, corpus_of, graph_column
 from topicscan.gtrf import GtrfModel, check_no_phrases
-from topicscan.ml.frames import Features, rules_for, working_on
+from topicscan.ml.frames import FeaturesColumn, rules_for, working_on
 from topicscan.ml.params import param
 from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
 from topicscan.settings import GtrfSettings
@@ -23,10 +22,9 @@ from topicscan.stages.parse import chosen_parser, parse
 from topicscan.storage.gtrf import KIND, gtrf_from, write_gtrf
 from topicscan.storage.model_folder import read_model_folder
 from topicscan.storage.places import Place
-from topicscan_udfs.graphs.columns import GRAPH_COLUMNS, WORDS
+from topicscan_udfs.graphs.columns import WORDS
 from topicscan_udfs.parsing.parsers import Parser
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.visiting import STATUS
 
 
 class _GtrfParams(TopicParams):
@@ -64,7 +62,7 @@ def _graphs_of(texts: Corpus, parser: Parser, rules: TextRules) -> Iterator[Corp
     if parser.is_neural:
         rows.persist(StorageLevel.DISK_ONLY)
     try:
-        rest = {GRAPH: F.struct(STATUS, *GRAPH_COLUMNS.names[1:])}
+        rest = {GRAPH: graph_column()}
         yield replace(corpus_of(rows, WORDS, texts.carried, texts.name, rest), parser=parser)
     finally:
         rows.unpersist()
@@ -87,7 +85,7 @@ class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultPara
         settings = self._settings()
         check_no_phrases(settings.text.phrases)
         with working_on(dataset):
-            texts = Features(dataset, self.getFeaturesCol()).corpus()
+            texts = FeaturesColumn(dataset, self.getFeaturesCol()).corpus()
             parser = chosen_parser(dataset.sparkSession, settings)
             rules = rules_for(texts, settings.text)
             with _graphs_of(texts, parser, rules) as graphs:

@@ -14,7 +14,7 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
 from topicscan.lda import LdaModel
-from topicscan.ml.frames import Features, rules_for, working_on
+from topicscan.ml.frames import FeaturesColumn, rules_for, working_on
 from topicscan.ml.params import Flags, param
 from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
 from topicscan.ml.vector_words import (
@@ -82,7 +82,7 @@ class _LdaParams(TopicParams):
     def _tokens(self, size: int) -> list[str] | None:
         return None if self.getVocabulary() is None else as_tokens(self.getVocabulary(), size)
 
-    def _reading_vectors(self, features: Features, size: int) -> Features:
+    def _reading_vectors(self, features: FeaturesColumn, size: int) -> FeaturesColumn:
         words = (tokens := self._tokens(size)) and pa.array(tokens, pa.string())
         return replace(features, vectors=CountVectors(features.name, size, words))
 
@@ -115,7 +115,7 @@ class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
             return with_words(self._fitted, tokens)
         return self._fitted
 
-    def _features(self, dataset: DataFrame) -> Features:
+    def _features(self, dataset: DataFrame) -> FeaturesColumn:
         features = super()._features(dataset)
         if not features.holds_vectors:
             if self._lacks_words():
@@ -195,7 +195,7 @@ class OneScanLDA(
         settings, facts = self._settings(), {}
         self._warn_of_mllib_habits(settings.learn.sweeps)
         with working_on(dataset):
-            features = Features(dataset, self.getFeaturesCol())
+            features = FeaturesColumn(dataset, self.getFeaturesCol())
             if features.holds_vectors:
                 size = features.vector_size()
                 features = self._reading_vectors(features, size)

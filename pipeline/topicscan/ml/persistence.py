@@ -13,7 +13,6 @@ from pyspark.ml.util import (
     MLWriter,
 )
 
-from topicscan.commands.workspace import model_target
 from topicscan.lda import LdaModel
 from topicscan.ml.params import StageParams
 from topicscan.relevance import RelevanceModel
@@ -21,6 +20,7 @@ from topicscan.spark.faults import write_faults
 from topicscan.spark.hadoop import Hadoop
 from topicscan.storage.places import Place
 from topicscan.storage.publishing import publishing
+from topicscan.storage.targets import model_target
 from topicscan_udfs.errors import InputError
 
 _METADATA = "metadata"

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 from topicscan.corpus import Corpus
 from topicscan.lda import LdaModel
 from topicscan.ml.evaluator import COMPLETION_FIELDS, completion_totals
-from topicscan.ml.frames import Features, vector_column, with_outputs, working_on
+from topicscan.ml.frames import FeaturesColumn, vector_column, with_outputs, working_on
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
 from topicscan.reading.word_lists import read_seed_words
@@ -64,8 +64,8 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
     def _model(self) -> Fitted:
         return self._fitted
 
-    def _features(self, dataset: DataFrame) -> Features:
-        return Features(dataset, self.getFeaturesCol())
+    def _features(self, dataset: DataFrame) -> FeaturesColumn:
+        return FeaturesColumn(dataset, self.getFeaturesCol())
 
     def _term_indices(self) -> np.ndarray:
         """Each of the model's words' index, as the user knows it."""
@@ -78,7 +78,7 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         """The number of topics that the model has, however it was chosen."""
         return len(self._fitted.topics.alpha)
 
-    def _completion(self, features: Features) -> Column:
+    def _completion(self, features: FeaturesColumn) -> Column:
         scores = completion(features.outline(), self._model(), self._settings())
         if features.vectors:
             features = replace(features, vectors=features.vectors._replace(mix=True))

@@ -10,7 +10,7 @@ from pyspark.errors import AnalysisException, SparkRuntimeException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from topicscan.corpus import GRAPH, LABELS, Corpus, column, corpus_of
+from topicscan.corpus import GRAPH, LABELS, Corpus, column, corpus_of, graph_column
 from topicscan.progress import log
 from topicscan.reading.budget import choose_shards, report_choice
 from topicscan.reading.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, mentions
@@ -29,10 +29,10 @@ from topicscan.spark.hadoop import Hadoop
 from topicscan.spark.versions import from_arrow
 from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.graphs.columns import GRAPH_COLUMNS, WORDS
+from topicscan_udfs.graphs.columns import WORDS
 from topicscan_udfs.records.faults import FAULT
 from topicscan_udfs.records.names import find_column, require_column
-from topicscan_udfs.visiting import SOURCE, STATUS
+from topicscan_udfs.visiting import SOURCE
 
 MATCHES = "_matches"
 
@@ -240,7 +240,7 @@ class Source:
             )
             ours[FAULT] = invalid_strings(frame, [text_column, *carried], row)
         if self.parsed:
-            ours[GRAPH] = F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
+            ours[GRAPH] = graph_column()
         return replace(
             corpus_of(frame, text_column, carried, self.location, ours),
             size=sum(shard.size for shard in self.shards) if self.places else 0,

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan.lda import LdaModel, Vocabulary
+from topicscan.lda import LdaModel
+from topicscan.vocabulary import Vocabulary
 
 # The cosine of a topic's word counts with its earlier ones, and the ratio of its shares.
 _KEPT_SIMILARITY, _KEPT_RATIO = 0.7, 2.0

@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan.lda import Vocabulary
 from topicscan.progress import log, progress
 from topicscan.settings import Settings, TextSettings
 from topicscan.stages.classes import Classes
 from topicscan.stages.fitting import driver_threads, learn_topics
 from topicscan.stages.memory import check_classifier_fits
 from topicscan.stages.vocabulary import cut_offs
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.documents import Documents, only_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
 from topicscan_udfs.relevance.scoring import LinearScorer

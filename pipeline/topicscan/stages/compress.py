@@ -9,17 +9,17 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topicscan.corpus import Corpus
-from topicscan.lda import Vocabulary
 from topicscan.settings import TextSettings
 from topicscan.spark.tracking import spark_progress
 from topicscan.spark.versions import to_arrow
 from topicscan.spark.visit import visit
 from topicscan.stages.sample import Sample, draw_of
 from topicscan.stages.vocabulary import TermCounts, choose_vocabulary
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.lda.compressing import (
     CHUNK,
     SUMMARY_COLUMNS,
-    Summary,
+    CorpusSummary,
     compress_chunks,
     summary_of,
 )
@@ -63,7 +63,7 @@ def _one_level(rows: DataFrame, chunks: int, share: float, seed: int) -> DataFra
 
 def summarise(
     corpus: Corpus, lexicon: Lexicon, sizes: tuple[int, int], share: float, seed: int
-) -> Summary:
+) -> CorpusSummary:
     """`sizes` are the corpus's documents and tokens, and the summary has `share` of each."""
     drawn = corpus.frame.withColumn("draw", draw_of(corpus, seed))
     rows = visit(replace(corpus, frame=drawn, carried=["draw"]), NumberingJob(lexicon)).rows

@@ -10,6 +10,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from topicscan.corpus import Corpus, column
+from topicscan.expansion import Expansion, WeightedWord
 from topicscan.progress import log
 from topicscan.reading.queries import Feedback
 from topicscan.settings import ExpandSettings, Settings
@@ -35,21 +36,6 @@ class _Query(NamedTuple):
     text: str
     terms: Counter[str]
     as_typed: dict[str, str]  # term -> the query's own word for it
-
-
-class WeightedWord(NamedTuple):
-    word: str
-    term: str  # the word as it is matched: its stem, if any
-    weight: float
-
-
-class Expansion(NamedTuple):
-    id: str
-    query: str
-    words: list[WeightedWord]  # heaviest first; the weights sum to 1
-    unknown_words: list[str]  # the query's words that the corpus lacks
-    feedback_documents: list[str]
-    ranking: Ranking
 
 
 def _document_name(corpus: Corpus) -> Column:

@@ -8,7 +8,7 @@ import numpy as np
 
 from topicscan.corpus import Corpus
 from topicscan.diagnostics import COHERENCE
-from topicscan.lda import LdaModel, Vocabulary
+from topicscan.lda import LdaModel
 from topicscan.progress import log
 from topicscan.settings import Settings
 from topicscan.spark.tracking import spark_progress
@@ -21,11 +21,12 @@ from topicscan.stages.phrases import with_phrases
 from topicscan.stages.sample import draw_sample
 from topicscan.stages.seeds import SEED_WORDS, Seeds, seeds_of
 from topicscan.stages.vocabulary import build_vocabulary
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.documents import Documents
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.baseline import expected_perplexity
 from topicscan_udfs.lda.coherence import coherence
-from topicscan_udfs.lda.compressing import Summary, weighted
+from topicscan_udfs.lda.compressing import CorpusSummary, weighted
 from topicscan_udfs.lda.continuing import Start, novel_words
 from topicscan_udfs.lda.learning import largest_first
 from topicscan_udfs.lda.topics import TopicCounts
@@ -36,7 +37,7 @@ class Material(NamedTuple):
     vocabulary: Vocabulary
     sample: Documents
     drawn_from: int
-    summary: Summary | None = None
+    summary: CorpusSummary | None = None
 
     @property
     def documents(self) -> Documents:

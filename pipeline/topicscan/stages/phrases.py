@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from topicscan.lda import Vocabulary
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.documents import Documents, document_frequencies
 from topicscan_udfs.text.phrases import neighbours
 from topicscan_udfs.text.tokeniser import Lexicon, runs

@@ -10,11 +10,12 @@ from scipy.sparse import csr_array
 from topicscan.corpus import Corpus
 from topicscan.diagnostics import COHERENCE
 from topicscan.gtrf import GtrfModel
-from topicscan.lda import LdaModel, Vocabulary
+from topicscan.lda import LdaModel
 from topicscan.settings import Settings
 from topicscan.spark.versions import to_arrow
 from topicscan.spark.visit import Visit, visit
 from topicscan.stages.parse import model_path, ready_to_parse
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.columns import TOKEN_COLUMNS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.jobs import GraphReader, GraphScanJob

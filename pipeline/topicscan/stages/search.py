@@ -19,7 +19,7 @@ from topicscan_udfs.search.jobs import (
     SIDE_TABLE,
     CountJob,
     SearchJob,
-    TermCounts,
+    TermFrequencies,
 )
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon, discover_words
@@ -50,7 +50,7 @@ class Index:
         summed = to_arrow(rows.groupBy("term").sum("documents", "tokens"))
         sums = np.zeros((2, len(terms) + 1), np.int64)
         sums[:, summed["term"].to_numpy()] = [part.to_numpy() for part in summed.columns[1:]]
-        self.counts = TermCounts(*sums[:, :-1], *map(int, sums[:, -1]))
+        self.counts = TermFrequencies(*sums[:, :-1], *map(int, sums[:, -1]))
         if not self.counts.all_tokens:
             raise InputError(
                 f"{corpus.name} has no words to search. Check --text-column and --where."

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan.lda import LdaModel, Vocabulary
+from topicscan.lda import LdaModel
 from topicscan.progress import log
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.lda.seeding import FREE
 
 SEED_WORDS = "seed_words"  # in a model's provenance: the pinned terms, by topic number

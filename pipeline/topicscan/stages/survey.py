@@ -134,12 +134,12 @@ class Survey:
 
 
 def short_id(corpus: Corpus) -> Column:
-    """Long enough to tell that it has to be clipped."""
-    ids = column(corpus.carried[0])
+    """As the report shows it: what `clipped` would give."""
+    ids, most = column(corpus.carried[0]), MOST_LABEL_CHARACTERS
     is_binary = corpus.frame.schema[corpus.carried[0]].dataType.typeName() == "binary"
-    return F.substring(
-        F.hex(ids) if is_binary else ids.cast("string"), 1, MOST_LABEL_CHARACTERS + 1
-    )
+    text = F.hex(ids) if is_binary else ids.cast("string")
+    cut = F.concat(F.substring(text, 1, most - 1), F.lit("…"))
+    return F.when(F.length(text) > most, cut).otherwise(text)
 
 
 def _shifted(numbers: Column, shift: int) -> Column:

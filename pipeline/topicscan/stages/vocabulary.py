@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan.lda import Vocabulary
 from topicscan.progress import log
 from topicscan.settings import TextSettings
 from topicscan.stages.phrases import with_phrases
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.documents import Documents, document_frequencies, only_words, renumber
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from topicscan.stages.expand import Expansion, WeightedWord
+from topicscan.expansion import Expansion, WeightedWord
 from topicscan.storage.places import Place
 
 _LUCENE_SPECIAL = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/=\s]|^(?=(?:AND|OR|NOT)$)')

@@ -6,9 +6,10 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.lda import LdaModel, Vocabulary
+from topicscan.lda import LdaModel
 from topicscan.storage.model_folder import NAMES, Parts, read_model_folder, write_model_folder
 from topicscan.storage.places import Place
+from topicscan.vocabulary import Vocabulary
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon

@@ -71,7 +71,7 @@ def start_block(word: Word, priors: Priors, totals: np.ndarray) -> float:
 
 
 @inlined
-def stay_mass(word: Word, priors: Priors, k: np.uint64, document_count: int) -> np.float32:
+def stay_mass(word: Word, priors: Priors, k: np.uint64, document_count: np.integer) -> np.float32:
     """Of the topic that the token has, without the token's own count."""
     return (
         (np.float32(document_count - 1) + priors.alpha[k])

@@ -31,16 +31,16 @@ _AT_ONCE = 4096
 _MOST_REPEATS, _FAVOUR = 6, 0.7
 
 
-class Summary(NamedTuple):
+class CorpusSummary(NamedTuple):
     documents: Documents
     weights: np.ndarray
 
 
-def summary_of(rows: pa.Table) -> Summary:
+def summary_of(rows: pa.Table) -> CorpusSummary:
     words = rows["words"].cast(pa.large_list(pa.int32())).combine_chunks()
     offsets = offsets_of(pc.list_value_length(words).to_numpy())
     documents = Documents(words.flatten().to_numpy(zero_copy_only=False, writable=True), offsets)
-    return Summary(documents, rows["weight"].to_numpy())
+    return CorpusSummary(documents, rows["weight"].to_numpy())
 
 
 def _unit_rows(rows: csr_array) -> csr_array:
@@ -78,7 +78,7 @@ def _thin(pooled: csr_array, lengths: np.ndarray, random: np.random.Generator) -
     return Documents(words, offsets_of(repeats)[pooled.indptr])
 
 
-def compress(chunk: Summary, share: float, random: np.random.Generator) -> Summary:
+def compress(chunk: CorpusSummary, share: float, random: np.random.Generator) -> CorpusSummary:
     """To about `share` of its documents and of its tokens."""
     documents, weights = chunk
     size = int(documents.words.max()) + 1
@@ -93,7 +93,7 @@ def compress(chunk: Summary, share: float, random: np.random.Generator) -> Summa
     lengths = np.rint(due).clip(1, held)
     repeats = _members(groups, len(used), np.ones(documents.size)) @ counts
     favoured = pooled.multiply(repeats.minimum(_MOST_REPEATS).power(_FAVOUR)).tocsr()
-    return Summary(_thin(favoured.sorted_indices(), lengths, random), masses / lengths)
+    return CorpusSummary(_thin(favoured.sorted_indices(), lengths, random), masses / lengths)
 
 
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
@@ -119,7 +119,7 @@ def compress_chunks(
         yield pa.record_batch([draws, weights, words], schema=SUMMARY_COLUMNS)
 
 
-def weighted(model: TopicCounts, summary: Summary) -> TopicCounts:
+def weighted(model: TopicCounts, summary: CorpusSummary) -> TopicCounts:
     """With each topic at the size that it has in the corpus, and not in the summary."""
     documents, topics, sizes = summary.documents, from_counts(model), np.zeros(len(model.alpha))
     for rows in np.array_split(np.arange(documents.size), documents.size // _AT_ONCE + 1):

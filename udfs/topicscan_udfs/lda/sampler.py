@@ -59,7 +59,7 @@ class Sampler:
         self.beta, self.is_pinned = beta, np.zeros(vocabulary_size, bool)
         self.grid = lay_out(documents, vocabulary_size, group_count(len(documents.words)))
         self._threads = min(threads, self.grid.groups)
-        self._lengths = documents.lengths
+        self._lengths, self._lists_are_stale = documents.lengths, False
         self._frequencies = np.bincount(documents.words, minlength=vocabulary_size)
         self._random = np.random.default_rng(seed)
         self.start_from(

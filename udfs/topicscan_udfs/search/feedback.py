@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 from topicscan_udfs.documents import Documents, count_words
 from topicscan_udfs.relevance.fitting import Plan, RelevantSet, fit_here, relevant_set
 from topicscan_udfs.relevance.roles import RolePriors, usual_alpha
-from topicscan_udfs.search.jobs import TermCounts
+from topicscan_udfs.search.jobs import TermFrequencies
 
 # A search never lists the corpus's words, so Vβ is that of a vocabulary of 10,000.
 _BETA, _BETA_TOTAL = 0.01, 100.0
@@ -41,7 +41,7 @@ def _weighted_set(number: int, feedback: FeedbackSet, seed: int) -> RelevantSet:
 
 
 def query_topics(
-    sets: Sequence[FeedbackSet], counts: TermCounts, is_batch: bool, seed: int, threads: int
+    sets: Sequence[FeedbackSet], counts: TermFrequencies, is_batch: bool, seed: int, threads: int
 ) -> csr_array:
     """Queries x terms: a term's idf times its weighted count in the query's topic."""
     relevant_sets = [_weighted_set(number, feedback, seed) for number, feedback in enumerate(sets)]

@@ -28,7 +28,7 @@ HIT_ORDER = [("query", "ascending"), ("score", "descending"), ("document", "asce
 K1, B = 1.2, 0.75
 
 
-class TermCounts(NamedTuple):
+class TermFrequencies(NamedTuple):
     documents: np.ndarray
     tokens: np.ndarray
     all_documents: int

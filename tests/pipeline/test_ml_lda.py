@@ -12,36 +12,28 @@ from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.classification import LogisticRegression
 from pyspark.ml.clustering import LDA
 from pyspark.ml.evaluation import (
-    BinaryClassificationEvaluator,
     MulticlassClassificationEvaluator,
-    MultilabelClassificationEvaluator,
 )
 from pyspark.ml.feature import CountVectorizer, RegexTokenizer, StringIndexer, VectorAssembler
 from pyspark.ml.linalg import Vectors, VectorUDT
-from pyspark.ml.tuning import CrossValidator, CrossValidatorModel, ParamGridBuilder
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructType
 
 import topicscan
-from tests.planted import THEMES, planted_table, sentence_table
+from tests.pipeline.estimators import matrix, validated, written
+from tests.planted import THEMES, planted_table
 from topicscan import InputError
 from topicscan.ml import (
-    GTRF,
     GTRFModel,
     OneScanLDA,
     OneScanLDAModel,
     PerplexityEvaluator,
     RelevanceClassifier,
-    RelevanceClassifierModel,
 )
-from topicscan.spark.versions import to_arrow
 from topicscan_udfs import vectors as spelling
-
-slow = pytest.mark.slow
 
 # The themes' words stand at every third index, and no document has the others.
 WORDS = [f"{word}{mark}" for theme in THEMES.values() for word in theme for mark in ("", "2", "3")]
-QUICK = {"maxIter": 20, "settings": {"learn.sweeps": 20}}
 
 
 def counts_of(text):
@@ -56,19 +48,6 @@ def vector_frame(spark, *vectors):
 
 def sparse(counts):
     return Vectors.sparse(len(counts), {at: count for at, count in enumerate(counts) if count})
-
-
-def matrix(frame, name="topicDistribution"):
-    return np.array([row[0].toArray() for row in frame.select(name).collect()])
-
-
-def written(folder, name="topics"):
-    return pq.read_table(folder).sort_by("id")[name].to_pylist()
-
-
-@pytest.fixture(scope="module")
-def texts(spark, corpus_file):
-    return spark.read.parquet(str(corpus_file))
 
 
 @pytest.fixture(scope="module")
@@ -89,12 +68,6 @@ def vector_model(vectors):
 @pytest.fixture(scope="module")
 def text_model(spark, model_folder):
     return OneScanLDAModel.load(str(model_folder))
-
-
-@pytest.fixture(scope="module")
-def classifier(texts):
-    fewer_skies = texts.where("id > '00050' and id < '00550' and id not like '002_0'")
-    return RelevanceClassifier(labelCol="theme", **QUICK).fit(fewer_skies)
 
 
 def test_topics_are_in_the_vectors_own_indices(vector_model):
@@ -274,58 +247,7 @@ def test_it_has_every_param_of_mllibs_lda(vectors):
     assert not model.isDistributed()
 
 
-def test_the_classifier_gives_the_clis_scores_in_sparks_columns(spark, classifier, tmp_path):
-    rows = [("bank loan", "money"), ("rocket goal comet", "poetry"), ("zzz", "sky"), (None, None)]
-    classifier.save(tmp_path / "model")
-    loaded = RelevanceClassifierModel.load(tmp_path / "model")
-    found = loaded.transform(spark.createDataFrame(rows, "text string, theme string").coalesce(1))
-    expected = [(1.0, "money", 1.0), (2.0, "sky", 4.0), (3.0, None, 2.0), (3.0, None, None)]
-    assert_df_equality(
-        found.select("prediction", "predictedLabel", "labelIndex"),
-        spark.createDataFrame(
-            expected, "prediction double, predictedLabel string, labelIndex double"
-        ),
-        ignore_nullable=True,
-    )
-    scores = topicscan.load(tmp_path / "model").infer([text for text, _ in rows])
-    scores[2:] = np.array([140, 100, 99, 150]) / 489
-    np.testing.assert_allclose(matrix(found, "probability"), scores, rtol=1e-6)
-    assert loaded.labels == sorted(THEMES)
-    # Each output column draws on the one function, which must not run once for each.
-    assert found._jdf.queryExecution().sparkPlan().toString().count("ArrowEvalPython") == 1
-
-
-@slow
-def test_gtrf_is_the_clis_parse_and_gtrf(spark, cli, tmp_path):
-    corpus, graphs, folder = tmp_path / "texts.parquet", tmp_path / "graphs", tmp_path / "cli"
-    pq.write_table(sentence_table(60), corpus)
-    rows, settings = spark.read.parquet(str(corpus)), {"learn.sweeps": 30, "text.stem": True}
-    GTRF(k=4, maxIter=2, settings=settings).fit(rows).save(tmp_path / "ml")
-    cli("parse", corpus, "--parser", "neighbours", "--out", graphs)
-    cli("gtrf", graphs, "--topics", 4, "--rounds", 2, "--sweeps", 30, "--stem", "--out", folder)
-    reference, model = topicscan.load(folder), GTRFModel.load(str(folder))
-    assert topicscan.load(tmp_path / "ml").model_id == reference.model_id
-    expected = reference.infer(pq.read_table(corpus)["text"].to_pylist())
-    np.testing.assert_array_equal(matrix(model.transform(rows)), np.nan_to_num(expected))
-
-
-def validated(estimator, param, values, evaluator, rows, folder):
-    """The best model of a CrossValidator, which has been saved and loaded both before and after."""
-    grid = ParamGridBuilder().addGrid(param, values).build()
-    CrossValidator(
-        estimator=estimator,
-        estimatorParamMaps=grid,
-        evaluator=evaluator,
-        numFolds=2,
-        parallelism=2,
-        seed=0,
-    ).save(str(folder / "before"))
-    CrossValidator.load(str(folder / "before")).fit(rows).save(str(folder / "after"))
-    loaded = CrossValidatorModel.load(str(folder / "after"))
-    return loaded.bestModel, loaded.avgMetrics
-
-
-@slow
+@pytest.mark.slow
 def test_perplexity_finds_the_planted_k(vectors, tmp_path):
     lda = OneScanLDA(maxIter=60, completionCol="completion")
     best, scores = validated(lda, lda.k, [2, 4], PerplexityEvaluator(), vectors, tmp_path)
@@ -333,7 +255,7 @@ def test_perplexity_finds_the_planted_k(vectors, tmp_path):
     assert 8 < scores[1] < scores[0] < 32  # between one theme's words and all of them
 
 
-@slow
+@pytest.mark.slow
 def test_vectors_with_their_words_can_be_seeded_and_choose_their_k(vectors, tmp_path):
     (tmp_path / "seeds.txt").write_text("Kitchen: oven, flour\n")
     settings = {"learn.seed_words": tmp_path / "seeds.txt"}
@@ -342,7 +264,7 @@ def test_vectors_with_their_words_can_be_seeded_and_choose_their_k(vectors, tmp_
     assert set(model.describeTopics(8).first().terms) == set(THEMES["food"])
 
 
-@slow
+@pytest.mark.slow
 def test_it_stands_in_for_mllibs_lda_in_a_saved_pipeline(texts, tmp_path):
     stages = [
         RegexTokenizer(inputCol="text", outputCol="words", pattern=r"\W+"),
@@ -359,56 +281,3 @@ def test_it_stands_in_for_mllibs_lda_in_a_saved_pipeline(texts, tmp_path):
     [metadata] = stage.glob("metadata/part-*")
     assert json.loads(metadata.read_text())["class"] == "topicscan.ml.OneScanLDAModel"
     assert topicscan.load(stage).topic_word.shape == (4, 34)
-
-
-@slow
-def test_the_classifier_is_cross_validated_on_strings(texts, tmp_path):
-    estimator = RelevanceClassifier(labelCol="theme", **QUICK)
-    evaluator = MulticlassClassificationEvaluator(labelCol="labelIndex")
-    best, [f1] = validated(estimator, estimator.maxIter, [10], evaluator, texts, tmp_path)
-    assert f1 > 0.99
-    assert best.getMaxIter() == 10
-
-
-@slow
-def test_doubles_and_lists_suit_sparks_evaluators(cli, texts, tmp_path):
-    rows = texts.withColumn("label", F.expr("if(theme = 'sky', 2.0d, 0.0d)"))
-    model = RelevanceClassifier(**QUICK).fit(rows)
-    found = model.transform(rows)
-    assert model.labels == [0, 1, 2]
-    assert MulticlassClassificationEvaluator(metricName="logLoss").evaluate(found) < 0.1
-    assert found.where("prediction != label").isEmpty()
-
-    rows = rows.withColumn("label", F.col("label") / 2)
-    found = RelevanceClassifier(**QUICK).fit(rows).transform(rows)
-    assert BinaryClassificationEvaluator().evaluate(found) > 0.99
-
-    rows = texts.withColumn("label", F.expr("array(theme, if(id < '00300', 'early', null))"))
-    model = RelevanceClassifier(**QUICK).fit(rows)
-    model.save(tmp_path / "model")
-    pq.write_table(to_arrow(rows), tmp_path / "rows.parquet")
-    scores = json.loads(
-        cli("evaluate", tmp_path / "rows.parquet", "--model", tmp_path / "model").out
-    )
-    found = model.transform(rows)
-    exact = MultilabelClassificationEvaluator(labelCol="labelIndex", metricName="subsetAccuracy")
-    assert exact.evaluate(found) == scores["accuracy"] > 0.95
-    assert sorted(found.orderBy("id").first().predictedLabel) == ["early", "sky"]
-
-
-@slow
-def test_class_words_stand_in_for_labels(texts, tmp_path):
-    words = tmp_path / "classes.txt"
-    words.write_text("".join(f"{name}: {' '.join(each[:3])}\n" for name, each in THEMES.items()))
-    settings = QUICK["settings"] | {"relevance.class_words": words}
-    found = RelevanceClassifier(maxIter=20, settings=settings).fit(texts).transform(texts)
-    assert found.where("predictedLabel = theme").count() > 590
-
-
-@slow
-def test_gtrf_is_cross_validated_in_a_pipeline(spark, tmp_path):
-    rows = spark.createDataFrame(sentence_table(80).to_pandas()).coalesce(1).localCheckpoint()
-    gtrf = GTRF(k=4, maxIter=1, completionCol="completion", settings={"learn.sweeps": 30})
-    pipeline, evaluator = Pipeline(stages=[gtrf]), PerplexityEvaluator()
-    best, _ = validated(pipeline, gtrf.coupling, ["none", "edge"], evaluator, rows, tmp_path)
-    assert best.stages[0].getCoupling() == "edge"  # Each planted sentence has one theme.
