@@ -1,5 +1,6 @@
-"""Whole processes, as a user waits for them. Kernels have been compiled beforehand."""
+"""Whole processes, as a user waits for them. Kernels and bytecode are compiled beforehand."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -10,6 +11,8 @@ import numpy as np
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+import topicscan
+import topicscan_udfs
 from benchmarks.bench import Bench, Fit, print_table, timed
 from benchmarks.ours import fit_of, our_model
 from benchmarks.scorer import perplexity
@@ -28,6 +31,8 @@ def _python(*arguments: object) -> None:
 
 
 def _in_turns(bench: Bench, commands: dict[str, tuple]) -> dict[str, float]:
+    for package in (topicscan, topicscan_udfs):  # as pip does when it installs them
+        compileall.compile_dir(package.__path__[0], quiet=1)
     runs = [[timed(_python, *each) for each in commands.values()] for _ in range(bench.runs)]
     return dict(zip(commands, map(median, zip(*runs, strict=True)), strict=True))
 

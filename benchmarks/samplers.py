@@ -21,7 +21,7 @@ from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 
 _PEER_SWEEPS, _PEER_INFERENCE_SWEEPS = 200, 20
-_OUR_SWEEPS = (30, 40, 50, 60, 80, 100, 150, 200, 300)
+_OUR_SWEEPS = (30, 40, 50, 60, 80, 100, 120, 150, 200, 300)
 
 
 def _medians(split: Split, train: Callable[[int], Fit], runs: int) -> tuple[float, float]:

@@ -148,7 +148,7 @@ def test_no_matching_row_gives_an_empty_output(
 
 
 def test_a_model_of_ready_tokens(cli, attempt, corpus_file, tmp_path):
-    tokens = [["北京", "New York", "上海"], ["C++", "a"]] * 10
+    tokens = [["北京", "New York", "上海"] * 5, ["C++", "a"] * 5] * 10
     pq.write_table(pa.table({"id": range(20), "words": tokens}), tmp_path / "tokens.parquet")
     cli(
         "run",

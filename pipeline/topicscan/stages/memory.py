@@ -10,8 +10,8 @@ from topicscan_udfs.errors import InputError
 
 # The text as fetched, its reordered copy, and its word numbers before and after the cut-offs.
 _BYTES_PER_TEXT_BYTE = 6
-# Word numbers, sort keys and their temporaries, the assignment, and an entry in two topic lists.
-_BYTES_PER_TOKEN = 48
+# Word numbers, sort keys and temporaries, the assignment, two topic lists and the dense table.
+_BYTES_PER_TOKEN = 64
 # The sum over the averaged sweeps. A scan's Φ takes half of this in each worker.
 _BYTES_PER_CELL = 8
 # A cell that is not zero, on its way to the stored model. Averaging leaves up to 3 for a token.

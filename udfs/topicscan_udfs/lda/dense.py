@@ -6,15 +6,7 @@ About half of all tokens keep their topic, so that is tried first, and changes n
 import numpy as np
 
 from topicscan_udfs.compiling import inlined, prefetch, tight_kernel, unsigned
-from topicscan_udfs.lanes import (
-    LINE,
-    add_product,
-    load,
-    spread,
-    store,
-    total,
-    without,
-)
+from topicscan_udfs.lanes import LINE, add_product, load, spread, store, total, without
 from topicscan_udfs.lda.chain import (
     Chain,
     Priors,
@@ -66,7 +58,7 @@ def _sample_run(
     listed, _ = load_word(word, priors, chain.words, grid, run)
     for token in range(unsigned(grid.run_tokens[run]), unsigned(grid.run_tokens[run + 1])):
         ahead = np.int64(grid.token_documents[min(token + unsigned(_LOOK_AHEAD), last_token)])
-        for line in range(4):
+        for line in range(4):  # The processor goes on from there by itself.
             prefetch(table, ahead * table.shape[1] + 32 * line)
         document, old = unsigned(grid.token_documents[token]), unsigned(chain.assignments[token])
         new = _draw(word, priors, table, document, old, uniform(key, token))

@@ -53,14 +53,8 @@ def count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
 @inlined
 def _rows(phi: np.ndarray, words: np.ndarray, first: int) -> tuple[Any, ...]:
     """Where the rows of four words start."""
-    at, width = unsigned(first), unsigned(phi.shape[1])
-    a, b, c, d = (
-        words[at],
-        words[at + unsigned(1)],
-        words[at + unsigned(2)],
-        words[at + unsigned(3)],
-    )
-    return a * width, b * width, c * width, d * width
+    four, width = words[first:], unsigned(phi.shape[1])
+    return four[0] * width, four[1] * width, four[2] * width, four[3] * width
 
 
 @inlined
@@ -76,14 +70,6 @@ def _add_rows(
         k += LINE
 
 
-@inlined
-def add_weighted_rows(phi: np.ndarray, size: int, scratch: Scratch, sums: np.ndarray) -> None:
-    """Add Σ_w c_w Φ_kw, for the scratch's words."""
-    c = scratch.repeats
-    for i in range(0, size, _AT_ONCE):
-        _add_rows(phi, _rows(phi, scratch.words, i), (c[i], c[i + 1], c[i + 2], c[i + 3]), sums)
-
-
 @tight_kernel
 def find_growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
     """Put n_k / θ_k in the scratch's counts."""
@@ -96,17 +82,13 @@ def find_growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
         a = b = c = d = spread(0)
         k = unsigned(0)
         while k < width:
-            for row in later:
+            for row in later:  # Φ outgrows the cache, so the next rows are sent for early.
                 prefetch(phi, np.int64(row + k))
             line = load(theta, k)
-            a, b = (
-                add_product(a, line, load(phi, rows[0] + k)),
-                add_product(b, line, load(phi, rows[1] + k)),
-            )
-            c, d = (
-                add_product(c, line, load(phi, rows[2] + k)),
-                add_product(d, line, load(phi, rows[3] + k)),
-            )
+            a = add_product(a, line, load(phi, rows[0] + k))
+            b = add_product(b, line, load(phi, rows[1] + k))
+            c = add_product(c, line, load(phi, rows[2] + k))
+            d = add_product(d, line, load(phi, rows[3] + k))
             k += LINE
         per_a, per_b = repeats[first] / total(a), repeats[first + 1] / total(b)
         per_c, per_d = repeats[first + 2] / total(c), repeats[first + 3] / total(d)
