@@ -1,6 +1,7 @@
 """Run the benchmarks that are named, or all of them, and print their tables as Markdown."""
 
 import argparse
+import json
 import tempfile
 from pathlib import Path
 
@@ -50,7 +51,7 @@ parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc_
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
 parser.add_argument("--runs", type=int, default=3, help="report the median of this many")
 parser.add_argument("--peer-runs", type=int, help="fewer runs of the peers that take minutes")
-parser.add_argument("--scratch", help="keep files here, so that graphs serve the next run too")
+parser.add_argument("--scratch", help="keep graphs and figures here, for later runs")
 arguments = parser.parse_args()
 if unknown := set(arguments.names) - set(BENCHMARKS):
     parser.error(f"no benchmark is named {unknown.pop()}")
@@ -59,7 +60,10 @@ with tempfile.TemporaryDirectory(prefix="topicscan-benchmark-") as scratch:
     runs = arguments.runs, arguments.peer_runs or arguments.runs
     bench = Bench(Path(arguments.scratch or scratch).absolute(), *runs)
     bench.scratch.mkdir(exist_ok=True)
+    if (kept := bench.scratch / "figures.json").exists():
+        bench.figures = json.loads(kept.read_text())
     for name in arguments.names or BENCHMARKS:
         BENCHMARKS[name](bench)
+        kept.write_text(json.dumps(bench.figures))
     if draw_chart(bench.figures):
         print(f"\nThe chart is {CHART}")

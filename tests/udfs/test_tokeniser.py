@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.rules import TextRules, fold
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser, discover_words
 
 START, FOLLOW = r"[\p{L}\p{Nl}\p{Nd}]", r"[\p{L}\p{Nl}\p{Nd}\p{M}\u00ad\u200c\u200d\u2060]"
@@ -22,8 +22,18 @@ characters = st.characters(exclude_categories=["Cs", "Cn"]) | st.sampled_from(
 texts = st.none() | st.text(characters, max_size=60) | st.text("ab ", max_size=80)
 
 
+def plain_word(rules, form):
+    word = fold(form)
+    if word in rules.stop_words:
+        return None
+    parts = [part for part in word.split("'") if part not in rules.stop_words]
+    word = max(parts, key=len, default="")
+    is_wanted = rules.numbers or not word.isdecimal()
+    return word if is_wanted and rules.min_length <= len(word) <= rules.max_length else None
+
+
 def plain_words(text, rules=RULES):
-    words = rules.words_of(WORD.findall(text or ""))
+    words = (plain_word(rules, form) for form in WORD.findall(text or ""))
     return [word for word in words if word is not None]
 
 

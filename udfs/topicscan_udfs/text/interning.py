@@ -100,16 +100,16 @@ def _gather(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return offsets, packed
 
 
-def _strings(data: np.ndarray, spans: np.ndarray) -> list[str]:
+def _strings(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     buffers = map(pa.py_buffer, _gather(data, spans))
-    return pa.LargeStringArray.from_buffers(len(spans), *buffers).to_pylist()
+    return pa.LargeStringArray.from_buffers(len(spans), *buffers)
 
 
 class FormCache:
     """Remembers the code of up to `most_forms` spellings (a power of two), then starts afresh."""
 
     def __init__(
-        self, codes_of: Callable[[list[str]], list[int]], most_forms: int = MOST_FORMS
+        self, codes_of: Callable[[pa.Array], np.ndarray], most_forms: int = MOST_FORMS
     ) -> None:
         self._codes_of = codes_of
         self._most_forms = most_forms
@@ -123,9 +123,10 @@ class FormCache:
         left = codes
         while True:
             done, firsts = _intern(data, spans, self._table, self._known, left)
-            new_codes = self._codes_of(_strings(data, spans[firsts]))
-            self._codes[self._known : self._known + len(firsts)] = new_codes
-            self._known += len(firsts)
+            if len(firsts):
+                new_codes = self._codes_of(_strings(data, spans[firsts]))
+                self._codes[self._known : self._known + len(firsts)] = new_codes
+                self._known += len(firsts)
             left[:done] = self._codes.take(left[:done])
             if done == len(spans):
                 return codes

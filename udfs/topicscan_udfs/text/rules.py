@@ -1,10 +1,14 @@
 """What a spelling means: the library calls that run once for each distinct form."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 from unicodedata import normalize
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import Stemmer
 
 from topicscan_udfs.text.splitting import APOSTROPHES, JOINERS
@@ -18,6 +22,12 @@ def fold(form: str) -> str:
         return form.lower()
     folded = normalize("NFKC", normalize("NFKC", form.translate(_PLAIN)).casefold())
     return folded.replace("i\u0307", "i")  # Case folding leaves a dot on the Turkish capital İ.
+
+
+def _changed(words: pa.Array, is_chosen: pa.Array, change: Callable[[str], str]) -> pa.Array:
+    """Python is slow, so it sees only the few words that Arrow's functions cannot do."""
+    changed = pa.array(map(change, words.filter(is_chosen).to_pylist()), words.type)
+    return pc.replace_with_mask(words, is_chosen, changed)
 
 
 @dataclass(frozen=True)
@@ -38,24 +48,30 @@ class TextRules:
     def of(cls, record: dict[str, Any]) -> Self:
         return replace(cls(**record), stop_words=frozenset(record["stop_words"]))
 
-    def words_of(self, forms: Sequence[str]) -> list[str | None]:
-        """The word that each spelling stands for, or None when it is to be skipped."""
-        stop_words, lengths = self.stop_words, range(self.min_length, self.max_length + 1)
-        words = [*map(fold, forms)]
+    def words_of(self, forms: pa.Array) -> pa.Array:
+        """The word that each spelling stands for, or null when it is to be skipped."""
+        is_ascii, stop_words = pc.string_is_ascii(forms), self._stop_array
+        words = _changed(pc.ascii_lower(forms), pc.invert(is_ascii), fold)
         if self.ready_tokens:
-            return [
-                normalize("NFC", form) if form.strip() and word not in stop_words else None
-                for form, word in zip(forms, words, strict=True)
-            ]
-        words = [self._main_part(word) if "'" in word else word for word in words]
-        return [
-            word
-            if len(word) in lengths
-            and word not in stop_words
-            and (self.numbers or not word.isdecimal())
-            else None
-            for word in words
-        ]
+            is_stop = pc.is_in(words, stop_words)
+            return pa.array(
+                [
+                    normalize("NFC", form) if form.strip() and not skip else None
+                    for form, skip in zip(forms.to_pylist(), is_stop.to_pylist(), strict=True)
+                ],
+                forms.type,
+            )
+        words = _changed(words, pc.match_substring(words, "'"), self._main_part)
+        lengths = pc.utf8_length(words).to_numpy()
+        skipped = (lengths < self.min_length) | (lengths > self.max_length)
+        skipped |= np.asarray(pc.is_in(words, stop_words))
+        if not self.numbers:
+            skipped |= np.asarray(pc.utf8_is_decimal(words))
+        return pc.if_else(skipped, None, words)
+
+    @cached_property
+    def _stop_array(self) -> pa.Array:
+        return pa.array(self.stop_words, pa.large_string())
 
     def _main_part(self, word: str) -> str:
         """Of "john's" it is "john", and of "l'homme" it is "homme"."""

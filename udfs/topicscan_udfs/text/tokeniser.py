@@ -102,8 +102,10 @@ class Tokeniser:
         most_forms: int = MOST_FORMS,
         phrases: np.ndarray | None = None,
     ) -> None:
-        def codes_of(forms: list[str]) -> list[int]:
-            return [SKIPPED if word is None else number_of(word) for word in rules.words_of(forms)]
+        def codes_of(forms: pa.Array) -> np.ndarray:
+            words, codes = rules.words_of(forms), np.full(len(forms), SKIPPED, np.int32)
+            codes[np.asarray(words.is_valid())] = [*map(number_of, words.drop_null().to_pylist())]
+            return codes
 
         self._rules, self._phrases = rules, phrases
         self._cache = FormCache(codes_of, most_forms)
