@@ -17,14 +17,14 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from topicscan.commands.workspace import Workspace
-from topicscan.reading.stop_words import text_rules
+from topicscan.engine.session import start_spark
+from topicscan.lda.fitting import usable_cores
+from topicscan.search.index import query_words
 from topicscan.settings import Settings, TextSettings
-from topicscan.spark.session import start_spark
-from topicscan.stages.fitting import usable_cores
-from topicscan.stages.search import query_words
-from topicscan.stages.vocabulary import build_vocabulary
-from topicscan.vocabulary import Vocabulary
-from topicscan_udfs.documents import Documents
+from topicscan.text.choosing import build_vocabulary
+from topicscan.text.stop_words import text_rules
+from topicscan.text.vocabulary import Vocabulary
+from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.text.rules import TextRules
 
 CORES = usable_cores()

@@ -17,8 +17,8 @@ from benchmarks.peers import mllib, svm
 from benchmarks.peers.feedback import Collection
 from topicscan.commands.evaluate import evaluate_model
 from topicscan.commands.relevance import DOCUMENTS, classify_corpus, learn_relevance
-from topicscan.reading.stop_words import for_search, text_rules
 from topicscan.settings import TextSettings
+from topicscan.text.stop_words import for_search, text_rules
 
 
 def _news(bench: Bench) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -19,11 +19,11 @@ from benchmarks.graph_corpora import (
     warm_start,
 )
 from topicscan.settings import GtrfSettings
-from topicscan_udfs.documents import Documents, owners
-from topicscan_udfs.graphs.structure import ROOT, Graphs, keep_words
 from topicscan_udfs.gtrf.em import Parameters
 from topicscan_udfs.gtrf.inference import infer, score
 from topicscan_udfs.gtrf.layout import lay_out
+from topicscan_udfs.input.graphs import ROOT, Graphs, keep_words
+from topicscan_udfs.kernels.documents import Documents, owners
 from topicscan_udfs.lda.topics import from_counts
 
 _TOPICS = {"reuters": 50, "20news": 50, "nips": 25}

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 from benchmarks.bench import Bench, Fit, print_table, split_of
 from benchmarks.scorer import npmi, perplexity
 from topicscan.commands.topics import learn_model, scan_corpus
-from topicscan.lda import LdaModel
-from topicscan.storage.lda import read_lda
-from topicscan.storage.places import local_place
-from topicscan.vocabulary import Vocabulary
+from topicscan.engine.locations import local_place
+from topicscan.lda.model import LdaModel
+from topicscan.models.parts import read_lda
+from topicscan.text.vocabulary import Vocabulary
 
 _BUDGET, _RARE_DOCUMENTS = 0.1, 40
 _RARE_WORDS = [f"planted{number}" for number in range(100)]

@@ -11,19 +11,19 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, Bench
 from topicscan.commands.graphs import parse_corpus
-from topicscan.reading.stop_words import text_rules
 from topicscan.settings import GtrfSettings, LearnSettings, TextSettings
-from topicscan.stages.vocabulary import build_vocabulary
-from topicscan.vocabulary import Vocabulary
-from topicscan_udfs.graphs.structure import Graphs, sentence_halves
+from topicscan.text.choosing import build_vocabulary
+from topicscan.text.stop_words import text_rules
+from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.gtrf import em
 from topicscan_udfs.gtrf.inference import infer, score
 from topicscan_udfs.gtrf.jobs import GraphReader
 from topicscan_udfs.gtrf.layout import lay_out
+from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.input.graphs import Graphs, sentence_halves
 from topicscan_udfs.lda.learning import fit_topics
 from topicscan_udfs.lda.sampler import Schedule
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
-from topicscan_udfs.parsing.parsers import Parser
 
 SIZES = {"reuters": 6000, "20news": 4500, "nips": 330}
 NAMES = {"reuters": "Reuters", "20news": "20 Newsgroups", "nips": "NIPS"}

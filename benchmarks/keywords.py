@@ -15,10 +15,10 @@ from scipy.stats import ttest_rel
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
 from benchmarks.bench import CORES, Bench, print_table
-from topicscan.reading.stop_words import text_rules
 from topicscan.settings import RelevanceSettings, TextSettings
-from topicscan.stages.vocabulary import all_terms
-from topicscan_udfs.documents import Documents, count_words, take
+from topicscan.text.choosing import all_terms
+from topicscan.text.stop_words import text_rules
+from topicscan_udfs.kernels.documents import Documents, count_words, take
 from topicscan_udfs.relevance.fitting import Plan, fit_here, keyword_scores, relevant_set
 from topicscan_udfs.relevance.roles import RolePriors, usual_alpha
 from topicscan_udfs.text.rules import TextRules

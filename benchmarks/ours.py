@@ -3,7 +3,7 @@
 import time
 
 from benchmarks.bench import CORES, Fit, Split
-from topicscan.lda import LdaModel
+from topicscan.lda.model import LdaModel
 from topicscan_udfs.lda.learning import fit_topics
 from topicscan_udfs.lda.sampler import Schedule
 

@@ -16,11 +16,11 @@ from benchmarks.bench import CORES, Bench, print_table
 from benchmarks.graph_corpora import graph_split, parse, spacy_model, subset, unfitted, warm_start
 from topicscan_udfs.gtrf.inference import infer, score
 from topicscan_udfs.gtrf.layout import lay_out
+from topicscan_udfs.gtrf.parsing.job import ParseJob
+from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.gtrf.parsing.spacy_parser import UNUSED_COMPONENTS
 from topicscan_udfs.lda.expected import expected_mixtures
 from topicscan_udfs.lda.topics import from_counts
-from topicscan_udfs.parsing.job import ParseJob
-from topicscan_udfs.parsing.parsers import Parser
-from topicscan_udfs.parsing.spacy_parser import UNUSED_COMPONENTS
 from topicscan_udfs.text.tokeniser import Tokeniser
 
 

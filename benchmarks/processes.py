@@ -16,8 +16,8 @@ import topicscan_udfs
 from benchmarks.bench import Bench, Fit, print_table, timed
 from benchmarks.ours import fit_of, our_model
 from benchmarks.scorer import perplexity
-from topicscan.storage.lda import read_lda, write_lda
-from topicscan.storage.places import local_place
+from topicscan.engine.locations import local_place
+from topicscan.models.parts import read_lda, write_lda
 
 _OURS = ("-m", "topicscan")
 

@@ -20,10 +20,10 @@ from benchmarks.peers.feedback import Collection, Tokens
 from topicscan.commands.expand import expand_queries
 from topicscan.commands.stem import stem_corpus
 from topicscan.commands.topics import learn_model
-from topicscan.reading.queries import read_queries
-from topicscan.reading.stop_words import for_search, text_rules
+from topicscan.engine.locations import local_place
+from topicscan.search.queries import read_queries
 from topicscan.settings import TextSettings
-from topicscan.storage.places import local_place
+from topicscan.text.stop_words import for_search, text_rules
 from topicscan_udfs.text.rules import TextRules
 
 _NAMES = ("cranfield", "cisi", "med")

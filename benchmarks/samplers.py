@@ -15,7 +15,7 @@ from benchmarks.ours import our_fit
 from benchmarks.peers import mallet, tomotopy_lda
 from benchmarks.scorer import halves, perplexity, score
 from topicscan.settings import ScanSettings
-from topicscan_udfs.documents import from_lists
+from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.topics import TopicCounts, from_counts

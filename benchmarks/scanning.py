@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from benchmarks.bench import CORES, SPEED_CORPORA, Bench, print_table, timed
 from benchmarks.peers import floor, mllib
 from topicscan.commands.topics import learn_model, scan_corpus
-from topicscan.lda import LdaModel
+from topicscan.lda.model import LdaModel
 from topicscan.settings import ScanSettings
 from topicscan_udfs.lda.inference import infer_mixtures
 from topicscan_udfs.lda.topics import from_counts

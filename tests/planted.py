@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.optimize import linear_sum_assignment
 
-from topicscan_udfs.documents import from_lists
-from topicscan_udfs.lanes import aligned_zeros, padded
+from topicscan_udfs.kernels.documents import from_lists
+from topicscan_udfs.kernels.lanes import aligned_zeros, padded
 from topicscan_udfs.lda.topics import Topics
 
 THEMES = {

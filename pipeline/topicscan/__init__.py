@@ -15,7 +15,7 @@ from topicscan_udfs.errors import InputError
 if TYPE_CHECKING:
     from os import PathLike
 
-    from topicscan.model import ClassModel, TopicModel
+    from topicscan.api import ClassModel, TopicModel
 
 __all__ = ["InputError", "load"]
 __version__ = "0.1.0"
@@ -27,8 +27,8 @@ def load(path: str | PathLike[str]) -> TopicModel | ClassModel:
     Raises InputError if the model is missing, damaged or of a newer format.
     """
     # Imported here so that `topicscan --help` does not wait for Numba.
-    from topicscan.model import public_model
-    from topicscan.storage.any_model import read_any_model
-    from topicscan.storage.places import arrow_place
+    from topicscan.api import public_model
+    from topicscan.engine.locations import arrow_place
+    from topicscan.registry import read_any_model
 
     return public_model(read_any_model(arrow_place(path)))

@@ -12,10 +12,10 @@ from playwright.sync_api import expect
 import topicscan
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table, sentence_table
+from topicscan.engine.locations import local_place
+from topicscan.registry import read_any_model
 from topicscan.report.content import content
 from topicscan.report.page import page as page_of
-from topicscan.storage.any_model import read_any_model
-from topicscan.storage.places import local_place
 
 MARKUP = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)>\u2028$data 😀"
 THEME_WORDS = {word for words in THEMES.values() for word in words}

@@ -16,11 +16,11 @@ import torch
 import topicscan
 from tests.parsers import tiny_stanza
 from tests.udfs.test_parsing import named_edges, parsed
-from topicscan_udfs.parsing import parsers, spacy_parser
-from topicscan_udfs.parsing.job import ParseJob
-from topicscan_udfs.parsing.parsers import Parser
+from topicscan_udfs.engine.jobs import Slot, visit_partition
+from topicscan_udfs.gtrf.parsing import parsers, spacy_parser
+from topicscan_udfs.gtrf.parsing.job import ParseJob
+from topicscan_udfs.gtrf.parsing.parsers import Parser
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.visiting import Slot, visit_partition
 
 
 @pytest.fixture(scope="module")

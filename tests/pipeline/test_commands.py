@@ -8,8 +8,8 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES, planted_table
-from topicscan.storage.lda import read_lda
-from topicscan.storage.places import local_place
+from topicscan.engine.locations import local_place
+from topicscan.models.parts import read_lda
 
 
 def run_record(folder):

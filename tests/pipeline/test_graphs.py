@@ -13,7 +13,7 @@ import topicscan
 from tests.conftest import exit_code
 from tests.planted import sentence_table
 from tests.udfs.test_parsing import conllu
-from topicscan.stages import gtrf
+from topicscan.gtrf import learning as gtrf
 
 FITTING = ["--topics", 4, "--sweeps", 40, "--rounds", 3]
 

@@ -11,8 +11,8 @@ from chispa import assert_df_equality
 import topicscan
 from tests.pipeline.test_reading import write
 from tests.planted import THEMES, planted_table
-from topicscan.commands import incremental
-from topicscan.storage.places import ArrowPlace
+from topicscan.engine.locations import ArrowPlace
+from topicscan.output.incremental import updating as incremental
 
 TABLE = planted_table(60, seed=5)
 

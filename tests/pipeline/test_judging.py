@@ -12,11 +12,11 @@ from scipy.stats import entropy
 import topicscan
 from tests.planted import planted_documents, planted_table
 from tests.udfs.test_coherence import gensim_npmi
-from topicscan.diagnostics import diagnose, diversity
-from topicscan.lda import LdaModel
+from topicscan.lda.choosing import choose_topics
+from topicscan.lda.diagnostics import diagnose, diversity
+from topicscan.lda.model import LdaModel
 from topicscan.settings import LearnSettings
-from topicscan.stages.choosing import choose_topics
-from topicscan.vocabulary import Vocabulary
+from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.lda.candidates import Candidate, best_of
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules

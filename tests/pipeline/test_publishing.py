@@ -8,9 +8,9 @@ import pytest
 
 import topicscan
 from topicscan import InputError
-from topicscan.storage import claims
-from topicscan.storage.places import ArrowPlace, local_place
-from topicscan.storage.publishing import Target, publishing
+from topicscan.engine.locations import ArrowPlace, local_place
+from topicscan.output import claims
+from topicscan.output.publishing import Target, publishing
 
 
 def publish(paths, text, inputs=(), overwrite=True):

@@ -9,9 +9,9 @@ import pytest
 from chispa import assert_df_equality
 
 from topicscan import InputError
-from topicscan.reading.source import Source
+from topicscan.engine.faults import input_faults
+from topicscan.input.source import Source
 from topicscan.settings import InputSettings
-from topicscan.spark.faults import input_faults
 
 ROWS = [("007", 'Café, "quoted"\nsecond line\\', "a"), ("7", None, "b"), ("8", "plain", "b")]
 FRAME = pd.DataFrame(ROWS, columns=["id", "text", "kind"])

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.pipeline.test_reading import write
-from topicscan.reading.source import Source
+from topicscan.input.source import Source
 from topicscan.settings import InputSettings
 
 CSV = 'id,text\n1,bank loan\n2,too,many\n3,"never closed\n4,comet\n5,"garlic, oven"\n'

@@ -12,12 +12,12 @@ from sklearn.preprocessing import MultiLabelBinarizer
 import topicscan
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table
-from topicscan.corpus import corpus_of
-from topicscan.reading.labels import label_lists
+from topicscan.engine.corpus import corpus_of
+from topicscan.engine.locations import local_place
+from topicscan.input.labels import label_lists
+from topicscan.relevance.files import read_relevance
 from topicscan.settings import Settings
 from topicscan.stages.classify import classify
-from topicscan.storage.places import local_place
-from topicscan.storage.relevance import read_relevance
 
 QUICK = ["--set", "relevance.sweeps=40", "--set", "learn.sweeps=30"]
 WRONG = ["00003", "00150", "00399"]

@@ -15,19 +15,19 @@ import pytest
 import topicscan
 from tests.planted import THEMES, planted_table
 from tests.processes.running import ROOT, succeed
-from topicscan.corpus import corpus_of
+from topicscan.engine.corpus import corpus_of
+from topicscan.engine.locations import local_place
+from topicscan.engine.shipping import write_zip
+from topicscan.registry import read_any_model
 from topicscan.report.findings import clipped
+from topicscan.report.notes import short_id
+from topicscan.report.periods import by_period
 from topicscan.settings import ScanSettings
-from topicscan.spark.shipping import write_zip
-from topicscan.stages.periods import by_period
-from topicscan.stages.survey import short_id
-from topicscan.storage.any_model import read_any_model
-from topicscan.storage.places import local_place
 from topicscan_udfs.lda.jobs import ScanJob
 from topicscan_udfs.lda.mixtures import MixtureLayout
-from topicscan_udfs.survey.job import FAILURE, SurveyJob
-from topicscan_udfs.survey.lenses import LdaLens
-from topicscan_udfs.survey.shortlist import Shortlist
+from topicscan_udfs.report.job import FAILURE, SurveyJob
+from topicscan_udfs.report.lenses import LdaLens
+from topicscan_udfs.report.shortlist import Shortlist
 
 FIXTURES = ROOT / "tests/fixtures"
 QUICK = ["--topics", 4, "--sweeps", 30]

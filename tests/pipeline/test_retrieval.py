@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 import topicscan
 from tests.pipeline.test_models import STORED
 from tests.planted import THEMES
-from topicscan.corpus import corpus_of
-from topicscan.stages.search import Index
+from topicscan.engine.corpus import corpus_of
+from topicscan.search.index import Index
 from topicscan_udfs.text.rules import TextRules
 
 

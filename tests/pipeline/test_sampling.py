@@ -4,13 +4,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from topicscan.corpus import corpus_of
-from topicscan.reading.budget import choose_shards
-from topicscan.reading.shards import Shard
-from topicscan.reading.source import Source
+from topicscan.engine.corpus import corpus_of
+from topicscan.engine.locations import local_place
+from topicscan.engine.sampling import draw_sample
+from topicscan.input.budget import choose_shards
+from topicscan.input.shards import Shard
+from topicscan.input.source import Source
 from topicscan.settings import InputSettings, LearnSettings
-from topicscan.stages.sample import draw_sample
-from topicscan.storage.places import local_place
 
 
 def sample_of(frame, seed=0, **settings):

@@ -3,13 +3,13 @@ import gzip
 import pytest
 
 from topicscan import InputError
+from topicscan.engine.locations import local_place
 from topicscan.expansion import WeightedWord
-from topicscan.reading.queries import read_feedback, read_queries
-from topicscan.reading.stop_words import text_rules
-from topicscan.reading.word_lists import read_class_words
+from topicscan.input.word_lists import read_class_words
+from topicscan.relevance.expansion_files import lucene_query
+from topicscan.search.queries import read_feedback, read_queries
 from topicscan.settings import TextSettings
-from topicscan.storage.expansions import lucene_query
-from topicscan.storage.places import local_place
+from topicscan.text.stop_words import text_rules
 
 
 @pytest.fixture

@@ -9,17 +9,17 @@ from scipy.sparse import csr_array
 
 from tests.planted import THEMES, planted_table
 from topicscan import InputError
-from topicscan.corpus import corpus_of
-from topicscan.lda import LdaModel
+from topicscan.engine.corpus import corpus_of
+from topicscan.lda.learning import learn
+from topicscan.lda.model import LdaModel
 from topicscan.settings import Settings
 from topicscan.stages.evaluate import evaluate
-from topicscan.stages.learn import learn
 from topicscan.stages.scan import refined_model, scan
-from topicscan.vocabulary import Vocabulary
+from topicscan.text.vocabulary import Vocabulary
+from topicscan_udfs.engine.jobs import MOST_DOCUMENT_BYTES
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.visiting import MOST_DOCUMENT_BYTES
 
 RULES = TextRules(frozenset({"the", "of"}))
 

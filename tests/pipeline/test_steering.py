@@ -7,10 +7,10 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES, planted_table
+from topicscan.lda import compress
+from topicscan.lda.seeds import seeds_of
 from topicscan.settings import TextSettings
-from topicscan.stages import compress
-from topicscan.stages.seeds import seeds_of
-from topicscan.stages.vocabulary import build_vocabulary
+from topicscan.text.choosing import build_vocabulary
 from topicscan_udfs.text.rules import TextRules
 
 

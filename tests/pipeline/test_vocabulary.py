@@ -2,10 +2,10 @@ import pyarrow as pa
 import pytest
 
 from topicscan import InputError
-from topicscan.reading.stop_words import text_rules
+from topicscan.engine.locations import local_place
 from topicscan.settings import TextSettings
-from topicscan.stages import vocabulary as stage
-from topicscan.storage.places import local_place
+from topicscan.text import choosing as stage
+from topicscan.text.stop_words import text_rules
 
 
 def build(texts, stop_files=(), **options):

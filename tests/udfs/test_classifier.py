@@ -6,7 +6,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
-from topicscan_udfs.documents import from_lists
+from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.relevance import svm
 from topicscan_udfs.relevance.calibrating import calibrate

@@ -5,7 +5,7 @@ from gensim.models import CoherenceModel
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from topicscan_udfs.documents import from_lists
+from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda.coherence import coherence, count_windows, top_words_of
 
 TEXTS = st.lists(st.lists(st.integers(0, 14), min_size=1, max_size=30), max_size=6)

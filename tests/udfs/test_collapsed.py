@@ -8,7 +8,7 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import gammaln, xlogy
 
 from tests.planted import match_topics, planted_documents
-from topicscan_udfs.documents import from_lists
+from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda import sampler as sampling
 from topicscan_udfs.lda.learning import fit_topics
 from topicscan_udfs.lda.merging import merge_costs

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tests.planted import planted_documents
-from topicscan_udfs.documents import owners
+from topicscan_udfs.kernels.documents import owners
 from topicscan_udfs.lda.compressing import CorpusSummary, compress
 
 TOPIC_WORD = np.kron(np.eye(5), np.full(20, 1 / 20))

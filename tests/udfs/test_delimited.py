@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from topicscan_udfs.engine.jobs import SOURCE
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.decoding import CONTENT, ROW
-from topicscan_udfs.records.delimited import Dialect, delimited_records
-from topicscan_udfs.visiting import SOURCE
+from topicscan_udfs.input.decoding import CONTENT, ROW
+from topicscan_udfs.input.delimited import Dialect, delimited_records
 
 
 def parse(*files, lines_per_batch=2, **dialect):

@@ -8,13 +8,13 @@ from scipy.sparse import csr_array
 from scipy.special import digamma, gammaln, logsumexp, polygamma
 
 from tests.planted import from_probabilities
-from topicscan_udfs.documents import Documents
-from topicscan_udfs.graphs.structure import ROOT, Graphs
 from topicscan_udfs.gtrf import em, newton
 from topicscan_udfs.gtrf.global_factor import variational_posterior
 from topicscan_udfs.gtrf.inference import Coupling, infer, score
 from topicscan_udfs.gtrf.layout import SUM_SCALE, lay_out
 from topicscan_udfs.gtrf.special import polygammas
+from topicscan_udfs.input.graphs import ROOT, Graphs
+from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 
 K, V = 3, 4

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.planted import from_probabilities
-from topicscan_udfs.documents import from_lists
+from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda.completion import halves, log_likelihoods
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures

@@ -3,7 +3,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicscan_udfs.lanes import LANES, load, padded, spread, store, total, without
+from topicscan_udfs.kernels.lanes import LANES, load, padded, spread, store, total, without
 from topicscan_udfs.lda.drawing import empty_sums, sum_across, topic_at
 
 

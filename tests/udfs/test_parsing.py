@@ -6,12 +6,12 @@ from hypothesis import strategies as st
 
 from tests.udfs.test_gtrf import graphs_of
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.graphs.columns import read_graphs
-from topicscan_udfs.graphs.structure import ROOT, keep_words
-from topicscan_udfs.parsing.job import ParseJob
-from topicscan_udfs.parsing.parsers import Parser
-from topicscan_udfs.parsing.pieces import MOST_PIECE_CHARACTERS, parse_in_pieces
-from topicscan_udfs.parsing.trees import Token
+from topicscan_udfs.gtrf.parsing.job import ParseJob
+from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.gtrf.parsing.pieces import MOST_PIECE_CHARACTERS, parse_in_pieces
+from topicscan_udfs.input.conllu import Token
+from topicscan_udfs.input.graph_columns import read_graphs
+from topicscan_udfs.input.graphs import ROOT, keep_words
 from topicscan_udfs.text.rules import TextRules, fold
 
 RULES = TextRules(frozenset({"the", "of", "we", "won't", "le"}))

@@ -14,7 +14,7 @@ import typer
 from topicscan import __version__
 from topicscan.cli import graph_commands, relevance_commands, run_commands, topic_commands
 from topicscan.cli.printing import printable
-from topicscan.progress import show_messages
+from topicscan.engine.progress import show_messages
 from topicscan_udfs.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)

@@ -53,6 +53,6 @@ def download_stanza(
     ] = None,
 ) -> None:
     """Download the models that --parser stanza needs for a language."""
-    from topicscan.commands.download import download_stanza_models
+    from topicscan.gtrf.download import download_stanza_models
 
     print(f"Stanza's models for {language!r} are in {download_stanza_models(language, out)}")

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from topicscan.expansion import Expansion
-    from topicscan.gtrf import GtrfModel
-    from topicscan.lda import LdaModel
-    from topicscan.relevance import RelevanceModel
+    from topicscan.gtrf.model import GtrfModel
+    from topicscan.lda.model import LdaModel
+    from topicscan.relevance.model import RelevanceModel
 
 _WORDS_SHOWN = 10
 _QUERIES_SHOWN = 10

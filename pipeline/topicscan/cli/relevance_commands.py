@@ -20,8 +20,9 @@ def relevance(
 ) -> None:
     """Learn each class's topic and a classifier, from labels or from a few words for each class."""
     settings.relevance.check_one_source_of_labels()
-    from topicscan.commands.relevance import DOCUMENTS, WRONG_LABELS, learn_relevance
+    from topicscan.commands.relevance import DOCUMENTS, learn_relevance
     from topicscan.commands.workspace import workspace
+    from topicscan.relevance.wrong_labels import WRONG_LABELS
 
     with workspace(location, settings, overwrite) as work:
         model, doubted = learn_relevance(work, out)

@@ -16,7 +16,7 @@ app = typer.Typer()
 @with_settings(*flags.LEARN)
 def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite = False) -> None:
     """Find the topics in the docstrings of installed Python packages."""
-    from topicscan.commands.demo import run_demo
+    from topicscan.cli.docstrings import run_demo
 
     model, summary, corpus = run_demo(out, settings, overwrite)
     print_topics(model)

@@ -2,11 +2,11 @@
 
 from topicscan.commands.workspace import Summary, Workspace
 from topicscan.configuration import with_flag
-from topicscan.gtrf import GtrfModel
-from topicscan.lda import LdaModel
+from topicscan.gtrf.model import GtrfModel
+from topicscan.lda.model import LdaModel
+from topicscan.registry import read_any_model
 from topicscan.stages.classify import evaluate_labels
 from topicscan.stages.evaluate import evaluate
-from topicscan.storage.any_model import read_any_model
 from topicscan_udfs.errors import InputError
 
 

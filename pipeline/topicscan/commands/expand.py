@@ -4,12 +4,12 @@ import time
 
 from topicscan.commands.workspace import Workspace
 from topicscan.expansion import Expansion
-from topicscan.reading.queries import read_feedback, read_queries
-from topicscan.reading.stop_words import for_search
-from topicscan.stages.expand import expand
-from topicscan.storage.expansions import write_expansions
-from topicscan.storage.outputs import mark_complete
+from topicscan.output.folders import mark_complete
+from topicscan.relevance.expansion import expand
+from topicscan.relevance.expansion_files import write_expansions
+from topicscan.search.queries import read_feedback, read_queries
 from topicscan.storage.targets import output_target
+from topicscan.text.stop_words import for_search
 
 
 def expand_queries(

@@ -5,21 +5,21 @@ import json
 from dataclasses import replace
 
 from topicscan.commands.outputs import publish_pass
-from topicscan.commands.passes import Pass
 from topicscan.commands.topics import learn_from_sample, seed_words_of
 from topicscan.commands.workspace import Summary, Workspace
-from topicscan.gtrf import GtrfModel, check_no_phrases
-from topicscan.lda import LdaModel
-from topicscan.progress import log
-from topicscan.reading.graphs import KIND, Parsed
-from topicscan.reading.stop_words import require_stemmer
-from topicscan.stages.gtrf import first_model, fit_gtrf
-from topicscan.stages.parse import chosen_parser, parse
-from topicscan.storage.any_model import read_topic_model
-from topicscan.storage.claims import Draft
+from topicscan.engine.progress import log
+from topicscan.gtrf.learning import first_model, fit_gtrf
+from topicscan.gtrf.model import GtrfModel, check_no_phrases
+from topicscan.gtrf.parsing import chosen_parser, parse
+from topicscan.gtrf.rounds import Rounds
+from topicscan.input.graphs import KIND, Parsed
+from topicscan.lda.model import LdaModel
+from topicscan.output.claims import Draft
+from topicscan.output.writing import Pass
+from topicscan.registry import read_topic_model
 from topicscan.storage.gtrf import write_gtrf
-from topicscan.storage.rounds import Rounds
 from topicscan.storage.targets import model_target
+from topicscan.text.stop_words import require_stemmer
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules
 

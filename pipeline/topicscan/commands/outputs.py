@@ -1,9 +1,9 @@
 """Publish a pass's rows: all of them, or with --incremental those of what is new or changed."""
 
-from topicscan.commands.incremental import publish_increment
-from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace
-from topicscan.storage.outputs import mark_complete
+from topicscan.output.folders import mark_complete
+from topicscan.output.incremental.updating import publish_increment
+from topicscan.output.writing import Pass, write_pass
 from topicscan.storage.targets import output_target
 
 

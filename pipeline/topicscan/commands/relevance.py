@@ -3,22 +3,22 @@
 from pyspark.sql import functions as F
 
 from topicscan.commands.outputs import publish_pass
-from topicscan.commands.passes import Pass
 from topicscan.commands.workspace import Summary, Workspace
-from topicscan.corpus import Corpus
-from topicscan.reading.stop_words import for_search
-from topicscan.reading.word_lists import read_class_words
-from topicscan.relevance import RelevanceModel
-from topicscan.report.wrong_labels import WRONG_LABELS
-from topicscan.spark.tracking import spark_progress
-from topicscan.spark.visit import Visit
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import Visit
+from topicscan.engine.tracking import spark_progress
+from topicscan.input.word_lists import read_class_words
+from topicscan.output.claims import Draft
+from topicscan.output.folders import move_rows, write_rows
+from topicscan.output.writing import Pass
+from topicscan.relevance.files import read_relevance, write_relevance
+from topicscan.relevance.learning import fit_relevance
+from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.retrieved_labels import retrieve_labels
+from topicscan.relevance.wrong_labels import WRONG_LABELS
 from topicscan.stages.classify import classify
-from topicscan.stages.relevance import fit_relevance
-from topicscan.stages.retrieved_labels import retrieve_labels
-from topicscan.storage.claims import Draft
-from topicscan.storage.outputs import move_rows, write_rows
-from topicscan.storage.relevance import read_relevance, write_relevance
 from topicscan.storage.targets import model_target
+from topicscan.text.stop_words import for_search
 
 DOCUMENTS = "_documents"
 

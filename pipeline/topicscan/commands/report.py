@@ -1,17 +1,17 @@
 """report. With no INPUT it imports no Spark, and starts none."""
 
-from topicscan.progress import log
-from topicscan.relevance import RelevanceModel
+from topicscan.engine.locations import Place, arrow_place
+from topicscan.engine.progress import log
+from topicscan.output.publishing import publishing
+from topicscan.registry import AnyModel, read_any_model
+from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.wrong_labels import WrongLabels, read_wrong_labels
 from topicscan.report.content import content
 from topicscan.report.exports import pyldavis_arrays, topic_table
 from topicscan.report.files import Format, format_of, report_target
 from topicscan.report.findings import Findings
 from topicscan.report.page import page
-from topicscan.report.wrong_labels import WrongLabels, read_wrong_labels
 from topicscan.settings import Settings
-from topicscan.storage.any_model import AnyModel, read_any_model
-from topicscan.storage.places import Place, arrow_place
-from topicscan.storage.publishing import publishing
 from topicscan_udfs.errors import InputError
 
 

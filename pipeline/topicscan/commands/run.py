@@ -2,27 +2,27 @@
 
 from dataclasses import replace
 
-from topicscan.commands.passes import write_pass
 from topicscan.commands.surveying import plan_survey, warn_of_lost_times, with_report_columns
 from topicscan.commands.topics import learn_anew, scan_pass
 from topicscan.commands.workspace import Summary, Workspace
-from topicscan.corpus import Corpus
-from topicscan.lda import LdaModel
-from topicscan.progress import log
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import check_no_collision
+from topicscan.engine.locations import Place
+from topicscan.engine.progress import log
+from topicscan.engine.tracking import spark_progress
+from topicscan.lda.model import LdaModel
+from topicscan.models.parts import write_lda
+from topicscan.output.folders import mark_complete, read_side_table
+from topicscan.output.publishing import Target
+from topicscan.output.writing import write_pass
 from topicscan.report.content import content
 from topicscan.report.files import report_target
+from topicscan.report.notes import Survey
 from topicscan.report.page import apology, page
-from topicscan.spark.tracking import spark_progress
-from topicscan.spark.visit import check_no_collision
-from topicscan.stages.survey import Survey
-from topicscan.storage.lda import write_lda
-from topicscan.storage.outputs import mark_complete, read_side_table
-from topicscan.storage.places import Place
-from topicscan.storage.publishing import Target
 from topicscan.storage.targets import model_target, output_target
+from topicscan_udfs.input.names import plain_name
 from topicscan_udfs.lda.mixtures import MixtureLayout
-from topicscan_udfs.records.names import plain_name
-from topicscan_udfs.survey.job import NOTE_COLUMNS, NOTES_TABLE
+from topicscan_udfs.report.job import NOTE_COLUMNS, NOTES_TABLE
 
 
 def _asked_for(corpus: Corpus, keep: list[str]) -> list[str]:

@@ -1,12 +1,12 @@
 """stem: write every document's stems, and the classes that they come from."""
 
-from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace
-from topicscan.reading.stop_words import require_stemmer
-from topicscan.stages.stem import stem
-from topicscan.storage.lda import read_lda
-from topicscan.storage.outputs import mark_complete, write_small_table
+from topicscan.models.parts import read_lda
+from topicscan.output.folders import mark_complete, write_small_table
+from topicscan.output.writing import Pass, write_pass
+from topicscan.stemming.stems import stem
 from topicscan.storage.targets import output_target
+from topicscan.text.stop_words import require_stemmer
 
 CLASSES = "_classes"
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 from pyspark.sql import functions as F
 
 from topicscan.commands.workspace import Workspace
-from topicscan.gtrf import GtrfModel
-from topicscan.progress import log
+from topicscan.engine.progress import log
+from topicscan.engine.tracking import spark_progress
+from topicscan.gtrf.model import GtrfModel
+from topicscan.registry import AnyModel
+from topicscan.relevance.wrong_labels import WrongLabels
 from topicscan.report.findings import Findings, clipped
-from topicscan.report.wrong_labels import WrongLabels
-from topicscan.spark.tracking import spark_progress
-from topicscan.stages.survey import Survey, short_id
-from topicscan.storage.any_model import AnyModel
+from topicscan.report.notes import Survey, short_id
+from topicscan_udfs.engine.jobs import TEXT
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.records.names import plain_name
-from topicscan_udfs.survey.job import NOTE_COLUMNS, NOTES_TABLE
-from topicscan_udfs.visiting import TEXT
+from topicscan_udfs.input.names import plain_name
+from topicscan_udfs.report.job import NOTE_COLUMNS, NOTES_TABLE
 
 _OPENING_CHARACTERS = 240
 

@@ -5,19 +5,19 @@ import time
 from dataclasses import replace
 
 from topicscan.commands.outputs import publish_pass
-from topicscan.commands.passes import Pass, write_pass
 from topicscan.commands.workspace import Summary, Workspace
-from topicscan.gtrf import GtrfModel
-from topicscan.lda import LdaModel
-from topicscan.reading.word_lists import read_seed_words
+from topicscan.engine.tracking import spark_progress
+from topicscan.gtrf.model import GtrfModel
+from topicscan.input.word_lists import read_seed_words
+from topicscan.lda.learning import learn
+from topicscan.lda.model import LdaModel
+from topicscan.models.parts import read_lda, write_lda
+from topicscan.output.claims import Draft
+from topicscan.output.folders import mark_complete, read_side_table
+from topicscan.output.writing import Pass, write_pass
+from topicscan.registry import read_topic_model
 from topicscan.settings import TextSettings
-from topicscan.spark.tracking import spark_progress
-from topicscan.stages.learn import learn
 from topicscan.stages.scan import check_applies, refined_model, scan
-from topicscan.storage.any_model import read_topic_model
-from topicscan.storage.claims import Draft
-from topicscan.storage.lda import read_lda, write_lda
-from topicscan.storage.outputs import mark_complete, read_side_table
 from topicscan.storage.targets import model_target, output_target
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError

@@ -8,24 +8,24 @@ from typing import Any, Self, TypeVar
 
 from pyspark.sql import SparkSession
 
-from topicscan.corpus import Corpus
-from topicscan.gtrf import GtrfModel
-from topicscan.progress import log
-from topicscan.reading.labels import join_labels
-from topicscan.reading.rejects import collect_rejects
-from topicscan.reading.source import Source
-from topicscan.reading.stop_words import text_rules
-from topicscan.reading.tables import TABLE_PREFIX
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.executors import prepare_executors
+from topicscan.engine.faults import input_faults, write_faults
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.locations import Place
+from topicscan.engine.progress import log
+from topicscan.engine.session import start_spark
+from topicscan.gtrf.model import GtrfModel
+from topicscan.input.labels import join_labels
+from topicscan.input.rejects import collect_rejects
+from topicscan.input.source import Source
+from topicscan.input.tables import TABLE_PREFIX
+from topicscan.output.claims import Draft
+from topicscan.output.folders import REJECTS, write_small_table
+from topicscan.output.publishing import Target, claiming, publishing
+from topicscan.registry import AnyModel
 from topicscan.settings import InputSettings, Settings, TextSettings
-from topicscan.spark.executors import prepare_executors
-from topicscan.spark.faults import input_faults, write_faults
-from topicscan.spark.hadoop import Hadoop
-from topicscan.spark.session import start_spark
-from topicscan.storage.any_model import AnyModel
-from topicscan.storage.claims import Draft
-from topicscan.storage.outputs import REJECTS, write_small_table
-from topicscan.storage.places import Place
-from topicscan.storage.publishing import Target, claiming, publishing
+from topicscan.text.stop_words import text_rules
 from topicscan_udfs.text.rules import TextRules
 
 Summary = dict[str, Any]

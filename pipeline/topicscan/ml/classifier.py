@@ -12,7 +12,11 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, NumericType
 
-from topicscan.corpus import Corpus
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.locations import Place
+from topicscan.input.labels import labels_in
+from topicscan.input.word_lists import read_class_words
 from topicscan.ml.frames import (
     FeaturesColumn,
     column_or_field,
@@ -24,18 +28,14 @@ from topicscan.ml.frames import (
 )
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
-from topicscan.reading.labels import labels_in
-from topicscan.reading.stop_words import for_search
-from topicscan.reading.word_lists import read_class_words
-from topicscan.relevance import RelevanceModel
+from topicscan.relevance.files import read_relevance, write_relevance
+from topicscan.relevance.learning import fit_relevance
+from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.retrieved_labels import retrieve_labels
 from topicscan.settings import MOST_CLASSES, RelevanceSettings, Settings
-from topicscan.spark.hadoop import Hadoop
 from topicscan.stages.classify import classify
-from topicscan.stages.relevance import fit_relevance
-from topicscan.stages.retrieved_labels import retrieve_labels
-from topicscan.storage.places import Place
-from topicscan.storage.relevance import read_relevance, write_relevance
-from topicscan_udfs.visiting import STATUS
+from topicscan.text.stop_words import for_search
+from topicscan_udfs.engine.jobs import STATUS
 
 # In a model's provenance. A fold of such a column may happen to have one label in every row.
 _LABELS_WERE_LISTS = "labels_were_lists"

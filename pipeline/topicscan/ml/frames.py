@@ -19,18 +19,18 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import AtomicType, StructField
 
-from topicscan.corpus import LABELS, Corpus, column, corpus_of
-from topicscan.reading.stop_words import text_rules
+from topicscan.engine.corpus import LABELS, Corpus, column, corpus_of
+from topicscan.engine.executors import prepare_executors
+from topicscan.engine.faults import input_faults
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.jobs import Visit
 from topicscan.settings import TextSettings
-from topicscan.spark.executors import prepare_executors
-from topicscan.spark.faults import input_faults
-from topicscan.spark.hadoop import Hadoop
-from topicscan.spark.visit import Visit
+from topicscan.text.stop_words import text_rules
+from topicscan_udfs.engine.jobs import STATUS, TEXT
+from topicscan_udfs.engine.scalar import ScalarVisit
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.scalar import ScalarVisit
+from topicscan_udfs.input.vectors import VECTOR_FIELDS, CountVectors
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.vectors import VECTOR_FIELDS, CountVectors
-from topicscan_udfs.visiting import STATUS, TEXT
 
 NAME = "The DataFrame"
 _ID = "id"

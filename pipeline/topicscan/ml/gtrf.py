@@ -11,19 +11,19 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from topicscan.corpus import GRAPH, Corpus, corpus_of, graph_column
-from topicscan.gtrf import GtrfModel, check_no_phrases
+from topicscan.engine.corpus import GRAPH, Corpus, corpus_of, graph_column
+from topicscan.engine.locations import Place
+from topicscan.gtrf.learning import first_model, fit_gtrf
+from topicscan.gtrf.model import GtrfModel, check_no_phrases
+from topicscan.gtrf.parsing import chosen_parser, parse
 from topicscan.ml.frames import FeaturesColumn, rules_for, working_on
 from topicscan.ml.params import param
 from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
+from topicscan.models.folder import read_model_folder
 from topicscan.settings import GtrfSettings
-from topicscan.stages.gtrf import first_model, fit_gtrf
-from topicscan.stages.parse import chosen_parser, parse
 from topicscan.storage.gtrf import KIND, gtrf_from, write_gtrf
-from topicscan.storage.model_folder import read_model_folder
-from topicscan.storage.places import Place
-from topicscan_udfs.graphs.columns import WORDS
-from topicscan_udfs.parsing.parsers import Parser
+from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.input.graph_columns import WORDS
 from topicscan_udfs.text.rules import TextRules
 
 

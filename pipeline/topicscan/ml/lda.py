@@ -13,7 +13,8 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from topicscan.lda import LdaModel
+from topicscan.engine.locations import Place
+from topicscan.lda.model import LdaModel
 from topicscan.ml.frames import FeaturesColumn, rules_for, working_on
 from topicscan.ml.params import Flags, param
 from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
@@ -24,11 +25,10 @@ from topicscan.ml.vector_words import (
     indices_in,
     with_words,
 )
+from topicscan.models.parts import read_lda, write_lda
 from topicscan.settings import MOST_WORDS, LearnSettings, Settings
-from topicscan.storage.lda import read_lda, write_lda
-from topicscan.storage.places import Place
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.vectors import CountVectors
+from topicscan_udfs.input.vectors import CountVectors
 
 _FEW_SWEEPS = 50
 _UNUSED = "MLlib's. It is accepted with a warning, and not used."

@@ -13,13 +13,13 @@ from pyspark.ml.util import (
     MLWriter,
 )
 
-from topicscan.lda import LdaModel
+from topicscan.engine.faults import write_faults
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.locations import Place
+from topicscan.lda.model import LdaModel
 from topicscan.ml.params import StageParams
-from topicscan.relevance import RelevanceModel
-from topicscan.spark.faults import write_faults
-from topicscan.spark.hadoop import Hadoop
-from topicscan.storage.places import Place
-from topicscan.storage.publishing import publishing
+from topicscan.output.publishing import publishing
+from topicscan.relevance.model import RelevanceModel
 from topicscan.storage.targets import model_target
 from topicscan_udfs.errors import InputError
 

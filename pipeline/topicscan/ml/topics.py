@@ -10,23 +10,23 @@ from pyspark.ml.param import TypeConverters
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from topicscan.corpus import Corpus
-from topicscan.lda import LdaModel
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.versions import from_arrow
+from topicscan.input.word_lists import read_seed_words
+from topicscan.lda.learning import learn
+from topicscan.lda.model import LdaModel
 from topicscan.ml.evaluator import COMPLETION_FIELDS, completion_totals
 from topicscan.ml.frames import FeaturesColumn, vector_column, with_outputs, working_on
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
-from topicscan.reading.word_lists import read_seed_words
 from topicscan.settings import Settings
-from topicscan.spark.hadoop import Hadoop
-from topicscan.spark.versions import from_arrow
 from topicscan.stages.evaluate import completion
-from topicscan.stages.learn import learn
 from topicscan.stages.scan import scan
+from topicscan_udfs.engine.jobs import STATUS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.completion import LOG_SCALE
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.visiting import STATUS
 
 Fitted = TypeVar("Fitted", bound=LdaModel)
 

@@ -6,7 +6,7 @@ from unicodedata import normalize
 
 import numpy as np
 
-from topicscan.lda import LdaModel
+from topicscan.lda.model import LdaModel
 from topicscan_udfs.errors import InputError
 
 # In a model's provenance.

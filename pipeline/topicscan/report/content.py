@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from topicscan import __version__
-from topicscan.diagnostics import diagnose, diversity
-from topicscan.gtrf import GtrfModel
-from topicscan.lda import LdaModel
-from topicscan.relevance import RelevanceModel
+from topicscan.gtrf.model import GtrfModel
+from topicscan.lda.diagnostics import diagnose, diversity
+from topicscan.lda.model import LdaModel
+from topicscan.registry import AnyModel
+from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.wrong_labels import WrongLabels
 from topicscan.report.findings import Breakdown, Findings, clipped
 from topicscan.report.topic_map import topic_map
 from topicscan.report.words import counts_of, rounded, word_data
-from topicscan.report.wrong_labels import WrongLabels
-from topicscan.storage.any_model import AnyModel
 
 Data = dict[str, Any]
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from topicscan.diagnostics import diagnose
-from topicscan.relevance import RelevanceModel
+from topicscan.lda.diagnostics import diagnose
+from topicscan.registry import AnyModel
+from topicscan.relevance.model import RelevanceModel
 from topicscan.report.files import ARCHIVE_COMMENT
 from topicscan.report.findings import Findings, clipped
 from topicscan.report.words import counts_of
-from topicscan.storage.any_model import AnyModel
 
 _WORDS = 10
 # Some spreadsheets start a cell at a semicolon, a tab or a line break, whatever the quotes say.

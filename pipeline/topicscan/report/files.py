@@ -3,8 +3,8 @@
 import posixpath
 from typing import Literal, cast, get_args
 
-from topicscan.storage.places import Place
-from topicscan.storage.publishing import Target
+from topicscan.engine.locations import Place
+from topicscan.output.publishing import Target
 from topicscan_udfs.errors import InputError
 
 Format = Literal["html", "csv", "npz"]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan.relevance import RelevanceModel
+from topicscan.registry import AnyModel
+from topicscan.relevance.model import RelevanceModel
 from topicscan.report.findings import clipped
-from topicscan.storage.any_model import AnyModel
 
 SLIDER_STOPS = np.linspace(0, 1, 11)
 

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from pyspark.sql import functions as F
 
-from topicscan.corpus import LABELS, Corpus
-from topicscan.progress import log
-from topicscan.relevance import RelevanceModel
+from topicscan.engine.corpus import LABELS, Corpus
+from topicscan.engine.jobs import Visit, visit
+from topicscan.engine.progress import log
+from topicscan.engine.tracking import spark_progress
+from topicscan.relevance.model import RelevanceModel
 from topicscan.settings import Settings
-from topicscan.spark.tracking import spark_progress
-from topicscan.spark.visit import Visit, visit
 from topicscan.stages.scan import check_applies
-from topicscan_udfs.columns import TOKEN_COLUMNS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.relevance.jobs import ClassifyJob
+from topicscan_udfs.text.columns import TOKEN_COLUMNS
 
 _MOST_LABELS_SEEN = 100_000
 

@@ -7,15 +7,15 @@ import numpy as np
 import pyarrow.compute as pc
 from pyspark.sql import functions as F
 
-from topicscan.corpus import Corpus
-from topicscan.diagnostics import diagnose, diversity
-from topicscan.gtrf import GtrfModel
-from topicscan.lda import LdaModel
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import Visit, account, visit
+from topicscan.engine.tracking import spark_progress
+from topicscan.engine.versions import to_arrow
+from topicscan.gtrf.model import GtrfModel
+from topicscan.lda.diagnostics import diagnose, diversity
+from topicscan.lda.model import LdaModel
+from topicscan.models.drift import drift_of
 from topicscan.settings import Settings
-from topicscan.spark.tracking import spark_progress
-from topicscan.spark.versions import to_arrow
-from topicscan.spark.visit import Visit, account, visit
-from topicscan.stages.drift import drift_of
 from topicscan.stages.scan import check_applies, graphs_for
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.jobs import GraphCompletionJob

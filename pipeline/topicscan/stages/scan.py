@@ -7,21 +7,21 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
-from topicscan.corpus import Corpus
-from topicscan.diagnostics import COHERENCE
-from topicscan.gtrf import GtrfModel
-from topicscan.lda import LdaModel
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import Visit, visit
+from topicscan.engine.versions import to_arrow
+from topicscan.gtrf.model import GtrfModel
+from topicscan.gtrf.parsing import model_path, ready_to_parse
+from topicscan.lda.diagnostics import COHERENCE
+from topicscan.lda.model import LdaModel
 from topicscan.settings import Settings
-from topicscan.spark.versions import to_arrow
-from topicscan.spark.visit import Visit, visit
-from topicscan.stages.parse import model_path, ready_to_parse
-from topicscan.vocabulary import Vocabulary
-from topicscan_udfs.columns import TOKEN_COLUMNS
+from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.jobs import GraphReader, GraphScanJob
 from topicscan_udfs.lda.jobs import FIT_COLUMNS, ScanJob
 from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.lda.refining import COUNT_SCALE
+from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.tokeniser import check_splittable
 
 # The fit is measured on about this many bytes, but on at least one document in so many.

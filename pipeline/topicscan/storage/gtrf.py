@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from topicscan.gtrf import GtrfModel
-from topicscan.storage.lda import lda_from, write_lda
-from topicscan.storage.model_folder import Parts
-from topicscan.storage.places import Place
+from topicscan.engine.locations import Place
+from topicscan.gtrf.model import GtrfModel
+from topicscan.models.folder import Parts
+from topicscan.models.parts import lda_from, write_lda
 from topicscan_udfs.gtrf.inference import Coupling
-from topicscan_udfs.parsing.parsers import Parser
+from topicscan_udfs.gtrf.parsing.parsers import Parser
 
 KIND = "gtrf"
 

@@ -1,9 +1,9 @@
 """The two kinds of folder that are published."""
 
-from topicscan.storage.model_folder import model_files
-from topicscan.storage.outputs import output_files
-from topicscan.storage.places import Place
-from topicscan.storage.publishing import Target
+from topicscan.engine.locations import Place
+from topicscan.models.folder import model_files
+from topicscan.output.folders import output_files
+from topicscan.output.publishing import Target
 
 
 def model_target(place: Place) -> Target:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, tight_kernel, unsigned
-from topicscan_udfs.graphs.structure import ROOT
 from topicscan_udfs.gtrf.layout import Findings, Forest, fixed_point, record_token
 from topicscan_udfs.gtrf.leaving_out import LeftOut, take_out_own
-from topicscan_udfs.lanes import spaced_zeros
+from topicscan_udfs.input.graphs import ROOT
+from topicscan_udfs.kernels.compiling import inlined, tight_kernel, unsigned
+from topicscan_udfs.kernels.lanes import spaced_zeros
 from topicscan_udfs.lda.expected import Scratch, iterate_expected, scratch_for
 from topicscan_udfs.lda.topics import Topics
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan_udfs.graphs.structure import ROOT
 from topicscan_udfs.gtrf.inference import Coupling, findings_for, infer_into
 from topicscan_udfs.gtrf.layout import SUM_SCALE, Forest
 from topicscan_udfs.gtrf.newton import best_alpha
+from topicscan_udfs.input.graphs import ROOT
 from topicscan_udfs.lda.refining import COUNT_SCALE
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 

@@ -10,10 +10,10 @@ Its variational E-step, with C = Σ_(n,m)∈E φ_n·φ_m and S = E[θᵀθ] from
 
 import numpy as np
 
-from topicscan_udfs.compiling import kernel, unsigned, vector_kernel
 from topicscan_udfs.gtrf.layout import Findings, Forest, fixed_point, record_token
 from topicscan_udfs.gtrf.newton import best_gamma, expected_square
 from topicscan_udfs.gtrf.special import polygammas
+from topicscan_udfs.kernels.compiling import kernel, unsigned, vector_kernel
 from topicscan_udfs.lda.expected import Scratch, iterate_expected
 from topicscan_udfs.lda.topics import Topics
 

@@ -9,9 +9,9 @@ from topicscan_udfs.gtrf.edge import infer_edge, score_edge
 from topicscan_udfs.gtrf.global_factor import infer_global, score_global
 from topicscan_udfs.gtrf.layout import Findings, Forest
 from topicscan_udfs.gtrf.leaving_out import left_out
+from topicscan_udfs.kernels.threads import even_cuts, in_threads
 from topicscan_udfs.lda.expected import scratch_for
 from topicscan_udfs.lda.topics import TopicCounts, Topics
-from topicscan_udfs.threads import even_cuts, in_threads
 
 # θ starts from passes that ignore the links, which cost a fraction of those that follow them.
 _PASSES, _LEARNING_PASSES = (3, 2), (3, 4)

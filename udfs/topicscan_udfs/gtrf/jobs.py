@@ -9,19 +9,21 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import TOKEN_COLUMNS, joined, token_columns
-from topicscan_udfs.documents import keep_tokens
-from topicscan_udfs.graphs.columns import read_graphs, with_stored_statuses
-from topicscan_udfs.graphs.structure import Graphs, keep_words, sentence_halves
+from topicscan_udfs.engine.columns import joined
+from topicscan_udfs.engine.jobs import Columns, RowJob
+from topicscan_udfs.engine.texts import runs
 from topicscan_udfs.gtrf.inference import Coupling, infer, score
 from topicscan_udfs.gtrf.layout import lay_out
+from topicscan_udfs.gtrf.parsing.parsers import Parser, parse_texts
+from topicscan_udfs.input.graph_columns import read_graphs, with_stored_statuses
+from topicscan_udfs.input.graphs import Graphs, keep_words, sentence_halves
+from topicscan_udfs.kernels.documents import keep_tokens
 from topicscan_udfs.lda.coherence import WINDOW_COUNTS, TopWords, window_columns
 from topicscan_udfs.lda.completion import COMPLETION_COLUMNS, completion_columns
 from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
-from topicscan_udfs.parsing.parsers import Parser, parse_texts
-from topicscan_udfs.text.tokeniser import UNKNOWN, Lexicon, Tokenised, Tokeniser, runs
-from topicscan_udfs.visiting import Columns, RowJob
+from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
+from topicscan_udfs.text.tokeniser import UNKNOWN, Lexicon, Tokenised, Tokeniser
 
 FOREST = "forest"
 _FOREST_BYTES = 1 << 18  # of words; small enough to spread a small corpus over the cores

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, unsigned
-from topicscan_udfs.documents import Documents, owners
-from topicscan_udfs.graphs.structure import ROOT, Graphs
+from topicscan_udfs.input.graphs import ROOT, Graphs
+from topicscan_udfs.kernels.compiling import inlined, kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents, owners
 from topicscan_udfs.lda.refining import COUNT_SCALE
 
 # Sums over documents are integers in this unit, so that their order changes no bit.

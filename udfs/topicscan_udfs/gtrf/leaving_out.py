@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, unsigned
-from topicscan_udfs.lanes import aligned_zeros, padded, spaced_zeros
+from topicscan_udfs.kernels.compiling import inlined, unsigned
+from topicscan_udfs.kernels.lanes import aligned_zeros, padded, spaced_zeros
 from topicscan_udfs.lda.topics import TopicCounts
 
 # Without a limit, a text that repeats a word thousands of times would change topic every round.

@@ -12,8 +12,8 @@ from math import lgamma
 import numpy as np
 import scipy  # It loads each subpackage on first use, which spares `topicscan.load` the wait.
 
-from topicscan_udfs.compiling import kernel
 from topicscan_udfs.gtrf.special import polygammas
+from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.lda.priors import LEAST_ALPHA, MOST_ALPHA
 
 _MOST_STEPS = 20

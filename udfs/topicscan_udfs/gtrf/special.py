@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicscan_udfs.compiling import kernel
+from topicscan_udfs.kernels.compiling import kernel
 
 _SERIES_FROM = 10
 

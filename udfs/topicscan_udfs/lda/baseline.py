@@ -7,7 +7,7 @@ figure too low. So the fit is of common words alone.
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents, keep_tokens, places_in, take
+from topicscan_udfs.kernels.documents import Documents, keep_tokens, places_in, take
 from topicscan_udfs.lda.completion import halves, log_likelihoods
 from topicscan_udfs.lda.inference import expected
 from topicscan_udfs.lda.topics import TopicCounts, Topics

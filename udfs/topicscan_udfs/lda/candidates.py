@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents, take
+from topicscan_udfs.kernels.documents import Documents, take
 from topicscan_udfs.lda.coherence import TOP_WORDS, coherence, top_words_of
 from topicscan_udfs.lda.completion import halves, log_likelihoods
 from topicscan_udfs.lda.inference import expected

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, prefetch, unsigned
-from topicscan_udfs.lanes import aligned_line
+from topicscan_udfs.kernels.compiling import inlined, prefetch, unsigned
+from topicscan_udfs.kernels.lanes import aligned_line
 from topicscan_udfs.lda.drawing import empty_sums
 from topicscan_udfs.lda.grid import Grid
 from topicscan_udfs.lda.topic_lists import COUNT, SIZE, TOPIC, TopicLists, bounds, prefetch_list

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import in_one_row
-from topicscan_udfs.compiling import inlined, kernel
-from topicscan_udfs.documents import Documents, offsets_of
-from topicscan_udfs.visiting import Columns
+from topicscan_udfs.engine.columns import in_one_row
+from topicscan_udfs.engine.jobs import Columns
+from topicscan_udfs.kernels.compiling import inlined, kernel
+from topicscan_udfs.kernels.documents import Documents, offsets_of
 
 TOP_WORDS, WINDOW = 10, 10
 WINDOW_COUNTS = pa.field("window_counts", pa.list_(pa.int64()))

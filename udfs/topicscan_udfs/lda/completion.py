@@ -3,9 +3,9 @@
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.compiling import kernel, unsigned, vector_kernel
-from topicscan_udfs.documents import Documents, keep_tokens, places_in
-from topicscan_udfs.visiting import Columns
+from topicscan_udfs.engine.jobs import Columns
+from topicscan_udfs.kernels.compiling import kernel, unsigned, vector_kernel
+from topicscan_udfs.kernels.documents import Documents, keep_tokens, places_in
 
 # Log-likelihoods are summed as integers in this unit, so that the order of rows changes no bit.
 LOG_SCALE = 1 << 16

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan_udfs.columns import lists_of
-from topicscan_udfs.documents import Documents, count_words, offsets_of, owners, take
+from topicscan_udfs.engine.columns import lists_of
+from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, owners, take
 from topicscan_udfs.lda.inference import expected
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from topicscan_udfs.compiling import kernel
-from topicscan_udfs.documents import Documents, keep_tokens, owners, take
+from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.documents import Documents, keep_tokens, owners, take
 from topicscan_udfs.lda.inference import expected
 from topicscan_udfs.lda.learning import Watch, run_chain
 from topicscan_udfs.lda.merging import merge_costs

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from topicscan_udfs.compiling import kernel
-from topicscan_udfs.documents import Documents
+from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.chain import Chain
 from topicscan_udfs.lda.topic_lists import COUNT, TOPIC, bounds
 

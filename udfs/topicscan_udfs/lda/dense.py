@@ -5,8 +5,10 @@ About half of all tokens keep their topic, so that is tried first, and changes n
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, prefetch, tight_kernel, unsigned
-from topicscan_udfs.lanes import LINE, add_product, load, spread, store, total, without
+from topicscan_udfs.kernels.compiling import inlined, prefetch, tight_kernel, unsigned
+from topicscan_udfs.kernels.lanes import LINE, add_product, load, spread, store, total, without
+from topicscan_udfs.kernels.randomness import uniform
+from topicscan_udfs.lda.block_queue import BlockQueue, end_block, next_block
 from topicscan_udfs.lda.chain import (
     Chain,
     Priors,
@@ -19,8 +21,6 @@ from topicscan_udfs.lda.chain import (
 )
 from topicscan_udfs.lda.drawing import sum_across, topic_at
 from topicscan_udfs.lda.grid import Grid
-from topicscan_udfs.lda.rota import Rota, end_block, next_block
-from topicscan_udfs.randomness import uniform
 
 _LOOK_AHEAD = 3
 
@@ -72,14 +72,14 @@ def _sample_run(
 
 @tight_kernel
 def sweep_by_table(
-    grid: Grid, rota: Rota, chain: Chain, priors: Priors, word: Word, key: np.uint64
+    grid: Grid, queue: BlockQueue, chain: Chain, priors: Priors, word: Word, key: np.uint64
 ) -> None:
     """One thread's part of a sweep. The documents' lists go stale."""
-    block, diagonal = next_block(rota)
+    block, diagonal = next_block(queue)
     while diagonal < grid.groups:
-        start_block(word, priors, rota.totals[diagonal])
+        start_block(word, priors, queue.totals[diagonal])
         for run in range(grid.block_runs[block], grid.block_runs[block + 1]):
             if not priors.is_pinned[grid.run_words[run]]:
                 _sample_run(grid, run, chain, priors, word, key)
-        end_block(rota, block, diagonal, word.totals)
-        block, diagonal = next_block(rota)
+        end_block(queue, block, diagonal, word.totals)
+        block, diagonal = next_block(queue)

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, unsigned
-from topicscan_udfs.lanes import (
+from topicscan_udfs.kernels.compiling import inlined, unsigned
+from topicscan_udfs.kernels.lanes import (
     LANES,
     LINE,
     aligned_line,

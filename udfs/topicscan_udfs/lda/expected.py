@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, prefetch, tight_kernel, unsigned
-from topicscan_udfs.documents import Documents
-from topicscan_udfs.lanes import LINE, add_product, aligned_line, load, spread, store, total
+from topicscan_udfs.kernels.compiling import inlined, prefetch, tight_kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.lanes import LINE, add_product, aligned_line, load, spread, store, total
 from topicscan_udfs.lda.topics import Topics
 
 # Words are taken four at a time, so that θ is loaded, and the sums are stored, a quarter as often.

@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, tight_kernel, unsigned
-from topicscan_udfs.documents import Documents
-from topicscan_udfs.lanes import LINE, add_product, aligned_line, load, spread, store
+from topicscan_udfs.kernels.compiling import inlined, tight_kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.lanes import LINE, add_product, aligned_line, load, spread, store
+from topicscan_udfs.kernels.randomness import stream_of, substream, uniform
 from topicscan_udfs.lda.drawing import empty_sums, sum_across, topic_at
 from topicscan_udfs.lda.expected import (
     Scratch,
@@ -23,7 +24,6 @@ from topicscan_udfs.lda.expected import (
     write_mixture,
 )
 from topicscan_udfs.lda.topics import Topics
-from topicscan_udfs.randomness import stream_of, substream, uniform
 
 
 class Sweeps(NamedTuple):

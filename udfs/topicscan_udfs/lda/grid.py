@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import kernel
-from topicscan_udfs.documents import Documents, offsets_of
-from topicscan_udfs.threads import even_cuts
+from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.documents import Documents, offsets_of
+from topicscan_udfs.kernels.threads import even_cuts
 
 _MOST_GROUPS = 32
 # Smaller blocks spend their time on loading words and waiting for other threads.

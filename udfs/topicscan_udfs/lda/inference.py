@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.threads import even_cuts, in_threads
 from topicscan_udfs.lda.expected import expected_mixtures
 from topicscan_udfs.lda.gibbs import Sweeps, gibbs_mixtures
 from topicscan_udfs.lda.topics import Topics
-from topicscan_udfs.threads import even_cuts, in_threads
 
 
 class Inference(NamedTuple):

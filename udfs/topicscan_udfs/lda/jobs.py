@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import TOKEN_COLUMNS, token_columns
-from topicscan_udfs.documents import Documents, offsets_of, take
-from topicscan_udfs.graphs.columns import stored_spans, with_stored_statuses
+from topicscan_udfs.engine.jobs import Columns, RowJob
+from topicscan_udfs.engine.texts import holds_tokens
+from topicscan_udfs.input.graph_columns import stored_spans, with_stored_statuses
+from topicscan_udfs.kernels.documents import Documents, offsets_of, take
 from topicscan_udfs.lda.baseline import fit_of
 from topicscan_udfs.lda.coherence import WINDOW_COUNTS, TopWords, window_columns
 from topicscan_udfs.lda.completion import (
@@ -23,9 +24,9 @@ from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics, top_token_topics
 from topicscan_udfs.lda.refining import ExpectedCounts, doubt_in
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
+from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
 from topicscan_udfs.text.locating import places
-from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser, holds_tokens
-from topicscan_udfs.visiting import Columns, RowJob
+from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
 
 COUNTS_TABLE = "counts"
 # They are not written, so their names must not bar a column that the user keeps.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan_udfs.documents import Documents
+from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.merging import cheapest_merges, spare_topics
 from topicscan_udfs.lda.sampler import LEAST_SAMPLING_BETA, Sampler, Schedule
 from topicscan_udfs.lda.seeding import start_at_seeds

@@ -14,10 +14,10 @@ from functools import partial
 import numpy as np
 from scipy.special import xlogy
 
-from topicscan_udfs.compiling import inlined, kernel
+from topicscan_udfs.kernels.compiling import inlined, kernel
+from topicscan_udfs.kernels.threads import side_by_side
 from topicscan_udfs.lda.chain import Chain
 from topicscan_udfs.lda.topic_lists import COUNT, TOPIC, TopicLists, bounds
-from topicscan_udfs.threads import side_by_side
 
 _TABULATED = 4096
 _MOST_SPARE = 100

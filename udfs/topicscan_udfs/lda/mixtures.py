@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import TOKEN_COLUMNS, largest, lists_of
-from topicscan_udfs.compiling import kernel
-from topicscan_udfs.documents import Documents
-from topicscan_udfs.visiting import Columns
+from topicscan_udfs.engine.columns import largest, lists_of
+from topicscan_udfs.engine.jobs import Columns
+from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.text.columns import TOKEN_COLUMNS
 
 _WEIGHTED_TOPIC = pa.struct([("topic", pa.int32()), ("weight", pa.float32())])
 _TOKEN_TOPIC = pa.struct([("start", pa.int32()), ("end", pa.int32()), *_WEIGHTED_TOPIC])

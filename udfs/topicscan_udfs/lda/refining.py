@@ -13,10 +13,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.compiling import unsigned, vector_kernel
-from topicscan_udfs.documents import Documents
+from topicscan_udfs.kernels.compiling import unsigned, vector_kernel
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.threads import in_threads
 from topicscan_udfs.lda.topics import TopicCounts, Topics
-from topicscan_udfs.threads import in_threads
 
 COUNT_SCALE = 1024
 COUNT_COLUMNS = pa.schema([("cell", pa.int64()), ("count", pa.int64())])  # cell = w * K + k

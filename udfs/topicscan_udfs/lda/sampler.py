@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents
-from topicscan_udfs.lanes import aligned_line, padded
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.lanes import aligned_line, padded
+from topicscan_udfs.kernels.threads import in_threads, side_by_side
+from topicscan_udfs.lda.block_queue import new_queue
 from topicscan_udfs.lda.chain import Chain, Priors, empty_word
 from topicscan_udfs.lda.dense import sweep_by_table
 from topicscan_udfs.lda.grid import group_count, lay_out
 from topicscan_udfs.lda.priors import fit_alpha, fit_beta
-from topicscan_udfs.lda.rota import new_rota
 from topicscan_udfs.lda.seeding import FREE
 from topicscan_udfs.lda.sparse import sweep_by_lists
 from topicscan_udfs.lda.topic_lists import (
@@ -21,7 +22,6 @@ from topicscan_udfs.lda.topic_lists import (
     counted_lists,
     fill_from_matrix,
 )
-from topicscan_udfs.threads import in_threads, side_by_side
 
 # With a smaller β, words freeze in the topics that they first meet. The model gets the fitted β.
 LEAST_SAMPLING_BETA = 0.01
@@ -103,12 +103,12 @@ class Sampler:
         beta_total = np.float32(self.beta * len(self._frequencies))
         priors = Priors(alpha, np.float32(self.beta), beta_total, self.is_pinned)
         key = np.uint64(self._random.bit_generator.random_raw())
-        rota, has_table = new_rota(self.grid.groups, chain.totals), bool(len(chain.table))
+        queue, has_table = new_queue(self.grid.groups, chain.totals), bool(len(chain.table))
         sweep = partial(
-            sweep_by_table if has_table else sweep_by_lists, self.grid, rota, chain, priors
+            sweep_by_table if has_table else sweep_by_lists, self.grid, queue, chain, priors
         )
         in_threads(self._threads, lambda thread: sweep(self._words[thread], key))
-        chain.totals[:], self._lists_are_stale = rota.totals[-1], has_table
+        chain.totals[:], self._lists_are_stale = queue.totals[-1], has_table
 
     def add_word_counts(self, sums: np.ndarray) -> None:
         spans, entries = self._chain.words

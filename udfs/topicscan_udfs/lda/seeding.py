@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicscan_udfs.documents import Documents, owners
+from topicscan_udfs.kernels.documents import Documents, owners
 
 FREE = -1  # in `pins`, which has each word's topic
 

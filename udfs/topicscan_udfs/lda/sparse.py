@@ -11,7 +11,9 @@ So a token costs the length of its document's topic list, not K.
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, tight_kernel, unsigned
+from topicscan_udfs.kernels.compiling import inlined, tight_kernel, unsigned
+from topicscan_udfs.kernels.randomness import uniform
+from topicscan_udfs.lda.block_queue import BlockQueue, end_block, next_block
 from topicscan_udfs.lda.chain import (
     Chain,
     Priors,
@@ -23,7 +25,6 @@ from topicscan_udfs.lda.chain import (
     store_word,
 )
 from topicscan_udfs.lda.grid import Grid
-from topicscan_udfs.lda.rota import Rota, end_block, next_block
 from topicscan_udfs.lda.topic_lists import (
     COUNT,
     TOPIC,
@@ -33,7 +34,6 @@ from topicscan_udfs.lda.topic_lists import (
     prefetch_list,
     remove_one,
 )
-from topicscan_udfs.randomness import uniform
 
 _LOOK_AHEAD = 4
 _ZERO = np.float32(0)
@@ -138,12 +138,12 @@ def _sample_block(
 
 @tight_kernel
 def sweep_by_lists(
-    grid: Grid, rota: Rota, chain: Chain, priors: Priors, word: Word, key: np.uint64
+    grid: Grid, queue: BlockQueue, chain: Chain, priors: Priors, word: Word, key: np.uint64
 ) -> None:
     """One thread's part of a sweep."""
-    block, diagonal = next_block(rota)
+    block, diagonal = next_block(queue)
     while diagonal < grid.groups:
-        prior_mass = start_block(word, priors, rota.totals[diagonal])
+        prior_mass = start_block(word, priors, queue.totals[diagonal])
         _sample_block(grid, block, chain, priors, word, prior_mass, key)
-        end_block(rota, block, diagonal, word.totals)
-        block, diagonal = next_block(rota)
+        end_block(queue, block, diagonal, word.totals)
+        block, diagonal = next_block(queue)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, prefetch, unsigned
-from topicscan_udfs.documents import offsets_of
+from topicscan_udfs.kernels.compiling import inlined, kernel, prefetch, unsigned
+from topicscan_udfs.kernels.documents import offsets_of
 
 START, SIZE = 0, 1
 TOPIC, COUNT = 0, 1

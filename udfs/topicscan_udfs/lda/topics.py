@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.lanes import aligned_zeros, padded
+from topicscan_udfs.kernels.lanes import aligned_zeros, padded
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan_udfs.compiling import kernel, unsigned
-from topicscan_udfs.documents import Documents, count_words, renumber
+from topicscan_udfs.kernels.compiling import kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents, count_words, renumber
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.topics import TopicCounts, from_counts

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan_udfs.documents import Documents, document_frequencies, offsets_of, sort_words
+from topicscan_udfs.kernels.documents import Documents, document_frequencies, offsets_of, sort_words
+from topicscan_udfs.kernels.threads import in_threads
 from topicscan_udfs.relevance.roles import BACKGROUND, RELEVANT, RolePriors, Shared, run_chain
-from topicscan_udfs.threads import in_threads
 
 # Counts leave a class as whole multiples of 1 / COUNT_SCALE, which add up the same in any order.
 COUNT_SCALE = 1 << 16

@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import TOKEN_COLUMNS, largest, lists_of, token_columns
+from topicscan_udfs.engine.columns import largest, lists_of
+from topicscan_udfs.engine.jobs import STATUS, Columns, RowJob, statuses_of
 from topicscan_udfs.relevance.review import HeldOut, RoleModel, role_shares, verdicts_of
 from topicscan_udfs.relevance.roles import RELEVANT
 from topicscan_udfs.relevance.scoring import Score, Scorer
+from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
-from topicscan_udfs.visiting import STATUS, Columns, RowJob, statuses_of
 
 # A label is doubted when another is this many times as probable, in a class of enough documents.
 _DOUBTING_ODDS = 5

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import kernel
-from topicscan_udfs.documents import Documents, count_words, offsets_of, owners
-from topicscan_udfs.randomness import stream_of
+from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, owners
+from topicscan_udfs.kernels.randomness import stream_of
 from topicscan_udfs.relevance.fitting import RoleCounts
 from topicscan_udfs.relevance.roles import RolePriors, Shared, run_apart
 

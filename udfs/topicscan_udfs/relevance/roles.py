@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, tight_kernel, unsigned
-from topicscan_udfs.documents import Documents
-from topicscan_udfs.randomness import substream, uniform
+from topicscan_udfs.kernels.compiling import inlined, kernel, tight_kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.randomness import substream, uniform
 
 BACKGROUND, RELEVANT, OTHER = range(3)
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy  # It loads each subpackage on first use, which spares `topicscan.load` the wait.
 from scipy.sparse import csr_array
 
-from topicscan_udfs.documents import Documents, count_words
+from topicscan_udfs.kernels.documents import Documents, count_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
 
 Score = Callable[[Documents, int], np.ndarray]  # (documents, threads) -> documents x classes

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan_udfs.compiling import tight_kernel, unsigned
-from topicscan_udfs.lanes import LANES, aligned_zeros, spaced_zeros
-from topicscan_udfs.threads import in_threads
+from topicscan_udfs.kernels.compiling import tight_kernel, unsigned
+from topicscan_udfs.kernels.lanes import LANES, aligned_zeros, spaced_zeros
+from topicscan_udfs.kernels.threads import in_threads
 
 _TOLERANCE = 0.05  # on the largest gradient
 _MOST_EPOCHS = 40

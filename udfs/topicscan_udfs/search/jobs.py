@@ -15,9 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan_udfs.documents import count_words, owners
+from topicscan_udfs.engine.jobs import STATUS, Columns, statuses_of
+from topicscan_udfs.kernels.documents import count_words, owners
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
-from topicscan_udfs.visiting import STATUS, Columns, statuses_of
 
 SIDE_TABLE = "search"
 WHOLE_CORPUS = -1  # the term whose row counts all documents and all tokens

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan_udfs.documents import offsets_of
+from topicscan_udfs.kernels.documents import offsets_of
 
 # With fewer tokens, a word's topics are mostly chance: it joins the nearest subclass.
 _LEAST_TOKENS = 20

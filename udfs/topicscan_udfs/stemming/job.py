@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.columns import TOKEN_COLUMNS, lists_of
-from topicscan_udfs.compiling import kernel
-from topicscan_udfs.documents import Documents, keep_tokens
+from topicscan_udfs.engine.columns import lists_of
+from topicscan_udfs.engine.jobs import STATUS, Columns, RowJob, statuses_of
+from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.documents import Documents, keep_tokens
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
 from topicscan_udfs.stemming.classes import Subclasses
+from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.open_vocabulary import OpenVocabulary
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.visiting import STATUS, Columns, RowJob, statuses_of
 
 # Named as every command's default text column, so that they read the output as it is.
 STEMS = "text"

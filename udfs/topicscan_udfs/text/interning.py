@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.compiling import inlined, kernel, load_eight_bytes, prefetch, unsigned
-from topicscan_udfs.randomness import substream
+from topicscan_udfs.kernels.compiling import inlined, kernel, load_eight_bytes, prefetch, unsigned
+from topicscan_udfs.kernels.randomness import substream
 
 # Keys are read eight bytes at a time, so a buffer needs this many spare bytes at its end.
 PADDING = 16

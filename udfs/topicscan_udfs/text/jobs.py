@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topicscan_udfs.columns import in_one_row, lists_of
-from topicscan_udfs.documents import document_frequencies, renumber
+from topicscan_udfs.engine.columns import in_one_row, lists_of
+from topicscan_udfs.engine.jobs import STATUS, Columns, RowJob, statuses_of
+from topicscan_udfs.kernels.documents import document_frequencies, renumber
 from topicscan_udfs.text.interning import MOST_FORMS
 from topicscan_udfs.text.open_vocabulary import OpenVocabulary
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
-from topicscan_udfs.visiting import STATUS, Columns, RowJob, statuses_of
 
 _WORD_COUNT = pa.struct(
     {"word": pa.string(), "term": pa.string(), "tokens": pa.int64(), "documents": pa.int64()}

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, unsigned
-from topicscan_udfs.documents import Documents, owners
+from topicscan_udfs.kernels.compiling import inlined, kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents, owners
 from topicscan_udfs.text.splitting import decode
 from topicscan_udfs.text.tokeniser import Forms
 

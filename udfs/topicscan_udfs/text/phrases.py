@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, unsigned
-from topicscan_udfs.randomness import substream
+from topicscan_udfs.kernels.compiling import inlined, kernel, unsigned
+from topicscan_udfs.kernels.randomness import substream
 
 _SLOT = np.dtype([("pair", np.int64), ("phrase", np.int64)])
 _NO_PAIR = -1

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from topicscan_udfs.compiling import inlined, kernel, load_eight_bytes, unsigned
+from topicscan_udfs.kernels.compiling import inlined, kernel, load_eight_bytes, unsigned
 
 SEPARATOR, LETTER, DIGIT, MARK, APOSTROPHE = range(5)
 

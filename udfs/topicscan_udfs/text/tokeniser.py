@@ -1,25 +1,21 @@
 """From an Arrow column of texts, or of token lists, to documents of word numbers."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise, starmap
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from topicscan_udfs.compiling import kernel, unsigned
-from topicscan_udfs.documents import Documents, concatenate, offsets_of
+from topicscan_udfs.engine.texts import holds_tokens, list_offsets, runs
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.kernels.compiling import kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents, concatenate
 from topicscan_udfs.text.interning import MOST_FORMS, PADDING, FormCache
 from topicscan_udfs.text.phrases import join_phrases, phrase_table
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.splitting import character_classes, split_words
 
 SKIPPED, UNKNOWN = -1, -2
-
-# Texts are worked through in runs of this size, which keeps the scratch arrays in the cache.
-_RUN_BYTES = 1 << 20
 
 
 class Tokenised(NamedTuple):
@@ -59,10 +55,6 @@ def _keep_known(codes: np.ndarray, offsets: np.ndarray) -> tuple[Documents, np.n
     return Documents(codes[:kept].copy(), kept_offsets), unknown_counts
 
 
-def holds_tokens(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind)
-
-
 def _bytes_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     strings = strings.cast(pa.large_string()).fill_null("")
     _, offset_buffer, data_buffer = strings.buffers()
@@ -70,26 +62,6 @@ def _bytes_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     data = np.zeros(offsets[-1] - offsets[0] + PADDING, np.uint8)
     data[:-PADDING] = np.frombuffer(data_buffer, np.uint8, len(data) - PADDING, offsets[0])
     return data, offsets - offsets[0]
-
-
-def _list_offsets(lists: pa.Array) -> np.ndarray:
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    return offsets_of(lengths)
-
-
-def byte_sizes(texts: pa.Array) -> np.ndarray:
-    """The bytes of text in each row."""
-    if not holds_tokens(texts.type):
-        return pc.binary_length(texts).fill_null(0).to_numpy()
-    before = offsets_of(byte_sizes(texts.flatten()))
-    return np.diff(before[_list_offsets(texts)])
-
-
-def runs(texts: pa.Array, size: int = _RUN_BYTES) -> Iterator[slice]:
-    """Cut rows into runs of about `size` bytes of text. There is always at least one."""
-    run_of_row = np.cumsum(byte_sizes(texts), dtype=np.int64) // size
-    cuts = [0, *np.flatnonzero(np.diff(run_of_row)) + 1, len(texts)]
-    return starmap(slice, pairwise(cuts))
 
 
 class Tokeniser:
@@ -129,7 +101,7 @@ class Tokeniser:
         if holds_tokens(texts.type):
             data, edges = _bytes_and_offsets(texts.flatten())
             spans = np.column_stack([edges[:-1], edges[1:]]).astype(np.int32)
-            offsets = _list_offsets(texts)
+            offsets = list_offsets(texts)
         else:
             check_splittable(self._rules)
             data, edges = _bytes_and_offsets(texts)

@@ -1,0 +1,91 @@
+"""The demo: topics of real text that every installation has, its packages' docstrings."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topicscan.commands.run import learn_and_scan, run_targets
+from topicscan.commands.workspace import Summary, workspace
+from topicscan.engine.locations import local_place
+from topicscan.engine.progress import progress
+from topicscan.lda.model import LdaModel
+from topicscan.output.publishing import check_replaceable
+from topicscan.settings import Settings
+from topicscan_udfs.errors import InputError
+
+PACKAGES = (
+    "numpy",
+    "pandas",
+    "pyarrow",
+    "pydantic",
+    "pyspark",
+    "rich",
+    "scipy",
+    "asyncio",
+    "email",
+    "logging",
+)
+
+_TOPICS = 20
+_LEAST_WORDS = 25
+_DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
+# Reference sections and examples look alike everywhere. What a thing is for is said above them.
+_END_OF_PROSE = re.compile(
+    r"^\s*(?:\w[\w ]*\n\s*-{3,}|>>>|Args:|Examples?:|\.\. \w+::)", re.MULTILINE
+)
+_MARKUP = re.compile(r":[\w:]+:`[^`]*`|``.*?``|https?://\S+")
+
+
+def _docstrings(node: ast.AST, name: str) -> Iterator[tuple[str, str]]:
+    if isinstance(node, _DOCUMENTED):
+        prose = _MARKUP.sub(" ", _END_OF_PROSE.split(ast.get_docstring(node) or "")[0]).strip()
+        if len(prose.split()) >= _LEAST_WORDS:
+            yield name, prose
+        for child in node.body:
+            yield from _docstrings(child, f"{name}.{getattr(child, 'name', '')}")
+
+
+def _package_docstrings(package: str) -> Iterator[tuple[str, str]]:
+    spec = find_spec(package)
+    for root in map(Path, (spec and spec.submodule_search_locations) or []):
+        for file in sorted(root.rglob("*.py")):
+            parts = file.relative_to(root.parent).with_suffix("").parts
+            if not {"tests", "examples", "proto"}.intersection(parts):
+                with warnings.catch_warnings(action="ignore"):
+                    yield from _docstrings(ast.parse(file.read_bytes()), ".".join(parts))
+
+
+def docstring_corpus() -> pa.Table:
+    rows: dict[str, dict[str, str]] = {}
+    with progress("Collecting docstrings", "packages") as report:
+        for done, package in enumerate(PACKAGES, 1):
+            for name, text in _package_docstrings(package):
+                rows.setdefault(text, {"id": name, "text": text, "package": package})
+            report(done, len(PACKAGES))
+    return pa.Table.from_pylist(list(rows.values()))
+
+
+def run_demo(out: str, settings: Settings, overwrite: bool) -> tuple[LdaModel, Summary, Path]:
+    """The corpus stays beside the results, to try other commands on."""
+    corpus = Path(out).expanduser().absolute() / "docstrings.parquet"
+    for target in run_targets(local_place(str(corpus.parent))):
+        check_replaceable(target, overwrite)
+    try:
+        corpus.parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(docstring_corpus(), corpus, row_group_size=500)
+    except OSError as error:
+        raise InputError(f"Cannot write {corpus}: {error}") from None
+    sections = {
+        "learn": settings.learn.with_defaults(topics=_TOPICS),
+        "input": settings.input.with_defaults(keep=["package"]),
+        "report": settings.report.with_defaults(by="package"),
+    }
+    settings = settings.model_copy(update=sections)
+    with workspace(f"file://{corpus}", settings, overwrite) as work:
+        return *learn_and_scan(work, f"file://{corpus.parent}"), corpus

@@ -1,0 +1,1 @@
+"""Spark: the session, running a job over a corpus, sampling, totals and progress."""

@@ -1,0 +1,90 @@
+"""Give the executors our code, and find out what they lack before the long work starts."""
+
+import atexit
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+from py4j.protocol import Py4JJavaError
+from pyspark import SparkContext
+from pyspark.sql import SparkSession
+
+from topicscan.engine.shipping import is_zipped, write_zip
+from topicscan_udfs.errors import InputError
+
+Probe = Callable[[], str | None]  # says what the machine lacks
+
+_PACKAGES = {name: name for name in ("numba", "numpy", "pandas", "pyarrow", "scipy")} | {
+    "Stemmer": "PyStemmer"
+}
+_NO_PYTHON = re.compile(r"Python in worker has different version.*?versions\.|Cannot run program.*")
+
+
+def is_local(context: SparkContext) -> bool:
+    return bool(re.fullmatch(r"local(\[.*\])?", context.master or ""))
+
+
+def _are_like_the_driver(context: SparkContext) -> bool:
+    return is_local(context) and shutil.which(context.pythonExec) == sys.executable
+
+
+def check_executors(spark: SparkSession, probe: Probe) -> None:
+    context = spark.sparkContext
+    if _are_like_the_driver(context):
+        if fault := probe():
+            raise InputError(fault)
+        return
+
+    def ask(_: int) -> str | None:
+        import socket
+
+        fault = probe()
+        return (
+            fault and f"On the executor at {socket.gethostname()}, with {sys.executable}: {fault}"
+        )
+
+    tasks = context.defaultParallelism
+    try:
+        faults = context.parallelize(range(tasks), tasks).map(ask).collect()
+    except Py4JJavaError as error:
+        if not (found := _NO_PYTHON.search(str(error))):
+            raise
+        raise InputError(
+            f"An executor lacks the driver's kind of Python. Set spark.pyspark.python. {found[0]}"
+        ) from None
+    if fault := next(filter(None, faults), None):
+        raise InputError(fault)
+
+
+@cache
+def prepare_executors(spark: SparkSession) -> None:
+    if _are_like_the_driver(spark.sparkContext):
+        return
+    if not is_zipped():  # Otherwise it came by --py-files.
+        folder = tempfile.mkdtemp(prefix="topicscan-")
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        write_zip(Path(folder, "topicscan-code.zip"))
+        spark.sparkContext.addPyFile(str(Path(folder, "topicscan-code.zip")))
+
+    def lacking() -> str | None:  # Nested, so that it travels by value and needs nothing of ours.
+        from importlib import import_module
+
+        faults = {}
+        for module, package in _PACKAGES.items():
+            try:
+                import_module(module)
+            except ImportError as error:
+                faults[package] = str(error)
+        if faults:
+            return f"{'; '.join(faults.values())}. Run `pip install {' '.join(faults)}` there."
+        try:
+            import_module("topicscan_udfs")
+        except ImportError:
+            return "topicscan is missing. Give spark-submit `--py-files topicscan.zip`."
+        return None
+
+    check_executors(spark, lacking)

@@ -1,0 +1,22 @@
+"""The zip of both packages that executors get, so that they need only our dependencies."""
+
+import zipfile
+from pathlib import Path
+
+import topicscan
+import topicscan_udfs
+
+
+def is_zipped() -> bool:
+    return hasattr(topicscan.__spec__.loader, "archive")
+
+
+def write_zip(path: Path) -> None:
+    """The same code gives the same bytes, so an executor's machine finds its compiled kernels."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for package in (topicscan, topicscan_udfs):
+            root = Path(package.__path__[0])
+            data = [*root.glob("text/*.txt"), *root.glob("report/assets/*")]
+            for file in sorted([*root.rglob("*.py"), *data]):
+                name = file.relative_to(root.parent).as_posix()
+                archive.writestr(zipfile.ZipInfo(name), file.read_bytes(), zipfile.ZIP_DEFLATED)

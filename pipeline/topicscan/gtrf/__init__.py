@@ -1,0 +1,1 @@
+"""Topic models over each document's graph of words."""

@@ -1,0 +1,122 @@
+"""Fit a graph model by EM. Graphs stay on the executors, and Spark sums their counts."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pyspark import RDD, StorageLevel
+from pyspark.sql import functions as F
+from scipy.sparse import csr_array, vstack
+
+from topicscan.engine.corpus import GRAPH, Corpus
+from topicscan.engine.jobs import visit
+from topicscan.engine.progress import log, progress
+from topicscan.engine.session import task_threads
+from topicscan.gtrf.model import GtrfModel
+from topicscan.lda.diagnostics import COHERENCE
+from topicscan.lda.model import LdaModel
+from topicscan.models.drift import EXPECTED_PERPLEXITY
+from topicscan.settings import GtrfSettings
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.gtrf.em import (
+    Parameters,
+    Sums,
+    add_slices,
+    expect_in_slices,
+    first_coupling,
+    has_converged,
+    maximise,
+)
+from topicscan_udfs.gtrf.jobs import FOREST, ForestJob
+from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.input.graph_columns import SUBJECT_OBJECT
+
+# Any rarer relation shares one ρ with those that the model never saw.
+_MOST_RELATIONS = 500
+_MOST_SLICES = 64
+_OF_THE_START = {"changes", "new_words", "dropped_words", "refined_from", "refined_on"}
+
+
+def _relations(corpus: Corpus) -> list[str]:
+    edges = corpus.frame.select(F.inline(f"{GRAPH}.edges")).where(F.col("kind") != SUBJECT_OBJECT)
+    common = edges.groupBy("relation").count().orderBy(F.desc("count"), "relation")
+    return sorted(row[0] for row in common.limit(_MOST_RELATIONS).collect())
+
+
+def first_model(
+    corpus: Corpus, start: LdaModel, parser: Parser, options: GtrfSettings
+) -> GtrfModel:
+    """The topics of `start`, and its coupling too if that is of the kind that is wanted."""
+    coupling = first_coupling(options.coupling, _relations(corpus), options.lambda2)
+    if isinstance(start, GtrfModel) and start.coupling[:2] == coupling[:2]:
+        coupling = coupling._replace(rho=start.coupling.rho)
+    inherited = {key: fact for key, fact in start.provenance.items() if key not in _OF_THE_START}
+    own: dict[str, Any] = {
+        "settings": start.settings | {"gtrf": options.model_dump()},
+        "provenance": inherited
+        | {"input": corpus.name, "perplexities": [], EXPECTED_PERPLEXITY: None, COHERENCE: None},
+    }
+    return GtrfModel(
+        **start.fields() | own,
+        coupling=coupling,
+        link_counts=[0] * len(coupling.rho),
+        parser=parser,
+    )
+
+
+def _forests(corpus: Corpus, model: GtrfModel) -> RDD[bytes]:
+    rows = visit(corpus.carrying_nothing(), ForestJob(model.reader()), extras=corpus.stored_graphs)
+    packed = rows.rows.select(FOREST).dropna()
+    # Each task of each round sends its own counts, so there is one for each core.
+    tasks = corpus.frame.sparkSession.sparkContext.defaultParallelism
+    return packed.repartition(tasks).rdd.map(lambda row: bytes(row[0]))
+
+
+def _expect(forests: RDD[bytes], parameters: Parameters) -> tuple[csr_array, Sums]:
+    shared = forests.context.broadcast(parameters)
+    slices = min(forests.getNumPartitions(), _MOST_SLICES)
+    work = partial(expect_in_slices, shared, task_threads(forests.context), slices)
+    summed: dict[int, Any] = (
+        forests.mapPartitions(work).reduceByKey(add_slices, slices).collectAsMap()
+    )
+    shared.destroy()
+    return csr_array(vstack([summed[number] for number in range(slices)])), summed[slices]
+
+
+def fit_gtrf(
+    corpus: Corpus, model: GtrfModel, options: GtrfSettings, keep: Callable[[GtrfModel], None]
+) -> GtrfModel:
+    """Go on from `model`'s last round, and give each round's model to `keep`."""
+    history = [*model.provenance["perplexities"]]
+    forests = _forests(corpus, model).persist(StorageLevel.MEMORY_AND_DISK)
+    try:
+        with progress(f"Fitting the {options.coupling} coupling", "rounds") as report:
+            while len(history) < options.rounds and not has_converged(history, options.tolerance):
+                parameters = Parameters(model.topics, model.coupling)
+                counts, sums = _expect(forests, parameters)
+                if not sums.tokens:
+                    raise InputError(f"{corpus.name} has no word that the model knows.")
+                history.append(sums.perplexity)
+                topics, coupling = maximise(parameters, counts, sums)
+                facts = {
+                    "perplexities": [*history],
+                    "converged": has_converged(history, options.tolerance),
+                    "documents": sums.documents,
+                    "tokens": sums.tokens,
+                }
+                model = replace(
+                    model,
+                    topics=topics,
+                    coupling=coupling,
+                    link_counts=sums.links.tolist(),
+                    provenance=model.provenance | facts,
+                )
+                keep(model)
+                log.info("Round %d: training perplexity %.1f", len(history), history[-1])
+                report(len(history), options.rounds)
+    finally:
+        forests.unpersist()
+    if not model.provenance["converged"]:
+        log.info("EM stopped at gtrf.rounds = %d, before it converged.", options.rounds)
+    return model

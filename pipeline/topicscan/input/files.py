@@ -1,0 +1,123 @@
+"""What the readers of files share."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from topicscan.engine.hadoop import Hadoop
+from topicscan.input.shards import NULL_PARTITION, Listing, Shard
+from topicscan.settings import InputSettings
+from topicscan_udfs.engine.jobs import SOURCE
+from topicscan_udfs.engine.rejects import FAULT
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.input.decoding import CONTENT, ROW, record_schema
+from topicscan_udfs.input.names import plain_name
+
+DERIVED_ID = "_derived_id"
+RESERVED = (SOURCE, DERIVED_ID, FAULT)  # An input's own columns of these names are out of reach.
+FROM_FOLDERS = {"from folders": True}  # the metadata of such a column
+_TASK_BYTES = 128 << 20
+
+
+def _unescape(text: Column) -> Column:
+    return F.url_decode(F.replace(text, F.lit("+"), F.lit("%2B")))
+
+
+def source_path() -> Column:
+    """The row's file, without scheme and host."""
+    return _unescape(F.regexp_replace(SOURCE, "^[^/]*(//[^/]*)?", ""))
+
+
+def mentions(where: str | None, name: str) -> bool:
+    """Whether a condition may use the column. A wrong yes only reads a column too many."""
+    return bool(name and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", where or "", re.IGNORECASE))
+
+
+@dataclass(frozen=True)
+class Files:
+    """An input made of files. A reader turns its shards into columns, SOURCE and DERIVED_ID."""
+
+    spark: SparkSession
+    listing: Listing
+    settings: InputSettings
+    shards: Sequence[Shard]  # those to read; a text format's columns come from the whole listing
+
+    def only(self, shards: Sequence[Shard]) -> Files:
+        return replace(self, shards=shards)
+
+    @property
+    def faults(self) -> list[str]:
+        """The column that a reader of text adds, where broken rows are tolerated."""
+        return [FAULT] if self.settings.max_rejects else []
+
+    @property
+    def asked_for(self) -> list[str]:
+        return [self.settings.id_column or "id", self.settings.text_column, *self.settings.keep]
+
+    def is_needed(self, name: str) -> bool:
+        return plain_name(name) in map(plain_name, self.asked_for) or mentions(
+            self.settings.where, name
+        )
+
+    def head(self, shard: Shard, size: int) -> bytes:
+        try:
+            return Hadoop(self.spark).head(shard.place, size) if shard.size else b""
+        except OSError as error:
+            raise InputError(f"Cannot read {shard.place}: {error}") from None
+
+    def relative_path(self) -> Column:
+        return F.substr(source_path(), F.lit(len(self.listing.root.path.rstrip("/")) + 2))
+
+    def position_id(self) -> Column:
+        return F.concat_ws("#", self.relative_path(), ROW).alias(DERIVED_ID)
+
+    def partition_columns(self, taken: Sequence[str]) -> list[Column]:
+        """The values of key=value folders, as strings, for keys that the files do not hold."""
+        keys = dict.fromkeys(key for shard in self.listing.shards for key in shard.partition)
+
+        def value(key: str) -> Column:
+            found = F.regexp_extract(self.relative_path(), f"(?:^|/){re.escape(key)}=([^/]*)/", 1)
+            return F.when(~found.isin("", NULL_PARTITION), _unescape(found)).alias(
+                key, metadata=FROM_FOLDERS
+            )
+
+        return [value(key) for key in keys if plain_name(key) not in map(plain_name, taken)]
+
+    def raw(self, shards: Sequence[Shard], unit: str) -> DataFrame:
+        """SOURCE and the bytes of CONTENT, by `unit`: "line", "line in order" or "file"."""
+        reader = (self._unsplitting(shards) if unit == "line in order" else self.spark).read
+        frame = reader.text(
+            [shard.place.literal_uri for shard in shards],
+            wholetext=unit == "file",
+            lineSep="\n" if unit == "line in order" else None,
+            recursiveFileLookup=True,  # Stops Spark from making partition columns of its own.
+        )
+        source = F.col("_metadata.file_path")
+        return frame.select(source.alias(SOURCE), F.col("value").cast("binary").alias(CONTENT))
+
+    def records(self, parse: Callable[..., Iterator[pa.RecordBatch]], width: int) -> DataFrame:
+        """Give each file's lines, in order, to a function that ends in `record_batches`."""
+        schema = from_arrow_schema(record_schema(width))
+        return self.raw(self.shards, "line in order").mapInArrow(parse, schema)
+
+    def _unsplitting(self, shards: Sequence[Shard]) -> SparkSession:
+        """A session whose tasks take whole files: only from its start can a file be parsed."""
+        sizes = [shard.size for shard in shards]
+        fair_share = sum(sizes) // self.spark.sparkContext.defaultParallelism
+        task_bytes = max(1, *sizes, min(fair_share, _TASK_BYTES))
+        return self.session_with(
+            {"spark.sql.files.maxPartitionBytes": task_bytes, "spark.sql.files.minPartitionNum": 1}
+        )
+
+    def session_with(self, properties: Mapping[str, int | bool]) -> SparkSession:
+        session = self.spark.newSession() if properties else self.spark
+        for key, value in properties.items():
+            session.conf.set(key, value)
+        return session

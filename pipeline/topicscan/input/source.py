@@ -1,0 +1,249 @@
+"""Open an INPUT: choose its reader, apply --where, and pick out the id, text and kept columns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import pyarrow as pa
+from pyspark.errors import AnalysisException, SparkRuntimeException
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from topicscan.engine.corpus import GRAPH, LABELS, Corpus, column, corpus_of, graph_column
+from topicscan.engine.faults import first_sentence
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.locations import Place
+from topicscan.engine.progress import log
+from topicscan.engine.versions import from_arrow
+from topicscan.input.budget import choose_shards, report_choice
+from topicscan.input.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, mentions
+from topicscan.input.graphs import Parsed, how_parsed
+from topicscan.input.json_lines import read_json_lines
+from topicscan.input.labels import label_lists
+from topicscan.input.parquet import read_parquet
+from topicscan.input.rejects import invalid_strings
+from topicscan.input.shards import Listing, Shard, list_shards, partition_of
+from topicscan.input.spreading import spread
+from topicscan.input.tables import TABLE_PREFIX, Table
+from topicscan.input.text_formats import read_conllu, read_delimited, read_texts
+from topicscan.settings import InputSettings
+from topicscan_udfs.engine.jobs import SOURCE
+from topicscan_udfs.engine.rejects import FAULT
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.input.graph_columns import WORDS
+from topicscan_udfs.input.names import find_column, require_column
+
+MATCHES = "_matches"
+
+_READERS = {
+    "parquet": read_parquet,
+    "jsonl": read_json_lines,
+    "csv": read_delimited,
+    "tsv": read_delimited,
+    "txt": read_texts,
+    "conllu": read_conllu,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    """An INPUT that has been found. Nothing of it is read until it is needed."""
+
+    spark: SparkSession
+    location: str
+    settings: InputSettings
+    origin: Table | Files
+    label_column: str | None = None
+    parsed: Parsed | None = None  # if it is a folder of graphs
+
+    @classmethod
+    def open(
+        cls,
+        spark: SparkSession,
+        location: str,
+        settings: InputSettings,
+        label_column: str | None = None,
+    ) -> Self:
+        if location.startswith(TABLE_PREFIX):
+            return cls(spark, location, settings, Table.open(spark, location), label_column)
+        listing = list_shards(Hadoop(spark), location, settings.format)
+        if parsed := how_parsed(listing.root):
+            settings = settings.with_defaults(id_column=parsed.id_column)
+            settings = settings.model_copy(update={"text_column": WORDS, "max_rejects": 0})
+        needed = [*settings.keep, *filter(None, [label_column])]
+        files = Files(spark, listing, settings.model_copy(update={"keep": needed}), listing.shards)
+        return cls(spark, location, settings, files, label_column, parsed)
+
+    @property
+    def shards(self) -> Sequence[Shard]:
+        return self.origin.shards
+
+    @property
+    def _files(self) -> Files:
+        if isinstance(self.origin, Table):
+            raise InputError(f"--incremental needs files, not {self.location}. Give their folder.")
+        return self.origin
+
+    @property
+    def listing(self) -> Listing:
+        return self._files.listing
+
+    @property
+    def places(self) -> Sequence[Place]:
+        """Where the input lies, and so where nothing may be written."""
+        return self.listing.named if isinstance(self.origin, Files) else []
+
+    def relative_path(self) -> Column:
+        return self._files.relative_path()
+
+    def only(self, shards: Sequence[Shard]) -> Self:
+        """With no shards, it stays whole."""
+        is_part = 0 < len(shards) < len(self.shards)
+        return replace(self, origin=self.origin.only(shards)) if is_part else self
+
+    def within_budget(self, budget: float, seed: int) -> tuple[Self, float]:
+        """The input, or shards of about `budget` bytes of it; and their share of its bytes."""
+        shards = self.shards
+        if sum(shard.size for shard in shards) <= budget:
+            return self, 1.0
+        if matching := self.matching_folders([shard.relative for shard in shards]):
+            shards = [shard for shard in shards if shard.relative in matching]
+        chosen = choose_shards(shards, budget, seed)
+        return self.only(chosen), report_choice(chosen, shards, budget)
+
+    def is_from_folders(self, name: str) -> bool:
+        """A file's own column goes before its folder's, in the text formats."""
+        return not self.places or self._whole.schema[name].metadata == FROM_FOLDERS
+
+    def matching_folders(self, paths: Sequence[str]) -> set[str] | None:
+        """The shards' paths that --where matches; None unless it speaks of their folders alone."""
+        where, partitions = self.settings.where, [*map(partition_of, paths)]
+        fields = [
+            field
+            for field in self._whole.schema
+            if mentions(where, field.name)
+            and self.is_from_folders(field.name)
+            and all(field.name in values for values in partitions)
+        ]
+        if not (where and fields):
+            return None
+        values = {f.name: pa.array([p[f.name] for p in partitions], pa.string()) for f in fields}
+        folders = from_arrow(self.spark, pa.table({SOURCE: paths, **values}))
+        typed = folders.select(SOURCE, *(column(f.name).cast(f.dataType) for f in fields))
+        try:
+            return {row[SOURCE] for row in typed.where(where).select(SOURCE).collect()}
+        except AnalysisException:
+            return None
+
+    @cached_property
+    def derives_ids(self) -> bool:
+        if self.settings.id_column or find_column("id", self._names, self.location) is not None:
+            return False
+        log.info(
+            "%s has no column 'id', so ids are derived: %s. --id-column names another column.",
+            self.location,
+            "FILE#ROW, with rows counted from 0" if self.places else "a hash of the row",
+        )
+        return True
+
+    @property
+    def corpus(self) -> Corpus:
+        """Without its broken rows."""
+        corpus = self._with_faults
+        if FAULT not in corpus.frame.columns:
+            return corpus
+        return replace(corpus, frame=corpus.frame.where(F.col(FAULT).isNull()).drop(FAULT))
+
+    def for_one_pass(self) -> Corpus:
+        """With its broken rows, for the visit to set aside; and with work for every core."""
+        corpus = self._with_faults
+        if isinstance(self.origin, Table):
+            return corpus
+        return replace(corpus, frame=spread(corpus.frame, self.origin, self.derives_ids))
+
+    def rejects(self) -> DataFrame:
+        return self._with_faults.frame.where(F.col(FAULT).isNotNull()).select(SOURCE, f"{FAULT}.*")
+
+    def labels(self) -> DataFrame:
+        """The id and LABELS, of an input that has no text."""
+        return self._whole.select(self._id, self._labels().alias(LABELS))
+
+    def ids(self) -> DataFrame:
+        """Every row's id and SOURCE, and whether it MATCHES --where."""
+        matches = F.coalesce(F.expr(self.settings.where or "true"), F.lit(False))
+        return self._whole.select(self._id, SOURCE, matches.alias(MATCHES))
+
+    @cached_property
+    def _whole(self) -> DataFrame:
+        if isinstance(self.origin, Table):
+            return self.origin.read()
+        try:
+            return _READERS[self.listing.format](self.origin)
+        except (AnalysisException, SparkRuntimeException) as error:
+            raise InputError(f"Cannot read {self.location}. {first_sentence(error)}") from None
+
+    @property
+    def _names(self) -> list[str]:
+        return [name for name in self._whole.columns if name not in RESERVED]
+
+    def _named(self, wanted: str, flag: str) -> str:
+        return self._names[require_column(wanted, self._names, self.location, f"Check {flag}.")]
+
+    @property
+    def _id_name(self) -> str:
+        return (
+            "id"
+            if self.derives_ids
+            else self._named(self.settings.id_column or "id", "--id-column")
+        )
+
+    @property
+    def _id(self) -> Column:
+        return column(DERIVED_ID if self.derives_ids else self._id_name).alias(self._id_name)
+
+    def _labels(self) -> Column:
+        name = self._named(self.label_column or "", "--label-column")
+        return label_lists(self._whole, name, self.location)
+
+    def _matching(self, frame: DataFrame, where: str) -> DataFrame:
+        try:
+            if FAULT not in frame.columns:
+                return frame.where(where)
+            return frame.where(F.col(FAULT).isNotNull() | F.expr(where))
+        except AnalysisException as error:
+            reason = first_sentence(error).partition(" Did you mean")[0]
+            raise InputError(
+                f"--where {where!r} cannot be used on {self.location}. {reason} "
+                f"The columns are {', '.join(self._names)}."
+            ) from None
+
+    @cached_property
+    def _with_faults(self) -> Corpus:
+        settings, frame = self.settings, self._whole
+        text_column = self._named(settings.text_column, "--text-column")
+        carried = [
+            *dict.fromkeys([self._id_name, *(self._named(n, "--keep") for n in settings.keep)])
+        ]
+        if settings.where:
+            frame = self._matching(frame, settings.where)
+        if self.derives_ids:
+            frame = frame.withColumn("id", F.col(DERIVED_ID))
+        ours = {LABELS: self._labels()} if self.label_column else {}
+        if settings.max_rejects and FAULT in frame.columns:
+            ours[FAULT] = F.col(FAULT)
+        elif settings.max_rejects:
+            row = (
+                F.substring_index(DERIVED_ID, "#", -1)
+                if DERIVED_ID in frame.columns
+                else F.lit("0")
+            )
+            ours[FAULT] = invalid_strings(frame, [text_column, *carried], row)
+        if self.parsed:
+            ours[GRAPH] = graph_column()
+        return replace(
+            corpus_of(frame, text_column, carried, self.location, ours),
+            size=sum(shard.size for shard in self.shards) if self.places else 0,
+            most_rejects=settings.max_rejects,
+            parser=self.parsed.parser if self.parsed else None,
+        )

@@ -1,0 +1,1 @@
+"""One-scan LDA, and what all topic models share with it."""

@@ -1,0 +1,78 @@
+"""The other first phase: summarise the whole corpus, in the memory that a sample would take."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import visit
+from topicscan.engine.sampling import Sample, draw_of
+from topicscan.engine.tracking import spark_progress
+from topicscan.engine.versions import to_arrow
+from topicscan.settings import TextSettings
+from topicscan.text.choosing import TermCounts, choose_vocabulary
+from topicscan.text.vocabulary import Vocabulary
+from topicscan_udfs.lda.compressing import (
+    CHUNK,
+    SUMMARY_COLUMNS,
+    CorpusSummary,
+    compress_chunks,
+    summary_of,
+)
+from topicscan_udfs.text.jobs import NumberingJob, WordCountJob
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.tokeniser import Lexicon
+
+_CHUNK_DOCUMENTS, _CHUNK_TOKENS = 5_000, 5_000_000
+# With fewer groups in a chunk, each would mix many themes. So a larger cut takes several levels.
+_LEAST_SHARE = 0.05
+_TERMS_PER_KEPT = 3  # fetched, since the cut-offs drop some
+
+
+def corpus_vocabulary(
+    corpus: Corpus, sample: Sample, rules: TextRules, settings: TextSettings
+) -> Vocabulary:
+    """From every document, so that a theme which the sample lacks keeps its words."""
+    rows = visit(corpus.carrying_nothing(), WordCountJob(rules)).rows.select(F.inline("counts"))
+    totals = [F.sum(name).alias(name) for name in ("tokens", "documents")]
+    by_word = rows.groupBy("term", "word").agg(*totals)
+    shown = F.min_by("word", F.struct(-F.col("tokens"), "word"))
+    by_term = by_word.groupBy("term").agg(shown, *totals).orderBy(F.desc("tokens"), "term")
+    with spark_progress(corpus.frame.sparkSession, "Counting words"):
+        terms, words, *sums = to_arrow(by_term.limit(_TERMS_PER_KEPT * settings.max_words)).columns
+    counts = TermCounts(terms.to_pylist(), words.to_pylist(), *(each.to_numpy() for each in sums))
+    vocabulary, _ = choose_vocabulary(counts, sample.drawn_from, rules, settings)
+    tokenise = vocabulary.lexicon.tokeniser()
+    parts = [*map(tokenise, sample.texts.chunks)]
+    unknown = sum(part.unknown_counts.sum() for part in parts)
+    total = sum(part.lengths.sum() for part in parts)
+    return replace(vocabulary, unknown_share=float(unknown / max(total, 1)))
+
+
+def _one_level(rows: DataFrame, chunks: int, share: float, seed: int) -> DataFrame:
+    """A chunk is the rows of one hash, so the result does not depend on how they are stored."""
+    chunked = rows.withColumn(CHUNK, F.pmod("draw", F.lit(chunks))).repartition(chunks, CHUNK)
+    return chunked.sortWithinPartitions(CHUNK, "draw").mapInArrow(
+        partial(compress_chunks, share, seed), from_arrow_schema(SUMMARY_COLUMNS)
+    )
+
+
+def summarise(
+    corpus: Corpus, lexicon: Lexicon, sizes: tuple[int, int], share: float, seed: int
+) -> CorpusSummary:
+    """`sizes` are the corpus's documents and tokens, and the summary has `share` of each."""
+    drawn = corpus.frame.withColumn("draw", draw_of(corpus, seed))
+    rows = visit(replace(corpus, frame=drawn, carried=["draw"]), NumberingJob(lexicon)).rows
+    rows = rows.where(F.col("words").isNotNull()).select(
+        "draw", F.lit(1.0).alias("weight"), "words"
+    )
+    levels = math.ceil(math.log(share, _LEAST_SHARE))
+    step, chunks = share ** (1 / levels), max(sizes[0] / _CHUNK_DOCUMENTS, sizes[1] / _CHUNK_TOKENS)
+    for level in range(levels):
+        rows = _one_level(rows, math.ceil(chunks * step**level), step, seed)
+    with spark_progress(corpus.frame.sparkSession, "Compressing"):
+        return summary_of(to_arrow(rows).sort_by("draw"))

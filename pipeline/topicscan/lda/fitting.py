@@ -1,0 +1,72 @@
+"""Run the sampler on the driver's cores, within its memory, and show its progress."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from topicscan.engine.driver import check_learning_fits
+from topicscan.engine.progress import progress
+from topicscan.settings import LearnSettings
+from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.lda.continuing import Start, continue_topics
+from topicscan_udfs.lda.convergence import training_perplexity
+from topicscan_udfs.lda.learning import Watch, fit_topics
+from topicscan_udfs.lda.sampler import Sampler, Schedule
+from topicscan_udfs.lda.topics import TopicCounts
+
+Curve = list[dict[str, float]]
+
+_CURVE_POINTS = 30
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def driver_threads(options: LearnSettings) -> int:
+    return options.threads or usable_cores()
+
+
+def schedule_of(options: LearnSettings) -> Schedule:
+    return Schedule(options.sweeps, options.alpha, options.beta)
+
+
+@contextmanager
+def _watching(
+    activity: str, documents: Documents, sweeps: int, curve: Curve | None
+) -> Iterator[Watch]:
+    def watch(done: int, sampler: Sampler) -> None:
+        if curve is not None and (done in (1, sweeps) or not done % -(-sweeps // _CURVE_POINTS)):
+            perplexity = training_perplexity(documents, sampler.chain, sampler.alpha, sampler.beta)
+            curve.append({"sweep": done, "perplexity": round(perplexity, 2)})
+        report(done, sweeps)
+
+    with progress(activity, "sweeps") as report:
+        yield watch
+
+
+def learn_topics(
+    documents: Documents,
+    shape: tuple[int, int],
+    options: LearnSettings,
+    seed: int,
+    pins: np.ndarray | None = None,
+    curve: Curve | None = None,
+) -> TopicCounts:
+    """The chain's progress is added to `curve`."""
+    check_learning_fits(len(documents.words), *shape, options)
+    with _watching(f"Learning {shape[1]} topics", documents, options.sweeps, curve) as watch:
+        threads = driver_threads(options)
+        return fit_topics(documents, shape, schedule_of(options), seed, threads, watch, pins)
+
+
+def learn_topics_from(
+    documents: Documents, start: Start, options: LearnSettings, seed: int, curve: Curve
+) -> TopicCounts:
+    wanted, (words, topics) = options.one_count("With --from"), start.topics.counts.shape
+    check_learning_fits(len(documents.words), words, wanted or topics, options)
+    with _watching("Learning from the earlier topics", documents, options.sweeps, curve) as watch:
+        threads = driver_threads(options)
+        return continue_topics(documents, start, wanted, schedule_of(options), seed, threads, watch)

@@ -1,0 +1,1 @@
+"""What every kind of model has, and how it is stored."""

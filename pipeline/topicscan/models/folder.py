@@ -1,0 +1,151 @@
+"""What models of every kind share on disk: a manifest, and files with checksums."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from typing import Any, Protocol, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topicscan import __version__
+from topicscan.engine.locations import Place
+from topicscan_udfs.errors import InputError
+
+MANIFEST = "manifest.json"
+FORMAT = "topicscan-model"
+FORMAT_VERSION = 1
+NAMES = "names.json"  # the user's to edit, so it has no checksum
+
+Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
+
+_MAKERS = {"lda": "learn", "relevance": "relevance", "gtrf": "gtrf"}
+
+
+class _Identified(Protocol):
+    @property
+    def model_id(self) -> str: ...
+
+
+Model = TypeVar("Model", bound=_Identified)
+Builder = Callable[[dict[str, Any], Parts], Model]  # from the manifest and the verified parts
+
+
+def json_bytes(data: Any) -> bytes:
+    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def stamp() -> dict[str, str]:
+    return {
+        "topicscan_version": __version__,
+        "created": datetime.now(UTC).isoformat("T", "seconds"),
+    }
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
+
+
+def _decode(name: str, data: bytes) -> Any:
+    return (
+        json.loads(data) if name.endswith(".json") else pq.ParquetFile(pa.BufferReader(data)).read()
+    )
+
+
+def write_model_folder(folder: Place, kind: str, facts: Mapping[str, Any], parts: Parts) -> None:
+    folder.make_folder()
+    checksums = {}
+    for name, part in parts.items():
+        data = json_bytes(part) if name.endswith(".json") else parquet_bytes(part)
+        (folder / name).write(data)
+        if name != NAMES:
+            checksums[name] = hashlib.sha256(data).hexdigest()
+    side_tables = sorted(entry.name for entry in folder.children() if entry.is_folder)
+    facts = {**facts, "side_tables": side_tables}
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind}
+    (folder / MANIFEST).write(json_bytes({**head, **facts, **stamp(), "checksums": checksums}))
+
+
+def _damaged(folder: Place, reason: str) -> InputError:
+    return InputError(f"The model {folder} is damaged: {reason}. Restore it, or learn it again.")
+
+
+def _read_file(folder: Place, name: str) -> bytes:
+    if not (folder / name).entry():
+        raise _damaged(folder, f"{name} is missing")
+    return (folder / name).read()
+
+
+def _read_manifest(folder: Place) -> dict[str, Any]:
+    if not (entry := folder.entry()):
+        raise InputError(f"The model {folder} does not exist.")
+    if not entry.is_folder or not (folder / MANIFEST).entry():
+        inner = entry.is_folder and (folder / "model" / MANIFEST).entry()
+        hint = f" Did you mean {folder / 'model'}?" if inner else ""
+        raise InputError(f"{folder} is not a topicscan model: it has no {MANIFEST}.{hint}")
+    manifest = json.loads(_read_file(folder, MANIFEST))
+    if manifest.get("format") != FORMAT:
+        raise InputError(f"{folder} is not a topicscan model: its {MANIFEST} is another program's.")
+    if manifest["format_version"] > FORMAT_VERSION:
+        raise InputError(
+            f"The model {folder} has format version {manifest['format_version']}, and this "
+            f"topicscan reads up to version {FORMAT_VERSION}. Upgrade topicscan."
+        )
+    return manifest
+
+
+def _read_names(folder: Place, topics: int) -> dict[int, str]:
+    file, data = folder / NAMES, _read_file(folder, NAMES)
+    try:
+        names = {int(topic): name.strip() for topic, name in json.loads(data).items()}
+        if strays := sorted(names.keys() - range(topics)):
+            raise ValueError(f"there is no topic {strays[0]}")
+    except (ValueError, AttributeError) as error:
+        raise InputError(
+            f'{file} must be JSON like {{"0": "A name", "1": "Another"}}: {error}'
+        ) from None
+    return names
+
+
+def _read_verified(folder: Place, builders: Mapping[str, Builder[Model]]) -> Model:
+    manifest, parts = _read_manifest(folder), {}
+    if (kind := manifest["kind"]) not in builders:
+        wanted = " or ".join(f"{name!r} (from `topicscan {_MAKERS[name]}`)" for name in builders)
+        raise InputError(f"{folder} is a model of kind {kind!r}. This needs one of kind {wanted}.")
+    for name, checksum in manifest["checksums"].items():
+        data = _read_file(folder, name)
+        if hashlib.sha256(data).hexdigest() != checksum:
+            raise _damaged(folder, f"{name} does not match its checksum")
+        parts[name] = _decode(name, data)
+    if "topics" in manifest:
+        parts[NAMES] = _read_names(folder, manifest["topics"])
+    model = builders[kind](manifest, parts)
+    if model.model_id != manifest["model_id"]:
+        raise _damaged(folder, f"the model_id in {MANIFEST} is not that of its contents")
+    return model
+
+
+def read_model_folder(folder: Place, builders: Mapping[str, Builder[Model]]) -> Model:
+    """`builders` has a function for each kind that is welcome."""
+    try:
+        return _read_verified(folder, builders)
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read the model {folder}: {error}") from None
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        # Checksums vouch for the other files, so whatever does not fit is the manifest's fault.
+        raise _damaged(folder, f"{MANIFEST} is not as it was written ({error!r})") from None
+
+
+def model_files(folder: Place) -> set[str]:
+    """The names that topicscan wrote in `folder`: none, unless its manifest says it is a model."""
+    try:
+        manifest = json.loads((folder / MANIFEST).read())
+        names = {MANIFEST, NAMES, *manifest["checksums"], *manifest.get("side_tables", [])}
+        return names if manifest["format"] == FORMAT else set()
+    except (OSError, KeyError, TypeError, ValueError):
+        return set()

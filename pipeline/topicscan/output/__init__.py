@@ -1,0 +1,1 @@
+"""From a job's results to folders, whole or not at all."""

@@ -1,0 +1,90 @@
+"""What an incremental output remembers of its input.
+
+A unit is what is replaced as a whole: a partition folder, or a shard where there are none.
+"""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+
+from topicscan.engine.locations import Place
+from topicscan.input.shards import Shard
+from topicscan.models.folder import json_bytes
+from topicscan.output.folders import FORMAT_VERSION, STATE
+from topicscan_udfs.errors import InputError
+
+
+@dataclass
+class Unit:
+    shards: dict[str, list[int]]  # size and time of change, of each that it has rows of
+    where: str | None = None  # the last condition on its rows; None if it has them all
+    is_mixed: bool = False  # whether it may have other rows too, of an earlier condition
+
+
+@dataclass
+class State:
+    decisive: dict[str, Any]  # what must stay the same, by the name that a message gives it
+    keys: list[str]  # of the partition folders
+    units: dict[str, Unit] = field(default_factory=dict)
+    names: list[str] = field(default_factory=list)  # of the id and the kept columns
+    last_drift: dict[str, Any] | None = None
+
+    def check_same(self, decisive: dict[str, Any], folder: Place) -> None:
+        for name, value in json.loads(json_bytes(decisive)).items():
+            if (earlier := self.decisive.setdefault(name, value)) != value:
+                change = f": {earlier}, not {value}" * (len(f"{earlier}{value}") < 500)
+                raise InputError(
+                    f"{folder} was made with another {name}{change}. --incremental does not mix "
+                    "results: choose a new --out, or start afresh with --overwrite."
+                )
+
+    def unit_of(self, relative: str) -> str:
+        if not self.keys:
+            return relative
+        return "/".join(folder for folder in relative.split("/")[:-1] if "=" in folder)
+
+    def unit_column(self, relative: Column) -> Column:
+        if self.keys:
+            folders = F.split(F.regexp_replace(relative, "[^/]*$", ""), "/")
+            relative = F.array_join(F.filter(folders, lambda name: name.contains("=")), "/")
+        return F.md5(relative)
+
+    def by_unit(self, shards: Sequence[Shard]) -> dict[str, list[Shard]]:
+        units = defaultdict(list)
+        for shard in shards:
+            units[self.unit_of(shard.relative)].append(shard)
+        return dict(units)
+
+    def record(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, **asdict(self)}
+
+
+def unit_hash(unit: str) -> str:
+    return hashlib.md5(unit.encode(), usedforsecurity=False).hexdigest()
+
+
+def partition_keys(shards: Sequence[Shard]) -> list[str]:
+    """None, unless every shard lies under the same ones."""
+    layouts = {tuple(shard.partition) for shard in shards}
+    return [*layouts.pop()] if len(layouts) == 1 else []
+
+
+def read_state(folder: Place) -> State | None:
+    if not (file := folder / STATE).entry():
+        return None
+    try:
+        record = json.loads(file.read())
+        if (version := record.pop("format_version")) <= FORMAT_VERSION:
+            units = {name: Unit(**unit) for name, unit in record.pop("units").items()}
+            return State(**record, units=units)
+    except (KeyError, TypeError, ValueError, AttributeError):
+        raise InputError(
+            f"{file} is damaged. Restore it, or start afresh with --overwrite."
+        ) from None
+    raise InputError(f"{folder} has the newer format version {version}. Upgrade topicscan.")

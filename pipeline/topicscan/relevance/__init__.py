@@ -1,0 +1,1 @@
+"""Relevance models: keywords, classification, wrong labels and query expansion."""

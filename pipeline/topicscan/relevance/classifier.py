@@ -1,0 +1,90 @@
+"""Fit the linear classifier on the driver, from the training sample."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topicscan.engine.driver import check_classifier_fits
+from topicscan.engine.progress import log, progress
+from topicscan.lda.fitting import driver_threads, learn_topics
+from topicscan.relevance.classes import Classes
+from topicscan.settings import Settings, TextSettings
+from topicscan.text.choosing import cut_offs
+from topicscan.text.vocabulary import Vocabulary
+from topicscan_udfs.kernels.documents import Documents, only_words
+from topicscan_udfs.relevance.features import FeatureMaker, Features
+from topicscan_udfs.relevance.scoring import LinearScorer
+from topicscan_udfs.relevance.training import Trainer
+
+_MOST_TOPICS, _DOCUMENTS_PER_TOPIC, _SWEEPS = 100, 20, 200
+_TOPIC_WEIGHT, _LEAST_SHARE, _PASSES = 0.4, 0.002, 3
+# With many classes, all but the largest weights are dropped.
+_MOST_WEIGHTS = 10_000_000
+
+
+class Training(NamedTuple):
+    documents: Documents  # the labelled ones first
+    labels: csr_array
+    is_trusted: np.ndarray  # per labelled document
+    classes: Classes
+
+
+def learn_features(documents: Documents, vocabulary: Vocabulary, settings: Settings) -> Features:
+    """The idf, and LDA on the words that `learn` would keep, from all rows, labelled or not."""
+    frequencies = vocabulary.document_counts
+    min_docs, max_share = cut_offs(frequencies, documents.size, TextSettings())
+    is_kept = (frequencies >= min_docs) & (frequencies <= max_share * documents.size)
+    kept = np.flatnonzero(is_kept | ~is_kept.any())
+
+    options = settings.learn.with_defaults(sweeps=_SWEEPS)
+    count = options.one_count("For a relevance model") or min(
+        max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS
+    )
+    topics = learn_topics(
+        only_words(documents, kept, len(frequencies)),
+        (len(kept), count),
+        options,
+        settings.seed or 0,
+    )
+    cells = topics.counts.tocoo()
+    counts = csr_array((cells.data, (kept[cells.row], cells.col)), (len(frequencies), count))
+    idf = (np.log((1 + documents.size) / (1 + frequencies)) + 1).astype(np.float32)
+    return Features(idf, topics._replace(counts=counts), _TOPIC_WEIGHT, _LEAST_SHARE, _PASSES)
+
+
+def _pruned(weights: np.ndarray) -> csr_array:
+    if weights.size > _MOST_WEIGHTS:
+        least = np.partition(np.abs(weights), -_MOST_WEIGHTS, axis=None)[-_MOST_WEIGHTS]
+        weights[np.abs(weights) < least] = 0
+    return csr_array(weights)
+
+
+def _sampling_offsets(training: Training) -> np.ndarray:
+    """Log odds that give back to a large class what the sample's budget took from it."""
+    classes, drawn = training.classes, training.labels.sum(axis=0)
+    offsets = np.log(classes.documents / np.maximum(drawn, 1))
+    if classes.is_multi_label:
+        others = classes.labelled_documents - classes.documents, training.labels.shape[0] - drawn
+        offsets -= np.log((others[0] + 1) / (others[1] + 1))
+    return offsets
+
+
+def fit_classifier(
+    training: Training, vocabulary: Vocabulary, settings: Settings
+) -> tuple[LinearScorer, np.ndarray]:
+    """The classifier, and the labelled documents' probabilities from cross-validation."""
+    documents, labels, is_trusted, classes = training
+    words, threads = len(vocabulary.words), driver_threads(settings.learn)
+    check_classifier_fits(len(documents.words), words, labels.shape, settings.learn)
+    features = learn_features(documents, vocabulary, settings)
+    with progress("Training the classifier", "steps") as report:
+        rows = FeatureMaker(features)(documents, threads)
+        trainer = Trainer(rows, words, labels, is_trusted, classes.is_multi_label, threads)
+        weights, calibration, held_out, recipe = trainer.train(report)
+    if recipe.self_trains:
+        log.info("Labels are few, so the classifier also learnt from the unlabelled rows.")
+    calibration = calibration._replace(offsets=calibration.offsets + _sampling_offsets(training))
+    return LinearScorer(features, _pruned(weights), calibration), calibration.probabilities(
+        held_out
+    )

@@ -1,0 +1,126 @@
+"""Fit a relevance model and its classifier to a labelled corpus."""
+
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import functions as F
+
+from topicscan.engine.corpus import LABELS, Corpus
+from topicscan.engine.jobs import Visit, check_no_collision, visit
+from topicscan.engine.sampling import draw_of
+from topicscan.engine.tracking import spark_progress
+from topicscan.relevance.class_topics import fit_class_topics
+from topicscan.relevance.classes import Classes, count_classes
+from topicscan.relevance.classifier import Training, fit_classifier
+from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.training_sample import TrainingSample, draw_training_sample
+from topicscan.settings import Settings
+from topicscan.text.choosing import build_vocabulary
+from topicscan_udfs.kernels.documents import Documents, take
+from topicscan_udfs.relevance.fitting import Plan, keyword_scores
+from topicscan_udfs.relevance.jobs import ReviewJob, review_columns
+from topicscan_udfs.relevance.review import HeldOut, RoleModel, role_shares, verdicts_of
+from topicscan_udfs.relevance.roles import RELEVANT, RolePriors, usual_alpha
+from topicscan_udfs.text.rules import TextRules
+
+LABEL = "label"
+# Of the documents that a search found for a class, the share with the most relevant words stays.
+_KEPT_SHARE = 2 / 3
+
+
+def _cleaned(sample: TrainingSample, documents: Documents, roles: RoleModel) -> np.ndarray:
+    """Which retrieved labels to keep."""
+    classes = sample.labels.indices
+    shares = np.nan_to_num(
+        role_shares(roles, take(documents, np.arange(len(classes))), classes)[:, RELEVANT]
+    )
+    is_kept = np.zeros(len(classes), bool)
+    for members in (classes == number for number in np.unique(classes)):
+        is_kept[members] = shares[members] >= np.quantile(shares[members], 1 - _KEPT_SHARE)
+    return is_kept
+
+
+def _held_out(sample: TrainingSample, probabilities: np.ndarray) -> HeldOut:
+    rows, classes = sample.labels.nonzero()
+    keys, firsts = np.unique(sample.hashes[rows] + classes, return_index=True)
+    return HeldOut(keys, verdicts_of(probabilities, rows[firsts], classes[firsts]))
+
+
+def _review(corpus: Corpus, classes: Classes, job: ReviewJob) -> Visit:
+    copies = replace(
+        corpus,
+        frame=corpus.frame.withColumn(LABEL, F.explode(LABELS)),
+        carried=[*corpus.carried, LABEL],
+    )
+    number = classes.number_of(F.col(LABEL))
+    # A class whose every text is empty or too long was never counted.
+    return visit(
+        copies, job, extras=[F.coalesce(number, F.lit(0)), draw_of(corpus, job.roles.seed)]
+    )
+
+
+def fit_relevance(
+    corpus: Corpus, rules: TextRules, settings: Settings
+) -> tuple[RelevanceModel, Visit]:
+    """The model, and a pass that reviews each (document, label) with it."""
+    options, seed = settings.relevance, settings.seed or 0
+    settings.learn.one_count("For a relevance model")  # before the work, and not after it
+    with spark_progress(corpus.frame.sparkSession, "Drawing the samples"):
+        classes = count_classes(corpus)
+        check_no_collision(corpus, [LABEL, *review_columns(classes.labels.type).names])
+        sample = draw_training_sample(corpus, classes, settings)
+    # A small class needs its rare words, and the background is made of the commonest.
+    text = settings.text.with_defaults(min_docs=1, max_doc_share=1.0)
+    vocabulary, documents = build_vocabulary(sample.texts, rules, text)
+
+    words = len(vocabulary.words)
+    alpha = options.alpha or usual_alpha(documents.lengths.mean())
+    priors = RolePriors(alpha, options.beta, words * options.beta)
+    frequencies = np.bincount(documents.words, np.repeat(sample.weights, documents.lengths), words)
+    rates = classes.rates_each(options.class_docs, options.class_megabytes * 1e6)
+    plan = Plan(options.mode == "batch", options.sweeps, priors, seed)
+    counts, background = fit_class_topics(
+        corpus, classes, rates, vocabulary.lexicon, frequencies, plan
+    )
+    roles = RoleModel(counts, background, priors, seed)
+
+    is_trusted = (
+        _cleaned(sample, documents, roles)
+        if options.class_words
+        else np.ones(len(sample.hashes), bool)
+    )
+    training = Training(documents, sample.labels, is_trusted, classes)
+    linear, held_out = fit_classifier(training, vocabulary, settings)
+    features = settings.learn.model_dump(
+        include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True
+    )
+    model = RelevanceModel(
+        vocabulary,
+        classes.labels,
+        classes.documents,
+        counts.relevant,
+        keyword_scores(counts, vocabulary.document_counts, documents.size),
+        counts.background,
+        options.beta,
+        linear,
+        {
+            "seed": seed,
+            "text": text.model_dump(),
+            "relevance": options.model_dump(),
+            "learn": features,
+        },
+        {
+            "input": corpus.name,
+            "labelled_documents": classes.labelled_documents,
+            "sample_documents": documents.size,
+        },
+    )
+    job = ReviewJob(
+        vocabulary.lexicon,
+        linear,
+        classes.labels,
+        roles,
+        _held_out(sample, held_out),
+        classes.documents,
+    )
+    return model, _review(corpus, classes, job)

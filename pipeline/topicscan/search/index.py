@@ -1,0 +1,85 @@
+"""BM25 over a corpus of any size: one pass counts the query terms, and one scores."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, Window
+from pyspark.sql import functions as F
+from scipy.sparse import dok_array
+
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import visit
+from topicscan.engine.versions import to_arrow
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.search.jobs import (
+    COUNT_COLUMNS,
+    HIT_COLUMNS,
+    HIT_ORDER,
+    SIDE_TABLE,
+    CountJob,
+    SearchJob,
+    TermFrequencies,
+)
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.tokeniser import Lexicon, discover_words
+
+Query = Mapping[str, float]  # term -> weight
+Ranking = dict[str, float]  # document -> score, best first
+
+
+def query_words(texts: Sequence[str], rules: TextRules) -> list[list[str]]:
+    """For a corpus of ready tokens, a query's tokens are parted by spaces."""
+    column = [text.split() for text in texts] if rules.ready_tokens else texts
+    documents, words = discover_words(pa.chunked_array([column]), rules)
+    return [
+        [words[word] for word in part]
+        for part in np.split(documents.words, documents.offsets[1:-1])
+    ]
+
+
+class Index:
+    """Stands in for an index: the corpus, and its counts of some terms."""
+
+    def __init__(self, corpus: Corpus, rules: TextRules, terms: Sequence[str]) -> None:
+        self._corpus, self._lexicon = corpus, Lexicon(rules, terms)
+        self.numbers = {term: number for number, term in enumerate(terms)}
+        rows = visit(corpus.carrying_nothing(), CountJob(self._lexicon)).side_table(
+            SIDE_TABLE, COUNT_COLUMNS
+        )
+        summed = to_arrow(rows.groupBy("term").sum("documents", "tokens"))
+        sums = np.zeros((2, len(terms) + 1), np.int64)
+        sums[:, summed["term"].to_numpy()] = [part.to_numpy() for part in summed.columns[1:]]
+        self.counts = TermFrequencies(*sums[:, :-1], *map(int, sums[:, -1]))
+        if not self.counts.all_tokens:
+            raise InputError(
+                f"{corpus.name} has no words to search. Check --text-column and --where."
+            )
+
+    def has(self, term: str) -> bool:
+        return bool(self.counts.documents[self.numbers[term]])
+
+    def search(self, queries: Sequence[Query], name: Column, depth: int) -> list[Ranking]:
+        """Each query's best documents by `name`, which also breaks ties."""
+        idf, weights = self.counts.idf, dok_array((len(self.numbers), len(queries)))
+        for number, query in enumerate(queries):
+            for term, weight in query.items():
+                weights[self.numbers[term], number] = weight * idf[self.numbers[term]]
+        job = SearchJob(
+            self._lexicon,
+            weights.tocsr(),
+            self.counts.all_tokens / self.counts.all_documents,
+            depth,
+        )
+        hits = visit(self._corpus.carrying_nothing(), job, extras=[name]).side_table(
+            SIDE_TABLE, HIT_COLUMNS
+        )
+        rank = F.row_number().over(Window.partitionBy("query").orderBy(F.desc("score"), "document"))
+        best = to_arrow(hits.withColumn("rank", rank).where(F.col("rank") <= depth).drop("rank"))
+
+        rankings: list[Ranking] = [{} for _ in queries]
+        for query_number, score, document in zip(
+            *best.sort_by(HIT_ORDER).to_pydict().values(), strict=True
+        ):
+            rankings[query_number].setdefault(document, score)
+        return rankings

@@ -1,0 +1,1 @@
+"""Stems that follow the context."""

@@ -1,1 +1,0 @@
-"""Models and outputs on a file system."""

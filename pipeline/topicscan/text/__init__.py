@@ -1,0 +1,1 @@
+"""The rules for words, the vocabulary, and phrases."""

@@ -1,0 +1,1 @@
+"""The executors' half of the engine: run a job over Arrow batches."""

@@ -1,0 +1,35 @@
+"""A visit as a scalar function, from a struct of inputs to a struct of results."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from topicscan_udfs.engine.jobs import SOURCE, TEXT
+from topicscan_udfs.input.vectors import CountVectors
+
+OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+
+
+class ScalarVisit(NamedTuple):
+    inputs: pa.Schema
+    vectors: CountVectors | None  # how to read the inputs, unless they are TEXT
+    on_partition: OnBatches
+    wanted: list[str]
+    source: str  # for messages
+
+    def _results(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        texts = (
+            pa.record_batch([pa.repeat(self.source, len(batch)), batch[TEXT]], [SOURCE, TEXT])
+            for batch in (self.vectors(batches) if self.vectors else batches)
+        )
+        return (batch.select(self.wanted) for batch in self.on_partition(texts) if len(batch))
+
+    def on_arrow(self, structs: Iterable[pa.Array]) -> Iterator[pa.Array]:
+        for batch in self._results(map(pa.RecordBatch.from_struct_array, structs)):
+            yield batch.to_struct_array()
+
+    def on_pandas(self, frames: Iterable[Any]) -> Iterator[Any]:
+        batches = (pa.RecordBatch.from_pandas(frame, self.inputs) for frame in frames)
+        for batch in self._results(batches):
+            yield batch.to_pandas()

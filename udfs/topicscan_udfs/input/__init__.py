@@ -1,0 +1,1 @@
+"""From the bytes of files, from stored graphs and from vectors to records."""

@@ -1,0 +1,133 @@
+"""Standard CSV and TSV, strictly: each file by its own header, and no row guessed at."""
+
+import csv
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple, TextIO
+
+import pyarrow as pa
+
+from topicscan_udfs.engine.jobs import file_named
+from topicscan_udfs.engine.rejects import Fault, fault
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.input.decoding import Record, decoding, open_files, record_batches
+from topicscan_udfs.input.names import plain_name, require_column
+
+_SEPARATORS = ",\t;|"
+_MOST_TITLE_LINES = 50
+# Far above the document limit, so that a long text is reported as too long and not as broken.
+_MOST_FIELD_CHARACTERS = 1 << 28
+
+
+class Dialect(NamedTuple):
+    text_column: str
+    encoding: str = "utf-8"
+    separator: str | None = None
+    quoted: bool = True
+    is_tolerant: bool = False  # of broken rows
+
+    def reader(self, lines: Iterable[str], separator: str, strict: bool, spaced: bool) -> Any:
+        csv.field_size_limit(_MOST_FIELD_CHARACTERS)
+        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        return csv.reader(
+            lines,
+            delimiter=separator,
+            quoting=quoting,
+            strict=strict,
+            skipinitialspace=spaced,
+        )
+
+
+class Header(NamedTuple):
+    names: list[str]
+    separator: str
+    line: int
+    is_spaced: bool  # as in "id, text": only then are spaces after a separator no part of a field
+
+
+def read_header(lines: Iterator[str], dialect: Dialect, file: str) -> Header | None:
+    """Consume lines up to the first that names the text column. None if the file is blank."""
+    own_first = "\t" + _SEPARATORS if ".tsv" in file.rpartition("/")[2].lower() else _SEPARATORS
+    first_line = ""
+    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), 1):
+        first_line = first_line or line.strip()
+        readings: dict[tuple[str, ...], str] = {}
+        for separator in dialect.separator or own_first:
+            names = tuple(map(str.strip, next(dialect.reader([line], separator, False, True), [])))
+            if plain_name(dialect.text_column) in map(plain_name, names):
+                readings.setdefault(names, separator)
+        if len(readings) > 1:
+            raise InputError(
+                f"{file}, line {number}: the header can be split at "
+                f"{' or at '.join(map(repr, readings.values()))}. Choose one with --separator."
+            )
+        if readings:
+            [(names, separator)] = readings.items()
+            return Header(list(names), separator, number, f"{separator} " in line)
+    if not first_line and not any(map(str.strip, lines)):
+        return None
+    raise InputError(
+        f"{file} has no header that names the column {dialect.text_column!r}. It starts with "
+        f"{first_line[:120]!r}. Check the column's name, --separator and --encoding."
+    )
+
+
+def _rows(
+    stream: TextIO, dialect: Dialect, header: Header, file: str
+) -> Iterator[list[str] | Fault]:
+    """After a broken quote, reading goes on at the next line, so no other row is lost."""
+    taken: list[str] = []  # the lines of the row being read
+    again: deque[str] = deque()
+
+    def lines() -> Iterator[str]:
+        while line := again.popleft() if again else stream.readline():
+            taken.append(line)
+            yield line
+
+    width, number = len(header.names), header.line
+
+    def misfit(row: list[str]) -> Fault:
+        reason = (
+            f"line {number}: the row has {len(row)} field(s) and the header has {width}. A text "
+            f"that holds {header.separator!r} or a line break must be in quotes; if the separator "
+            "is another, give --separator."
+        )
+        return fault(file, reason, "".join(taken), dialect.is_tolerant)
+
+    while True:
+        try:
+            for row in dialect.reader(lines(), header.separator, True, header.is_spaced):
+                number += len(taken)
+                # With no other column, a written "" is a document and not a blank row.
+                if len(row) == width == 1 or any(map(str.strip, row)):
+                    yield row if len(row) == width else misfit(row)
+                taken.clear()
+            return
+        except csv.Error as error:
+            number += 1
+            reason = (
+                f"line {number}: a quoted field is not closed properly ({error}). Quotes inside a "
+                "field must be doubled. If the file uses no quoting, add --set input.quoted=false."
+            )
+            yield fault(file, reason, taken[0], dialect.is_tolerant)
+            again.extendleft(reversed(taken[1:]))
+            taken.clear()
+
+
+def _picked(rows: Iterable[list[str] | Fault], places: Sequence[int]) -> Iterator[Record]:
+    for row in rows:
+        yield row if isinstance(row, Fault) else [row[place] or None for place in places]
+
+
+def delimited_records(
+    batches: Iterable[pa.RecordBatch], dialect: Dialect, wanted: Sequence[str]
+) -> Iterator[pa.RecordBatch]:
+    """The wanted columns, as `record_batches` gives them. An empty field is null."""
+    for source, stream in open_files(batches, dialect.encoding):
+        file = file_named(source)
+        with decoding(file, dialect.encoding):
+            if header := read_header(stream, dialect, file):
+                places = [require_column(name, header.names, file) for name in wanted]
+                rows = _picked(_rows(stream, dialect, header, file), places)
+                yield from record_batches(source, rows, len(places))

@@ -1,0 +1,1 @@
+"""What every kernel is built from: compiling, vector lanes, random numbers and threads."""

@@ -1,1 +1,0 @@
-"""From the bytes of CSV, JSON Lines and text files to records."""
