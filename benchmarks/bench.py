@@ -1,9 +1,11 @@
 """What the benchmarks share: corpora in one vocabulary, a Spark session, and result tables."""
 
+import io
 import os
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import product
@@ -16,12 +18,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
-from topicscan.commands.workspace import Workspace
+from topicscan.cli.app import app
+from topicscan.engine.driver import usable_cores
+from topicscan.engine.locations import local_location
 from topicscan.engine.session import start_spark
-from topicscan.lda.fitting import usable_cores
+from topicscan.lda.model import LdaModel
+from topicscan.registry import read_model
 from topicscan.search.index import query_words
-from topicscan.settings import Settings, TextSettings
 from topicscan.text.choosing import build_vocabulary
+from topicscan.text.settings import TextSettings
 from topicscan.text.stop_words import text_rules
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.kernels.documents import Documents
@@ -90,9 +95,27 @@ class Bench:
     def spark(self) -> SparkSession:
         return start_spark({})
 
-    def workspace(self, location: Path, overwrite: bool = True, **settings: object) -> Workspace:
-        """What a command would work with, in the warm session."""
-        return Workspace(self.spark, Settings.model_validate(settings), str(location), overwrite)
+    def command(self, name: str, *arguments: object, **sections: dict[str, object]) -> str:
+        """Run a command in the warm session, with these settings, and return what it prints."""
+        assignments = [
+            f"--set={section}.{key}={value}"
+            for section, values in sections.items()
+            for key, value in values.items()
+        ]
+        _ = self.spark
+        with redirect_stdout(io.StringIO()) as printed:
+            app([name, *map(str, arguments), *assignments], standalone_mode=False)
+        return printed.getvalue()
+
+    def write(self, name: str, *arguments: object, out: object, **sections: dict) -> None:
+        self.command(name, *arguments, "--out", out, "--overwrite", **sections)
+
+    def learn(self, corpus: Path, out: object, *flags: object, **sections: dict) -> LdaModel:
+        self.write("learn", corpus, *flags, out=out, **sections)
+        return read_model(local_location(str(out)))
+
+    def scan(self, corpus: Path, model: object, out: object, *flags: object) -> None:
+        self.write("scan", corpus, "--model", model, *flags, out=out)
 
     def copies(self, name: str, copies: int, rows: int | None = None) -> Path:
         (folder := self.scratch / f"{name}-{copies}-{rows}").mkdir(exist_ok=True)

@@ -1,5 +1,6 @@
 """classify: its accuracy beside linear SVMs, and its speed beside MLlib's."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,10 @@ from sklearn.svm import LinearSVC
 from benchmarks.bench import TRAINING_ROWS, Bench, print_table, terms_of
 from benchmarks.peers import mllib, svm
 from benchmarks.peers.feedback import Collection
-from topicscan.commands.evaluate import evaluate_model
-from topicscan.commands.relevance import DOCUMENTS, classify_corpus, learn_relevance
-from topicscan.settings import TextSettings
-from topicscan.text.stop_words import for_search, text_rules
+from topicscan.input.small_files import SmallFiles
+from topicscan.relevance.review import DOCUMENTS
+from topicscan.text.settings import TextSettings
+from topicscan.text.stop_words import search_rules
 
 
 def _news(bench: Bench) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -37,11 +38,9 @@ def _ours(
     )
     for rows, path in zip((train, test), paths, strict=True):
         rows[["id", "text", "label"]].to_parquet(path, index=False, row_group_size=2000)
-    learn_relevance(
-        bench.workspace(paths[0], relevance=options or {"label_column": "label"}), model
-    )
-    work = bench.workspace(paths[1], relevance={"label_column": "label"})
-    return [evaluate_model(work, model, method) for method in ("linear", "bayes")]
+    bench.write("relevance", paths[0], out=model, relevance=options or {"label_column": "label"})
+    scoring = "evaluate", paths[1], "--model", model, "--label-column", "label", "--method"
+    return [json.loads(bench.command(*scoring, method)) for method in ("linear", "bayes")]
 
 
 def _accuracies(bench: Bench, train: pd.DataFrame, test: pd.DataFrame) -> list[float]:
@@ -56,7 +55,7 @@ def _accuracies(bench: Bench, train: pd.DataFrame, test: pd.DataFrame) -> list[f
 def _names_alone(bench: Bench, train: pd.DataFrame, test: pd.DataFrame) -> list[float]:
     names, file = sorted(set(test["label"])), bench.scratch / "names.txt"
     file.write_text("\n".join(names))
-    rules = text_rules(for_search(TextSettings(), False), False)
+    rules = search_rules(TextSettings(), False, SmallFiles())
     index = Collection(terms_of([*test["text"]], rules), terms_of(names, rules))
     best = np.array(names)[index.bm25(index.queries > 0).argmax(axis=0)]
     ours = _ours(bench, train.assign(label=""), test, class_words=str(file))
@@ -124,13 +123,11 @@ def classify_speed(bench: Bench) -> None:
         str(bench.scratch / "classes"),
         bench.scratch / "out",
     )
-    learn_relevance(
-        bench.workspace(news, input=TRAINING_ROWS, relevance={"label_column": "labels"}), model
-    )
+    bench.write("relevance", news, "--label-column", "labels", out=model, input=TRAINING_ROWS)
     pipeline = mllib.classifier(bench.spark.read.parquet(str(news)).where(TRAINING_ROWS["where"]))
 
     def ours(location: Path) -> None:
-        classify_corpus(bench.workspace(location), model, str(out))
+        bench.write("classify", location, "--model", model, out=out)
 
     def peer(location: Path) -> None:
         classes = pipeline.transform(bench.spark.read.parquet(str(location)))

@@ -18,7 +18,7 @@ from benchmarks.graph_corpora import (
     unfitted,
     warm_start,
 )
-from topicscan.settings import GtrfSettings
+from topicscan.gtrf.settings import GtrfSettings
 from topicscan_udfs.gtrf.em import Parameters
 from topicscan_udfs.gtrf.inference import infer, score
 from topicscan_udfs.gtrf.layout import lay_out

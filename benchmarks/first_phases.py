@@ -7,10 +7,8 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench, Fit, print_table, split_of
 from benchmarks.scorer import npmi, perplexity
-from topicscan.commands.topics import learn_model, scan_corpus
-from topicscan.engine.locations import local_place
+from topicscan.engine.locations import local_location
 from topicscan.lda.model import LdaModel
-from topicscan.models.parts import read_lda
 from topicscan.text.vocabulary import Vocabulary
 
 _BUDGET, _RARE_DOCUMENTS = 0.1, 40
@@ -53,17 +51,15 @@ def _models(bench: Bench, seed: int) -> dict[str, LdaModel]:
     folder, mixtures, refined = (str(bench.scratch / name) for name in ("model", "out", "refined"))
 
     def learn(**options: object) -> LdaModel:
-        return learn_model(
-            bench.workspace(corpus, learn={"topics": 100} | options, seed=seed), folder
-        )
+        return bench.learn(corpus, folder, "--seed", seed, learn={"topics": 100} | options)
 
     budget = int(_BUDGET * len(table))
     sampled = learn(sample_docs=budget)
-    scan_corpus(bench.workspace(corpus), folder, mixtures, refined)
+    bench.scan(corpus, folder, mixtures, "--refined-model", refined)
     return {
         "sample": sampled,
         "compress": learn(sample_docs=budget, compress=True),
-        "sample, then refine": read_lda(local_place(refined)),
+        "sample, then refine": LdaModel.read(local_location(refined)),
         "standard LDA": learn(),
     }
 

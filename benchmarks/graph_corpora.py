@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, Bench
-from topicscan.commands.graphs import parse_corpus
-from topicscan.settings import GtrfSettings, LearnSettings, TextSettings
+from topicscan.gtrf.settings import GtrfSettings
+from topicscan.lda.settings import LearnSettings
 from topicscan.text.choosing import build_vocabulary
+from topicscan.text.settings import TextSettings
 from topicscan.text.stop_words import text_rules
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.gtrf import em
@@ -55,7 +56,7 @@ def subset(bench: Bench, name: str) -> Path:
 
 def parse(bench: Bench, texts: Path, parser: str, out: Path) -> None:
     options = {"parser": parser, "model": spacy_model()}
-    parse_corpus(bench.workspace(texts, parse=options), str(out))
+    bench.write("parse", texts, out=out, parse={key: each for key, each in options.items() if each})
 
 
 def graph_split(

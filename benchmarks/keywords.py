@@ -15,8 +15,9 @@ from scipy.stats import ttest_rel
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
 from benchmarks.bench import CORES, Bench, print_table
-from topicscan.settings import RelevanceSettings, TextSettings
+from topicscan.relevance.settings import RelevanceSettings
 from topicscan.text.choosing import all_terms
+from topicscan.text.settings import TextSettings
 from topicscan.text.stop_words import text_rules
 from topicscan_udfs.kernels.documents import Documents, count_words, take
 from topicscan_udfs.relevance.fitting import Plan, fit_here, keyword_scores, relevant_set

@@ -89,7 +89,7 @@ def graph_kernels(bench: Bench) -> None:
             len(forest.tokens),
             lambda: expected_mixtures(forest.documents, topics, 1, np.empty_like(mixtures)),
         ),
-        "`neighbours`, text to Arrow graphs": (words, lambda: job.visit(vocabulary, 1, texts)),
+        "`neighbours`, text to Arrow graphs": (words, lambda: job.process(vocabulary, 1, texts)),
         "the tokeniser alone": (words, lambda: tokenise(texts)),
     }
     rows = [

@@ -16,8 +16,8 @@ import topicscan_udfs
 from benchmarks.bench import Bench, Fit, print_table, timed
 from benchmarks.ours import fit_of, our_model
 from benchmarks.scorer import perplexity
-from topicscan.engine.locations import local_place
-from topicscan.models.parts import read_lda, write_lda
+from topicscan.engine.locations import local_location
+from topicscan.lda.model import LdaModel
 
 _OURS = ("-m", "topicscan")
 
@@ -39,7 +39,7 @@ def _in_turns(bench: Bench, commands: dict[str, tuple]) -> dict[str, float]:
 
 def start_up(bench: Bench) -> None:
     model, ten = bench.scratch / "start-up-model", bench.copies("20news", 1, 10)
-    write_lda(our_model(bench.split("20news"), 100, 50, 0), local_place(str(model)))
+    our_model(bench.split("20news"), 100, 50, 0).write(local_location(str(model)))
     scanning = ("--model", model, "--out", bench.scratch / "ten", "--overwrite")
     commands = {
         "`topicscan scan`, ten documents": (*_OURS, "scan", ten, *scanning),
@@ -68,7 +68,7 @@ def whole_run(bench: Bench) -> None:
     }
     seconds = _in_turns(bench, commands)
     model, (weights, alpha) = (
-        read_lda(local_place(str(ours / "model"))),
+        LdaModel.read(local_location(str(ours / "model"))),
         np.load(f"{theirs}.npz").values(),
     )
     assert model.vocabulary.words == split.vocabulary.words

@@ -6,7 +6,6 @@ from benchmarks.bench import TRAINING_ROWS, Bench, print_table
 from benchmarks.ours import fit_of
 from benchmarks.peers import mllib
 from benchmarks.scorer import perplexity
-from topicscan.commands.topics import learn_model
 
 # The best of these on the test rows counts as tuned, which favours MLlib.
 _MLLIB_SETTINGS = [
@@ -18,9 +17,9 @@ _MLLIB_SETTINGS = [
 
 def topic_quality(bench: Bench) -> None:
     split = bench.split("20news")
-    work = bench.workspace(bench.data("20news.parquet"), input=TRAINING_ROWS, learn={"topics": 100})
+    news, _ = bench.data("20news.parquet"), bench.spark
     started = time.perf_counter()
-    ours = learn_model(work, str(bench.scratch / "model"))
+    ours = bench.learn(news, bench.scratch / "model", "--topics", 100, input=TRAINING_ROWS)
     fits = {"topicscan, defaults": fit_of(ours, time.perf_counter() - started)}
     assert ours.vocabulary.words == split.vocabulary.words
 

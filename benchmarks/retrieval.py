@@ -17,13 +17,11 @@ import pyarrow.parquet as pq
 from benchmarks.bench import TRAINING_ROWS, Bench, print_table, terms_of
 from benchmarks.classifying import svm_accuracy
 from benchmarks.peers.feedback import Collection, Tokens
-from topicscan.commands.expand import expand_queries
-from topicscan.commands.stem import stem_corpus
-from topicscan.commands.topics import learn_model
-from topicscan.engine.locations import local_place
+from topicscan.engine.locations import local_location
+from topicscan.input.small_files import SmallFiles
 from topicscan.search.queries import read_queries
-from topicscan.settings import TextSettings
-from topicscan.text.stop_words import for_search, text_rules
+from topicscan.text.settings import TextSettings
+from topicscan.text.stop_words import search_rules, text_rules
 from topicscan_udfs.text.rules import TextRules
 
 _NAMES = ("cranfield", "cisi", "med")
@@ -35,7 +33,7 @@ Run = dict[str, dict[str, float]]
 class TestCollection:
     def __init__(self, folder: Path) -> None:
         self.folder, self.table = folder, pq.read_table(folder / "docs.parquet")
-        self.queries = read_queries(local_place(str(folder / "queries.tsv")), "utf-8")
+        self.queries = read_queries(local_location(str(folder / "queries.tsv")), "utf-8")
         qrels = ir_measures.read_trec_qrels(str(folder / "qrels.txt"))
         self._evaluator = ir_measures.evaluator([ir_measures.AP], qrels)
 
@@ -62,7 +60,7 @@ class TestCollection:
 
 def expansion(bench: Bench) -> None:
     tests = [TestCollection(bench.data(name)) for name in _NAMES]
-    rules = text_rules(for_search(TextSettings(), False), False)
+    rules = search_rules(TextSettings(), False, SmallFiles())
     matrices = [test.under(rules) for test in tests]
 
     def runs_of(system: Callable[..., np.ndarray], setting: tuple[float, ...] = ()) -> list[Run]:
@@ -78,10 +76,8 @@ def expansion(bench: Bench) -> None:
 
     def ours(mode: str) -> Iterator[object]:
         for test in tests:
-            work = bench.workspace(test.folder / "docs.parquet", expand={"mode": mode})
-            expand_queries(
-                work, str(test.folder / "queries.tsv"), None, str(bench.scratch / "expanded")
-            )
+            files = test.folder / "docs.parquet", "--queries", test.folder / "queries.tsv"
+            bench.write("expand", *files, "--mode", mode, out=bench.scratch / "expanded")
             yield [*ir_measures.read_trec_run(str(bench.scratch / "expanded/run.trec"))]
 
     systems: dict[str, list] = {"BM25": runs_of(lambda each: each.bm25(each.queries))}
@@ -113,7 +109,7 @@ def expansion(bench: Bench) -> None:
 
 
 def _stem_by_topic(bench: Bench, model: str, location: Path, ids: list[str]) -> Tokens:
-    stem_corpus(bench.workspace(location), model, str(bench.scratch / "stems"))
+    bench.write("stem", location, "--model", model, out=bench.scratch / "stems")
     stems = pq.read_table(bench.scratch / "stems").to_pydict()
     by_id = dict(zip(stems["id"], stems["text"], strict=True))
     return [by_id[key] or [] for key in ids]
@@ -130,7 +126,7 @@ def stemming(bench: Bench) -> None:
     for test in (TestCollection(bench.data(name)) for name in _NAMES):
         documents, queries = test.folder / "docs.parquet", bench.scratch / "queries.parquet"
         pq.write_table(pa.table({"id": [*test.queries], "text": [*test.queries.values()]}), queries)
-        learn_model(bench.workspace(documents, learn={"topics": 50}), model)
+        bench.learn(documents, model, "--topics", 50)
         by_topic = Collection(
             _stem_by_topic(bench, model, documents, test.table["id"].to_pylist()),
             _stem_by_topic(bench, model, queries, [*test.queries]),
@@ -141,7 +137,7 @@ def stemming(bench: Bench) -> None:
             scores[name].append(test.precisions(test.run_of(each.bm25(each.queries))).mean())
 
     news = bench.data("20news.parquet")
-    learn_model(bench.workspace(news, input=TRAINING_ROWS, learn={"topics": 50}), model)
+    bench.learn(news, model, "--topics", 50, input=TRAINING_ROWS)
     lists = [
         terms_of(bench.table("20news")["text"].to_pylist(), rules) for rules in baselines.values()
     ]

@@ -14,7 +14,7 @@ from benchmarks.bench import CORES, SPEED_CORPORA, Bench, Fit, Split, print_tabl
 from benchmarks.ours import our_fit
 from benchmarks.peers import mallet, tomotopy_lda
 from benchmarks.scorer import halves, perplexity, score
-from topicscan.settings import ScanSettings
+from topicscan.lda.settings import ScanSettings
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures

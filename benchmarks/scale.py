@@ -19,7 +19,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench, print_table, timed
-from topicscan.commands.topics import learn_model, scan_corpus
 
 _SHARD_DOCUMENTS, _WORDS_EACH, _THEMES = 20_000, 100, 100
 _SMALL, _LARGE = 10, 100  # shards
@@ -83,20 +82,20 @@ def _measured(scratch: Path, steps: Callable[..., list[float]], *arguments: Any)
 def _learn(
     bench: Bench, corpus: Path, model: str, learn: dict[str, int], words: int
 ) -> list[float]:
-    work = bench.workspace(corpus, learn=learn, text={"max_words": words, "min_docs": 2})
-    return [timed(learn_model, work, model)]
+    text, _ = {"max_words": words, "min_docs": 2}, bench.spark
+    return [timed(lambda: bench.write("learn", corpus, out=model, learn=learn, text=text))]
 
 
 def _scan(bench: Bench, corpus: Path, model: str) -> list[float]:
     out = str(bench.scratch / "mixtures")
-    scan_corpus(bench.workspace(bench.scratch / "warm-up"), model, out, None)
-    return [timed(scan_corpus, bench.workspace(corpus), model, out, None)]
+    bench.scan(bench.scratch / "warm-up", model, out)
+    return [timed(bench.scan, corpus, model, out)]
 
 
 def _scan_twice(bench: Bench, corpus: Path, model: str) -> list[float]:
     def update(location: Path, out: str) -> float:
-        work = bench.workspace(location, output={"incremental": True}, overwrite=False)
-        return timed(scan_corpus, work, model, str(bench.scratch / out), None)
+        flags = "--model", model, "--incremental", "--out", bench.scratch / out
+        return timed(bench.command, "scan", location, *flags)
 
     for earlier in ("warmed", "increments"):
         shutil.rmtree(bench.scratch / earlier, ignore_errors=True)

@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, SPEED_CORPORA, Bench, print_table, timed
 from benchmarks.peers import floor, mllib
-from topicscan.commands.topics import learn_model, scan_corpus
 from topicscan.lda.model import LdaModel
-from topicscan.settings import ScanSettings
+from topicscan.lda.settings import ScanSettings
+from topicscan.models.settings import JobSettings
 from topicscan_udfs.lda.inference import infer_mixtures
 from topicscan_udfs.lda.topics import from_counts
 
@@ -29,7 +29,7 @@ def _print_parts(bench: Bench, name: str, model: LdaModel, scan: partial) -> Non
         "tokenising": warm * share,
     }
     for method in ("gibbs", "expected"):
-        inference = model.inference(ScanSettings(method=method), None)
+        inference = model.inference(JobSettings(ScanSettings(method=method)))
         parts[method] = share * min(
             timed(infer_mixtures, documents, topics, inference) for _ in range(2)
         )
@@ -40,17 +40,15 @@ def _compare(bench: Bench, name: str) -> None:
     split, training, out = bench.split(name), bench.scratch / "train.parquet", bench.scratch / "out"
     pq.write_table(bench.table(name).filter(pc.field("split") == "train"), training)
     models = {
-        kind: learn_model(
-            bench.workspace(training, learn={"topics": 100}, text={"phrases": kind == "phrases"}),
-            str(bench.scratch / kind),
+        kind: bench.learn(
+            training, bench.scratch / kind, "--topics", 100, text={"phrases": kind == "phrases"}
         )
         for kind in ("words", "phrases")
     }
     pipeline = mllib.text_pipeline(mllib.train(bench.spark, split, 100)[0], split.vocabulary.words)
 
     def ours(kind: str, method: str, location: Path) -> None:
-        work = bench.workspace(location, scan={"method": method})
-        scan_corpus(work, str(bench.scratch / kind), str(out), None)
+        bench.scan(location, bench.scratch / kind, out, "--method", method)
 
     def peer(location: Path) -> None:
         mixtures = pipeline.transform(bench.spark.read.parquet(str(location)))

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from topicscan.version import __version__ as __version__
 from topicscan_udfs.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from topicscan.api import ClassModel, TopicModel
 
 __all__ = ["InputError", "load"]
-__version__ = "0.1.0"
 
 
 def load(path: str | PathLike[str]) -> TopicModel | ClassModel:
@@ -27,8 +27,6 @@ def load(path: str | PathLike[str]) -> TopicModel | ClassModel:
     Raises InputError if the model is missing, damaged or of a newer format.
     """
     # Imported here so that `topicscan --help` does not wait for Numba.
-    from topicscan.api import public_model
-    from topicscan.engine.locations import arrow_place
-    from topicscan.registry import read_any_model
+    from topicscan.api import load as load_model
 
-    return public_model(read_any_model(arrow_place(path)))
+    return load_model(path)

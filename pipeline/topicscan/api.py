@@ -1,32 +1,28 @@
-"""The models that `topicscan.load` returns."""
+"""The Python front, with no JVM: `topicscan.load`, and the models that it returns."""
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
-from functools import cache, cached_property
-from typing import Generic, TypeVar
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from topicscan.configuration import resolve_settings
-from topicscan.gtrf.model import GtrfModel
+from topicscan.engine.facts import CorpusFacts
+from topicscan.engine.locations import arrow_location
 from topicscan.lda.model import LdaModel
-from topicscan.registry import AnyModel
+from topicscan.lda.settings import Method
+from topicscan.registry import read_model
 from topicscan.relevance.model import RelevanceModel
-from topicscan.settings import ClassifyMethod, Method
-from topicscan_udfs.engine.jobs import null_where, oversized
+from topicscan.relevance.settings import ClassifyMethod
+from topicscan_udfs.engine.columns import null_where
+from topicscan_udfs.engine.statuses import oversized
 from topicscan_udfs.engine.texts import holds_tokens
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.gtrf.inference import infer
-from topicscan_udfs.gtrf.layout import lay_out
-from topicscan_udfs.kernels.documents import Documents
-from topicscan_udfs.lda.inference import infer_mixtures
-from topicscan_udfs.lda.topics import Topics, from_counts
-from topicscan_udfs.relevance.scoring import Score
-from topicscan_udfs.text.tokeniser import Tokeniser
 
 Texts = Iterable[str | Sequence[str] | None]
-Model = TypeVar("Model", LdaModel, RelevanceModel)
+Kind = TypeVar("Kind", LdaModel, RelevanceModel)
 
 
 def _as_arrow(texts: Texts) -> pa.Array:
@@ -51,17 +47,17 @@ def _usable(texts: Texts) -> pa.Array:
     return null_where(oversized(array), array)
 
 
-class _LoadedModel(Generic[Model]):
+class _LoadedModel(Generic[Kind]):
     """A model that needs no JVM. Threads may share one."""
 
-    def __init__(self, model: Model) -> None:
-        self._model: Model = model
-        self._tokenising = threading.Lock()
+    def __init__(self, model: Kind) -> None:
+        self._model: Kind = model
+        self._prepared: dict[str, Any] = {}  # by the method
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.model_id}>"
 
-    def __reduce__(self) -> tuple[type, tuple[Model]]:
+    def __reduce__(self) -> tuple[type, tuple[Kind]]:
         return type(self), (self._model,)
 
     @property
@@ -79,13 +75,14 @@ class _LoadedModel(Generic[Model]):
         """p(word | topic), or p(word | class), with a row for each. Each row sums to 1."""
         return self._model.topic_word()
 
-    @cached_property
-    def _tokenise(self) -> Tokeniser:
-        return self._model.vocabulary.lexicon.tokeniser()
-
-    def _documents(self, texts: Texts) -> Documents:
-        with self._tokenising:
-            return self._tokenise(_usable(texts)).documents
+    def _weights(self, texts: Texts, method: str, seed: int | None = None) -> np.ndarray:
+        model = self._model
+        flags = {f"{model.SECTION}.method": ("method", method), "seed": ("seed", seed)}
+        corpus = CorpusFacts("the texts", model.vocabulary.lexicon.rules.ready_tokens)
+        job = model.job(corpus, resolve_settings(flags=flags).for_model(model))
+        if method not in self._prepared:
+            self._prepared[method] = job.prepare()
+        return job.weigh(self._prepared[method], 1, _usable(texts)).weights
 
 
 class TopicModel(_LoadedModel[LdaModel]):
@@ -96,10 +93,6 @@ class TopicModel(_LoadedModel[LdaModel]):
         """As the model's names.json gives them."""
         return list(self._model.names)
 
-    @cached_property
-    def _topics(self) -> Topics:
-        return from_counts(self._model.topics)
-
     def infer(
         self, texts: Texts, *, method: Method = "gibbs", seed: int | None = None
     ) -> np.ndarray:
@@ -108,15 +101,7 @@ class TopicModel(_LoadedModel[LdaModel]):
         `method` and `seed` are the scan's `--method` and `--seed`. A graph model uses neither: it
         parses the texts as its own were parsed.
         """
-        settings = resolve_settings(
-            flags={"scan.method": ("method", method), "seed": ("seed", seed)}
-        )
-        if isinstance(model := self._model, GtrfModel):
-            with self._tokenising:
-                graphs, _ = model.reader().read(self._tokenise, 1, _usable(texts))
-            return infer(lay_out(graphs), self._topics, model.coupling).mixtures
-        inference = self._model.inference(settings.scan, settings.seed)
-        return infer_mixtures(self._documents(texts), self._topics, inference)
+        return self._weights(texts, method, seed)
 
 
 class ClassModel(_LoadedModel[RelevanceModel]):
@@ -127,18 +112,11 @@ class ClassModel(_LoadedModel[RelevanceModel]):
         """In the order of `topic_word`'s rows and of `infer`'s columns."""
         return self._model.labels.to_pylist()
 
-    @cached_property
-    def _scores(self) -> Callable[[ClassifyMethod], Score]:
-        return cache(lambda method: self._model.scorer(method).prepare())
-
     def infer(self, texts: Texts, *, method: ClassifyMethod = "linear") -> np.ndarray:
         """The n x C float32 scores of `topicscan classify`, with NaN where it writes null."""
-        settings = resolve_settings(flags={"classify.method": ("method", method)})
-        documents = self._documents(texts)
-        scores = self._scores(settings.classify.method)(documents, 1)
-        scores[documents.lengths == 0] = np.nan
-        return scores
+        return self._weights(texts, method)
 
 
-def public_model(model: AnyModel) -> TopicModel | ClassModel:
-    return TopicModel(model) if isinstance(model, LdaModel) else ClassModel(model)
+def load(path: str | os.PathLike[str]) -> TopicModel | ClassModel:
+    model: Any = read_model(arrow_location(path))
+    return TopicModel(model) if model.SECTION == "scan" else ClassModel(model)

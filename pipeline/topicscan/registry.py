@@ -1,25 +1,22 @@
-"""Open a model of whichever kind it is."""
+"""Every kind of model, by the class that reads its stored form."""
 
-from topicscan.engine.locations import Place
+from collections.abc import Sequence
+
+from topicscan.engine.locations import Location
+from topicscan.gtrf.model import GtrfModel
 from topicscan.lda.model import LdaModel
-from topicscan.models.folder import Builder, read_model_folder
-from topicscan.models.parts import lda_from
-from topicscan.relevance.files import relevance_from
+from topicscan.models.base import Model
+from topicscan.models.folder import read_model_folder
 from topicscan.relevance.model import RelevanceModel
-from topicscan.storage.gtrf import gtrf_from
 
-AnyModel = LdaModel | RelevanceModel
-
-_TOPIC_BUILDERS: dict[str, Builder[LdaModel]] = {"lda": lda_from, "gtrf": gtrf_from}
-_BUILDERS: dict[str, Builder[AnyModel]] = {
-    **_TOPIC_BUILDERS,
-    "relevance": relevance_from,
-}
-
-
-def read_topic_model(folder: Place) -> LdaModel:
-    return read_model_folder(folder, _TOPIC_BUILDERS)
+KINDS: Sequence[type[Model]] = (
+    LdaModel,
+    GtrfModel,
+    RelevanceModel,
+)
+TOPIC_KINDS: Sequence[type[LdaModel]] = [kind for kind in KINDS if issubclass(kind, LdaModel)]
+WORD_TOPIC_KINDS = [kind for kind in TOPIC_KINDS if not kind.READS_GRAPHS]
 
 
-def read_any_model(folder: Place) -> AnyModel:
-    return read_model_folder(folder, _BUILDERS)
+def read_model(folder: Location) -> Model:
+    return read_model_folder(folder, KINDS)

@@ -12,8 +12,8 @@ from playwright.sync_api import expect
 import topicscan
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table, sentence_table
-from topicscan.engine.locations import local_place
-from topicscan.registry import read_any_model
+from topicscan.engine.locations import local_location
+from topicscan.registry import read_model
 from topicscan.report.content import content
 from topicscan.report.page import page as page_of
 
@@ -107,7 +107,7 @@ def test_a_new_name_goes_back_into_the_model(cli, show, folder, tmp_path):
 
 
 def test_quality_shows_the_curves_and_the_warnings(show, folder, tmp_path):
-    model = read_any_model(local_place(str(folder / "model")))
+    model = read_model(local_location(str(folder / "model")))
     counts = model.topics.counts[:, [0, 0, 1, 2, 3]].multiply([[1, 1, 1, 1, 1e-4]]).tocsr()
     provenance = {
         "convergence": [{"sweep": sweep, "perplexity": 99 / sweep} for sweep in (1, 2, 3)],
@@ -155,7 +155,7 @@ def test_a_thousand_topics_stay_small_and_quick(show, thousand):
 
 def test_the_slider_ranks_words_by_relevance(show, thousand):
     model, page = (
-        read_any_model(local_place(str(thousand / "model"))),
+        read_model(local_location(str(thousand / "model"))),
         show(thousand / "report.html"),
     )
     phi, topic = model.topic_word(), model.shares().argmax()

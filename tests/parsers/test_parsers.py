@@ -14,9 +14,9 @@ import stanza
 import torch
 
 import topicscan
+from tests.gtrf.test_parsing import named_edges, parsed
 from tests.parsers import tiny_stanza
-from tests.udfs.test_parsing import named_edges, parsed
-from topicscan_udfs.engine.jobs import Slot, visit_partition
+from topicscan_udfs.engine.running import Resources, run_partition
 from topicscan_udfs.gtrf.parsing import parsers, spacy_parser
 from topicscan_udfs.gtrf.parsing.job import ParseJob
 from topicscan_udfs.gtrf.parsing.parsers import Parser
@@ -91,7 +91,7 @@ def test_memory_levels_off_though_new_words_keep_coming(parser, monkeypatch):
     prepared = job.prepare()
     for batch in range(10):
         texts = [f"The nurses visit the wards{batch}x{row}." for row in range(300)]
-        job.visit(prepared, 1, pa.array(texts))
+        job.process(prepared, 1, pa.array(texts))
         gc.collect()
         sizes.append((psutil.Process().memory_info().rss, len(gc.get_objects())))
     memory, objects = np.subtract(sizes[-1], np.max(sizes[:4], axis=0))
@@ -112,7 +112,7 @@ def test_stanza_takes_the_tasks_threads_and_only_its_gpu(stanza_folder, monkeypa
     monkeypatch.setattr(stanza, "Pipeline", on_the_processor)
     job = ParseJob(Parser("stanza", str(stanza_folder)), TextRules())
     batch = pa.record_batch({"_source": ["a"], "_text": ["The miners dig."]})
-    copy_context().run(list, visit_partition(job, [batch], Slot(threads=2, gpu=gpu)))
+    copy_context().run(list, run_partition(job, [batch], Resources(threads=2, gpu=gpu)))
     assert (devices, torch.get_num_threads()) == ([device], 2)
 
 

@@ -1,18 +1,26 @@
 """Tests that between them reach every call that differs in Spark 3.5, to be run on that."""
 
 # ruff: noqa: F401
-from tests.pipeline.test_commands import (
+from tests.cli.test_commands import (
     test_infer_gives_what_scan_writes,
     test_the_refined_model_holds_the_scans_expected_counts,
 )
-from tests.pipeline.test_graphs import folder, test_graphs_texts_and_python_give_one_result
-from tests.pipeline.test_increments import growing, test_rows_outside_where_are_left_alone
-from tests.pipeline.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
-from tests.pipeline.test_ml_classifier import (
+from tests.gtrf.test_commands import folder, test_graphs_texts_and_python_give_one_result
+from tests.input.test_reading import (
+    read,
+    rows,
+    test_every_format_gives_the_same_corpus,
+    test_faults_name_the_file_and_the_cause,
+    test_timestamps_as_pandas_writes_them,
+)
+from tests.input.test_rejects import test_broken_rows_stop_the_run_or_are_set_aside
+from tests.lda.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
+from tests.lda.test_steering import test_compressing_sees_every_document_in_any_layout
+from tests.ml.test_classifier import (
     classifier,
     test_the_classifier_gives_the_clis_scores_in_sparks_columns,
 )
-from tests.pipeline.test_ml_lda import (
+from tests.ml.test_lda import (
     counts,
     test_a_vector_model_opens_in_the_cli_with_its_words,
     test_dense_vectors_are_as_sparse_ones_and_rows_without_words_get_zeros,
@@ -23,20 +31,12 @@ from tests.pipeline.test_ml_lda import (
     vector_model,
     vectors,
 )
-from tests.pipeline.test_reading import (
-    read,
-    rows,
-    test_every_format_gives_the_same_corpus,
-    test_faults_name_the_file_and_the_cause,
-    test_timestamps_as_pandas_writes_them,
-)
-from tests.pipeline.test_rejects import test_broken_rows_stop_the_run_or_are_set_aside
-from tests.pipeline.test_report import (
+from tests.output.test_incremental import growing, test_rows_outside_where_are_left_alone
+from tests.report.test_report import (
     dated,
     test_run_reports_what_pandas_finds_and_what_report_does,
     test_times_fall_in_their_periods_in_any_time_zone,
 )
-from tests.pipeline.test_steering import test_compressing_sees_every_document_in_any_layout
 
 
 def test_this_is_spark_3(spark):

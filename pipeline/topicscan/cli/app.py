@@ -11,17 +11,19 @@ from typing import Annotated
 
 import typer
 
-from topicscan import __version__
-from topicscan.cli import graph_commands, relevance_commands, run_commands, topic_commands
+from topicscan.cli import gtrf, relevance, report, stemming, topics
+from topicscan.cli.flags import flag_of
 from topicscan.cli.printing import printable
 from topicscan.engine.progress import show_messages
+from topicscan.version import __version__
 from topicscan_udfs.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-app.add_typer(run_commands.app)
-app.add_typer(topic_commands.app)
-app.add_typer(relevance_commands.app)
-app.add_typer(graph_commands.app)
+app.add_typer(report.app)
+app.add_typer(topics.app)
+app.add_typer(relevance.app)
+app.add_typer(stemming.app)
+app.add_typer(gtrf.app)
 
 
 def _show_version(wanted: bool) -> None:
@@ -49,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(arguments, prog_name="topicscan")
     except InputError as error:
-        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        print(f"Error: {printable(error.spelt(flag_of))}", file=sys.stderr)
         sys.exit(2)
 
 

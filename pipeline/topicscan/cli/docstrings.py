@@ -1,4 +1,4 @@
-"""The demo: topics of real text that every installation has, its packages' docstrings."""
+"""The demo's corpus: real text that every installation has, its packages' docstrings."""
 
 import ast
 import re
@@ -10,13 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topicscan.commands.run import learn_and_scan, run_targets
-from topicscan.commands.workspace import Summary, workspace
-from topicscan.engine.locations import local_place
+from topicscan.engine.locations import Location
 from topicscan.engine.progress import progress
-from topicscan.lda.model import LdaModel
-from topicscan.output.publishing import check_replaceable
-from topicscan.settings import Settings
 from topicscan_udfs.errors import InputError
 
 PACKAGES = (
@@ -32,7 +27,6 @@ PACKAGES = (
     "logging",
 )
 
-_TOPICS = 20
 _LEAST_WORDS = 25
 _DOCUMENTED = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 # Reference sections and examples look alike everywhere. What a thing is for is said above them.
@@ -71,21 +65,11 @@ def docstring_corpus() -> pa.Table:
     return pa.Table.from_pylist(list(rows.values()))
 
 
-def run_demo(out: str, settings: Settings, overwrite: bool) -> tuple[LdaModel, Summary, Path]:
-    """The corpus stays beside the results, to try other commands on."""
-    corpus = Path(out).expanduser().absolute() / "docstrings.parquet"
-    for target in run_targets(local_place(str(corpus.parent))):
-        check_replaceable(target, overwrite)
+def write_docstrings(folder: Location) -> Location:
+    file = folder / "docstrings.parquet"
     try:
-        corpus.parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(docstring_corpus(), corpus, row_group_size=500)
+        folder.make_folder()
+        pq.write_table(docstring_corpus(), file.path, row_group_size=500)
     except OSError as error:
-        raise InputError(f"Cannot write {corpus}: {error}") from None
-    sections = {
-        "learn": settings.learn.with_defaults(topics=_TOPICS),
-        "input": settings.input.with_defaults(keep=["package"]),
-        "report": settings.report.with_defaults(by="package"),
-    }
-    settings = settings.model_copy(update=sections)
-    with workspace(f"file://{corpus}", settings, overwrite) as work:
-        return *learn_and_scan(work, f"file://{corpus.parent}"), corpus
+        raise InputError(f"Cannot write {file}: {error}") from None
+    return file

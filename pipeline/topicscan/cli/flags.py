@@ -217,10 +217,18 @@ REPORT = (
 
 Command = Callable[..., None]
 
+_FLAG_OF: dict[str, str] = {}  # by the setting's key
+
+
+def flag_of(key: str) -> str:
+    """A setting as a command's user gives it."""
+    return _FLAG_OF.get(key, key)
+
 
 def with_settings(*flags: Flag) -> Callable[[Command], Command]:
     """Give a command these flags and RUN's. It receives them, resolved, as `settings`."""
     flags = (*flags, *RUN)
+    _FLAG_OF.update({flag.key: flag.name.partition("/")[0] for flag in flags if flag.key})
 
     def decorate(command: Command) -> Command:
         @wraps(command)

@@ -6,9 +6,9 @@ import json
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from topicscan.expansion import Expansion
     from topicscan.gtrf.model import GtrfModel
     from topicscan.lda.model import LdaModel
+    from topicscan.relevance.expansion_files import Expansion
     from topicscan.relevance.model import RelevanceModel
 
 _WORDS_SHOWN = 10
@@ -92,19 +92,19 @@ def print_keywords_json(model: RelevanceModel, count: int) -> None:
     )
 
 
-def print_expansions(expansions: list[Expansion], place: str) -> None:
+def print_expansions(expansions: list[Expansion], out: str) -> None:
     for each in expansions[:_QUERIES_SHOWN]:
         print(printable(f"{each.id}: {' '.join(word.word for word in each.words[:_WORDS_SHOWN])}"))
-    print(f"Wrote {len(expansions):,} queries to {place}: queries.jsonl and run.trec")
+    print(f"Wrote {len(expansions):,} queries to {out}: queries.jsonl and run.trec")
 
 
-def print_rows(summary: dict[str, Any], place: str) -> None:
+def print_rows(summary: dict[str, Any], out: str) -> None:
     statuses = ", ".join(
         f"{count:,} {status}" for status, count in summary["rows_by_status"].items() if count
     )
-    print(f"Wrote {summary['rows_out']:,} rows to {place}" + f": {statuses}" * bool(statuses))
+    print(f"Wrote {summary['rows_out']:,} rows to {out}" + f": {statuses}" * bool(statuses))
     if summary["rows_rejected"]:
-        print(f"{summary['rows_rejected']:,} broken rows are in {place.rstrip('/')}/_rejects")
+        print(f"{summary['rows_rejected']:,} broken rows are in {out.rstrip('/')}/_rejects")
     if shards := summary.get("incremental"):
         changes = ("read", "skipped", "vanished", "pruned")
         print("Files: " + ", ".join(f"{shards[f'files_{each}']:,} {each}" for each in changes))

@@ -1,19 +1,17 @@
-"""What every stage takes: a DataFrame of texts, with the columns to carry along."""
+"""A corpus: a DataFrame of texts, with the columns that are copied to the results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, NullType, StringType
 
-from topicscan_udfs.engine.jobs import SOURCE, STATUS, TEXT
-from topicscan_udfs.errors import InputError
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.input.graph_columns import GRAPH_COLUMNS
+from topicscan.engine.cluster import is_local
+from topicscan.engine.facts import CorpusFacts
+from topicscan_udfs.engine.statuses import GRAPH, LABELS, SOURCE, TEXT
+from topicscan_udfs.errors import InputError, Setting
 
-LABELS = "_labels"  # a labelled corpus has this column too: a list, empty for a row with no label
-GRAPH = "_graph"
 UNIT = "_unit"  # in an incremental pass: the hash of the row's unit
 
 
@@ -24,29 +22,28 @@ def column(name: str) -> Column:
 
 @dataclass(frozen=True)
 class Corpus:
-    frame: DataFrame  # the carried columns, then TEXT and SOURCE (the row's file, for messages)
-    carried: Sequence[str]  # the id first, then the kept columns
+    frame: DataFrame  # the user's columns, then TEXT and SOURCE (the row's file, for messages)
+    copied: Sequence[str]  # the id first, then the kept columns
     name: str
     size: int = 0  # of its files, if it is known
     most_rejects: int = 0  # It counts only where the frame has FAULT.
-    parser: Parser | None = None  # If it is graphs, TEXT is their words, and GRAPH the rest.
+    parser: str | None = None  # if it is stored graphs, the one that made them
 
     @property
-    def stored_graphs(self) -> list[Column]:
-        """As a visit's extras."""
-        return [F.col(GRAPH)] if self.parser else []
+    def spark(self) -> SparkSession:
+        return self.frame.sparkSession
+
+    @property
+    def facts(self) -> CorpusFacts:
+        local = is_local(self.spark)
+        return CorpusFacts(self.name, self.ready_tokens, self.size, self.parser, local)
 
     @property
     def ready_tokens(self) -> bool:
         return isinstance(self.frame.schema[TEXT].dataType, ArrayType)
 
-    def carrying_nothing(self) -> "Corpus":
-        return replace(self, carried=[])
-
-
-def graph_column() -> Column:
-    """GRAPH, from the columns that `parse` gives."""
-    return F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
+    def copying_nothing(self) -> "Corpus":
+        return replace(self, copied=[])
 
 
 def _is_text(kind: DataType) -> bool:
@@ -56,20 +53,23 @@ def _is_text(kind: DataType) -> bool:
 def corpus_of(
     frame: DataFrame,
     text_column: str = "text",
-    carried: Sequence[str] = ("id",),
+    copied: Sequence[str] = ("id",),
     name: str = "the input",
     ours: Mapping[str, Column] | None = None,
+    also: Sequence[str] = (),
 ) -> Corpus:
+    """The frame keeps the columns named in `also`, but they are not copied."""
     kind = frame.schema[text_column].dataType
     is_list = isinstance(kind, ArrayType) and _is_text(kind.elementType)
     if not (is_list or _is_text(kind)):
         raise InputError(
-            f"The column {text_column!r} of {name} holds {kind.simpleString()}. "
-            "--text-column must name a column of strings, or of lists of strings."
+            f"The column {text_column!r} of {name} holds {kind.simpleString()}. ",
+            Setting("input.text_column"),
+            " must name a column of strings, or of lists of strings.",
         )
-    if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT}.intersection(carried):
+    if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT}.intersection([*copied, *also]):
         raise InputError(f"The column name {clashes.pop()!r} is reserved. Rename it in {name}.")
     text = column(text_column).cast("array<string>" if is_list else "string")
     source = F.col(SOURCE) if SOURCE in frame.columns else F.lit(name)
     named = (each.alias(key) for key, each in {TEXT: text, SOURCE: source, **(ours or {})}.items())
-    return Corpus(frame.select(*map(column, carried), *named), carried, name)
+    return Corpus(frame.select(*map(column, dict.fromkeys([*copied, *also])), *named), copied, name)

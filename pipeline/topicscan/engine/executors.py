@@ -5,18 +5,18 @@ import re
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable
-from functools import cache
+import threading
 from pathlib import Path
+from weakref import WeakSet
 
 from py4j.protocol import Py4JJavaError
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
+from topicscan.engine.cluster import is_local
 from topicscan.engine.shipping import is_zipped, write_zip
+from topicscan_udfs.engine.jobs import Probe
 from topicscan_udfs.errors import InputError
-
-Probe = Callable[[], str | None]  # says what the machine lacks
 
 _PACKAGES = {name: name for name in ("numba", "numpy", "pandas", "pyarrow", "scipy")} | {
     "Stemmer": "PyStemmer"
@@ -24,17 +24,17 @@ _PACKAGES = {name: name for name in ("numba", "numpy", "pandas", "pyarrow", "sci
 _NO_PYTHON = re.compile(r"Python in worker has different version.*?versions\.|Cannot run program.*")
 
 
-def is_local(context: SparkContext) -> bool:
-    return bool(re.fullmatch(r"local(\[.*\])?", context.master or ""))
+_preparing = threading.Lock()  # A CrossValidator fits in several threads.
+_prepared: WeakSet[SparkContext] = WeakSet()
 
 
-def _are_like_the_driver(context: SparkContext) -> bool:
-    return is_local(context) and shutil.which(context.pythonExec) == sys.executable
+def _are_like_the_driver(spark: SparkSession) -> bool:
+    return is_local(spark) and shutil.which(spark.sparkContext.pythonExec) == sys.executable
 
 
 def check_executors(spark: SparkSession, probe: Probe) -> None:
     context = spark.sparkContext
-    if _are_like_the_driver(context):
+    if _are_like_the_driver(spark):
         if fault := probe():
             raise InputError(fault)
         return
@@ -60,9 +60,8 @@ def check_executors(spark: SparkSession, probe: Probe) -> None:
         raise InputError(fault)
 
 
-@cache
-def prepare_executors(spark: SparkSession) -> None:
-    if _are_like_the_driver(spark.sparkContext):
+def _send_code(spark: SparkSession) -> None:
+    if _are_like_the_driver(spark):
         return
     if not is_zipped():  # Otherwise it came by --py-files.
         folder = tempfile.mkdtemp(prefix="topicscan-")
@@ -88,3 +87,12 @@ def prepare_executors(spark: SparkSession) -> None:
         return None
 
     check_executors(spark, lacking)
+
+
+def prepare_executors(spark: SparkSession) -> None:
+    if not hasattr(spark, "_jsparkSession"):
+        raise InputError("topicscan.ml needs a classic SparkSession, and this is Spark Connect.")
+    with _preparing:
+        if spark.sparkContext not in _prepared:
+            _send_code(spark)
+            _prepared.add(spark.sparkContext)

@@ -9,7 +9,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from topicscan_udfs.engine.jobs import file_named
+from topicscan_udfs.engine.statuses import file_named
 from topicscan_udfs.errors import InputError
 
 _OURS = re.compile(r"InputError: (.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)

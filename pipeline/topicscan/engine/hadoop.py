@@ -10,7 +10,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from topicscan.engine.locations import Entry, Place, local_place
+from topicscan.engine.locations import Entry, Location, local_location
 from topicscan_udfs.errors import InputError
 
 
@@ -43,40 +43,42 @@ class Hadoop:
         self._configuration = spark._jsparkSession.sessionState().newHadoopConf()
 
     @contextmanager
-    def at(self, location: str) -> Iterator[tuple[Any, Any]]:
-        """The Java FileSystem and Path of a location."""
+    def at(self, uri: str) -> Iterator[tuple[Any, Any]]:
+        """The Java FileSystem and Path of a URI."""
         with _as_os_error():
-            path = self._path(location)
+            path = self._path(uri)
             yield path.getFileSystem(self._configuration), path
 
-    def _place(self, path: Any) -> Place:
+    def _location(self, path: Any) -> Location:
         uri = path.toUri()
         if uri.getScheme() == "file":  # Python lists local folders far faster than the JVM bridge.
-            return local_place(uri.getPath())
-        return HadoopPlace(f"{uri.getScheme()}://{uri.getAuthority() or ''}", uri.getPath(), self)
+            return local_location(uri.getPath())
+        return HadoopLocation(
+            f"{uri.getScheme()}://{uri.getAuthority() or ''}", uri.getPath(), self
+        )
 
-    def place(self, location: str) -> Place:
-        """Where Spark would look for `location`: with no scheme, on its default file system."""
-        location = os.path.expanduser(location)
+    def locate(self, given: str) -> Location:
+        """Where Spark would look for a path: with no scheme, on its default file system."""
+        given = os.path.expanduser(given)
         try:
-            with self.at(location) as (files, path):
-                return self._place(files.makeQualified(path))
+            with self.at(given) as (files, path):
+                return self._location(files.makeQualified(path))
         except OSError as error:
-            raise InputError(f"Cannot reach {location!r}: {error}") from None
+            raise InputError(f"Cannot reach {given!r}: {error}") from None
 
-    def matches(self, pattern: Place) -> list[Place]:
+    def matches(self, pattern: Location) -> list[Location]:
         with self.at(pattern.uri) as (files, path):
-            return [self._place(status.getPath()) for status in files.globStatus(path) or []]
+            return [self._location(status.getPath()) for status in files.globStatus(path) or []]
 
-    def head(self, place: Place, size: int) -> bytes:
+    def head(self, location: Location, size: int) -> bytes:
         """The first `size` bytes of a file, with compression undone as Spark would."""
-        with self.at(place.uri) as (files, path), closing(files.open(path)) as stream:
+        with self.at(location.uri) as (files, path), closing(files.open(path)) as stream:
             codec = self._codecs(self._configuration).getCodec(path)
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(size))
 
 
 @dataclass(frozen=True)
-class HadoopPlace(Place):
+class HadoopLocation(Location):
     hadoop: Hadoop
 
     def entry(self) -> Entry | None:
@@ -101,7 +103,7 @@ class HadoopPlace(Place):
             if not files.mkdirs(path):
                 raise OSError(f"cannot create {self}")
 
-    def rename(self, target: Place) -> None:
+    def rename(self, target: Location) -> None:
         with self.hadoop.at(self.uri) as (files, path), self.hadoop.at(target.uri) as (_, new_path):
             # Given a folder that exists, Hadoop would move this one into it.
             if files.exists(new_path) or not files.rename(path, new_path):

@@ -1,84 +1,89 @@
-"""How every stage visits the corpus: broadcast a job, and map it over Arrow batches."""
+"""Run a job over a corpus: send it to each worker once, and map it over Arrow batches."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from pyspark import TaskContext
-from pyspark.sql import Column, DataFrame
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
+from topicscan.engine.cluster import cluster_cores, partition_count, task_gpu, task_threads
 from topicscan.engine.corpus import Corpus, column
-from topicscan.engine.session import task_threads
-from topicscan_udfs.engine.jobs import (
-    ROWS,
-    SOURCE,
-    STATUS,
-    STATUSES,
-    TABLE,
-    TEXT,
-    Job,
-    Slot,
-    unpack_side_rows,
-    visit_partition,
-)
+from topicscan.engine.executors import check_executors
+from topicscan.engine.facts import Summary
+from topicscan.engine.versions import to_arrow
+from topicscan_udfs.engine.jobs import SUMS_TABLE, Job
 from topicscan_udfs.engine.rejects import FAULT
+from topicscan_udfs.engine.running import (
+    Resources,
+    run_partition,
+    side_column,
+    side_fields,
+    side_tables_of,
+)
+from topicscan_udfs.engine.statuses import GRAPH, SOURCE, STATUS, STATUSES, TEXT
 from topicscan_udfs.errors import InputError
+
+# For a job that runs a neural network. A task of Spark's usual size would take hours.
+_SLOW_TASK_BYTES, _USUAL_PARTITION_BYTES = 2 << 20, 32 << 20
+
+TABLE = "_table"  # While they are written, it parts the result rows from the side tables.
+
+OnPartition = Callable[[Any], Iterator[pa.RecordBatch]]
 
 
 @dataclass(frozen=True)
-class Visit:
-    """A pass that has not run yet."""
+class Results:
+    """What a job gives for a corpus. Nothing runs until one of its frames is used."""
 
+    job: Job
     inputs: DataFrame
     apply: Callable[[DataFrame], DataFrame]
-    summed: Sequence[str]  # the columns whose totals are wanted
-    on_partition: Callable[[Any], Iterator[pa.RecordBatch]]  # what `apply` runs on the executors
-    results: pa.Schema  # the columns that it adds
-    unwritten: Sequence[str] = ()  # the summed columns that are no part of the rows
+    side_tables: Mapping[str, pa.Schema]
 
     @property
     def frame(self) -> DataFrame:
-        """Result rows and side-table rows, told apart by TABLE."""
+        """The result rows, which have a STATUS, and the rows that hold the side tables."""
         return self.apply(self.inputs)
 
     @property
-    def rows(self) -> DataFrame:
-        return self.frame.where(F.col(TABLE) == ROWS).drop(TABLE, *self.unwritten)
+    def unwritten(self) -> list[str]:
+        """The columns of `frame` that are no part of the result rows."""
+        only_summed = [name for name in self.job.summed if name.startswith("_")]
+        return [*only_summed, *map(side_column, self.side_tables)]
 
-    def side_table(self, name: str, columns: pa.Schema) -> DataFrame:
-        """For a pass whose rows are not wanted."""
-        return unpacked(self.frame.where(F.col(TABLE) == name), columns)
+    @property
+    def rows(self) -> DataFrame:
+        return self.frame.where(F.col(STATUS).isNotNull()).drop(*self.unwritten)
+
+    def side_table(self, name: str) -> DataFrame:
+        """For a job whose result rows are not wanted."""
+        return self.frame.select(F.inline(side_column(name)))
 
     def totals(self) -> list[Column]:
         """Aggregates over `frame`: rows by status, and each summed column."""
         return [
             *(F.expr(f"count_if({STATUS} = '{status}') AS {status}") for status in STATUSES),
-            *(F.expr(f"coalesce(sum({name}), 0) AS {name}") for name in self.summed),
+            *(F.expr(f"coalesce(sum({name}), 0) AS {name}") for name in self.job.summed),
         ]
 
-
-def unpacked(side_rows: DataFrame, columns: pa.Schema) -> DataFrame:
-    return side_rows.select(STATUS).mapInArrow(unpack_side_rows, from_arrow_schema(columns))
-
-
-def account(totals: dict[str, Any]) -> dict[str, Any]:
-    """Say what became of the rows and the words, from a visit's totals."""
-    by_status = {status: totals[status] for status in STATUSES}
-    summary: dict[str, Any] = {"rows_out": sum(by_status.values()), "rows_by_status": by_status}
-    if "token_count" in totals:
-        tokens, unknown = totals["token_count"], totals["unknown_token_count"]
-        share = unknown / tokens if tokens else 0.0
-        summary |= {"tokens": tokens, "unknown_tokens": unknown, "unknown_word_share": share}
-    return summary
+    def sums(self, most: int) -> tuple[Summary, pa.Table]:
+        """The totals, and up to `most` rows of SUMS_TABLE summed by its key, from one pass."""
+        key, *values = self.side_tables[SUMS_TABLE].names
+        cells = self.frame.select("*", F.inline_outer(side_column(SUMS_TABLE)))
+        sums = (F.sum(column(name)).alias(name) for name in values)
+        table = to_arrow(cells.groupBy(key).agg(*sums, *self.totals()).sort(key).limit(most + 1))
+        totals = {name: pc.sum(table[name]).as_py() or 0 for name in (*STATUSES, *self.job.summed)}
+        return totals, table.select([key, *values]).drop_null()
 
 
 def check_no_collision(corpus: Corpus, result_names: Sequence[str]) -> None:
     ours = {name.casefold() for name in (STATUS, TABLE, *result_names)}
-    for name in corpus.carried:
+    for name in corpus.copied:
         if name.casefold() in ours:
             raise InputError(
                 f"The column {name!r} of {corpus.name} cannot be kept, because the output has a "
@@ -86,34 +91,46 @@ def check_no_collision(corpus: Corpus, result_names: Sequence[str]) -> None:
             )
 
 
-def visit(
-    corpus: Corpus, job: Job, summed: Sequence[str] = (), extras: Sequence[Column] = ()
-) -> Visit:
-    """`extras` are columns that the job's tasks get beside the texts."""
-    check_no_collision(corpus, job.columns.names)
-    context = corpus.frame.sparkSession.sparkContext
-    shared = context.broadcast(job)
-    slot = Slot(task_threads(context), most_rejects=corpus.most_rejects)
+def partition_runner(spark: SparkSession, job: Job, most_rejects: int = 0) -> OnPartition:
+    """What the executors run. They are first checked for what the job needs."""
+    if job.network_probe:
+        check_executors(spark, job.network_probe)
+    shared, threads = spark.sparkContext.broadcast(job), task_threads(spark)
 
-    def visit_batches(batches: Any) -> Iterator[pa.RecordBatch]:
-        task = TaskContext.get()
-        gpus = task.resources().get("gpu") if task else None
-        gpu = int(gpus.addresses[0]) if gpus and gpus.addresses else None
-        return visit_partition(shared.value, batches, slot._replace(gpu=gpu))
+    def run(batches: Any) -> Iterator[pa.RecordBatch]:
+        return run_partition(shared.value, batches, Resources(threads, task_gpu()), most_rejects)
+
+    return run
+
+
+def _in_small_tasks(corpus: Corpus) -> DataFrame:
+    """Beside a neural network, a shuffle costs nothing."""
+    cores = cluster_cores(corpus.spark)
+    size = corpus.size or partition_count(corpus.frame) * _USUAL_PARTITION_BYTES
+    return corpus.frame.repartition(cores * (size // (cores * _SLOW_TASK_BYTES) + 1))
+
+
+def run_over(corpus: Corpus, job: Job, extras: Sequence[Column] = ()) -> Results:
+    """The job gets the `extras` beside the texts, and then the corpus's stored graphs, if any."""
+    faults = {FAULT}.intersection(corpus.frame.columns)
+    most_rejects = corpus.most_rejects if faults else 0
+    tables = side_tables_of(job, most_rejects)
+    results = pa.schema([(STATUS, pa.string()), *job.columns, *side_fields(tables)])
+    check_no_collision(corpus, results.names)
+    run = partition_runner(corpus.spark, job, most_rejects)
 
     # Spark looks up mapInArrow's columns by name, and would trip over a dot in the user's.
-    carried = [column(name).alias(f"c{number}") for number, name in enumerate(corpus.carried)]
-    named = [extra.alias(f"x{number}") for number, extra in enumerate(extras)]
-    faults = {FAULT}.intersection(corpus.frame.columns)
-    inputs = corpus.frame.select(*carried, SOURCE, TEXT, *named, *faults)
-    results = pa.schema([(STATUS, pa.string()), *job.columns, (TABLE, pa.string())])
+    copied = [column(name).alias(f"c{number}") for number, name in enumerate(corpus.copied)]
+    graphs = [F.col(GRAPH)] if corpus.parser else []
+    named = [extra.alias(f"x{number}") for number, extra in enumerate([*extras, *graphs])]
+    frame = _in_small_tasks(corpus) if job.network_probe else corpus.frame
+    inputs = frame.select(*copied, SOURCE, TEXT, *named, *faults)
     schema = StructType(
-        [StructField(field.name, field.dataType) for field in inputs.schema.fields[: len(carried)]]
+        [StructField(field.name, field.dataType) for field in inputs.schema.fields[: len(copied)]]
         + from_arrow_schema(results).fields
     )
-    names = [*corpus.carried, *results.names]
 
     def apply(rows: DataFrame) -> DataFrame:
-        return rows.mapInArrow(visit_batches, schema).toDF(*names)
+        return rows.mapInArrow(run, schema).toDF(*corpus.copied, *results.names)
 
-    return Visit(inputs, apply, summed, visit_batches, results)
+    return Results(job, inputs, apply, tables)

@@ -26,7 +26,7 @@ class Entry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Place(ABC):
+class Location(ABC):
     """Operations raise OSError when the file system refuses them."""
 
     origin: str  # scheme and authority, such as "hdfs://host:8020"; empty for the local disk
@@ -40,7 +40,7 @@ class Place(ABC):
 
     @property
     def uri(self) -> str:
-        """The place as Hadoop spells it."""
+        """The location as Hadoop spells it."""
         return (self.origin or "file://") + self.path
 
     @property
@@ -57,11 +57,11 @@ class Place(ABC):
         return replace(self, path=posixpath.dirname(self.path))
 
     def real(self) -> Self:
-        """The same place, past any symbolic link."""
+        """The same location, past any symbolic link."""
         return self if self.origin else replace(self, path=os.path.realpath(self.path))
 
-    def holds(self, other: Place) -> bool:
-        """Whether `other` is this place or lies below it."""
+    def holds(self, other: Location) -> bool:
+        """Whether `other` is this location or lies below it."""
         return f"{other.real()}/".startswith(str(self.real()).rstrip("/") + "/")
 
     @abstractmethod
@@ -81,7 +81,7 @@ class Place(ABC):
     def make_folder(self) -> None: ...
 
     @abstractmethod
-    def rename(self, target: Place) -> None:
+    def rename(self, target: Location) -> None:
         """Move to `target`, where nothing is yet."""
 
     @abstractmethod
@@ -96,7 +96,7 @@ def _entry(info: fs.FileInfo) -> Entry:
 
 
 @dataclass(frozen=True)
-class ArrowPlace(Place):
+class ArrowLocation(Location):
     """Reached without a JVM."""
 
     files: fs.FileSystem
@@ -120,7 +120,7 @@ class ArrowPlace(Place):
     def make_folder(self) -> None:
         self.files.create_dir(self.path)
 
-    def rename(self, target: Place) -> None:
+    def rename(self, target: Location) -> None:
         self.files.move(self.path, target.path)
 
     def delete(self) -> None:
@@ -128,18 +128,18 @@ class ArrowPlace(Place):
         (self.files.delete_dir if is_folder else self.files.delete_file)(self.path)
 
 
-def local_place(path: str) -> ArrowPlace:
-    return ArrowPlace("", os.path.abspath(os.path.expanduser(path)), fs.LocalFileSystem())
+def local_location(path: str) -> ArrowLocation:
+    return ArrowLocation("", os.path.abspath(os.path.expanduser(path)), fs.LocalFileSystem())
 
 
-def arrow_place(location: str | os.PathLike[str]) -> ArrowPlace:
-    location = os.fspath(location)
-    if "://" not in location and not location.startswith("file:/"):
-        return local_place(location)
+def arrow_location(path: str | os.PathLike[str]) -> ArrowLocation:
+    path = os.fspath(path)
+    if "://" not in path and not path.startswith("file:/"):
+        return local_location(path)
     try:
-        files, path = fs.FileSystem.from_uri(location)
+        files, inner = fs.FileSystem.from_uri(path)
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot open {location} without Spark: {error}") from None
+        raise InputError(f"Cannot open {path} without Spark: {error}") from None
     if isinstance(files, fs.LocalFileSystem):
-        return local_place(path)
-    return ArrowPlace(location.rstrip("/").removesuffix(path), path, files)
+        return local_location(inner)
+    return ArrowLocation(path.rstrip("/").removesuffix(inner), inner, files)

@@ -1,6 +1,6 @@
 """Draw a fair sample to the driver: the rows with the smallest hashes, wherever they are stored."""
 
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -8,20 +8,19 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from topicscan.engine.cluster import run_tasks
 from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.driver import check_sample_fits
+from topicscan.engine.facts import TEXT_AND_ROWS, Sample
 from topicscan.engine.progress import log
+from topicscan.engine.settings import DriverSettings
+from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
-from topicscan.settings import LearnSettings
-from topicscan_udfs.engine.jobs import MOST_DOCUMENT_BYTES, SOURCE, TEXT, check_utf8
+from topicscan_udfs.engine.statuses import MOST_DOCUMENT_BYTES, SOURCE, TEXT, check_utf8
+from topicscan_udfs.errors import InputError
 
 # The first pass counts rows by this many leading bits of their hash.
 _BUCKET_BITS = 14
-
-
-class Sample(NamedTuple):
-    texts: pa.ChunkedArray  # in an order that depends on the texts and the seed alone
-    drawn_from: int  # how many documents had text
 
 
 def text_size(corpus: Corpus) -> Column:
@@ -34,7 +33,7 @@ def is_usable(corpus: Corpus) -> Column:
 
 def draw_of(corpus: Corpus, seed: int) -> Column:
     """A row's hash. With the id in it, copies of one text are not all taken or all left."""
-    return F.xxhash64(F.lit(seed).cast("long"), TEXT, column(corpus.carried[0]).cast("string"))
+    return F.xxhash64(F.lit(seed).cast("long"), TEXT, column(corpus.copied[0]).cast("string"))
 
 
 def candidates(corpus: Corpus, seed: int, *also: str) -> DataFrame:
@@ -63,19 +62,20 @@ def large_texts(rows: pa.Table) -> pa.ChunkedArray:
     return rows[TEXT].cast(pa.large_list(pa.large_string()) if has_lists else pa.large_string())
 
 
-def _fitting(counts: np.ndarray, sizes: np.ndarray, settings: LearnSettings) -> int:
+def _fitting(counts: np.ndarray, sizes: np.ndarray, settings: DriverSettings) -> int:
     """How many leading items stay within both limits."""
     most_bytes = settings.sample_megabytes * 1e6
     return int(((counts.cumsum() <= settings.sample_docs) & (sizes.cumsum() <= most_bytes)).sum())
 
 
-def draw_sample(corpus: Corpus, settings: LearnSettings, seed: int) -> Sample:
+def draw_sample(corpus: Corpus, settings: DriverSettings, seed: int) -> Sample:
     """Two reads: one finds the hash below which enough rows lie, and one fetches those rows."""
     pool, bucket = candidates(corpus, seed), F.shiftright("draw", 64 - _BUCKET_BITS)
+    origin = corpus.name, partial(run_tasks, corpus.spark), corpus
     census = to_arrow(pool.groupBy(bucket.alias("bucket")).agg(F.count("*"), F.sum("size")))
     buckets, counts, sizes = (part.to_numpy() for part in census.sort_by("bucket").columns)
     if not len(buckets):
-        return Sample(large_texts(fetch(pool.limit(0))), 0)
+        return Sample(large_texts(fetch(pool.limit(0))), 0, *origin)
     last = min(_fitting(counts, sizes, settings), len(buckets) - 1)
     check_sample_fits(int(sizes[: last + 1].sum()), settings)
     rows = fetch(pool.where(bucket <= int(buckets[last])))
@@ -86,4 +86,14 @@ def draw_sample(corpus: Corpus, settings: LearnSettings, seed: int) -> Sample:
         log.info("The sample stops at learn.sample_megabytes = %g.", settings.sample_megabytes)
     chosen = by_draw[:size]
     in_order = chosen[np.argsort(rows["order"].to_numpy()[chosen])]
-    return Sample(large_texts(rows).take(in_order), int(counts.sum()))
+    return Sample(large_texts(rows).take(in_order), int(counts.sum()), *origin)
+
+
+def sample_to_learn_from(corpus: Corpus, settings: DriverSettings, seed: int) -> Sample:
+    with spark_progress(corpus.spark, "Drawing the sample"):
+        sample = draw_sample(corpus, settings, seed)
+    if not sample.drawn_from:
+        raise InputError(f"{corpus.name} has no text to learn from. Check ", TEXT_AND_ROWS, ".")
+    sizes = f"{len(sample.texts):,}", f"{sample.drawn_from:,}"
+    log.info("The sample has %s of %s documents with text.", *sizes)
+    return sample

@@ -75,10 +75,6 @@ def _launch_jvm(properties: Mapping[str, str]) -> None:
     SparkContext._ensure_initialized(gateway=gateway)
 
 
-def task_threads(context: SparkContext) -> int:
-    return int(context._conf.get("spark.task.cpus", "1"))
-
-
 def start_spark(properties: Mapping[str, str], needs_catalog: bool = False) -> SparkSession:
     if running := SparkSession.getActiveSession():
         return running

@@ -3,19 +3,17 @@
 import zipfile
 from pathlib import Path
 
-import topicscan
 import topicscan_udfs
 
 
 def is_zipped() -> bool:
-    return hasattr(topicscan.__spec__.loader, "archive")
+    return hasattr(__spec__.loader, "archive")
 
 
 def write_zip(path: Path) -> None:
     """The same code gives the same bytes, so an executor's machine finds its compiled kernels."""
     with zipfile.ZipFile(path, "w") as archive:
-        for package in (topicscan, topicscan_udfs):
-            root = Path(package.__path__[0])
+        for root in (Path(__file__).parents[1], Path(topicscan_udfs.__path__[0])):
             data = [*root.glob("text/*.txt"), *root.glob("report/assets/*")]
             for file in sorted([*root.rglob("*.py"), *data]):
                 name = file.relative_to(root.parent).as_posix()

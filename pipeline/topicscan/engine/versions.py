@@ -22,3 +22,8 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
         return spark.createDataFrame(table)
     rows = zip(*table.to_pydict().values(), strict=True)
     return spark.createDataFrame([*rows], from_arrow_schema(table.schema))
+
+
+def params_context(spark: SparkSession) -> Any:
+    """What pyspark.ml takes, to save and load params."""
+    return spark.sparkContext if IS_SPARK_3 else spark

@@ -1,4 +1,4 @@
-"""download-stanza, the only command that goes to the network by itself."""
+"""Download Stanza's models, for the only command that goes to the network by itself."""
 
 from pathlib import Path
 

@@ -5,19 +5,19 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from pyspark import RDD, StorageLevel
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array, vstack
 
-from topicscan.engine.corpus import GRAPH, Corpus
-from topicscan.engine.jobs import visit
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import run_over
 from topicscan.engine.progress import log, progress
-from topicscan.engine.session import task_threads
+from topicscan.engine.resident import Resident
 from topicscan.gtrf.model import GtrfModel
+from topicscan.gtrf.settings import GtrfSettings
 from topicscan.lda.diagnostics import COHERENCE
 from topicscan.lda.model import LdaModel
 from topicscan.models.drift import EXPECTED_PERPLEXITY
-from topicscan.settings import GtrfSettings
+from topicscan_udfs.engine.statuses import GRAPH
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.em import (
     Parameters,
@@ -49,8 +49,8 @@ def first_model(
 ) -> GtrfModel:
     """The topics of `start`, and its coupling too if that is of the kind that is wanted."""
     coupling = first_coupling(options.coupling, _relations(corpus), options.lambda2)
-    if isinstance(start, GtrfModel) and start.coupling[:2] == coupling[:2]:
-        coupling = coupling._replace(rho=start.coupling.rho)
+    if (earlier := getattr(start, "coupling", None)) and earlier[:2] == coupling[:2]:
+        coupling = coupling._replace(rho=earlier.rho)
     inherited = {key: fact for key, fact in start.provenance.items() if key not in _OF_THE_START}
     own: dict[str, Any] = {
         "settings": start.settings | {"gtrf": options.model_dump()},
@@ -58,65 +58,58 @@ def first_model(
         | {"input": corpus.name, "perplexities": [], EXPECTED_PERPLEXITY: None, COHERENCE: None},
     }
     return GtrfModel(
-        **start.fields() | own,
+        **start.topic_fields() | own,
         coupling=coupling,
         link_counts=[0] * len(coupling.rho),
         parser=parser,
     )
 
 
-def _forests(corpus: Corpus, model: GtrfModel) -> RDD[bytes]:
-    rows = visit(corpus.carrying_nothing(), ForestJob(model.reader()), extras=corpus.stored_graphs)
-    packed = rows.rows.select(FOREST).dropna()
-    # Each task of each round sends its own counts, so there is one for each core.
-    tasks = corpus.frame.sparkSession.sparkContext.defaultParallelism
-    return packed.repartition(tasks).rdd.map(lambda row: bytes(row[0]))
+def _forests(corpus: Corpus, model: GtrfModel) -> Resident[bytes]:
+    """Each task of each round sends its own counts, so there is one for each core."""
+    rows = run_over(corpus.copying_nothing(), ForestJob(model.reader(corpus.facts))).rows
+    return Resident.spread(rows.select(FOREST).dropna(), lambda row: bytes(row[0]))
 
 
-def _expect(forests: RDD[bytes], parameters: Parameters) -> tuple[csr_array, Sums]:
-    shared = forests.context.broadcast(parameters)
-    slices = min(forests.getNumPartitions(), _MOST_SLICES)
-    work = partial(expect_in_slices, shared, task_threads(forests.context), slices)
-    summed: dict[int, Any] = (
-        forests.mapPartitions(work).reduceByKey(add_slices, slices).collectAsMap()
-    )
-    shared.destroy()
+def _expect(forests: Resident[bytes], parameters: Parameters) -> tuple[csr_array, Sums]:
+    slices = min(forests.partitions, _MOST_SLICES)
+    summed = forests.sum_by_key(partial(expect_in_slices, slices), parameters, add_slices)
     return csr_array(vstack([summed[number] for number in range(slices)])), summed[slices]
 
 
 def fit_gtrf(
-    corpus: Corpus, model: GtrfModel, options: GtrfSettings, keep: Callable[[GtrfModel], None]
+    corpus: Corpus,
+    model: GtrfModel,
+    options: GtrfSettings,
+    keep: Callable[[GtrfModel], None] = lambda _: None,
 ) -> GtrfModel:
     """Go on from `model`'s last round, and give each round's model to `keep`."""
     history = [*model.provenance["perplexities"]]
-    forests = _forests(corpus, model).persist(StorageLevel.MEMORY_AND_DISK)
-    try:
-        with progress(f"Fitting the {options.coupling} coupling", "rounds") as report:
-            while len(history) < options.rounds and not has_converged(history, options.tolerance):
-                parameters = Parameters(model.topics, model.coupling)
-                counts, sums = _expect(forests, parameters)
-                if not sums.tokens:
-                    raise InputError(f"{corpus.name} has no word that the model knows.")
-                history.append(sums.perplexity)
-                topics, coupling = maximise(parameters, counts, sums)
-                facts = {
-                    "perplexities": [*history],
-                    "converged": has_converged(history, options.tolerance),
-                    "documents": sums.documents,
-                    "tokens": sums.tokens,
-                }
-                model = replace(
-                    model,
-                    topics=topics,
-                    coupling=coupling,
-                    link_counts=sums.links.tolist(),
-                    provenance=model.provenance | facts,
-                )
-                keep(model)
-                log.info("Round %d: training perplexity %.1f", len(history), history[-1])
-                report(len(history), options.rounds)
-    finally:
-        forests.unpersist()
+    activity = f"Fitting the {options.coupling} coupling"
+    with _forests(corpus, model) as forests, progress(activity, "rounds") as report:
+        while len(history) < options.rounds and not has_converged(history, options.tolerance):
+            parameters = Parameters(model.topics, model.coupling)
+            counts, sums = _expect(forests, parameters)
+            if not sums.tokens:
+                raise InputError(f"{corpus.name} has no word that the model knows.")
+            history.append(sums.perplexity)
+            topics, coupling = maximise(parameters, counts, sums)
+            facts = {
+                "perplexities": [*history],
+                "converged": has_converged(history, options.tolerance),
+                "documents": sums.documents,
+                "tokens": sums.tokens,
+            }
+            model = replace(
+                model,
+                topics=topics,
+                coupling=coupling,
+                link_counts=sums.links.tolist(),
+                provenance=model.provenance | facts,
+            )
+            keep(model)
+            log.info("Round %d: training perplexity %.1f", len(history), history[-1])
+            report(len(history), options.rounds)
     if not model.provenance["converged"]:
         log.info("EM stopped at gtrf.rounds = %d, before it converged.", options.rounds)
-    return model
+    return replace(model, settings=model.settings | {"gtrf": options.model_dump()})

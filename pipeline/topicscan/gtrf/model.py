@@ -1,14 +1,34 @@
-"""A graph model in memory: topics, their coupling, and how its texts are parsed."""
+"""A graph model: topics, their coupling, and how its texts are parsed."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, ClassVar, Self
 
-from topicscan.lda.model import LdaModel
+import numpy as np
+import pyarrow as pa
+
+from topicscan.engine.facts import CorpusFacts, Summary
+from topicscan.lda.content import curve
+from topicscan.lda.model import LdaModel, layout_of
+from topicscan.models.content import WrongLabels, clipped
+from topicscan.models.folder import Parts
+from topicscan.models.settings import JobSettings
 from topicscan.text.vocabulary import fingerprint
+from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.gtrf.inference import Coupling
-from topicscan_udfs.gtrf.jobs import GraphReader
+from topicscan_udfs.gtrf.jobs import GraphCompletionJob, GraphReader, GraphScanJob
 from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.text.weighing import ModelJob
+
+_MOST_RELATIONS_SHOWN = 40
+
+
+def model_path(corpus: CorpusFacts, given: str | None) -> str | None:
+    """On a cluster, a relative path is beside each executor, where --archives are unpacked."""
+    path = given and os.path.expanduser(given)
+    return os.path.abspath(path) if path and corpus.is_local and os.path.isdir(path) else given
 
 
 def check_no_phrases(has_phrases: bool) -> None:
@@ -18,6 +38,11 @@ def check_no_phrases(has_phrases: bool) -> None:
 
 @dataclass(frozen=True, eq=False)
 class GtrfModel(LdaModel):
+    KIND: ClassVar[str] = "gtrf"
+    MADE_BY: ClassVar[str] = "gtrf"
+    READS_GRAPHS: ClassVar[bool] = True
+    HALVED_BY: ClassVar[str] = "sentence"
+
     coupling: Coupling
     link_counts: list[int]  # in the training graphs, for each ρ
     parser: Parser
@@ -32,9 +57,75 @@ class GtrfModel(LdaModel):
         facts = [beta, name, relations, lambda2, self.parser.name, self.parser.language]
         return fingerprint(self.vocabulary, facts, [counts, alpha, rho])
 
-    def reader(self, parser_model: str | None = None) -> GraphReader:
-        parser = self.parser._replace(model=parser_model or self.parser.model)
-        return GraphReader(self.vocabulary.lexicon, parser, [*self.coupling.relations])
+    @property
+    def parser_name(self) -> str:
+        return self.parser.name
+
+    def files(self) -> tuple[Summary, Parts]:
+        (facts, parts), (name, relations, rho, lambda2) = super().files(), self.coupling
+        twice_each = [each for each in [*relations, None] for _ in range(2)]
+        links = {
+            "relation": pa.array(twice_each, pa.string()),
+            "indirect": [False, True] * (len(relations) + 1),
+            "rho": rho,
+            "link_count": self.link_counts,
+        }
+        graph = {"coupling": name, "lambda2": lambda2, "parser": self.parser._asdict()}
+        return facts, {**parts, "relations.parquet": pa.table(links), "graph.json": graph}
+
+    @classmethod
+    def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
+        links, graph = parts["relations.parquet"].to_pydict(), parts["graph.json"]
+        relations, rho = links["relation"][:-2:2], np.array(links["rho"])
+        return super().from_files(
+            manifest,
+            parts,
+            coupling=Coupling(graph["coupling"], relations, rho, graph["lambda2"]),
+            link_counts=links["link_count"],
+            parser=Parser(**graph["parser"]),
+        )
+
+    def reader(self, corpus: CorpusFacts, parser_model: str | None = None) -> GraphReader:
+        """Stored graphs must be like the model's. Texts are parsed as the model's were."""
+        self.vocabulary.check_applies(corpus)
+        parser = self.parser._replace(model=model_path(corpus, parser_model) or self.parser.model)
+        names = {corpus.parser, parser.name}
+        if not corpus.parser:
+            parser.check_takes(corpus.ready_tokens)
+        elif len(names) > 1 and ("conllu" not in names or "neighbours" in names):
+            raise InputError(  # CoNLL-U may hold any parser's trees.
+                f"{corpus.name} was parsed by {corpus.parser}, and the model's graphs by "
+                f"{parser.name}. Give it the texts, or graphs of the same parser."
+            )
+        relations = [*self.coupling.relations]
+        return GraphReader(self.vocabulary.lexicon, parser, relations, parses=not corpus.parser)
+
+    def job(self, corpus: CorpusFacts, settings: JobSettings) -> ModelJob:
+        reader = self.reader(corpus, settings.parser_model)
+        return GraphScanJob(reader, self.topics, self.coupling, layout_of(settings.own))
+
+    def decisive(self, settings: JobSettings) -> Summary:
+        parser = self.parser._replace(model=settings.parser_model or self.parser.model)
+        return {"parser": parser.identity}
+
+    def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
+        own = self.reader(corpus, settings.parser_model), self.topics, self.coupling
+        return GraphCompletionJob(self.unigram(), self.coherence_words(), *own)
+
+    def scoring_method(self, settings: JobSettings) -> str:
+        return self.coupling.name
+
+    def report_content(self, wrong: WrongLabels | None) -> Summary:
+        relations = self.relation_weights()[:_MOST_RELATIONS_SHOWN]
+        rounds = [*enumerate(self.provenance.get("perplexities") or [], 1)]
+        return super().report_content(wrong) | {
+            "kind": self.KIND,
+            "convergence": curve("round", rounds),
+            "coupling": self.coupling.name,
+            "lambda2": self.coupling.lambda2,
+            "parser": self.parser.name,
+            "relations": [[clipped(name), *rest] for name, *rest in relations],
+        }
 
     def relation_weights(self) -> list[tuple[str, bool, float, int]]:
         """Relation, whether indirect, ρ and the number of links, commonest first."""

@@ -1,50 +1,48 @@
-"""Turn every document into a graph."""
+"""Turn every document into a graph: as an output, or for the time of one fit."""
 
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from pyspark.sql import SparkSession
-
-from topicscan.engine.corpus import Corpus
-from topicscan.engine.executors import check_executors, is_local
-from topicscan.engine.jobs import Visit, visit
-from topicscan.settings import Settings
+from topicscan.engine.cluster import kept_on_disk
+from topicscan.engine.corpus import Corpus, corpus_of
+from topicscan.engine.facts import CorpusFacts
+from topicscan.engine.jobs import run_over
+from topicscan.gtrf.model import model_path
+from topicscan.gtrf.settings import ParseSettings
+from topicscan.input.graphs import GRAPHS, graph_column
+from topicscan.input.small_files import SmallFiles
+from topicscan.output.outputs import Output
+from topicscan.text.settings import TextSettings
+from topicscan.text.stop_words import text_rules
+from topicscan_udfs.engine.statuses import GRAPH
 from topicscan_udfs.gtrf.parsing.job import ParseJob
 from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.input.graph_columns import WORDS
 from topicscan_udfs.text.rules import TextRules
 
-_TASK_BYTES, _USUAL_PARTITION_BYTES = 2 << 20, 32 << 20
 
-
-def model_path(spark: SparkSession, given: str | None) -> str | None:
-    """On a cluster, a relative path is beside each executor, where --archives are unpacked."""
-    path = given and os.path.expanduser(given)
-    return (
-        os.path.abspath(path)
-        if path and is_local(spark.sparkContext) and os.path.isdir(path)
-        else given
-    )
-
-
-def chosen_parser(spark: SparkSession, settings: Settings) -> Parser:
-    options, languages = settings.parse, settings.text.language or []
-    language = next((code.lower() for code in languages if code != "none"), "en")
-    return Parser(options.required_parser(), model_path(spark, options.model), language)
-
-
-def ready_to_parse(corpus: Corpus, parser: Parser) -> Corpus:
-    """Check the parser before the long work, and share that work out."""
+def chosen_parser(corpus: CorpusFacts, options: ParseSettings, text: TextSettings) -> Parser:
+    language = next((code.lower() for code in text.language or [] if code != "none"), "en")
+    parser = Parser(options.required_parser(), model_path(corpus, options.model), language)
     parser.check_takes(corpus.ready_tokens)
-    if not parser.is_neural:
-        return corpus
-    spark = corpus.frame.sparkSession
-    check_executors(spark, parser.lacking)
-    # Beside parsing, a shuffle costs nothing, and a task of Spark's usual size would take hours.
-    cores = spark.sparkContext.defaultParallelism
-    size = corpus.size or corpus.frame.rdd.getNumPartitions() * _USUAL_PARTITION_BYTES
-    tasks = cores * (size // (cores * _TASK_BYTES) + 1)
-    return replace(corpus, frame=corpus.frame.repartition(tasks))
+    return parser
 
 
-def parse(corpus: Corpus, parser: Parser, rules: TextRules) -> Visit:
-    return visit(ready_to_parse(corpus, parser), ParseJob(parser, rules))
+def graphs_output(
+    corpus: Corpus, options: ParseSettings, text: TextSettings, files: SmallFiles
+) -> Output:
+    parser = chosen_parser(corpus.facts, options, text)
+    rules = text_rules(text.but(stem=False), corpus.ready_tokens, files)  # gtrf chooses that.
+    record = {"parser": parser._asdict(), "rules": rules.record(), "id_column": corpus.copied[0]}
+    decisive = {"parser": parser.identity, "set of text rules": record["rules"]}
+    return Output(GRAPHS, "Parsing", lambda _: ParseJob(parser, rules), record, decisive)
+
+
+@contextmanager
+def graphs_of(texts: Corpus, parser: Parser, rules: TextRules) -> Iterator[Corpus]:
+    """Fitting reads them four times. Only a neural parser costs more than keeping them would."""
+    rows = run_over(texts, ParseJob(parser, replace(rules, stemmer=None))).rows
+    with kept_on_disk(rows) if parser.is_neural else nullcontext():
+        graphs = corpus_of(rows, WORDS, texts.copied, texts.name, {GRAPH: graph_column()})
+        yield replace(graphs, parser=parser.name)

@@ -3,19 +3,17 @@
 from contextlib import suppress
 from typing import NamedTuple
 
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
 from topicscan.gtrf.model import GtrfModel
-from topicscan.models.folder import read_model_folder
-from topicscan.storage.gtrf import KIND, gtrf_from, write_gtrf
 from topicscan_udfs.errors import InputError
 
 
 class Rounds(NamedTuple):
-    target: Place
+    target: Location
     key: str  # a hash of the input and the settings; rounds with another are of no use
 
     @property
-    def _folder(self) -> Place:
+    def _folder(self) -> Location:
         return self.target.parent / f".{self.target.name}.rounds"
 
     def _names(self) -> list[str]:
@@ -27,12 +25,12 @@ class Rounds(NamedTuple):
         for name in reversed(self._names()):
             if name.startswith(self.key):
                 with suppress(InputError):  # The run stopped while writing this one.
-                    return read_model_folder(self._folder / name, {KIND: gtrf_from})
+                    return GtrfModel.read(self._folder / name)
         return None
 
     def save(self, model: GtrfModel) -> None:
         name = f"{self.key}-{len(model.provenance['perplexities']):06}"
-        write_gtrf(model, self._folder / name)
+        model.write(self._folder / name)
         for other in set(self._names()) - {name}:
             (self._folder / other).delete()
 

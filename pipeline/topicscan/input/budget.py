@@ -21,12 +21,12 @@ def choose_shards(shards: Sequence[Shard], budget: float, seed: int) -> list[Sha
         return list(shards)
 
     def order(shard: Shard) -> tuple[str, int, str]:
-        return shard.place.parent.path, shard.size.bit_length(), shard.relative
+        return shard.location.parent.path, shard.size.bit_length(), shard.relative
 
     ordered = sorted((shard for shard in shards if shard.size), key=order)
     step = min(total / budget, len(ordered))
     places = np.arange(np.random.default_rng(seed).uniform(0, step), len(ordered), step)
-    return [ordered[int(place)] for place in places]
+    return [ordered[int(location)] for location in places]
 
 
 def report_choice(chosen: Sequence[Shard], shards: Sequence[Shard], budget: float) -> float:

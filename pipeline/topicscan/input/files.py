@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
@@ -11,11 +11,12 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from topicscan.engine.cluster import cluster_cores, session_with
 from topicscan.engine.hadoop import Hadoop
+from topicscan.input.settings import InputSettings
 from topicscan.input.shards import NULL_PARTITION, Listing, Shard
-from topicscan.settings import InputSettings
-from topicscan_udfs.engine.jobs import SOURCE
 from topicscan_udfs.engine.rejects import FAULT
+from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import CONTENT, ROW, record_schema
 from topicscan_udfs.input.names import plain_name
@@ -68,9 +69,9 @@ class Files:
 
     def head(self, shard: Shard, size: int) -> bytes:
         try:
-            return Hadoop(self.spark).head(shard.place, size) if shard.size else b""
+            return Hadoop(self.spark).head(shard.location, size) if shard.size else b""
         except OSError as error:
-            raise InputError(f"Cannot read {shard.place}: {error}") from None
+            raise InputError(f"Cannot read {shard.location}: {error}") from None
 
     def relative_path(self) -> Column:
         return F.substr(source_path(), F.lit(len(self.listing.root.path.rstrip("/")) + 2))
@@ -94,7 +95,7 @@ class Files:
         """SOURCE and the bytes of CONTENT, by `unit`: "line", "line in order" or "file"."""
         reader = (self._unsplitting(shards) if unit == "line in order" else self.spark).read
         frame = reader.text(
-            [shard.place.literal_uri for shard in shards],
+            [shard.location.literal_uri for shard in shards],
             wholetext=unit == "file",
             lineSep="\n" if unit == "line in order" else None,
             recursiveFileLookup=True,  # Stops Spark from making partition columns of its own.
@@ -110,14 +111,9 @@ class Files:
     def _unsplitting(self, shards: Sequence[Shard]) -> SparkSession:
         """A session whose tasks take whole files: only from its start can a file be parsed."""
         sizes = [shard.size for shard in shards]
-        fair_share = sum(sizes) // self.spark.sparkContext.defaultParallelism
+        fair_share = sum(sizes) // cluster_cores(self.spark)
         task_bytes = max(1, *sizes, min(fair_share, _TASK_BYTES))
-        return self.session_with(
-            {"spark.sql.files.maxPartitionBytes": task_bytes, "spark.sql.files.minPartitionNum": 1}
+        return session_with(
+            self.spark,
+            {"spark.sql.files.maxPartitionBytes": task_bytes, "spark.sql.files.minPartitionNum": 1},
         )
-
-    def session_with(self, properties: Mapping[str, int | bool]) -> SparkSession:
-        session = self.spark.newSession() if properties else self.spark
-        for key, value in properties.items():
-            session.conf.set(key, value)
-        return session

@@ -1,29 +1,24 @@
 """Tell a folder of stored graphs from any other Parquet, by the record that `parse` left in it."""
 
-from typing import Any, NamedTuple
+from pyspark.sql import Column
+from pyspark.sql import functions as F
 
-from topicscan.engine.locations import Place
-from topicscan.output.folders import read_record
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.text.rules import TextRules
+from topicscan.engine.facts import Summary
+from topicscan.engine.locations import Location
+from topicscan.input.records import read_record
+from topicscan_udfs.engine.statuses import STATUS
+from topicscan_udfs.input.graph_columns import GRAPH_COLUMNS
 
-KIND = "graphs"
-
-
-class Parsed(NamedTuple):
-    """How a folder of graphs was made."""
-
-    parser: Parser
-    rules: TextRules
-    id_column: str
-
-    def record(self) -> dict[str, Any]:
-        return self._asdict() | {"parser": self.parser._asdict(), "rules": self.rules.record()}
+GRAPHS = "graphs"  # the kind of output
 
 
-def how_parsed(root: Place) -> Parsed | None:
+def graphs_record(root: Location) -> Summary | None:
     while "=" in root.name and not read_record(root):  # one partition of the graphs
         root = root.parent
-    if not (record := read_record(root)) or record["kind"] != KIND:
-        return None
-    return Parsed(Parser(**record["parser"]), TextRules.of(record["rules"]), record["id_column"])
+    record = read_record(root)
+    return record if record and record["kind"] == GRAPHS else None
+
+
+def graph_column() -> Column:
+    """GRAPH, from the columns that `parse` gives."""
+    return F.struct(STATUS, *GRAPH_COLUMNS.names[1:])

@@ -17,8 +17,8 @@ from topicscan.input.files import RESERVED, Files, source_path
 from topicscan.input.rejects import fault, is_invalid
 from topicscan.input.shards import Shard, evenly_spaced
 from topicscan.input.text_formats import decoded_head
-from topicscan_udfs.engine.jobs import SOURCE
 from topicscan_udfs.engine.rejects import ADVICE, FAULT
+from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import CONTENT, ROW, is_utf8, numbered_lines
 from topicscan_udfs.input.names import plain_name
@@ -36,7 +36,7 @@ def _first_records(files: Files, shard: Shard) -> list[dict[str, object]]:
             break
     else:
         raise InputError(
-            f"{shard.place} starts with a line of over {size >> 20} MiB. JSON Lines has one "
+            f"{shard.location} starts with a line of over {size >> 20} MiB. JSON Lines has one "
             "object on each line."
         )
     records = []
@@ -49,7 +49,7 @@ def _first_records(files: Files, shard: Shard) -> list[dict[str, object]]:
             records.append(record)
         elif line.strip() and not files.settings.max_rejects:
             raise InputError(
-                f"{shard.place}, line {number} is not a JSON object: {line.strip()[:80]!r}. "
+                f"{shard.location}, line {number} is not a JSON object: {line.strip()[:80]!r}. "
                 f"JSON Lines has one whole object on each line. {ADVICE}"
             )
     return records
@@ -81,7 +81,7 @@ def _probe(files: Files) -> tuple[dict[str, list[str]], StructType]:
     probed = evenly_spaced([shard for shard in files.listing.shards if shard.size], _PROBED_SHARDS)
     records = [record for shard in probed for record in _first_records(files, shard)]
     if not any(records):
-        raise InputError(f"{files.listing.shards[0].place} is empty: it has no JSON object.")
+        raise InputError(f"{files.listing.shards[0].location} is empty: it has no JSON object.")
     records += _later_records(files, records)
     spellings = defaultdict(list)
     for key in dict.fromkeys(key for record in records for key in record if key not in RESERVED):

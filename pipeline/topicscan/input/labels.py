@@ -14,9 +14,10 @@ from pyspark.sql.types import (
     StringType,
 )
 
-from topicscan.engine.corpus import LABELS, Corpus, column
+from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.faults import refuse
 from topicscan.engine.progress import log
+from topicscan_udfs.engine.statuses import LABELS
 from topicscan_udfs.errors import InputError
 
 
@@ -57,7 +58,7 @@ def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
     by_id = labels.groupBy(column(labels.columns[0]).cast("string").alias(key)).agg(
         _tidy(F.flatten(F.collect_list(LABELS))).alias(LABELS)
     )
-    ids = column(corpus.carried[0]).cast("string")
+    ids = column(corpus.copied[0]).cast("string")
     strays = by_id.join(corpus.frame, F.col(key) == ids, "left_anti")
     [(count, example)] = strays.agg(F.count("*"), F.min(key)).collect()
     if count:

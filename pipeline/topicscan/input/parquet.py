@@ -9,11 +9,12 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from topicscan.engine.cluster import session_with
 from topicscan.engine.corpus import column
 from topicscan.input.files import FROM_FOLDERS, Files
 from topicscan.input.shards import Shard, evenly_spaced
-from topicscan_udfs.engine.jobs import SOURCE
 from topicscan_udfs.engine.rejects import FAULT
+from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import ROW
 from topicscan_udfs.input.names import find_column, require_column
@@ -36,7 +37,7 @@ def _read(spark: SparkSession, files: Files) -> DataFrame:
     keys = [*files.shards[0].partition] if _is_partitioned(files.listing.shards) else []
     if keys:
         reader = reader.option("basePath", files.listing.root.uri)
-    frame = reader.parquet(*(shard.place.literal_uri for shard in files.shards))
+    frame = reader.parquet(*(shard.location.literal_uri for shard in files.shards))
     source, row = F.col("_metadata.file_path"), F.col("_metadata.row_index")
     frame = frame.withColumns({SOURCE: source, ROW: row}).drop(FAULT)
     frame = frame.withColumns({key: column(key).alias(key, metadata=FROM_FOLDERS) for key in keys})
@@ -45,11 +46,11 @@ def _read(spark: SparkSession, files: Files) -> DataFrame:
 
 def footer(shard: Shard) -> pq.FileMetaData:
     try:
-        size = int.from_bytes(shard.place.read(max(0, shard.size - 8))[:4], "little")
-        data = shard.place.read(max(0, shard.size - 8 - min(size, _MOST_FOOTER_BYTES)))
+        size = int.from_bytes(shard.location.read(max(0, shard.size - 8))[:4], "little")
+        data = shard.location.read(max(0, shard.size - 8 - min(size, _MOST_FOOTER_BYTES)))
         return pq.read_metadata(pa.BufferReader(data))
     except (pa.ArrowException, OSError) as error:
-        raise InputError(f"Cannot read {shard.place} as Parquet: {error}") from None
+        raise InputError(f"Cannot read {shard.location} as Parquet: {error}") from None
 
 
 def _check_columns_agree(files: Files, schemas: dict[str, pa.Schema]) -> None:
@@ -57,7 +58,7 @@ def _check_columns_agree(files: Files, schemas: dict[str, pa.Schema]) -> None:
     for wanted in (files.settings.text_column, files.settings.id_column or "id"):
         if any(find_column(wanted, each.names, file) is not None for file, each in schemas.items()):
             for file, schema in schemas.items():
-                require_column(wanted, schema.names, file, "Other files of the input have it.")
+                require_column(wanted, schema.names, file, " Other files of the input have it.")
 
 
 def _row_bytes(metadata: pq.FileMetaData) -> float:
@@ -76,11 +77,13 @@ def _timestamp(field: pa.Field) -> Column:
 def read_parquet(files: Files) -> DataFrame:
     for shard in files.shards:
         if not shard.size:  # Spark would pass over it without a word.
-            raise InputError(f"Cannot read {shard.place}: it has no bytes, so it is not Parquet.")
+            raise InputError(
+                f"Cannot read {shard.location}: it has no bytes, so it is not Parquet."
+            )
     schemas, row_bytes = {}, 1.0
     for shard in evenly_spaced(files.shards, _PROBED_SHARDS):
         metadata = footer(shard)
-        schemas[str(shard.place)] = metadata.schema.to_arrow_schema()
+        schemas[str(shard.location)] = metadata.schema.to_arrow_schema()
         row_bytes = max(row_bytes, _row_bytes(metadata))
     _check_columns_agree(files, schemas)
 
@@ -89,7 +92,7 @@ def read_parquet(files: Files) -> DataFrame:
         own["spark.sql.parquet.columnarReaderBatchSize"] = rows
         own["spark.sql.execution.arrow.maxRecordsPerBatch"] = rows
     try:
-        return _read(files.session_with(own), files)
+        return _read(session_with(files.spark, own), files)
     except (AnalysisException, Py4JJavaError) as error:
         if "TIMESTAMP(NANOS" not in str(error):
             raise
@@ -99,5 +102,5 @@ def read_parquet(files: Files) -> DataFrame:
         for field in next(iter(schemas.values()))
         if pa.types.is_timestamp(field.type) and field.type.unit == "ns"
     }
-    session = files.session_with(own | {"spark.sql.legacy.parquet.nanosAsLong": True})
+    session = session_with(files.spark, own | {"spark.sql.legacy.parquet.nanosAsLong": True})
     return _read(session, files).withColumns(timestamps)

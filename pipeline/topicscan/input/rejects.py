@@ -12,8 +12,8 @@ from pyspark.sql.types import ArrayType, StringType
 from topicscan.engine.corpus import column
 from topicscan.engine.progress import log
 from topicscan.engine.versions import to_arrow
-from topicscan_udfs.engine.jobs import file_named
 from topicscan_udfs.engine.rejects import MOST_CONTENT, REJECT_COLUMNS, too_many
+from topicscan_udfs.engine.statuses import file_named
 
 
 def is_invalid(text: Column) -> Column:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from topicscan.engine.hadoop import Hadoop
-from topicscan.engine.locations import GLOB_CHARACTER, Entry, Place
+from topicscan.engine.locations import GLOB_CHARACTER, Entry, Location
 from topicscan.engine.progress import log
-from topicscan.settings import Format
+from topicscan.input.settings import Format
 from topicscan_udfs.errors import InputError
 
 _COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
@@ -26,7 +26,7 @@ NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Shard(NamedTuple):
-    place: Place
+    location: Location
     relative: str  # to the input's root
     size: int
     modified: int = 0
@@ -52,8 +52,8 @@ def is_compressed(name: str) -> bool:
 
 @dataclass(frozen=True)
 class Listing:
-    root: Place  # the folder that holds every shard
-    named: Sequence[Place]  # what the user's path or pattern matched
+    root: Location  # the folder that holds every shard
+    named: Sequence[Location]  # what the user's path or pattern matched
     shards: Sequence[Shard]
     format: Format
 
@@ -67,7 +67,7 @@ def _is_hidden(name: str) -> bool:
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
-def _refuse_table_format(folder: Place, entries: Sequence[Entry]) -> None:
+def _refuse_table_format(folder: Location, entries: Sequence[Entry]) -> None:
     folders = {entry.name for entry in entries if entry.is_folder}
     is_iceberg = "metadata" in folders and any(
         entry.name.endswith(".metadata.json") for entry in (folder / "metadata").children()
@@ -79,7 +79,7 @@ def _refuse_table_format(folder: Place, entries: Sequence[Entry]) -> None:
         )
 
 
-def _refuse_table_above(root: Place, is_listed: bool) -> None:
+def _refuse_table_above(root: Location, is_listed: bool) -> None:
     """A pattern, or one partition's folder, would get round the look at the table's own folder."""
     folder = root
     while "=" in folder.name:
@@ -90,18 +90,18 @@ def _refuse_table_above(root: Place, is_listed: bool) -> None:
             _refuse_table_format(table, [*filter(None, marks)])
 
 
-def _files_below(place: Place, entry: Entry) -> Iterator[tuple[Place, Entry]]:
+def _files_below(location: Location, entry: Entry) -> Iterator[tuple[Location, Entry]]:
     if not entry.is_folder:
-        yield place, entry
+        yield location, entry
         return
-    entries = sorted(place.children())
-    _refuse_table_format(place, entries)
+    entries = sorted(location.children())
+    _refuse_table_format(location, entries)
     for child in entries:
         if not (child.is_folder and _is_hidden(child.name)):
-            yield from _files_below(place / child.name, child)
+            yield from _files_below(location / child.name, child)
 
 
-def _root_of(given: Place, entry: Entry | None) -> Place:
+def _root_of(given: Location, entry: Entry | None) -> Location:
     if entry:
         return given if entry.is_folder else given.parent
     while GLOB_CHARACTER.search(given.path):
@@ -109,15 +109,15 @@ def _root_of(given: Place, entry: Entry | None) -> Place:
     return given
 
 
-def _choose_format(location: str, names: Sequence[str]) -> Format:
+def _choose_format(path: str, names: Sequence[str]) -> Format:
     formats = sorted({found for name in names if (found := _format_of(name))})
     if formats == ["conllu", "txt"]:  # A treebank comes with its licence.
         return "conllu"
     if len(formats) > 1:
-        raise InputError(f"{location} holds {' and '.join(formats)} files. Choose with --format.")
+        raise InputError(f"{path} holds {' and '.join(formats)} files. Choose with --format.")
     if not formats:
         raise InputError(
-            f"The format of {location} is not clear from a name like {names[0]!r}. "
+            f"The format of {path} is not clear from a name like {names[0]!r}. "
             "Give --format parquet, jsonl, csv, tsv, txt or conllu."
         )
     return formats[0]
@@ -125,47 +125,52 @@ def _choose_format(location: str, names: Sequence[str]) -> Format:
 
 def _warn_of_skipped(skipped: Sequence[Shard], reason: str) -> None:
     if skipped:
-        log.warning("%d file(s) not read, such as %s: %s.", len(skipped), skipped[0].place, reason)
+        log.warning(
+            "%d file(s) not read, such as %s: %s.", len(skipped), skipped[0].location, reason
+        )
 
 
-def list_shards(hadoop: Hadoop, location: str, given_format: Format | None) -> Listing:
-    given = hadoop.place(location)
+def list_shards(hadoop: Hadoop, path: str, given_format: Format | None) -> Listing:
+    given = hadoop.locate(path)
     try:
         entry = given.entry()
         named = [given] if entry else hadoop.matches(given)
         root = _root_of(given, entry)
         _refuse_table_above(root, is_listed=bool(entry and entry.is_folder))
         files = [
-            Shard(place, place.path.removeprefix(root.path).lstrip("/"), file.size, file.modified)
+            Shard(
+                location,
+                location.path.removeprefix(root.path).lstrip("/"),
+                file.size,
+                file.modified,
+            )
             for match in named
             if (found := match.entry())
             and (entry or not found.is_folder or not _is_hidden(found.name))
-            for place, file in _files_below(match, found)
+            for location, file in _files_below(match, found)
         ]
     except OSError as error:
-        raise InputError(f"Cannot list {location}: {error}") from None
+        raise InputError(f"Cannot list {path}: {error}") from None
     if not named:
-        raise InputError(f"The input {location} does not exist.")
+        raise InputError(f"The input {path} does not exist.")
 
-    visible = [file for file in files if not _is_hidden(file.place.name)]
+    visible = [file for file in files if not _is_hidden(file.location.name)]
     if not visible:
-        raise InputError(
-            f"{location} has no files to read. Spark skips names that start with _ or ."
-        )
-    chosen = given_format or _choose_format(location, [file.place.name for file in visible])
+        raise InputError(f"{path} has no files to read. Spark skips names that start with _ or .")
+    chosen = given_format or _choose_format(path, [file.location.name for file in visible])
     family = _FORMAT_OF_ENDING[chosen]
-    shards = [file for file in visible if _format_of(file.place.name) == family] or visible
+    shards = [file for file in visible if _format_of(file.location.name) == family] or visible
     if len(shards) < len(visible):
-        others = [file for file in visible if _format_of(file.place.name) != family]
+        others = [file for file in visible if _format_of(file.location.name) != family]
         _warn_of_skipped(others, f"the name is not that of a {chosen} file")
     underscored = [
-        file for file in files if _is_hidden(file.place.name) and file.place.name[0] == "_"
+        file for file in files if _is_hidden(file.location.name) and file.location.name[0] == "_"
     ]
     _warn_of_skipped(
         [
             file
             for file in underscored
-            if _format_of(file.place.name) == family and file.place.name != "_run.json"
+            if _format_of(file.location.name) == family and file.location.name != "_run.json"
         ],
         "Spark skips names that start with _",
     )

@@ -6,10 +6,10 @@ import io
 import json
 import re
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location, arrow_location
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import decode
 from topicscan_udfs.input.names import plain_name
@@ -20,25 +20,32 @@ _MOST_TITLE_LINES = 50
 Line = tuple[int, str]
 
 
+class SmallFiles(NamedTuple):
+    """How to find and decode the files that settings name."""
+
+    locate: Callable[[str], Location] = arrow_location
+    encoding: str = "utf-8"
+
+
 def numbered_lines(text: str) -> list[Line]:
     """The lines that are neither blank nor # comments."""
     lines = enumerate(re.split(r"\r\n|\r|\n", text), 1)
     return [(number, line) for number, line in lines if line.strip(" \t,;")[:1] not in ("", "#")]
 
 
-def read_lines(place: Place, what: str, encoding: str) -> list[Line]:
+def read_lines(location: Location, what: str, encoding: str) -> list[Line]:
     try:
-        if not (entry := place.entry()) or entry.is_folder or entry.size > _MOST_BYTES:
+        if not (entry := location.entry()) or entry.is_folder or entry.size > _MOST_BYTES:
             reason = "it is not a file of at most 512 MB" if entry else "it does not exist"
-            raise InputError(f"Cannot read the {what} {place}: {reason}.")
-        data = place.read()
-        if place.name.endswith(".gz"):
+            raise InputError(f"Cannot read the {what} {location}: {reason}.")
+        data = location.read()
+        if location.name.endswith(".gz"):
             data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(_MOST_BYTES + 1)
         if len(data) > _MOST_BYTES:
             raise OSError("it holds more than 512 MB")
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"Cannot read the {what} {place}: {error}.") from None
-    return numbered_lines(decode(data, str(place), encoding))
+        raise InputError(f"Cannot read the {what} {location}: {error}.") from None
+    return numbered_lines(decode(data, str(location), encoding))
 
 
 class Pair(NamedTuple):
@@ -67,7 +74,7 @@ def fields_of(line: str, separator: str) -> list[str]:
     ]
 
 
-def _from_json(lines: list[Line], names: PairNames, place: Place) -> list[Pair]:
+def _from_json(lines: list[Line], names: PairNames, location: Location) -> list[Pair]:
     pairs = []
     for number, line in lines:
         try:
@@ -79,12 +86,12 @@ def _from_json(lines: list[Line], names: PairNames, place: Place) -> list[Pair]:
         except (ValueError, TypeError, AttributeError):
             wanted = f"{names.keys[0]!r} and {names.values[0]!r}"
             raise InputError(
-                f"{place}, line {number} is not a JSON object with {wanted}."
+                f"{location}, line {number} is not a JSON object with {wanted}."
             ) from None
     return pairs
 
 
-def _under_header(lines: list[Line], names: PairNames, place: Place) -> list[Pair] | None:
+def _under_header(lines: list[Line], names: PairNames, location: Location) -> list[Pair] | None:
     for row, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
         for separator in "\t,;|":
             header = fields_of(line, separator)
@@ -95,7 +102,7 @@ def _under_header(lines: list[Line], names: PairNames, place: Place) -> list[Pai
             for number, fields in records:
                 if len(fields) != len(header):
                     raise InputError(
-                        f"{place}, line {number} has {len(fields)} field(s), and the header has "
+                        f"{location}, line {number} has {len(fields)} field(s), and the header has "
                         f"{len(header)}. Keep a row on one line; quote a text with {separator!r}."
                     )
             return [
@@ -104,29 +111,29 @@ def _under_header(lines: list[Line], names: PairNames, place: Place) -> list[Pai
     return None
 
 
-def read_pairs(place: Place, what: str, encoding: str, names: PairNames) -> list[Pair]:
+def read_pairs(location: Location, what: str, encoding: str, names: PairNames) -> list[Pair]:
     """A key and a value from each line: of JSON Lines, of CSV with a header, or parted by a tab.
 
     With no header and no tab, the separator is the first colon, or in a .csv file the first comma.
     """
-    if not (lines := read_lines(place, what, encoding)):
-        raise InputError(f"The {what} {place} is empty.")
+    if not (lines := read_lines(location, what, encoding)):
+        raise InputError(f"The {what} {location} is empty.")
     if lines[0][1].lstrip().startswith("{"):
-        return _from_json(lines, names, place)
-    if (pairs := _under_header(lines, names, place)) is not None:
+        return _from_json(lines, names, location)
+    if (pairs := _under_header(lines, names, location)) is not None:
         return pairs
     has_tabs, is_csv = (
         any("\t" in line for _, line in lines),
-        place.name.lower().endswith((".csv", ".csv.gz")),
+        location.name.lower().endswith((".csv", ".csv.gz")),
     )
     lone_header = plain_name(lines[0][1].strip(' "')) if is_csv else ""
     if lone_header in names.values:
-        raise InputError(f"{place} has only the column {lone_header!r}. Add {names.keys[0]!r}.")
+        raise InputError(f"{location} has only the column {lone_header!r}. Add {names.keys[0]!r}.")
     if lone_header in names.keys:
         return [Pair(number, fields_of(line, "\t")[0], None) for number, line in lines[1:]]
     if len(lines) > 1 and all(line.strip().count("\t") > 1 for _, line in lines):
         raise InputError(
-            f"{place} has more than two columns. Name two of them {names.keys[0]!r} and "
+            f"{location} has more than two columns. Name two of them {names.keys[0]!r} and "
             f"{names.values[0]!r} in a header."
         )
     parts = (
@@ -139,10 +146,10 @@ def read_pairs(place: Place, what: str, encoding: str, names: PairNames) -> list
     ]
 
 
-def check_distinct(pairs: Sequence[Pair], what: str, place: Place) -> None:
+def check_distinct(pairs: Sequence[Pair], what: str, location: Location) -> None:
     first_lines: dict[str, int] = {}
     for line, key, _ in pairs:
         if first_lines.setdefault(key, line) != line:
             raise InputError(
-                f"{place} has the {what} {key!r} twice: in lines {first_lines[key]} and {line}."
+                f"{location} has the {what} {key!r} twice: in lines {first_lines[key]} and {line}."
             )

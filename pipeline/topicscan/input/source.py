@@ -1,7 +1,7 @@
 """Open an INPUT: choose its reader, apply --where, and pick out the id, text and kept columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,27 +10,29 @@ from pyspark.errors import AnalysisException, SparkRuntimeException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import GRAPH, LABELS, Corpus, column, corpus_of, graph_column
+from topicscan.engine.corpus import Corpus, column, corpus_of
+from topicscan.engine.facts import Summary
 from topicscan.engine.faults import first_sentence
 from topicscan.engine.hadoop import Hadoop
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
 from topicscan.engine.progress import log
 from topicscan.engine.versions import from_arrow
 from topicscan.input.budget import choose_shards, report_choice
 from topicscan.input.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, mentions
-from topicscan.input.graphs import Parsed, how_parsed
+from topicscan.input.graphs import graph_column, graphs_record
 from topicscan.input.json_lines import read_json_lines
-from topicscan.input.labels import label_lists
+from topicscan.input.labels import join_labels, label_lists
 from topicscan.input.parquet import read_parquet
 from topicscan.input.rejects import invalid_strings
+from topicscan.input.settings import InputSettings
 from topicscan.input.shards import Listing, Shard, list_shards, partition_of
+from topicscan.input.small_files import SmallFiles
 from topicscan.input.spreading import spread
 from topicscan.input.tables import TABLE_PREFIX, Table
 from topicscan.input.text_formats import read_conllu, read_delimited, read_texts
-from topicscan.settings import InputSettings
-from topicscan_udfs.engine.jobs import SOURCE
 from topicscan_udfs.engine.rejects import FAULT
-from topicscan_udfs.errors import InputError
+from topicscan_udfs.engine.statuses import GRAPH, LABELS, SOURCE
+from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.input.graph_columns import WORDS
 from topicscan_udfs.input.names import find_column, require_column
 
@@ -51,29 +53,35 @@ class Source:
     """An INPUT that has been found. Nothing of it is read until it is needed."""
 
     spark: SparkSession
-    location: str
+    path: str
     settings: InputSettings
     origin: Table | Files
+    graphs: Summary | None = None  # its record, if it is a folder of graphs
     label_column: str | None = None
-    parsed: Parsed | None = None  # if it is a folder of graphs
+    more_columns: Mapping[str, str] = field(default_factory=dict)  # to read, by the setting's key
 
     @classmethod
-    def open(
-        cls,
-        spark: SparkSession,
-        location: str,
-        settings: InputSettings,
-        label_column: str | None = None,
-    ) -> Self:
-        if location.startswith(TABLE_PREFIX):
-            return cls(spark, location, settings, Table.open(spark, location), label_column)
-        listing = list_shards(Hadoop(spark), location, settings.format)
-        if parsed := how_parsed(listing.root):
-            settings = settings.with_defaults(id_column=parsed.id_column)
-            settings = settings.model_copy(update={"text_column": WORDS, "max_rejects": 0})
-        needed = [*settings.keep, *filter(None, [label_column])]
-        files = Files(spark, listing, settings.model_copy(update={"keep": needed}), listing.shards)
-        return cls(spark, location, settings, files, label_column, parsed)
+    def open(cls, spark: SparkSession, path: str, settings: InputSettings) -> Self:
+        if path.startswith(TABLE_PREFIX):
+            return cls(spark, path, settings, Table.open(spark, path))
+        listing = list_shards(Hadoop(spark), path, settings.format)
+        files = Files(spark, listing, settings, listing.shards)
+        return cls(spark, path, settings, files, graphs_record(listing.root))
+
+    @property
+    def reading(self) -> InputSettings:
+        """The settings, but for those that a folder of graphs decides for itself."""
+        if not self.graphs:
+            return self.settings
+        settings = self.settings.with_defaults(id_column=self.graphs["id_column"])
+        return settings.but(text_column=WORDS, max_rejects=0)
+
+    @cached_property
+    def small_files(self) -> SmallFiles:
+        return SmallFiles(Hadoop(self.spark).locate, self.settings.encoding)
+
+    def locate(self, path: str) -> Location:
+        return self.small_files.locate(path)
 
     @property
     def shards(self) -> Sequence[Shard]:
@@ -82,7 +90,7 @@ class Source:
     @property
     def _files(self) -> Files:
         if isinstance(self.origin, Table):
-            raise InputError(f"--incremental needs files, not {self.location}. Give their folder.")
+            raise InputError(f"--incremental needs files, not {self.path}. Give their folder.")
         return self.origin
 
     @property
@@ -90,7 +98,7 @@ class Source:
         return self._files.listing
 
     @property
-    def places(self) -> Sequence[Place]:
+    def locations(self) -> Sequence[Location]:
         """Where the input lies, and so where nothing may be written."""
         return self.listing.named if isinstance(self.origin, Files) else []
 
@@ -114,17 +122,17 @@ class Source:
 
     def is_from_folders(self, name: str) -> bool:
         """A file's own column goes before its folder's, in the text formats."""
-        return not self.places or self._whole.schema[name].metadata == FROM_FOLDERS
+        return not self.locations or self._whole.schema[name].metadata == FROM_FOLDERS
 
     def matching_folders(self, paths: Sequence[str]) -> set[str] | None:
         """The shards' paths that --where matches; None unless it speaks of their folders alone."""
         where, partitions = self.settings.where, [*map(partition_of, paths)]
         fields = [
-            field
-            for field in self._whole.schema
-            if mentions(where, field.name)
-            and self.is_from_folders(field.name)
-            and all(field.name in values for values in partitions)
+            each
+            for each in self._whole.schema
+            if mentions(where, each.name)
+            and self.is_from_folders(each.name)
+            and all(each.name in values for values in partitions)
         ]
         if not (where and fields):
             return None
@@ -138,12 +146,12 @@ class Source:
 
     @cached_property
     def derives_ids(self) -> bool:
-        if self.settings.id_column or find_column("id", self._names, self.location) is not None:
+        if self.reading.id_column or find_column("id", self._names, self.path) is not None:
             return False
         log.info(
             "%s has no column 'id', so ids are derived: %s. --id-column names another column.",
-            self.location,
-            "FILE#ROW, with rows counted from 0" if self.places else "a hash of the row",
+            self.path,
+            "FILE#ROW, with rows counted from 0" if self.locations else "a hash of the row",
         )
         return True
 
@@ -156,7 +164,7 @@ class Source:
         return replace(corpus, frame=corpus.frame.where(F.col(FAULT).isNull()).drop(FAULT))
 
     def for_one_pass(self) -> Corpus:
-        """With its broken rows, for the visit to set aside; and with work for every core."""
+        """With its broken rows, for a job to set aside; and with work for every core."""
         corpus = self._with_faults
         if isinstance(self.origin, Table):
             return corpus
@@ -178,24 +186,32 @@ class Source:
     def _whole(self) -> DataFrame:
         if isinstance(self.origin, Table):
             return self.origin.read()
+        needed = [
+            *self.settings.keep,
+            *self.more_columns.values(),
+            *filter(None, [self.label_column]),
+        ]
+        files = replace(self.origin, settings=self.reading.but(keep=needed))
         try:
-            return _READERS[self.listing.format](self.origin)
+            return _READERS[self.listing.format](files)
         except (AnalysisException, SparkRuntimeException) as error:
-            raise InputError(f"Cannot read {self.location}. {first_sentence(error)}") from None
+            raise InputError(f"Cannot read {self.path}. {first_sentence(error)}") from None
 
     @property
     def _names(self) -> list[str]:
         return [name for name in self._whole.columns if name not in RESERVED]
 
-    def _named(self, wanted: str, flag: str) -> str:
-        return self._names[require_column(wanted, self._names, self.location, f"Check {flag}.")]
+    def _named(self, wanted: str, key: str) -> str:
+        """The column that a setting names, as the input spells it."""
+        names = self._names
+        return names[require_column(wanted, names, self.path, " Check ", Setting(key), ".")]
 
     @property
     def _id_name(self) -> str:
         return (
             "id"
             if self.derives_ids
-            else self._named(self.settings.id_column or "id", "--id-column")
+            else self._named(self.reading.id_column or "id", "input.id_column")
         )
 
     @property
@@ -203,8 +219,8 @@ class Source:
         return column(DERIVED_ID if self.derives_ids else self._id_name).alias(self._id_name)
 
     def _labels(self) -> Column:
-        name = self._named(self.label_column or "", "--label-column")
-        return label_lists(self._whole, name, self.location)
+        name = self._named(self.label_column or "", "relevance.label_column")
+        return label_lists(self._whole, name, self.path)
 
     def _matching(self, frame: DataFrame, where: str) -> DataFrame:
         try:
@@ -214,17 +230,18 @@ class Source:
         except AnalysisException as error:
             reason = first_sentence(error).partition(" Did you mean")[0]
             raise InputError(
-                f"--where {where!r} cannot be used on {self.location}. {reason} "
+                f"--where {where!r} cannot be used on {self.path}. {reason} "
                 f"The columns are {', '.join(self._names)}."
             ) from None
 
     @cached_property
     def _with_faults(self) -> Corpus:
-        settings, frame = self.settings, self._whole
-        text_column = self._named(settings.text_column, "--text-column")
-        carried = [
-            *dict.fromkeys([self._id_name, *(self._named(n, "--keep") for n in settings.keep)])
+        settings, frame = self.reading, self._whole
+        text_column = self._named(settings.text_column, "input.text_column")
+        copied = [
+            *dict.fromkeys([self._id_name, *(self._named(n, "input.keep") for n in settings.keep)])
         ]
+        also = [self._named(name, key) for key, name in self.more_columns.items()]
         if settings.where:
             frame = self._matching(frame, settings.where)
         if self.derives_ids:
@@ -238,12 +255,27 @@ class Source:
                 if DERIVED_ID in frame.columns
                 else F.lit("0")
             )
-            ours[FAULT] = invalid_strings(frame, [text_column, *carried], row)
-        if self.parsed:
+            ours[FAULT] = invalid_strings(frame, [text_column, *copied, *also], row)
+        if self.graphs:
             ours[GRAPH] = graph_column()
         return replace(
-            corpus_of(frame, text_column, carried, self.location, ours),
-            size=sum(shard.size for shard in self.shards) if self.places else 0,
+            corpus_of(frame, text_column, copied, self.path, ours, also),
+            size=sum(shard.size for shard in self.shards) if self.locations else 0,
             most_rejects=settings.max_rejects,
-            parser=self.parsed.parser if self.parsed else None,
+            parser=self.graphs["parser"]["name"] if self.graphs else None,
         )
+
+
+def with_labels(source: Source, label_column: str, path: str | None) -> tuple[Source, Corpus]:
+    """The source to use from now on, and its corpus with LABELS: its own, or those at `path`."""
+    if not path:
+        source = replace(source, label_column=label_column)
+        return source, source.corpus
+    # The label column is the one that a CSV header must name.
+    own = InputSettings(
+        id_column=source.corpus.copied[0],
+        text_column=label_column,
+        encoding=source.settings.encoding,
+    )
+    labels = replace(Source.open(source.spark, path, own), label_column=label_column).labels()
+    return source, join_labels(source.corpus, labels, path)

@@ -2,6 +2,7 @@
 
 from pyspark.sql import DataFrame
 
+from topicscan.engine.cluster import cluster_cores
 from topicscan.input.files import Files
 from topicscan.input.parquet import footer
 from topicscan.input.shards import is_compressed
@@ -28,7 +29,7 @@ def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
 
 def spread(frame: DataFrame, files: Files, derives_ids: bool) -> DataFrame:
     cores, size = (
-        files.spark.sparkContext.defaultParallelism,
+        cluster_cores(files.spark),
         sum(shard.size for shard in files.shards),
     )
     if not _is_lumpy(files, size / cores, derives_ids):

@@ -16,7 +16,7 @@ from topicscan.engine.faults import first_sentence
 from topicscan.engine.hadoop import Hadoop
 from topicscan.input.files import DERIVED_ID
 from topicscan.input.shards import Shard
-from topicscan_udfs.engine.jobs import SOURCE
+from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
 
 TABLE_PREFIX = "table:"
@@ -24,18 +24,18 @@ TABLE_PREFIX = "table:"
 
 @dataclass(frozen=True)
 class Table:
-    location: str
+    path: str
     frame: DataFrame
 
     @classmethod
-    def open(cls, spark: SparkSession, location: str) -> Self:
+    def open(cls, spark: SparkSession, path: str) -> Self:
         try:
-            frame = spark.table(location.removeprefix(TABLE_PREFIX))
+            frame = spark.table(path.removeprefix(TABLE_PREFIX))
             frame.schema  # noqa: B018
         except AnalysisException as error:
             reason = first_sentence(error).partition(" Verify")[0]
-            raise InputError(f"Cannot read {location}. {reason}") from None
-        return cls(location, frame)
+            raise InputError(f"Cannot read {path}. {reason}") from None
+        return cls(path, frame)
 
     @cached_property
     def shards(self) -> list[Shard]:
@@ -43,11 +43,11 @@ class Table:
         with suppress(AnalysisException):
             self.frame.select("_metadata.file_path")
             hadoop = Hadoop(self.frame.sparkSession)
-            places = {uri: hadoop.place(unquote(uri)) for uri in self.frame.inputFiles()}
+            found = {uri: hadoop.locate(unquote(uri)) for uri in self.frame.inputFiles()}
             return [
-                Shard(place, uri, entry.size)
-                for uri, place in sorted(places.items())
-                if (entry := place.entry())
+                Shard(location, uri, entry.size)
+                for uri, location in sorted(found.items())
+                if (entry := location.entry())
             ]
         return []
 
@@ -60,4 +60,4 @@ class Table:
     def read(self) -> DataFrame:
         # A table's rows have no position, so only their content can name them.
         content = F.md5(F.to_json(F.struct(*map(column, self.frame.columns))))
-        return self.frame.withColumns({SOURCE: F.lit(self.location), DERIVED_ID: content})
+        return self.frame.withColumns({SOURCE: F.lit(self.path), DERIVED_ID: content})

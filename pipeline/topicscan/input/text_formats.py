@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from topicscan.engine.versions import from_arrow
 from topicscan.input.files import RESERVED, Files
 from topicscan.input.shards import Shard
-from topicscan_udfs.engine.jobs import MOST_DOCUMENT_BYTES, SOURCE
+from topicscan_udfs.engine.statuses import MOST_DOCUMENT_BYTES, SOURCE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.conllu_files import conllu_records
 from topicscan_udfs.input.decoding import CONTENT, decode, whole_texts
@@ -25,15 +25,15 @@ _MOST_TEXT_FILE_BYTES = 4 * MOST_DOCUMENT_BYTES  # too long in any encoding
 def decoded_head(files: Files, shard: Shard, size: int) -> tuple[str, bool]:
     """The start of a shard as text, and whether that is all of it."""
     data = files.head(shard, size)
-    return decode(data, str(shard.place), files.settings.encoding, False), len(data) < size
+    return decode(data, str(shard.location), files.settings.encoding, False), len(data) < size
 
 
 def _first_header(files: Files, dialect: Dialect) -> Header:
     for shard in files.listing.shards:
         lines = io.StringIO(decoded_head(files, shard, _HEADER_BYTES)[0], newline="")
-        if header := read_header(lines, dialect, str(shard.place)):
+        if header := read_header(lines, dialect, str(shard.location)):
             return header
-    raise InputError(f"{files.listing.shards[0].place} is empty: it has not even a header.")
+    raise InputError(f"{files.listing.shards[0].location} is empty: it has not even a header.")
 
 
 def read_delimited(files: Files) -> DataFrame:
@@ -85,7 +85,7 @@ def read_texts(files: Files) -> DataFrame:
         )
     if others:
         lengths = [min(shard.size, MOST_DOCUMENT_BYTES + 1) for shard in others]
-        sources = [quote(shard.place.uri, safe="/:") for shard in others]
+        sources = [quote(shard.location.uri, safe="/:") for shard in others]
         rows = from_arrow(
             files.spark, pa.table({"length": pa.array(lengths, pa.int32()), SOURCE: sources})
         )

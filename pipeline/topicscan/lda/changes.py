@@ -1,6 +1,5 @@
 """What became of each topic, between a model and the one that was learnt from it."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,4 +63,4 @@ def with_changes(model: LdaModel, earlier: LdaModel) -> LdaModel:
         "dropped_words": len(before - after),
         "changes": topic_changes(earlier, model),
     }
-    return replace(model, provenance=model.provenance | facts)
+    return model.noting(**facts)

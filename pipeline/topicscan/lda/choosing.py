@@ -1,16 +1,12 @@
-"""Choose the number of topics, by fitting candidates side by side as Spark tasks."""
+"""Choose the number of topics, by fitting candidates side by side."""
 
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from pyspark.sql import SparkSession
-
-from topicscan.engine.driver import check_learning_fits
-from topicscan.engine.session import task_threads
-from topicscan.engine.tracking import spark_progress
-from topicscan.lda.fitting import schedule_of
-from topicscan.settings import LearnSettings
+from topicscan.engine.facts import RunTasks
+from topicscan.lda.fitting import check_learning_fits, schedule_of
+from topicscan.lda.settings import TOPICS, LearnSettings
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.candidates import Candidate, Trial, best_of, hold_out
@@ -23,16 +19,9 @@ _DOCUMENTS_PER_TOPIC = 4
 _MOST_TOKENS, _DRAWS, _LEAST_SWEEPS = 2_000_000, 100_000_000, 100
 
 
-def _judged(spark: SparkSession, trial: Trial, counts: Sequence[int]) -> list[Candidate]:
-    if not counts:
-        return []
-    context = spark.sparkContext
-    shared, threads = context.broadcast(trial), task_threads(context)
-    slowest_first = context.parallelize(sorted(counts, reverse=True), len(counts))
-    with spark_progress(spark, f"Trying {', '.join(map(str, counts))} topics"):
-        candidates = slowest_first.map(lambda count: shared.value.judge(count, threads)).collect()
-    shared.destroy()
-    return candidates
+def _judged(run_tasks: RunTasks, trial: Trial, counts: Sequence[int]) -> list[Candidate]:
+    slowest_first = sorted(counts, reverse=True)
+    return run_tasks(f"Trying {', '.join(map(str, counts))} topics", trial.judge, slowest_first)
 
 
 def _around(best: int, tried: list[int]) -> list[int]:
@@ -43,7 +32,7 @@ def _around(best: int, tried: list[int]) -> list[int]:
 
 
 def choose_topics(
-    spark: SparkSession,
+    run_tasks: RunTasks,
     documents: Documents,
     vocabulary_size: int,
     options: LearnSettings,
@@ -53,20 +42,20 @@ def choose_topics(
     """The chosen number, which is `least` or more, and the curve."""
     training, held_out = hold_out(documents, _MOST_TOKENS)
     if not held_out.size:
-        raise InputError("The sample is too small to compare on. Give --topics one number.")
+        raise InputError("The sample is too small to compare on. Give ", TOPICS, " one number.")
     sweeps = min(options.sweeps, max(_DRAWS // len(training.words), _LEAST_SWEEPS))
     schedule = schedule_of(options)._replace(sweeps=sweeps)
     trial = Trial(training, held_out, vocabulary_size, schedule, seed)
     unigram = trial._replace(schedule=schedule._replace(sweeps=1)).judge(1).perplexity
     if isinstance(options.topics, list):
         check_learning_fits(len(documents.words), vocabulary_size, max(options.topics), options)
-        candidates = _judged(spark, trial, options.topics)
+        candidates = _judged(run_tasks, trial, options.topics)
     else:
         most = max(min(training.size // _DOCUMENTS_PER_TOPIC, vocabulary_size), least, 2)
         coarse = sorted({min(max(count, least), most) for count in _COARSE})
-        candidates = _judged(spark, trial, coarse)
+        candidates = _judged(run_tasks, trial, coarse)
         for _ in range(_REFINEMENTS):
             tried, best = sorted(each.topics for each in candidates), best_of(candidates, unigram)
-            candidates += _judged(spark, trial, _around(best.topics, tried))
+            candidates += _judged(run_tasks, trial, _around(best.topics, tried))
     best = best_of(candidates, unigram)
     return best.topics, [each._asdict() | {"chosen": each == best} for each in sorted(candidates)]

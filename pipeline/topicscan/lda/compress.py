@@ -9,13 +9,17 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from topicscan.engine.corpus import Corpus
-from topicscan.engine.jobs import visit
-from topicscan.engine.sampling import Sample, draw_of
+from topicscan.engine.facts import Sample
+from topicscan.engine.jobs import run_over
+from topicscan.engine.progress import log
+from topicscan.engine.sampling import draw_of
 from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
-from topicscan.settings import TextSettings
 from topicscan.text.choosing import TermCounts, choose_vocabulary
+from topicscan.text.phrases import with_phrases
+from topicscan.text.settings import TextSettings
 from topicscan.text.vocabulary import Vocabulary
+from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.compressing import (
     CHUNK,
     SUMMARY_COLUMNS,
@@ -33,16 +37,16 @@ _LEAST_SHARE = 0.05
 _TERMS_PER_KEPT = 3  # fetched, since the cut-offs drop some
 
 
-def corpus_vocabulary(
+def _corpus_vocabulary(
     corpus: Corpus, sample: Sample, rules: TextRules, settings: TextSettings
 ) -> Vocabulary:
     """From every document, so that a theme which the sample lacks keeps its words."""
-    rows = visit(corpus.carrying_nothing(), WordCountJob(rules)).rows.select(F.inline("counts"))
+    rows = run_over(corpus.copying_nothing(), WordCountJob(rules)).rows.select(F.inline("counts"))
     totals = [F.sum(name).alias(name) for name in ("tokens", "documents")]
     by_word = rows.groupBy("term", "word").agg(*totals)
     shown = F.min_by("word", F.struct(-F.col("tokens"), "word"))
     by_term = by_word.groupBy("term").agg(shown, *totals).orderBy(F.desc("tokens"), "term")
-    with spark_progress(corpus.frame.sparkSession, "Counting words"):
+    with spark_progress(corpus.spark, "Counting words"):
         terms, words, *sums = to_arrow(by_term.limit(_TERMS_PER_KEPT * settings.max_words)).columns
     counts = TermCounts(terms.to_pylist(), words.to_pylist(), *(each.to_numpy() for each in sums))
     vocabulary, _ = choose_vocabulary(counts, sample.drawn_from, rules, settings)
@@ -61,12 +65,12 @@ def _one_level(rows: DataFrame, chunks: int, share: float, seed: int) -> DataFra
     )
 
 
-def summarise(
+def _summarise(
     corpus: Corpus, lexicon: Lexicon, sizes: tuple[int, int], share: float, seed: int
 ) -> CorpusSummary:
     """`sizes` are the corpus's documents and tokens, and the summary has `share` of each."""
     drawn = corpus.frame.withColumn("draw", draw_of(corpus, seed))
-    rows = visit(replace(corpus, frame=drawn, carried=["draw"]), NumberingJob(lexicon)).rows
+    rows = run_over(replace(corpus, frame=drawn, copied=["draw"]), NumberingJob(lexicon)).rows
     rows = rows.where(F.col("words").isNotNull()).select(
         "draw", F.lit(1.0).alias("weight"), "words"
     )
@@ -74,5 +78,20 @@ def summarise(
     step, chunks = share ** (1 / levels), max(sizes[0] / _CHUNK_DOCUMENTS, sizes[1] / _CHUNK_TOKENS)
     for level in range(levels):
         rows = _one_level(rows, math.ceil(chunks * step**level), step, seed)
-    with spark_progress(corpus.frame.sparkSession, "Compressing"):
+    with spark_progress(corpus.spark, "Compressing"):
         return summary_of(to_arrow(rows).sort_by("draw"))
+
+
+def compressed(
+    sample: Sample, rules: TextRules, text: TextSettings, seed: int
+) -> tuple[Vocabulary, Documents, CorpusSummary]:
+    """The corpus's vocabulary, the sample in it, and a summary of the sample's size."""
+    vocabulary = _corpus_vocabulary(sample.corpus, sample, rules, text)
+    sizes = sample.drawn_from, int(vocabulary.token_counts.sum())
+    documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
+    if text.phrases:
+        vocabulary, documents = with_phrases(vocabulary, sample.texts, documents)
+    share = len(sample.texts) / sample.drawn_from
+    summary = _summarise(sample.corpus, vocabulary.lexicon, sizes, share, seed)
+    log.info("The summary has %s pseudo-documents.", f"{summary.documents.size:,}")
+    return vocabulary, documents, summary

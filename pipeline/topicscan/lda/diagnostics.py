@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
-from topicscan.lda.model import LdaModel
+from topicscan.lda.topics import WordTopics
 from topicscan_udfs.lda.coherence import TOP_WORDS
 
 COHERENCE = "npmi"  # in a model's provenance: each topic's NPMI in the sample
@@ -31,7 +31,7 @@ class Diagnosis(NamedTuple):
     warnings: list[str]  # of "junk", "near_duplicate" and "dead"
 
 
-def diversity(model: LdaModel) -> float:
+def diversity(model: WordTopics) -> float:
     """The share of distinct words among all the topics' top words."""
     words = np.concatenate(model.top_numbers(_DIVERSITY_WORDS))
     return len(np.unique(words)) / len(words)
@@ -58,7 +58,7 @@ def _distances_from_corpus(by_topic: csr_array) -> np.ndarray:
     return np.bincount(cells.row, terms, len(sizes))
 
 
-def _exclusivities(model: LdaModel) -> list[float]:
+def _exclusivities(model: WordTopics) -> list[float]:
     """The mean, over a topic's top words, of its part of Σ_k Φ_kw."""
     counts, _, beta = model.topics
     inverse = 1 / (counts.sum(axis=0) + counts.shape[0] * beta)
@@ -76,7 +76,7 @@ def _is_fragment(word: str) -> bool:
     return word.isascii() and (len(word) <= 3 or any(map(str.isdigit, word)))
 
 
-def _is_junk(model: LdaModel, npmi: np.ndarray) -> np.ndarray:
+def _is_junk(model: WordTopics, npmi: np.ndarray) -> np.ndarray:
     """Where most topics have a fault, it is the corpus's nature and tells no topic apart."""
     fragments = [
         sum(map(_is_fragment, words)) / max(len(words), 1) for words in model.top_words(TOP_WORDS)
@@ -85,7 +85,7 @@ def _is_junk(model: LdaModel, npmi: np.ndarray) -> np.ndarray:
     return np.any([fault & (fault.mean() < 0.5) for fault in faults], axis=0)
 
 
-def diagnose(model: LdaModel, npmi: np.ndarray | None = None) -> list[Diagnosis]:
+def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosis]:
     """`npmi` is from other documents. Warnings prefer the sample's, as a rule the larger."""
     by_topic, shares = model.topics.counts.T.tocsr(), model.shares()
     own = model.provenance.get(COHERENCE)

@@ -1,14 +1,13 @@
 """Run the sampler on the driver's cores, within its memory, and show its progress."""
 
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
-from topicscan.engine.driver import check_learning_fits
+from topicscan.engine.driver import check_fits, driver_threads
 from topicscan.engine.progress import progress
-from topicscan.settings import LearnSettings
+from topicscan.lda.settings import LearnSettings
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.continuing import Start, continue_topics
 from topicscan_udfs.lda.convergence import training_perplexity
@@ -20,13 +19,24 @@ Curve = list[dict[str, float]]
 
 _CURVE_POINTS = 30
 
+# Word numbers, sort keys and temporaries, the assignment, two topic lists and the dense table.
+_BYTES_PER_TOKEN = 64
+# The sum over the averaged sweeps. A scan's Φ takes half of this in each worker.
+_BYTES_PER_CELL = 8
+# A cell that is not zero, on its way to the stored model. Averaging leaves up to 3 for a token.
+_BYTES_PER_COUNT, _COUNTS_PER_TOKEN = 48, 3
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+def learning_bytes(tokens: int, words: int, topics: int) -> int:
+    cells = words * topics
+    counts = min(cells, _COUNTS_PER_TOKEN * tokens)
+    return _BYTES_PER_TOKEN * tokens + _BYTES_PER_CELL * cells + _BYTES_PER_COUNT * counts
 
 
-def driver_threads(options: LearnSettings) -> int:
-    return options.threads or usable_cores()
+def check_learning_fits(tokens: int, words: int, topics: int, settings: LearnSettings) -> None:
+    shape = f"{topics:,} topics of {words:,} words from {tokens:,} tokens"
+    to_lower = "learn.topics", "text.max_words", "learn.sample_docs"
+    check_fits(learning_bytes(tokens, words, topics), shape, settings, *to_lower)
 
 
 def schedule_of(options: LearnSettings) -> Schedule:

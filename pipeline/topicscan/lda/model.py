@@ -1,62 +1,135 @@
-"""An LDA model in memory: all that is needed to apply it."""
+"""An LDA model: its stored form, its jobs, and what it shows. Other topic models build on it."""
 
-from dataclasses import dataclass, field, fields
-from functools import cached_property
-from typing import Any
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
 
-from topicscan.settings import ScanSettings
-from topicscan.text.vocabulary import Vocabulary, fingerprint, smoothed_rows
-from topicscan_udfs.lda.coherence import TOP_WORDS, TopWords, top_words_of
+from topicscan.engine.facts import CorpusFacts, Summary
+from topicscan.lda.content import topic_rows, topic_scores, topics_content
+from topicscan.lda.settings import ScanSettings
+from topicscan.lda.topics import WordTopics
+from topicscan.models.base import Model
+from topicscan.models.content import WrongLabels
+from topicscan.models.folder import NAMES, Parts
+from topicscan.models.parts import topics_from, topics_parts, vocabulary_from
+from topicscan.models.settings import JobSettings
+from topicscan.output.outputs import Output
+from topicscan.text.vocabulary import fingerprint
+from topicscan_udfs import SAMPLER_VERSION
+from topicscan_udfs.engine.jobs import Job
+from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference
-from topicscan_udfs.lda.topics import TopicCounts, ranked_columns
+from topicscan_udfs.lda.jobs import ScanJob
+from topicscan_udfs.lda.mixtures import MixtureLayout
+from topicscan_udfs.lda.scoring import CompletionJob
+from topicscan_udfs.text.weighing import ModelJob
+
+# The fit is measured on about this many bytes, but on at least one document in so many.
+_FIT_BYTES, _MOST_FIT_STEP = 2 << 20, 64
 
 
 @dataclass(frozen=True, eq=False)
-class LdaModel:
-    vocabulary: Vocabulary
-    topics: TopicCounts
-    seed: int  # a scan's default
-    settings: dict[str, Any]  # those it was learnt with, for the record
-    provenance: dict[str, Any]
-    given_names: dict[int, str] = field(default_factory=dict, kw_only=True)
-
-    def fields(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(LdaModel)}
-
-    @cached_property
-    def names(self) -> list[str]:
-        """A topic that was given no name goes by its first words."""
-        return [
-            self.given_names.get(topic) or ", ".join(words)
-            for topic, words in enumerate(self.top_words(3))
-        ]
+class LdaModel(WordTopics, Model):
+    KIND: ClassVar[str] = "lda"
+    MADE_BY: ClassVar[str] = "learn"
+    SECTION: ClassVar[str] = "scan"
+    HALVED_BY: ClassVar[str] = "word"  # to score a document
 
     @cached_property
     def model_id(self) -> str:
-        """A hash of what decides the results. Stored models are checked against it."""
         counts, alpha, beta = self.topics
         return fingerprint(self.vocabulary, [self.seed, beta], [counts, alpha])
 
-    def inference(self, settings: ScanSettings, seed: int | None) -> Inference:
-        sweeps = Sweeps(*settings.schedule)
-        return Inference(settings.method, sweeps, self.seed if seed is None else seed)
+    def topic_fields(self) -> dict[str, Any]:
+        """To build another kind of model on these topics."""
+        return {each.name: getattr(self, each.name) for each in fields(WordTopics)}
 
-    def topic_word(self) -> np.ndarray:
-        return smoothed_rows(self.topics.counts.T, self.topics.beta)
+    def word_counts(self) -> tuple[csr_array, float]:
+        return self.topics.counts.T.tocsr(), self.topics.beta
 
-    def shares(self) -> np.ndarray:
-        """Each topic's share of the words that the model was made from."""
-        sizes = self.topics.counts.sum(axis=0)
-        return sizes / sizes.sum()
+    def files(self) -> tuple[Summary, Parts]:
+        parts = topics_parts(self.topics) | {NAMES: dict(enumerate(self.names))}
+        return {"topics": self.size, "seed": self.seed}, parts
 
-    def top_numbers(self, count: int) -> list[np.ndarray]:
-        return ranked_columns(self.topics.counts.T.tocsr(), count)
+    @classmethod
+    def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
+        vocabulary = vocabulary_from(parts)
+        topics = topics_from(parts, len(vocabulary.words))
+        facts = manifest["seed"], manifest["settings"], manifest["provenance"]
+        return cls(vocabulary, topics, *facts, given_names=parts[NAMES], **own)
 
-    def top_words(self, count: int) -> list[list[str]]:
-        return [[self.vocabulary.words[word] for word in row] for row in self.top_numbers(count)]
+    def inference(self, settings: JobSettings) -> Inference:
+        seed = self.seed if settings.seed is None else settings.seed
+        return Inference(settings.own.method, Sweeps(*settings.own.schedule), seed)
 
-    def coherence_words(self) -> TopWords:
-        return top_words_of(self.top_numbers(TOP_WORDS), len(self.vocabulary.words))
+    def scan_job(self, corpus: CorpusFacts, settings: JobSettings) -> ScanJob:
+        self.vocabulary.check_applies(corpus)
+        size = corpus.size
+        step = min(size // _FIT_BYTES + 1, _MOST_FIT_STEP) if size else _MOST_FIT_STEP // 4
+        return ScanJob(
+            self.vocabulary.lexicon,
+            self.topics,
+            self.inference(settings),
+            layout_of(settings.own),
+            step,
+            self.vocabulary.is_common,
+        )
+
+    def job(self, corpus: CorpusFacts, settings: JobSettings) -> ModelJob:
+        return self.scan_job(corpus, settings)
+
+    def decisive(self, settings: JobSettings) -> Summary:
+        """What decides its mixtures, besides the model itself."""
+        method, sweeps, seed = self.inference(settings)
+        return {"seed": seed, "method": method, "number of passes and sweeps": sweeps}
+
+    def output(self, settings: JobSettings) -> Output:
+        layout = [settings.own.top, settings.own.token_topics]
+        decisive = {"choice of --top and --token-topics": layout} | self.decisive(settings)
+        job = partial(self.job, settings=settings)
+        record = {"seed": self.inference(settings).seed, "sampler_version": SAMPLER_VERSION}
+        return self.output_of("mixtures", "Scanning", job, decisive).recording(record)
+
+    def unigram(self) -> np.ndarray:
+        smoothed = self.topics.counts.sum(axis=1) + 1
+        return smoothed / smoothed.sum()
+
+    def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
+        self.vocabulary.check_applies(corpus)
+        own = self.vocabulary.lexicon, self.topics, self.inference(settings)
+        return CompletionJob(self.unigram(), self.coherence_words(), *own)
+
+    def scoring_method(self, settings: JobSettings) -> str:
+        return self.inference(settings).method
+
+    def scores(
+        self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
+    ) -> Summary:
+        unit = self.HALVED_BY
+        if not totals["scored_tokens"]:
+            two = "known words" if unit == "word" else f"{unit}s with known words"
+            raise InputError(f"No document of {corpus.name} has two {two}, so none can be scored.")
+        own = {
+            "perplexity_protocol": (
+                f"The mixture is inferred from every other {unit}, and the rest are scored. Plain "
+                "models split by word and graph models by sentence, so do not compare the two."
+            ),
+            "method": self.scoring_method(settings),
+            "model_id": self.model_id,
+        }
+        return topic_scores(self, totals, sums["windows"].to_numpy(), own)
+
+    def report_content(self, wrong: WrongLabels | None) -> Summary:
+        return topics_content(self)
+
+    def table_rows(self, words: int) -> list[Summary]:
+        return topic_rows(self, words)
+
+
+def layout_of(settings: ScanSettings) -> MixtureLayout:
+    return MixtureLayout(settings.top, settings.token_topics)

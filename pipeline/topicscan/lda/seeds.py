@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan.engine.progress import log
-from topicscan.lda.model import LdaModel
+from topicscan.lda.topics import WordTopics
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.lda.seeding import FREE
 
@@ -47,7 +47,7 @@ def _known_words(vocabulary: Vocabulary, lines: Mapping[str, str]) -> dict[str, 
     return known
 
 
-def _earlier_pins(vocabulary: Vocabulary, earlier: LdaModel | None) -> np.ndarray:
+def _earlier_pins(vocabulary: Vocabulary, earlier: WordTopics | None) -> np.ndarray:
     pinned = earlier.provenance.get(SEED_WORDS, {}) if earlier else {}
     topic_of = {term: int(topic) for topic, terms in pinned.items() for term in terms}
     return np.array([topic_of.get(term, FREE) for term in vocabulary.lexicon.terms])
@@ -61,7 +61,7 @@ def _pin_phrases(pins: np.ndarray, phrases: Sequence[Sequence[int]]) -> None:
             pins[phrase] = topics.pop()
 
 
-def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: LdaModel | None) -> Seeds:
+def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: WordTopics | None) -> Seeds:
     """A name that an `earlier` topic has is that topic's. Other names get the next numbers."""
     pins, names = (
         _earlier_pins(vocabulary, earlier),

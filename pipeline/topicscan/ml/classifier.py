@@ -1,7 +1,6 @@
 """RelevanceClassifier: `relevance` as an Estimator, and `classify` as its Model."""
 
 import json
-from dataclasses import replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -12,30 +11,23 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, NumericType
 
-from topicscan.engine.corpus import Corpus
-from topicscan.engine.hadoop import Hadoop
-from topicscan.engine.locations import Place
 from topicscan.input.labels import labels_in
-from topicscan.input.word_lists import read_class_words
 from topicscan.ml.frames import (
     FeaturesColumn,
     column_or_field,
     required_column,
-    rules_for,
+    small_files,
     vector_column,
     with_outputs,
     working_on,
 )
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
-from topicscan.relevance.files import read_relevance, write_relevance
-from topicscan.relevance.learning import fit_relevance
+from topicscan.models.settings import JobSettings
+from topicscan.relevance.learning import learn_relevance
 from topicscan.relevance.model import RelevanceModel
-from topicscan.relevance.retrieved_labels import retrieve_labels
-from topicscan.settings import MOST_CLASSES, RelevanceSettings, Settings
-from topicscan.stages.classify import classify
-from topicscan.text.stop_words import for_search
-from topicscan_udfs.engine.jobs import STATUS
+from topicscan.relevance.settings import MOST_CLASSES, RelevanceSettings
+from topicscan_udfs.engine.statuses import STATUS
 
 # In a model's provenance. A fold of such a column may happen to have one label in every row.
 _LABELS_WERE_LISTS = "labels_were_lists"
@@ -90,10 +82,7 @@ class _ClassifierParams(StageParams):
 class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
     """What RelevanceClassifier fits, or `topicscan relevance` wrote."""
 
-    _read_folder = staticmethod(read_relevance)
-
-    def _write_folder(self, folder: Place) -> None:
-        write_relevance(self._fitted, folder)
+    _KIND = RelevanceModel
 
     @property
     def labels(self) -> list[Any]:
@@ -156,12 +145,10 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return indices if self._gives_lists() else F.get(indices, 0)
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
-        settings = self._settings()
-        every_score = settings.classify.model_copy(update={"top": MOST_CLASSES})
-        settings = settings.model_copy(update={"classify": every_score})
+        every_score = JobSettings(self._job_settings().own.but(top=MOST_CLASSES))
         with working_on(dataset):
             features = FeaturesColumn(dataset, self.getFeaturesCol())
-            classes = classify(features.outline(), self._fitted, settings)
+            classes = self._fitted.job(features.facts, every_score)
             found = features.results(classes, "predicted_labels", "label_scores")
             prediction, predicted_label = self._predictions(found["predicted_labels"])
             scores = vector_column(self._probabilities(found["label_scores"]), self.numClasses)
@@ -176,12 +163,6 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
             if (indices := self._label_indices(dataset)) is not None:
                 outputs.append((self.getLabelIndexCol(), indices, {}))
             return with_outputs(dataset, outputs)
-
-
-def _found_by_class_words(corpus: Corpus, path: str, settings: Settings) -> Corpus:
-    class_words = read_class_words(Hadoop(corpus.frame.sparkSession).place(path), "utf-8")
-    rules = rules_for(corpus, for_search(settings.text, corpus.ready_tokens))
-    return retrieve_labels(corpus, class_words, rules, settings.seed or 0)
 
 
 class RelevanceClassifier(
@@ -199,18 +180,14 @@ class RelevanceClassifier(
     _SETTING_OF: ClassVar = {"maxIter": "relevance.sweeps"}
 
     def _fit(self, dataset: DataFrame) -> RelevanceClassifierModel:
-        settings, facts = self._settings(), {}
+        settings, labels, facts = self._settings(), None, {}
         with working_on(dataset):
-            features = FeaturesColumn(dataset, self.getFeaturesCol())
-            if path := settings.relevance.class_words:
-                corpus = _found_by_class_words(features.corpus(), path, settings)
-            else:
+            if not (options := settings.relevance).class_words:
                 labels, kind = self._true_labels(dataset)
-                corpus = features.corpus(labels)
                 facts = {_LABELS_WERE_LISTS: True} if isinstance(kind, ArrayType) else {}
                 # So that `topicscan evaluate` knows where the true labels are.
-                named = settings.relevance.model_copy(update={"label_column": self.getLabelCol()})
-                settings = settings.model_copy(update={"relevance": named})
-            model, _ = fit_relevance(corpus, rules_for(corpus, settings.text), settings)
-        model = replace(model, provenance=model.provenance | facts)
-        return RelevanceClassifierModel(model)._made_by(self)
+                options = options.but(label_column=self.getLabelCol())
+            corpus = FeaturesColumn(dataset, self.getFeaturesCol()).corpus(labels)
+            own = options, settings.text, settings.learn, settings.seed or 0
+            model, _ = learn_relevance(corpus, *own, small_files(dataset))
+        return RelevanceClassifierModel(model.noting(**facts))._made_by(self)

@@ -1,70 +1,56 @@
-"""From a user's DataFrame to what the stages take, and from a visit back to columns."""
+"""From a user's DataFrame to a corpus, and from a job back to columns."""
 
-import re
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakSet
 
-import pandas as pd  # type: ignore[import-untyped]
-import pyarrow as pa
-from pyspark import SparkContext
 from pyspark.errors import AnalysisException
 from pyspark.ml.functions import array_to_vector
 from pyspark.ml.linalg import VectorUDT
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 from pyspark.sql.types import AtomicType, StructField
 
-from topicscan.engine.corpus import LABELS, Corpus, column, corpus_of
+from topicscan.engine.corpus import Corpus, column, corpus_of
 from topicscan.engine.executors import prepare_executors
+from topicscan.engine.facts import CorpusFacts
 from topicscan.engine.faults import input_faults
 from topicscan.engine.hadoop import Hadoop
-from topicscan.engine.jobs import Visit
-from topicscan.settings import TextSettings
-from topicscan.text.stop_words import text_rules
-from topicscan_udfs.engine.jobs import STATUS, TEXT
-from topicscan_udfs.engine.scalar import ScalarVisit
+from topicscan.engine.scalar import job_column
+from topicscan.input.small_files import SmallFiles
+from topicscan_udfs.engine.jobs import Job
+from topicscan_udfs.engine.statuses import LABELS, TEXT
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.vectors import VECTOR_FIELDS, CountVectors
-from topicscan_udfs.text.rules import TextRules
 
-NAME = "The DataFrame"
+NAME = "the DataFrame"
 _ID = "id"
-# The stages word their advice for the command line.
-_PARAM_OF_FLAG = {
-    r"--text-column( and --where)?": "featuresCol",
-    r"--label-column( and --where.*(?=\.$))?": "labelCol",
-    r"--parser\b(?!-)": "parser",
-    r"--topics": "k",
-    r"--language": "text.language",
-    rf"(?<=.){NAME}": "the DataFrame",
+# Any other setting goes by its key, as in the param `settings`.
+_PARAM_OF: dict[str, str | None] = {
+    "input.text_column": "featuresCol",
+    "input.where": None,
+    "learn.topics": "k",
+    "parse.parser": "parser",
+    "relevance.label_column": "labelCol",
+    "relevance.labels": None,
 }
-
-_preparing = threading.Lock()  # A CrossValidator fits in several threads.
-_prepared: WeakSet[SparkContext] = WeakSet()
 
 
 @contextmanager
 def working_on(dataset: DataFrame) -> Iterator[None]:
-    """Ready the executors, and raise the input's faults in this API's own words."""
-    if not hasattr(dataset.sparkSession, "_jsparkSession"):
-        raise InputError("topicscan.ml needs a classic SparkSession, and this is Spark Connect.")
-    with _preparing:
-        if (context := dataset.sparkSession.sparkContext) not in _prepared:
-            prepare_executors(dataset.sparkSession)
-            _prepared.add(context)
+    """Ready the executors, and raise the input's faults with the names of this API's params."""
+    prepare_executors(dataset.sparkSession)
     try:
         with input_faults():
             yield
     except InputError as error:
-        message = str(error)
-        for flag, name in _PARAM_OF_FLAG.items():
-            message = re.sub(flag, name, message)
-        raise InputError(message) from None
+        message = error.spelt(lambda key: _PARAM_OF.get(key, key))
+        raise InputError(message.replace("the", "The", message.startswith(NAME))) from None
+
+
+def small_files(dataset: DataFrame) -> SmallFiles:
+    return SmallFiles(Hadoop(dataset.sparkSession).locate)
 
 
 def column_or_field(dataset: DataFrame, name: str) -> Column | None:
@@ -85,26 +71,6 @@ def required_column(dataset: DataFrame, name: str, param_name: str) -> Column:
             f"It has: {', '.join(dataset.columns)}."
         )
     return found
-
-
-def rules_for(corpus: Corpus, text: TextSettings) -> TextRules:
-    stop_files = map(Hadoop(corpus.frame.sparkSession).place, text.stop_words)
-    return text_rules(text, corpus.ready_tokens, stop_files)
-
-
-def _scalar_function(visit: ScalarVisit, results: pa.Schema) -> Any:
-    """Spark tells the kind of function by its annotations."""
-
-    def on_arrow(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
-        return visit.on_arrow(structs)
-
-    def on_pandas(frames: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-        return visit.on_pandas(frames)
-
-    functions: Any = F
-    if hasattr(functions, "arrow_udf"):  # from Spark 4.1 on
-        return functions.arrow_udf(on_arrow, from_arrow_schema(results))
-    return functions.pandas_udf(on_pandas, from_arrow_schema(results))
 
 
 @dataclass(frozen=True)
@@ -156,28 +122,18 @@ class FeaturesColumn:
         frame = self.dataset.select(self._id(), self.values.alias(TEXT), *more)
         return corpus_of(frame, TEXT, [_ID], NAME, {LABELS: F.col(LABELS)} if more else None)
 
-    def outline(self) -> Corpus:
-        """A corpus of this kind with no rows, for a stage to check and to plan its visit on."""
-        kind = self.corpus().frame.schema[TEXT].dataType
-        nothing = self.dataset.sparkSession.range(0).select(F.lit(None).cast(kind).alias(TEXT))
-        return corpus_of(nothing, TEXT, [], NAME)
+    @property
+    def facts(self) -> CorpusFacts:
+        return self.corpus().facts
 
-    def results(self, visit: Visit, *wanted: str) -> Column:
-        """A struct of STATUS and these of the visit's columns.
-
-        Being a scalar function, it leaves the other columns in the JVM, so they keep their types
-        and metadata, and Spark still prunes and filters them early.
-        """
-        inputs = (
-            self._vector_fields()
-            if self.vectors
-            else [self.values.cast(visit.inputs.schema[TEXT].dataType).alias(TEXT)]
-        )
-        names, schema = [STATUS, *wanted], to_arrow_schema(self.dataset.select(*inputs).schema)
+    def results(self, job: Job, *wanted: str) -> Column:
+        """A struct of STATUS and these of the job's columns."""
+        kind = "array<string>" if self.facts.ready_tokens else "string"
+        values = self._vector_fields() if self.vectors else [self.values.cast(kind).alias(TEXT)]
         source = f"The column {self.name!r}"
-        scalar = ScalarVisit(schema, self.vectors, visit.on_partition, names, source)
-        results = pa.schema(map(visit.results.field, names))
-        return _scalar_function(scalar, results)(F.struct(*inputs))
+        return job_column(
+            self.dataset, values, job, wanted, source, self.vectors and self.vectors.__call__
+        )
 
 
 def vector_column(values: Column, size: int) -> tuple[Column, dict[str, Any]]:

@@ -1,30 +1,21 @@
 """GTRF: `parse` and `gtrf` as one Estimator, and `scan` as its Model."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, ClassVar
 
-from pyspark import StorageLevel
 from pyspark.ml import Estimator
 from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from topicscan.engine.corpus import GRAPH, Corpus, corpus_of, graph_column
-from topicscan.engine.locations import Place
 from topicscan.gtrf.learning import first_model, fit_gtrf
 from topicscan.gtrf.model import GtrfModel, check_no_phrases
-from topicscan.gtrf.parsing import chosen_parser, parse
-from topicscan.ml.frames import FeaturesColumn, rules_for, working_on
+from topicscan.gtrf.parsing import chosen_parser, graphs_of
+from topicscan.gtrf.settings import GtrfSettings
+from topicscan.lda.from_input import learn_from_corpus
+from topicscan.lda.learning import learn_lda
+from topicscan.ml.frames import FeaturesColumn, working_on
 from topicscan.ml.params import param
-from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
-from topicscan.models.folder import read_model_folder
-from topicscan.settings import GtrfSettings
-from topicscan.storage.gtrf import KIND, gtrf_from, write_gtrf
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.input.graph_columns import WORDS
-from topicscan_udfs.text.rules import TextRules
+from topicscan.ml.topics import TopicParams, TopicsModel, plan_for
 
 
 class _GtrfParams(TopicParams):
@@ -43,29 +34,11 @@ class _GtrfParams(TopicParams):
 class GTRFModel(_GtrfParams, TopicsModel[GtrfModel]):
     """What GTRF fits, or `topicscan gtrf` wrote. It parses texts as its own were parsed."""
 
-    @staticmethod
-    def _read_folder(folder: Place) -> GtrfModel:
-        return read_model_folder(folder, {KIND: gtrf_from})
-
-    def _write_folder(self, folder: Place) -> None:
-        write_gtrf(self._fitted, folder)
+    _KIND = GtrfModel
 
     def _defaults(self) -> dict[str, Any]:
         own = {"coupling": self._fitted.coupling.name, "parser": self._fitted.parser.name}
         return super()._defaults() | own
-
-
-@contextmanager
-def _graphs_of(texts: Corpus, parser: Parser, rules: TextRules) -> Iterator[Corpus]:
-    """Fitting reads them four times. Only a neural parser costs more than keeping them would."""
-    rows = parse(texts, parser, replace(rules, stemmer=None)).rows
-    if parser.is_neural:
-        rows.persist(StorageLevel.DISK_ONLY)
-    try:
-        rest = {GRAPH: graph_column()}
-        yield replace(corpus_of(rows, WORDS, texts.carried, texts.name, rest), parser=parser)
-    finally:
-        rows.unpersist()
 
 
 class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultParamsWritable):
@@ -86,10 +59,9 @@ class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultPara
         check_no_phrases(settings.text.phrases)
         with working_on(dataset):
             texts = FeaturesColumn(dataset, self.getFeaturesCol()).corpus()
-            parser = chosen_parser(dataset.sparkSession, settings)
-            rules = rules_for(texts, settings.text)
-            with _graphs_of(texts, parser, rules) as graphs:
-                warm_start = learn_from(graphs, rules, settings)
-                start = first_model(graphs, warm_start, parser, settings.gtrf)
-                model = fit_gtrf(graphs, start, settings.gtrf, lambda _: None)
-        return GTRFModel(model)._made_by(self)
+            parser = chosen_parser(texts.facts, settings.parse, settings.text)
+            plan = plan_for(texts, settings)
+            with graphs_of(texts, parser, plan.rules) as graphs:
+                start = learn_from_corpus(graphs, plan, learn_lda)
+                model = first_model(graphs, start, parser, settings.gtrf)
+                return GTRFModel(fit_gtrf(graphs, model, settings.gtrf))._made_by(self)

@@ -13,11 +13,13 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from topicscan.engine.locations import Place
+from topicscan.lda.from_input import learn_from_corpus
+from topicscan.lda.learning import learn_lda
 from topicscan.lda.model import LdaModel
-from topicscan.ml.frames import FeaturesColumn, rules_for, working_on
+from topicscan.lda.settings import LearnSettings
+from topicscan.ml.frames import FeaturesColumn, working_on
 from topicscan.ml.params import Flags, param
-from topicscan.ml.topics import TopicParams, TopicsModel, learn_from
+from topicscan.ml.topics import TopicParams, TopicsModel, plan_for
 from topicscan.ml.vector_words import (
     VECTOR_SIZE,
     WORDS_ARE_INDICES,
@@ -25,8 +27,8 @@ from topicscan.ml.vector_words import (
     indices_in,
     with_words,
 )
-from topicscan.models.parts import read_lda, write_lda
-from topicscan.settings import MOST_WORDS, LearnSettings, Settings
+from topicscan.settings import Settings
+from topicscan.text.settings import MOST_WORDS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.vectors import CountVectors
 
@@ -90,10 +92,7 @@ class _LdaParams(TopicParams):
 class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
     """What OneScanLDA fits, or `topicscan learn` wrote."""
 
-    _read_folder = staticmethod(read_lda)
-
-    def _write_folder(self, folder: Place) -> None:
-        write_lda(self._model(), folder)
+    _KIND = LdaModel
 
     def _defaults(self) -> dict[str, Any]:
         is_of_vectors = VECTOR_SIZE in self._fitted.provenance
@@ -204,8 +203,8 @@ class OneScanLDA(
             elif self.getVocabulary() is not None:
                 raise InputError(f"A vocabulary is for vectors, and {features.name!r} holds none.")
             corpus = features.corpus()
-            model = learn_from(corpus, rules_for(corpus, settings.text), settings)
-        fitted = OneScanLDAModel(replace(model, provenance=model.provenance | facts))
+            model = learn_from_corpus(corpus, plan_for(corpus, settings), learn_lda)
+        fitted = OneScanLDAModel(model.noting(**facts))
         return fitted._made_by(self)._setDefault(featuresCol=self.getFeaturesCol())
 
 
@@ -219,4 +218,4 @@ def _for_vectors(settings: Settings, has_words: bool) -> Settings:
     ):
         raise InputError("Stop words, seed words and stemming need words. Give vocabulary.")
     text = text.with_defaults(min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS)
-    return settings.model_copy(update={"text": text})
+    return settings.but(text=text)

@@ -1,6 +1,5 @@
 """A saved model is the command line's model folder, with Spark's `metadata` folder in it."""
 
-from abc import abstractmethod
 from typing import Any, Generic, Self, TypeVar
 
 from pyspark.ml import Model
@@ -15,30 +14,32 @@ from pyspark.ml.util import (
 
 from topicscan.engine.faults import write_faults
 from topicscan.engine.hadoop import Hadoop
-from topicscan.engine.locations import Place
-from topicscan.lda.model import LdaModel
+from topicscan.engine.versions import params_context
 from topicscan.ml.params import StageParams
+from topicscan.models import base
+from topicscan.models.folder import model_target
+from topicscan.models.settings import JobSettings
 from topicscan.output.publishing import publishing
-from topicscan.relevance.model import RelevanceModel
-from topicscan.storage.targets import model_target
 from topicscan_udfs.errors import InputError
 
 _METADATA = "metadata"
 
-Fitted = TypeVar("Fitted", bound=LdaModel | RelevanceModel)
+Fitted = TypeVar("Fitted", bound=base.Model)
 
 
 class StoredModel(StageParams, Model, MLReadable, MLWritable, Generic[Fitted]):
+    _KIND: type[Fitted]
+
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
         super().__init__()
 
-    @staticmethod
-    @abstractmethod
-    def _read_folder(folder: Place) -> Fitted: ...
+    def _model(self) -> Fitted:
+        """As it is applied and saved."""
+        return self._fitted
 
-    @abstractmethod
-    def _write_folder(self, folder: Place) -> None: ...
+    def _job_settings(self) -> JobSettings:
+        return self._settings().for_model(self._fitted)
 
     def _made_by(self, estimator: StageParams) -> Self:
         """With the estimator's uid, as in MLlib, so that its param maps apply here too."""
@@ -65,12 +66,14 @@ class _Writer(MLWriter):
 
     def save(self, path: str) -> None:
         """Spark's own would delete the earlier model before it had the new one."""
-        place = Hadoop(self.sparkSession).place(str(path))
-        if place.entry() and not self.shouldOverwrite:
-            raise InputError(f"{place} already exists. Use write().overwrite() to replace it.")
-        with publishing([model_target(place)], [], True) as [draft], write_faults():
-            DefaultParamsWriter.saveMetadata(self._model, draft.folder.uri, self.sc)
-            self._model._write_folder(draft.folder)
+        location = Hadoop(self.sparkSession).locate(str(path))
+        if location.entry() and not self.shouldOverwrite:
+            raise InputError(f"{location} already exists. Use write().overwrite() to replace it.")
+        with publishing([model_target(location)], [], True) as [draft], write_faults():
+            DefaultParamsWriter.saveMetadata(
+                self._model, draft.folder.uri, params_context(self.sparkSession)
+            )
+            self._model._model().write(draft.folder)
 
 
 class _Reader(MLReader):
@@ -79,9 +82,11 @@ class _Reader(MLReader):
         self._kind = kind
 
     def load(self, path: str) -> StoredModel[Any]:
-        place = Hadoop(self.sparkSession).place(str(path))
-        model = self._kind(self._kind._read_folder(place))
-        if (place / _METADATA).entry():
-            metadata = DefaultParamsReader.loadMetadata(place.literal_uri, self.sc)
+        location = Hadoop(self.sparkSession).locate(str(path))
+        model = self._kind(self._kind._KIND.read(location))
+        if (location / _METADATA).entry():
+            metadata = DefaultParamsReader.loadMetadata(
+                location.literal_uri, params_context(self.sparkSession)
+            )
             DefaultParamsReader.getAndSetParams(model._resetUid(metadata["uid"]), metadata)
         return model

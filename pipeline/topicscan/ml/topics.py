@@ -11,22 +11,17 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topicscan.engine.corpus import Corpus
-from topicscan.engine.hadoop import Hadoop
 from topicscan.engine.versions import from_arrow
-from topicscan.input.word_lists import read_seed_words
-from topicscan.lda.learning import learn
 from topicscan.lda.model import LdaModel
+from topicscan.lda.plan import TopicPlan, plan_topics
 from topicscan.ml.evaluator import COMPLETION_FIELDS, completion_totals
-from topicscan.ml.frames import FeaturesColumn, vector_column, with_outputs, working_on
+from topicscan.ml.frames import FeaturesColumn, small_files, vector_column, with_outputs, working_on
 from topicscan.ml.params import StageParams, param
 from topicscan.ml.persistence import StoredModel
 from topicscan.settings import Settings
-from topicscan.stages.evaluate import completion
-from topicscan.stages.scan import scan
-from topicscan_udfs.engine.jobs import STATUS
+from topicscan_udfs.engine.statuses import STATUS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.completion import LOG_SCALE
-from topicscan_udfs.text.rules import TextRules
 
 Fitted = TypeVar("Fitted", bound=LdaModel)
 
@@ -38,10 +33,9 @@ def _to_topics(value: Any) -> int | list[int] | str:
     return TypeConverters.toListInt(value) if is_several else TypeConverters.toInt(value)
 
 
-def learn_from(corpus: Corpus, rules: TextRules, settings: Settings) -> LdaModel:
-    path, hadoop = settings.learn.seed_words, Hadoop(corpus.frame.sparkSession)
-    seed_words = read_seed_words(hadoop.place(path), "utf-8") if path else None
-    return learn(corpus, rules, settings, seed_words=seed_words)
+def plan_for(corpus: Corpus, settings: Settings) -> TopicPlan:
+    own = settings.text, settings.learn, settings.seed
+    return plan_topics(corpus.facts, *own, small_files(corpus.frame))
 
 
 class TopicParams(StageParams):
@@ -61,9 +55,6 @@ class TopicParams(StageParams):
 
 
 class TopicsModel(TopicParams, StoredModel[Fitted]):
-    def _model(self) -> Fitted:
-        return self._fitted
-
     def _features(self, dataset: DataFrame) -> FeaturesColumn:
         return FeaturesColumn(dataset, self.getFeaturesCol())
 
@@ -76,10 +67,10 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
 
     def getK(self) -> int:
         """The number of topics that the model has, however it was chosen."""
-        return len(self._fitted.topics.alpha)
+        return self._fitted.size
 
     def _completion(self, features: FeaturesColumn) -> Column:
-        scores = completion(features.outline(), self._model(), self._settings())
+        scores = self._model().scoring_job(features.facts, self._job_settings())
         if features.vectors:
             features = replace(features, vectors=features.vectors._replace(mix=True))
         names = ("log_likelihood", "scored_tokens", "token_count", "unknown_token_count")
@@ -91,7 +82,7 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         with working_on(dataset):
             features, topics = self._features(dataset), self.getK()
-            mixtures = scan(features.outline(), self._model(), self._settings())
+            mixtures = self._model().job(features.facts, self._job_settings())
             found = features.results(mixtures, "topics")
             weights = F.coalesce(found["topics"], F.array_repeat(F.lit(0.0), topics))
             outputs = [

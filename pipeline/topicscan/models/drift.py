@@ -1,10 +1,11 @@
-"""How far a pass's text has moved from what the model learnt."""
+"""How far a corpus has moved from what the model learnt."""
 
 import math
 from typing import Any
 
+from topicscan.engine.facts import Summary
 from topicscan.engine.progress import log
-from topicscan.registry import AnyModel
+from topicscan.engine.totals import account
 from topicscan_udfs.lda.completion import LOG_SCALE
 from topicscan_udfs.lda.jobs import FIT_COLUMNS
 
@@ -32,20 +33,18 @@ def _warn(drift: dict[str, Any]) -> None:
         )
 
 
-def drift_of(
-    model: AnyModel, summary: dict[str, Any], sums: dict[str, int]
-) -> dict[str, Any] | None:
-    """None if the pass saw no word. Only an LDA model's scan measures perplexity."""
-    if not summary["tokens"]:
+def drift_of(totals: Summary, unknown_share: float, perplexity: float | None) -> Summary | None:
+    """Against what the model expects. None if there was no word. Not every job scores the fit."""
+    if not (summary := account(totals))["tokens"]:
         return None
-    scored, log_likelihood = (sums.get(name, 0) for name in FIT_COLUMNS.names)
+    scored, log_likelihood = (totals.get(name, 0) for name in FIT_COLUMNS.names)
     drift = {
         "tokens": summary["tokens"],
         "unknown_word_share": summary["unknown_word_share"],
-        "expected_unknown_word_share": model.vocabulary.unknown_share,
+        "expected_unknown_word_share": unknown_share,
         "scored_tokens": scored,
         "perplexity": math.exp(-log_likelihood / LOG_SCALE / scored) if scored else None,
-        EXPECTED_PERPLEXITY: model.provenance.get(EXPECTED_PERPLEXITY),
+        EXPECTED_PERPLEXITY: perplexity,
     }
     _warn(drift)
     return drift

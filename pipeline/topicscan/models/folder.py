@@ -2,15 +2,15 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
-from typing import Any, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topicscan import __version__
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
+from topicscan.output.files import json_bytes, parquet_bytes, stamp
+from topicscan.output.publishing import Target
 from topicscan_udfs.errors import InputError
 
 MANIFEST = "manifest.json"
@@ -20,34 +20,6 @@ NAMES = "names.json"  # the user's to edit, so it has no checksum
 
 Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
 
-_MAKERS = {"lda": "learn", "relevance": "relevance", "gtrf": "gtrf"}
-
-
-class _Identified(Protocol):
-    @property
-    def model_id(self) -> str: ...
-
-
-Model = TypeVar("Model", bound=_Identified)
-Builder = Callable[[dict[str, Any], Parts], Model]  # from the manifest and the verified parts
-
-
-def json_bytes(data: Any) -> bytes:
-    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
-
-
-def stamp() -> dict[str, str]:
-    return {
-        "topicscan_version": __version__,
-        "created": datetime.now(UTC).isoformat("T", "seconds"),
-    }
-
-
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
-    return sink.getvalue().to_pybytes()
-
 
 def _decode(name: str, data: bytes) -> Any:
     return (
@@ -55,7 +27,21 @@ def _decode(name: str, data: bytes) -> Any:
     )
 
 
-def write_model_folder(folder: Place, kind: str, facts: Mapping[str, Any], parts: Parts) -> None:
+class Stored(Protocol):
+    KIND: ClassVar[str]
+    MADE_BY: ClassVar[str]
+
+    @property
+    def model_id(self) -> str: ...
+
+    @classmethod
+    def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self: ...
+
+
+Kind = TypeVar("Kind", bound=Stored)
+
+
+def write_model_folder(folder: Location, kind: str, facts: Mapping[str, Any], parts: Parts) -> None:
     folder.make_folder()
     checksums = {}
     for name, part in parts.items():
@@ -69,17 +55,17 @@ def write_model_folder(folder: Place, kind: str, facts: Mapping[str, Any], parts
     (folder / MANIFEST).write(json_bytes({**head, **facts, **stamp(), "checksums": checksums}))
 
 
-def _damaged(folder: Place, reason: str) -> InputError:
+def _damaged(folder: Location, reason: str) -> InputError:
     return InputError(f"The model {folder} is damaged: {reason}. Restore it, or learn it again.")
 
 
-def _read_file(folder: Place, name: str) -> bytes:
+def _read_file(folder: Location, name: str) -> bytes:
     if not (folder / name).entry():
         raise _damaged(folder, f"{name} is missing")
     return (folder / name).read()
 
 
-def _read_manifest(folder: Place) -> dict[str, Any]:
+def _read_manifest(folder: Location) -> dict[str, Any]:
     if not (entry := folder.entry()):
         raise InputError(f"The model {folder} does not exist.")
     if not entry.is_folder or not (folder / MANIFEST).entry():
@@ -97,7 +83,7 @@ def _read_manifest(folder: Place) -> dict[str, Any]:
     return manifest
 
 
-def _read_names(folder: Place, topics: int) -> dict[int, str]:
+def _read_names(folder: Location, topics: int) -> dict[int, str]:
     file, data = folder / NAMES, _read_file(folder, NAMES)
     try:
         names = {int(topic): name.strip() for topic, name in json.loads(data).items()}
@@ -110,10 +96,11 @@ def _read_names(folder: Place, topics: int) -> dict[int, str]:
     return names
 
 
-def _read_verified(folder: Place, builders: Mapping[str, Builder[Model]]) -> Model:
+def _read_verified(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
     manifest, parts = _read_manifest(folder), {}
-    if (kind := manifest["kind"]) not in builders:
-        wanted = " or ".join(f"{name!r} (from `topicscan {_MAKERS[name]}`)" for name in builders)
+    by_name = {each.KIND: each for each in kinds}
+    if (kind := manifest["kind"]) not in by_name:
+        wanted = " or ".join(f"{each.KIND!r} (from `topicscan {each.MADE_BY}`)" for each in kinds)
         raise InputError(f"{folder} is a model of kind {kind!r}. This needs one of kind {wanted}.")
     for name, checksum in manifest["checksums"].items():
         data = _read_file(folder, name)
@@ -122,16 +109,16 @@ def _read_verified(folder: Place, builders: Mapping[str, Builder[Model]]) -> Mod
         parts[name] = _decode(name, data)
     if "topics" in manifest:
         parts[NAMES] = _read_names(folder, manifest["topics"])
-    model = builders[kind](manifest, parts)
+    model = by_name[kind].from_files(manifest, parts)
     if model.model_id != manifest["model_id"]:
         raise _damaged(folder, f"the model_id in {MANIFEST} is not that of its contents")
     return model
 
 
-def read_model_folder(folder: Place, builders: Mapping[str, Builder[Model]]) -> Model:
-    """`builders` has a function for each kind that is welcome."""
+def read_model_folder(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
+    """`kinds` are the classes that are welcome."""
     try:
-        return _read_verified(folder, builders)
+        return _read_verified(folder, kinds)
     except InputError:
         raise
     except OSError as error:
@@ -141,7 +128,7 @@ def read_model_folder(folder: Place, builders: Mapping[str, Builder[Model]]) -> 
         raise _damaged(folder, f"{MANIFEST} is not as it was written ({error!r})") from None
 
 
-def model_files(folder: Place) -> set[str]:
+def _own_files(folder: Location) -> set[str]:
     """The names that topicscan wrote in `folder`: none, unless its manifest says it is a model."""
     try:
         manifest = json.loads((folder / MANIFEST).read())
@@ -149,3 +136,7 @@ def model_files(folder: Place) -> set[str]:
         return names if manifest["format"] == FORMAT else set()
     except (OSError, KeyError, TypeError, ValueError):
         return set()
+
+
+def model_target(location: Location) -> Target:
+    return Target(location, "model", _own_files)

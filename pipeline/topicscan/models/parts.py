@@ -1,4 +1,4 @@
-"""An LDA model's files. docs/formats.md describes them."""
+"""The files that several kinds of model have. docs/formats.md describes them."""
 
 from typing import Any
 
@@ -6,15 +6,11 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.engine.locations import Place
-from topicscan.lda.model import LdaModel
-from topicscan.models.folder import NAMES, Parts, read_model_folder, write_model_folder
+from topicscan.models.folder import Parts
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
-
-KIND = "lda"
 
 
 def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -66,33 +62,3 @@ def topics_parts(topics: TopicCounts) -> dict[str, Any]:
 def topics_from(parts: Parts, words: int) -> TopicCounts:
     alpha, beta = np.array(parts["priors.json"]["alpha"]), parts["priors.json"]["beta"]
     return TopicCounts(matrix_from(parts["counts.parquet"], (words, len(alpha))), alpha, beta)
-
-
-def write_lda(model: LdaModel, folder: Place, kind: str = KIND, more: Parts | None = None) -> None:
-    facts = {
-        "model_id": model.model_id,
-        "topics": len(model.topics.alpha),
-        "words": len(model.vocabulary.words),
-        "seed": model.seed,
-        "settings": model.settings,
-        "provenance": model.provenance,
-    }
-    names = {NAMES: dict(enumerate(model.names))}
-    parts = {
-        **vocabulary_parts(model.vocabulary),
-        **topics_parts(model.topics),
-        **names,
-        **(more or {}),
-    }
-    write_model_folder(folder, kind, facts, parts)
-
-
-def lda_from(manifest: dict[str, Any], parts: Parts) -> LdaModel:
-    vocabulary = vocabulary_from(parts)
-    topics = topics_from(parts, len(vocabulary.words))
-    facts = manifest["seed"], manifest["settings"], manifest["provenance"]
-    return LdaModel(vocabulary, topics, *facts, given_names=parts[NAMES])
-
-
-def read_lda(folder: Place) -> LdaModel:
-    return read_model_folder(folder, {KIND: lda_from})

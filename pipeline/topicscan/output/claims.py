@@ -18,7 +18,7 @@ from uuid import uuid4
 
 import psutil
 
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
 from topicscan.engine.progress import log
 from topicscan_udfs.errors import InputError
 
@@ -30,24 +30,24 @@ _SILENT_SECONDS = 60.0
 class Draft(NamedTuple):
     """A hidden folder beside the target, so on its file system."""
 
-    target: Place
-    work: Place
+    target: Location
+    work: Location
 
     @property
-    def folder(self) -> Place:
+    def folder(self) -> Location:
         """What will become the target. It does not exist yet."""
         return self.work / "new"
 
     @property
-    def scratch(self) -> Place:
+    def scratch(self) -> Location:
         return self.work / "scratch"
 
     @property
-    def previous(self) -> Place:
+    def previous(self) -> Location:
         return self.work / "previous"
 
     @property
-    def held(self) -> Place:
+    def held(self) -> Location:
         return self.work / "held"
 
     def check_held(self) -> None:
@@ -116,7 +116,7 @@ def _take(draft: Draft) -> None:
 
 
 @contextmanager
-def claim(target: Place) -> Iterator[Draft]:
+def claim(target: Location) -> Iterator[Draft]:
     name = f".{target.name}.topicscan-{_machine()}-{os.getpid()}-{uuid4().hex[:8]}"
     draft, ended = Draft(target, target.parent / name), threading.Event()
 

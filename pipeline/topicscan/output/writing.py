@@ -1,78 +1,78 @@
-"""Run a pass over the corpus into an output, and say how it went."""
+"""Write a job's results for an INPUT into a draft, and say how it went."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import pyarrow as pa
 
-from topicscan.commands.workspace import Summary, Workspace
 from topicscan.engine.corpus import Corpus
-from topicscan.engine.jobs import Visit
+from topicscan.engine.facts import Summary
+from topicscan.engine.faults import write_faults
+from topicscan.engine.jobs import Results, run_over
 from topicscan.engine.progress import log
+from topicscan.engine.totals import account
 from topicscan.engine.tracking import spark_progress
 from topicscan.input.rejects import collect_rejects
 from topicscan.input.source import Source
-from topicscan.models.drift import drift_of
 from topicscan.output.claims import Draft
-from topicscan.output.folders import (
-    REJECTS,
-    move_rows,
-    read_side_table,
-    write_rows,
-    write_small_table,
-)
-from topicscan.registry import AnyModel
+from topicscan.output.folders import REJECTS, write_small_table
+from topicscan.output.outputs import Output
+from topicscan.output.publishing import Target, publishing
+from topicscan.output.rows import move_rows, read_side_table, write_rows
+from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.engine.rejects import REJECT_COLUMNS, REJECTS_TABLE
 
 
-class Pass(NamedTuple):
-    activity: str
-    kind: str  # of the output
-    stage: Callable[[Corpus], Visit]
-    facts: Summary  # for the record
-    decisive: Summary  # what one output must not mix, by the name that a message gives it
-    model: AnyModel | None = None
+@contextmanager
+def drafting(source: Source, targets: Sequence[Target], overwrite: bool) -> Iterator[list[Draft]]:
+    """`publishing`, apart from the input, for results that Spark writes."""
+    with publishing(targets, source.locations, overwrite) as drafts, write_faults():
+        yield drafts
 
 
-def run_visit(
-    work: Workspace, job: Pass, source: Source, rows: Visit, draft: Draft, by: Sequence[str] = ()
+def set_rejects_aside(source: Source, draft: Draft | None = None) -> None:
+    """For work that reads its input more than once. A model holds no document's text."""
+    if most := source.reading.max_rejects:
+        rejects = collect_rejects(source.rejects(), most)
+        if draft:
+            write_small_table(rejects.drop_columns("content"), draft.folder / REJECTS)
+
+
+def write_to_scratch(
+    source: Source, output: Output, results: Results, draft: Draft, by: Sequence[str] = ()
 ) -> tuple[Summary, pa.Table]:
-    """Leave the rows in the draft's scratch folder. Returns the summary and the rejects."""
-    started, most = time.monotonic(), work.settings.input.max_rejects
-    with spark_progress(work.spark, job.activity):
-        summary = write_rows(rows, draft.scratch, by)
-    rejects = REJECT_COLUMNS.empty_table()
+    """Returns the summary and the rejects."""
+    started, settings = time.monotonic(), source.settings
+    with spark_progress(source.spark, output.activity):
+        totals = write_rows(results, draft.scratch, by)
+    summary, rejects = (
+        {"rows_in": totals["rows_in"]} | account(totals),
+        REJECT_COLUMNS.empty_table(),
+    )
     if summary["rows_in"] != summary["rows_out"]:
-        found = read_side_table(work.spark, draft.scratch, REJECTS_TABLE, REJECT_COLUMNS)
-        rejects = collect_rejects(found, most)
+        found = read_side_table(source.spark, draft.scratch, REJECTS_TABLE, REJECT_COLUMNS)
+        rejects = collect_rejects(found, settings.max_rejects)
     if not summary["rows_in"] and not by:
-        log.warning(
-            "%s has no rows%s.",
-            work.location,
-            " that match --where" * bool(work.settings.input.where),
-        )
-    sums = summary.pop("sums")
-    if job.model:
-        summary["expected_unknown_word_share"] = job.model.vocabulary.unknown_share
-        summary["drift"] = drift_of(job.model, summary, sums)
-    return summary | {
+        log.warning("%s has no rows%s.", source.path, " that match --where" * bool(settings.where))
+    return summary | output.findings(totals) | {
         "derived_ids": source.derives_ids,
         "rows_rejected": len(rejects),
         "timings": {"seconds": round(time.monotonic() - started, 3)},
     }, rejects
 
 
-def record_of(work: Workspace, job: Pass, summary: Summary) -> Summary:
-    identity = {"model_id": job.model.model_id} if job.model else {}
-    return identity | work.origin() | summary | job.facts
-
-
-def write_pass(work: Workspace, job: Pass, draft: Draft) -> Summary:
-    """Put the rows in the draft. The caller marks it complete."""
-    rows = job.stage(work.source.for_one_pass())
-    summary, rejects = run_visit(work, job, work.source, rows, draft)
-    move_rows(rows, draft.scratch, draft.folder)
-    if work.settings.input.max_rejects:
+def write_output(
+    source: Source,
+    output: Output,
+    draft: Draft,
+    run: Callable[[Corpus, Job], Results] = run_over,
+) -> Summary:
+    """Put the rows in the draft, and return its record. The caller marks it complete."""
+    corpus = source.for_one_pass()
+    results = run(corpus, output.job(corpus.facts))
+    summary, rejects = write_to_scratch(source, output, results, draft)
+    move_rows(results, draft.scratch, draft.folder)
+    if source.settings.max_rejects:
         write_small_table(rejects, draft.folder / REJECTS)
-    return record_of(work, job, summary)
+    return {"input": source.path} | summary | output.record

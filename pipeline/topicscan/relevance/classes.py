@@ -8,11 +8,12 @@ import pyarrow as pa
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import LABELS, Corpus
+from topicscan.engine.corpus import Corpus
 from topicscan.engine.sampling import is_usable, text_size
 from topicscan.engine.versions import to_arrow
-from topicscan.settings import MOST_CLASSES
-from topicscan_udfs.errors import InputError
+from topicscan.relevance.settings import LABEL_COLUMN, LABELS_AND_ROWS, MOST_CLASSES
+from topicscan_udfs.engine.statuses import LABELS
+from topicscan_udfs.errors import InputError, Setting
 
 
 def _lookup(label: Column, table: dict[str, float] | dict[str, int], kind: str) -> Column:
@@ -76,8 +77,9 @@ def count_classes(corpus: Corpus) -> Classes:
     )
     if not len(labels):
         raise InputError(
-            f"{corpus.name} has no labelled rows with text. Check --label-column and --where, and "
-            "that the ids of --labels are the corpus's."
+            f"{corpus.name} has no labelled rows with text. Check ",
+            Setting(*LABELS_AND_ROWS.keys, "relevance.labels"),
+            ".",
         )
     if len(labels) == 1:
         raise InputError(
@@ -85,7 +87,7 @@ def count_classes(corpus: Corpus) -> Classes:
         )
     if len(labels) > MOST_CLASSES:
         raise InputError(
-            f"{corpus.name} has more than {MOST_CLASSES:,} classes. Check --label-column."
+            f"{corpus.name} has more than {MOST_CLASSES:,} classes. Check ", LABEL_COLUMN, "."
         )
     return Classes(
         labels.combine_chunks(),

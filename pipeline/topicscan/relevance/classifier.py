@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan.engine.driver import check_classifier_fits
+from topicscan.engine.driver import check_fits, driver_threads
 from topicscan.engine.progress import log, progress
-from topicscan.lda.fitting import driver_threads, learn_topics
+from topicscan.lda.fitting import learn_topics
+from topicscan.lda.settings import LearnSettings
 from topicscan.relevance.classes import Classes
-from topicscan.settings import Settings, TextSettings
 from topicscan.text.choosing import cut_offs
+from topicscan.text.settings import TextSettings
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.kernels.documents import Documents, only_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
@@ -21,6 +22,17 @@ _MOST_TOPICS, _DOCUMENTS_PER_TOPIC, _SWEEPS = 100, 20, 200
 _TOPIC_WEIGHT, _LEAST_SHARE, _PASSES = 0.4, 0.002, 3
 # With many classes, all but the largest weights are dropped.
 _MOST_WEIGHTS = 10_000_000
+# The features and a fold's copy; a few sets of weights; held-out margins and their probabilities.
+_BYTES_PER_FEATURE, _BYTES_PER_WEIGHT, _BYTES_PER_MARGIN = 32, 20, 20
+
+
+def _check_fits(tokens: int, words: int, labels: tuple[int, int], settings: LearnSettings) -> None:
+    documents, classes = labels
+    needed = _BYTES_PER_FEATURE * tokens + classes * (
+        _BYTES_PER_WEIGHT * words + _BYTES_PER_MARGIN * documents
+    )
+    shape = f"{classes:,} classes of {words:,} words from {documents:,} documents"
+    check_fits(needed, shape, settings, "text.max_words", "relevance.labelled_docs")
 
 
 class Training(NamedTuple):
@@ -30,14 +42,16 @@ class Training(NamedTuple):
     classes: Classes
 
 
-def learn_features(documents: Documents, vocabulary: Vocabulary, settings: Settings) -> Features:
+def learn_features(
+    documents: Documents, vocabulary: Vocabulary, learn: LearnSettings, seed: int
+) -> Features:
     """The idf, and LDA on the words that `learn` would keep, from all rows, labelled or not."""
     frequencies = vocabulary.document_counts
     min_docs, max_share = cut_offs(frequencies, documents.size, TextSettings())
     is_kept = (frequencies >= min_docs) & (frequencies <= max_share * documents.size)
     kept = np.flatnonzero(is_kept | ~is_kept.any())
 
-    options = settings.learn.with_defaults(sweeps=_SWEEPS)
+    options = learn.with_defaults(sweeps=_SWEEPS)
     count = options.one_count("For a relevance model") or min(
         max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS
     )
@@ -45,7 +59,7 @@ def learn_features(documents: Documents, vocabulary: Vocabulary, settings: Setti
         only_words(documents, kept, len(frequencies)),
         (len(kept), count),
         options,
-        settings.seed or 0,
+        seed,
     )
     cells = topics.counts.tocoo()
     counts = csr_array((cells.data, (kept[cells.row], cells.col)), (len(frequencies), count))
@@ -71,13 +85,13 @@ def _sampling_offsets(training: Training) -> np.ndarray:
 
 
 def fit_classifier(
-    training: Training, vocabulary: Vocabulary, settings: Settings
+    training: Training, vocabulary: Vocabulary, learn: LearnSettings, seed: int
 ) -> tuple[LinearScorer, np.ndarray]:
     """The classifier, and the labelled documents' probabilities from cross-validation."""
     documents, labels, is_trusted, classes = training
-    words, threads = len(vocabulary.words), driver_threads(settings.learn)
-    check_classifier_fits(len(documents.words), words, labels.shape, settings.learn)
-    features = learn_features(documents, vocabulary, settings)
+    words, threads = len(vocabulary.words), driver_threads(learn)
+    _check_fits(len(documents.words), words, labels.shape, learn)
+    features = learn_features(documents, vocabulary, learn, seed)
     with progress("Training the classifier", "steps") as report:
         rows = FeatureMaker(features)(documents, threads)
         trainer = Trainer(rows, words, labels, is_trusted, classes.is_multi_label, threads)

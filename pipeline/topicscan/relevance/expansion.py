@@ -15,13 +15,12 @@ from topicscan.engine.progress import log
 from topicscan.engine.sampling import fetch, large_texts, text_size
 from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import from_arrow
-from topicscan.expansion import Expansion, WeightedWord
-from topicscan.lda.fitting import driver_threads
+from topicscan.relevance.expansion_files import Expansion, WeightedWord
+from topicscan.relevance.settings import ExpandSettings
 from topicscan.search.index import Index, Ranking, query_words
 from topicscan.search.queries import Feedback
-from topicscan.settings import ExpandSettings, Settings
 from topicscan.text.choosing import all_terms
-from topicscan_udfs.engine.jobs import MOST_DOCUMENT_BYTES, SOURCE, TEXT
+from topicscan_udfs.engine.statuses import MOST_DOCUMENT_BYTES, SOURCE, TEXT
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import Documents, take
 from topicscan_udfs.relevance.feedback import FeedbackSet, best_terms, query_topics, ranking_weights
@@ -40,7 +39,7 @@ class _Query(NamedTuple):
 
 def _document_name(corpus: Corpus) -> Column:
     """The id as a TREC file can hold it: with its white space percent-encoded."""
-    name = column(corpus.carried[0]).cast("string")
+    name = column(corpus.copied[0]).cast("string")
     for space in " \t\n\r":
         name = F.replace(name, F.lit(space), F.lit(f"%{ord(space):02X}"))
     return F.when(name != "", name).otherwise(
@@ -68,9 +67,7 @@ def _feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking
     named = corpus.frame.select(_document_name(corpus).alias(_NAME), TEXT, SOURCE)
     text = F.when(F.col("used") & (text_size(corpus) <= MOST_DOCUMENT_BYTES), F.col(TEXT))
     rows = fetch(
-        named.join(F.broadcast(from_arrow(corpus.frame.sparkSession, wanted)), _NAME).withColumn(
-            TEXT, text
-        )
+        named.join(F.broadcast(from_arrow(corpus.spark, wanted)), _NAME).withColumn(TEXT, text)
     )
     counts = Counter(rows[_NAME].to_pylist())
     if unknown := [name for name in listed if name not in counts]:
@@ -130,9 +127,11 @@ def expand(
     texts: Mapping[str, str],
     feedback: Feedback | None,
     rules: TextRules,
-    settings: Settings,
+    options: ExpandSettings,
+    seed: int,
+    threads: int,
 ) -> list[Expansion]:
-    spark, options, name = corpus.frame.sparkSession, settings.expand, _document_name(corpus)
+    spark, name = corpus.spark, _document_name(corpus)
     words = query_words([*texts.values()], rules)
     queries = [_parse(key, texts[key], own, rules) for key, own in zip(texts, words, strict=True)]
     query_terms = {term for query in queries for term in query.terms}
@@ -148,8 +147,7 @@ def expand(
         documents, terms, shown = all_terms(large_texts(rows), rules)
         index = Index(corpus, rules, [*terms, *sorted(query_terms - set(terms))])
         sets = _feedback_sets(documents, rows[_NAME].to_pylist(), chosen, feedback.is_ranking)
-        is_batch, threads = options.mode == "batch", driver_threads(settings.learn)
-        topics = query_topics(sets, index.counts, is_batch, settings.seed or 0, threads)
+        topics = query_topics(sets, index.counts, options.mode == "batch", seed, threads)
     # Numbers and single letters may stand in a query, but make poor additions to one.
     addable = [rules.ready_tokens or (len(term) > 1 and not term.isdecimal()) for term in terms]
     weighted = [

@@ -1,13 +1,28 @@
-"""Write expanded queries as JSON Lines, and their results as a TREC run."""
+"""Expanded queries, which are written as JSON Lines, and their results, as a TREC run."""
 
 import json
 import re
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from topicscan.engine.locations import Place
-from topicscan.expansion import Expansion, WeightedWord
+from topicscan.engine.locations import Location
 
 _LUCENE_SPECIAL = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/=\s]|^(?=(?:AND|OR|NOT)$)')
+
+
+class WeightedWord(NamedTuple):
+    word: str
+    term: str  # the word as it is matched: its stem, if any
+    weight: float
+
+
+class Expansion(NamedTuple):
+    id: str
+    query: str
+    words: list[WeightedWord]  # heaviest first; the weights sum to 1
+    unknown_words: list[str]  # the query's words that the corpus lacks
+    feedback_documents: list[str]
+    ranking: dict[str, float]
 
 
 def _lucene_term(word: str) -> str:
@@ -20,7 +35,7 @@ def lucene_query(words: Iterable[WeightedWord]) -> str:
     return " ".join(f"{_lucene_term(word.word)}^{word.weight:.6f}" for word in words)
 
 
-def write_expansions(expansions: Sequence[Expansion], folder: Place) -> None:
+def write_expansions(expansions: Sequence[Expansion], folder: Location) -> None:
     records = (
         {
             "id": each.id,

@@ -5,23 +5,29 @@ from dataclasses import replace
 import numpy as np
 from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import LABELS, Corpus
-from topicscan.engine.jobs import Visit, check_no_collision, visit
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.jobs import Results, check_no_collision, run_over
 from topicscan.engine.sampling import draw_of
 from topicscan.engine.tracking import spark_progress
+from topicscan.input.small_files import SmallFiles
+from topicscan.input.word_lists import read_class_words
+from topicscan.lda.settings import LearnSettings
 from topicscan.relevance.class_topics import fit_class_topics
 from topicscan.relevance.classes import Classes, count_classes
 from topicscan.relevance.classifier import Training, fit_classifier
 from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.retrieved_labels import retrieve_labels
+from topicscan.relevance.settings import RelevanceSettings
 from topicscan.relevance.training_sample import TrainingSample, draw_training_sample
-from topicscan.settings import Settings
 from topicscan.text.choosing import build_vocabulary
+from topicscan.text.settings import TextSettings
+from topicscan.text.stop_words import search_rules, text_rules
+from topicscan_udfs.engine.statuses import LABELS
 from topicscan_udfs.kernels.documents import Documents, take
 from topicscan_udfs.relevance.fitting import Plan, keyword_scores
 from topicscan_udfs.relevance.jobs import ReviewJob, review_columns
 from topicscan_udfs.relevance.review import HeldOut, RoleModel, role_shares, verdicts_of
 from topicscan_udfs.relevance.roles import RELEVANT, RolePriors, usual_alpha
-from topicscan_udfs.text.rules import TextRules
 
 LABEL = "label"
 # Of the documents that a search found for a class, the share with the most relevant words stays.
@@ -46,31 +52,40 @@ def _held_out(sample: TrainingSample, probabilities: np.ndarray) -> HeldOut:
     return HeldOut(keys, verdicts_of(probabilities, rows[firsts], classes[firsts]))
 
 
-def _review(corpus: Corpus, classes: Classes, job: ReviewJob) -> Visit:
+def _review(corpus: Corpus, classes: Classes, job: ReviewJob) -> Results:
     copies = replace(
         corpus,
         frame=corpus.frame.withColumn(LABEL, F.explode(LABELS)),
-        carried=[*corpus.carried, LABEL],
+        copied=[*corpus.copied, LABEL],
     )
     number = classes.number_of(F.col(LABEL))
     # A class whose every text is empty or too long was never counted.
-    return visit(
+    return run_over(
         copies, job, extras=[F.coalesce(number, F.lit(0)), draw_of(corpus, job.roles.seed)]
     )
 
 
-def fit_relevance(
-    corpus: Corpus, rules: TextRules, settings: Settings
-) -> tuple[RelevanceModel, Visit]:
-    """The model, and a pass that reviews each (document, label) with it."""
-    options, seed = settings.relevance, settings.seed or 0
-    settings.learn.one_count("For a relevance model")  # before the work, and not after it
-    with spark_progress(corpus.frame.sparkSession, "Drawing the samples"):
+def learn_relevance(
+    corpus: Corpus,
+    options: RelevanceSettings,
+    text: TextSettings,
+    learn: LearnSettings,
+    seed: int,
+    files: SmallFiles,
+) -> tuple[RelevanceModel, Results]:
+    """The model, and its review of each (document, label). Class words stand in for LABELS."""
+    rules = text_rules(text, corpus.ready_tokens, files)
+    if options.class_words:
+        class_words = read_class_words(files.locate(options.class_words), files.encoding)
+        searching = search_rules(text, corpus.ready_tokens, files)
+        corpus = retrieve_labels(corpus, class_words, searching, seed)
+    learn.one_count("For a relevance model")  # before the work, and not after it
+    with spark_progress(corpus.spark, "Drawing the samples"):
         classes = count_classes(corpus)
         check_no_collision(corpus, [LABEL, *review_columns(classes.labels.type).names])
-        sample = draw_training_sample(corpus, classes, settings)
+        sample = draw_training_sample(corpus, classes, options, learn, seed)
     # A small class needs its rare words, and the background is made of the commonest.
-    text = settings.text.with_defaults(min_docs=1, max_doc_share=1.0)
+    text = text.with_defaults(min_docs=1, max_doc_share=1.0)
     vocabulary, documents = build_vocabulary(sample.texts, rules, text)
 
     words = len(vocabulary.words)
@@ -90,10 +105,8 @@ def fit_relevance(
         else np.ones(len(sample.hashes), bool)
     )
     training = Training(documents, sample.labels, is_trusted, classes)
-    linear, held_out = fit_classifier(training, vocabulary, settings)
-    features = settings.learn.model_dump(
-        include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True
-    )
+    linear, held_out = fit_classifier(training, vocabulary, learn, seed)
+    features = learn.model_dump(include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True)
     model = RelevanceModel(
         vocabulary,
         classes.labels,

@@ -1,20 +1,48 @@
-"""A relevance model in memory: the classes' topics, the background, and the classifier."""
+"""A relevance model: the classes' topics, the background, and the classifier."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.settings import ClassifyMethod
-from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words, smoothed_rows
-from topicscan_udfs.relevance.scoring import BayesScorer, LinearScorer, Scorer
+from topicscan.engine.facts import CorpusFacts, Summary
+from topicscan.engine.locations import Location
+from topicscan.models.base import Model
+from topicscan.models.content import WrongLabels, clipped
+from topicscan.models.folder import Parts
+from topicscan.models.parts import (
+    matrix_from,
+    matrix_table,
+    topics_from,
+    topics_parts,
+    vocabulary_from,
+)
+from topicscan.models.settings import JobSettings
+from topicscan.output.outputs import Output
+from topicscan.relevance.scores import class_scores
+from topicscan.relevance.settings import LABEL_COLUMN, ClassifyMethod
+from topicscan.relevance.wrong_labels import read_wrong_labels
+from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
+from topicscan_udfs.engine.jobs import Job
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.relevance.features import Features
+from topicscan_udfs.relevance.jobs import ClassifyJob
+from topicscan_udfs.relevance.matching import MatchJob
+from topicscan_udfs.relevance.scoring import BayesScorer, Calibration, LinearScorer, Scorer
+
+_KEYWORDS, _BACKGROUND_WORDS = 12, 30  # in a report
+_LEAST_COLOURED_SCORE = 0.001  # of a class's keyword scores, which sum to 1
 
 
 @dataclass(frozen=True, eq=False)
-class RelevanceModel:
+class RelevanceModel(Model):
+    KIND: ClassVar[str] = "relevance"
+    MADE_BY: ClassVar[str] = "relevance"
+    SECTION: ClassVar[str] = "classify"
+
     vocabulary: Vocabulary
     labels: pa.Array  # sorted strings or longs; a class's number is its place here
     class_sizes: np.ndarray  # in labelled documents
@@ -27,12 +55,15 @@ class RelevanceModel:
     provenance: dict[str, Any]
 
     @property
+    def size(self) -> int:
+        return len(self.labels)
+
+    @property
     def is_multi_label(self) -> bool:
         return self.linear.calibration.is_multi_label
 
     @cached_property
     def model_id(self) -> str:
-        """A hash of what decides the results. Stored models are checked against it."""
         (idf, topics, *options), weights, (scale, offsets, is_multi_label) = self.linear
         numbers = [self.labels.to_pylist(), self.beta, topics.beta, *options, scale, is_multi_label]
         arrays = (
@@ -54,8 +85,129 @@ class RelevanceModel:
             else BayesScorer(self.relevant, self.beta, self.class_sizes)
         )
 
-    def topic_word(self) -> np.ndarray:
-        return smoothed_rows(self.relevant, self.beta)
+    def word_counts(self) -> tuple[csr_array, float]:
+        return self.relevant, self.beta
+
+    def files(self) -> tuple[Summary, Parts]:
+        features, weights, calibration = self.linear
+        classes = {
+            "label": self.labels,
+            "document_count": self.class_sizes,
+            "offset": calibration.offsets,
+        }
+        numbers = {
+            "beta": self.beta,
+            "multi_label": calibration.is_multi_label,
+            "scale": calibration.scale,
+            "topic_weight": features.topic_weight,
+            "least_share": features.least_share,
+            "passes": features.passes,
+        }
+        parts = {
+            **topics_parts(features.topics),
+            "classes.parquet": pa.table(classes),
+            "words.parquet": pa.table({"background_count": self.background, "idf": features.idf}),
+            "relevant.parquet": matrix_table(self.relevant, "class", "word", "count"),
+            "keywords.parquet": matrix_table(self.keyword_scores, "class", "word", "score"),
+            "weights.parquet": matrix_table(weights, "feature", "class", "weight"),
+            "classifier.json": numbers,
+        }
+        return {"classes": len(self.labels)}, parts
+
+    @classmethod
+    def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self:
+        vocabulary, numbers = vocabulary_from(parts), parts["classifier.json"]
+        classes, words = parts["classes.parquet"], parts["words.parquet"]
+        features = Features(
+            np.array(words["idf"]),
+            topics_from(parts, len(words)),
+            *(numbers[name] for name in ("topic_weight", "least_share", "passes")),
+        )
+        calibration = Calibration(
+            numbers["scale"], classes["offset"].to_numpy(), numbers["multi_label"]
+        )
+        return cls(
+            vocabulary,
+            classes["label"].combine_chunks(),
+            classes["document_count"].to_numpy(),
+            matrix_from(parts["relevant.parquet"], (len(classes), len(words))),
+            matrix_from(parts["keywords.parquet"], (len(classes), len(words))),
+            words["background_count"].to_numpy(),
+            numbers["beta"],
+            LinearScorer(
+                features,
+                matrix_from(parts["weights.parquet"], (features.size, len(classes))),
+                calibration,
+            ),
+            manifest["settings"],
+            manifest["provenance"],
+        )
+
+    def job(self, corpus: CorpusFacts, settings: JobSettings) -> ClassifyJob:
+        self.vocabulary.check_applies(corpus)
+        return ClassifyJob(
+            self.vocabulary.lexicon,
+            self.scorer(settings.own.method),
+            self.labels,
+            self.is_multi_label,
+            settings.own.top,
+            self.keyword_scores >= _LEAST_COLOURED_SCORE,
+        )
+
+    def output(self, settings: JobSettings) -> Output:
+        decisive = {"method": settings.own.method, "--top": settings.own.top}
+        return self.output_of(
+            "classes", "Classifying", partial(self.job, settings=settings), decisive
+        )
+
+    def label_column(self, given: str | None) -> str:
+        if name := given or self.settings["relevance"]["label_column"]:
+            return name
+        raise InputError("Name the column of the true labels with ", LABEL_COLUMN, ".")
+
+    def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
+        return MatchJob(self.job(corpus, settings))
+
+    def scores(
+        self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
+    ) -> Summary:
+        own = {"method": settings.own.method, "model_id": self.model_id}
+        return own | class_scores(corpus.name, self.labels, totals, sums)
+
+    def wrong_labels(self, folder: Location) -> WrongLabels | None:
+        return read_wrong_labels(folder)
+
+    def report_content(self, wrong: WrongLabels | None) -> Summary:
+        sizes = self.class_sizes.tolist()
+        return {
+            "kind": "relevance",
+            "topics": [
+                {
+                    "topic": number,
+                    "name": clipped(self.labels[number].as_py()),
+                    "share": sizes[number] / sum(sizes),
+                    "documents": sizes[number],
+                    "keywords": [clipped(word) for word, _ in keywords],
+                    "warnings": [],
+                }
+                for number, keywords in enumerate(self.keywords(_KEYWORDS))
+            ],
+            "background": [clipped(word) for word, _ in self.background_words(_BACKGROUND_WORDS)],
+            "wrongLabels": wrong and wrong._asdict(),
+        }
+
+    def table_rows(self, words: int) -> list[Summary]:
+        sizes = self.class_sizes
+        return [
+            {
+                "class": number,
+                "label": self.labels[number].as_py(),
+                "share": sizes[number] / sizes.sum(),
+                "keywords": ", ".join(word for word, _ in keywords),
+                "labelled_documents": sizes[number],
+            }
+            for number, keywords in enumerate(self.keywords(words))
+        ]
 
     def keywords(self, count: int) -> list[list[tuple[str, float]]]:
         return ranked_words(self.vocabulary, self.keyword_scores, count)

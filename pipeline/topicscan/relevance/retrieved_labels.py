@@ -7,12 +7,13 @@ from dataclasses import replace
 import pyarrow as pa
 from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import LABELS, Corpus
+from topicscan.engine.corpus import Corpus
 from topicscan.engine.progress import log
 from topicscan.engine.sampling import draw_of
 from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import from_arrow
 from topicscan.search.index import Index, query_words
+from topicscan_udfs.engine.statuses import LABELS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules
 
@@ -27,7 +28,7 @@ def retrieve_labels(
     words = query_words([*class_words.values()], rules)
     queries = [Counter(map(term_of, query)) for query in words]
     name = draw_of(corpus, seed).cast("string")
-    with spark_progress(corpus.frame.sparkSession, "Searching for each class"):
+    with spark_progress(corpus.spark, "Searching for each class"):
         index = Index(corpus, rules, sorted({term for query in queries for term in query}))
         depth = int(_MOST_OF_CORPUS * index.counts.all_documents / len(queries))
         rankings = index.search(queries, name, min(max(depth, 1), _MOST_PER_CLASS))
@@ -49,6 +50,6 @@ def retrieve_labels(
             f"words than {class_words[missing[0]]!r}."
         )
     table = pa.table({"_found": [*found], LABELS: [[label] for label in found.values()]})
-    labels = F.broadcast(from_arrow(corpus.frame.sparkSession, table))
+    labels = F.broadcast(from_arrow(corpus.spark, table))
     joined = corpus.frame.join(labels, name == F.col("_found"), "left").drop("_found")
     return replace(corpus, frame=joined.withColumn(LABELS, F.coalesce(LABELS, F.array())))

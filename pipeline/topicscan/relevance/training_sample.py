@@ -9,12 +9,14 @@ import pyarrow.compute as pc
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
-from topicscan.engine.corpus import LABELS, Corpus
+from topicscan.engine.corpus import Corpus
 from topicscan.engine.driver import check_sample_fits
 from topicscan.engine.progress import log
 from topicscan.engine.sampling import candidates, draw_sample, fetch, large_texts
+from topicscan.engine.settings import DriverSettings
 from topicscan.relevance.classes import Classes
-from topicscan.settings import Settings
+from topicscan.relevance.settings import RelevanceSettings
+from topicscan_udfs.engine.statuses import LABELS
 from topicscan_udfs.kernels.documents import offsets_of
 
 
@@ -25,8 +27,9 @@ class TrainingSample(NamedTuple):
     weights: np.ndarray  # how many of the corpus's documents each one stands for
 
 
-def draw_training_sample(corpus: Corpus, classes: Classes, settings: Settings) -> TrainingSample:
-    seed, options, limits = settings.seed or 0, settings.relevance, settings.learn
+def draw_training_sample(
+    corpus: Corpus, classes: Classes, options: RelevanceSettings, limits: DriverSettings, seed: int
+) -> TrainingSample:
     rates = classes.rates_together(options.labelled_docs, limits.sample_megabytes * 1e6)
     check_sample_fits(int(classes.text_bytes @ rates), limits)
     is_drawn = F.exists(LABELS, lambda label: classes.is_drawn(label, F.col("draw"), rates))
@@ -41,9 +44,7 @@ def draw_training_sample(corpus: Corpus, classes: Classes, settings: Settings) -
     chances = np.maximum.reduceat(rates[numbers], offsets[:-1])
 
     rest = replace(corpus, frame=corpus.frame.where(F.size(LABELS) == 0))
-    texts, total = draw_sample(
-        rest, limits.model_copy(update={"sample_docs": options.unlabelled_docs}), seed
-    )
+    texts, total, *_ = draw_sample(rest, limits.but(sample_docs=options.unlabelled_docs), seed)
     log.info(
         "The classifier's sample has %s of %s labelled documents, and %s of %s unlabelled ones.",
         *(f"{count:,}" for count in (len(rows), classes.labelled_documents, len(texts), total)),

@@ -1,21 +1,16 @@
 """The start of a relevance model's list of likely wrong labels, read with no JVM."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from topicscan.engine.locations import Place
-from topicscan.report.findings import clipped
+from topicscan.engine.locations import Location
+from topicscan.models.content import WrongLabels, clipped
 from topicscan_udfs.errors import InputError
 
 WRONG_LABELS = "_wrong_labels"
 _MOST_SHOWN = 100
-
-
-class WrongLabels(NamedTuple):
-    total: int
-    rows: list[dict[str, Any]]  # the least probable first
 
 
 def _row(found: dict[str, Any]) -> dict[str, Any]:
@@ -28,7 +23,7 @@ def _row(found: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def read_wrong_labels(model_folder: Place) -> WrongLabels | None:
+def read_wrong_labels(model_folder: Location) -> WrongLabels | None:
     """None if the side table has been deleted, as it may be for the ids that it holds."""
     folder, total = model_folder / WRONG_LABELS, 0
     rows: list[dict[str, Any]] = []

@@ -1,1 +1,1 @@
-"""From a model, and what a survey found, to the report's files. Nothing here needs Spark."""
+"""The report: its notes on a corpus, its page and its exports."""

@@ -7,7 +7,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from topicscan.engine.corpus import Corpus, column
-from topicscan.report.findings import MOST_LABEL_CHARACTERS, clipped
+from topicscan.models.content import MOST_LABEL_CHARACTERS, clipped
 from topicscan_udfs.errors import InputError
 
 MOST_CATEGORIES = 30

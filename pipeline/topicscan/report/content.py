@@ -5,85 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from topicscan import __version__
-from topicscan.gtrf.model import GtrfModel
-from topicscan.lda.diagnostics import diagnose, diversity
-from topicscan.lda.model import LdaModel
-from topicscan.registry import AnyModel
-from topicscan.relevance.model import RelevanceModel
-from topicscan.relevance.wrong_labels import WrongLabels
-from topicscan.report.findings import Breakdown, Findings, clipped
+from topicscan.models.base import Model
+from topicscan.models.content import WrongLabels, clipped
+from topicscan.report.findings import Breakdown, Findings
 from topicscan.report.topic_map import topic_map
-from topicscan.report.words import counts_of, rounded, word_data
+from topicscan.report.words import rounded, word_data
+from topicscan.version import __version__
 
 Data = dict[str, Any]
 
-_KEYWORDS, _BACKGROUND_WORDS = 12, 30
-_MOST_RELATIONS, _MOST_CURVE_POINTS = 40, 200
-_MOST_NAME_CHARACTERS = 500  # Names go back into names.json, so a sane one is never clipped.
 
-
-def _short_name(location: str) -> str:
+def _short_name(path: str) -> str:
     """A report is passed around, and the folders on its maker's disk are nobody's business."""
-    return clipped(posixpath.basename(location.rstrip("/")) or location)
-
-
-def _convergence(model: LdaModel) -> Data:
-    if isinstance(model, GtrfModel):
-        unit, points = "round", [*enumerate(model.provenance.get("perplexities") or [], 1)]
-    else:
-        history = model.provenance.get("convergence") or []
-        unit, points = "sweep", [(each["sweep"], each["perplexity"]) for each in history]
-    kept = np.unique(np.linspace(0, len(points) - 1, min(len(points), _MOST_CURVE_POINTS)).round())
-    return {"unit": unit, "points": [points[int(place)] for place in kept]}
-
-
-def _topics(model: LdaModel) -> Data:
-    return {
-        "kind": "lda",
-        "topics": [
-            {
-                key: float(f"{value:.4g}") if isinstance(value, float) else value
-                for key, value in each._asdict().items()
-            }
-            | {"name": clipped(each.name, _MOST_NAME_CHARACTERS)}
-            for each in diagnose(model)
-        ],
-        "diversity": diversity(model),
-        "convergence": _convergence(model),
-        "candidates": model.provenance.get("candidates") or [],
-    }
-
-
-def _graphs(model: GtrfModel) -> Data:
-    relations = model.relation_weights()[:_MOST_RELATIONS]
-    return {
-        "kind": "gtrf",
-        "coupling": model.coupling.name,
-        "lambda2": model.coupling.lambda2,
-        "parser": model.parser.name,
-        "relations": [[clipped(name), *rest] for name, *rest in relations],
-    }
-
-
-def _classes(model: RelevanceModel, wrong: WrongLabels | None) -> Data:
-    sizes = model.class_sizes.tolist()
-    return {
-        "kind": "relevance",
-        "topics": [
-            {
-                "topic": number,
-                "name": clipped(model.labels[number].as_py()),
-                "share": sizes[number] / sum(sizes),
-                "documents": sizes[number],
-                "keywords": [clipped(word) for word, _ in keywords],
-                "warnings": [],
-            }
-            for number, keywords in enumerate(model.keywords(_KEYWORDS))
-        ],
-        "background": [clipped(word) for word, _ in model.background_words(_BACKGROUND_WORDS)],
-        "wrongLabels": wrong and wrong._asdict(),
-    }
+    return clipped(posixpath.basename(path.rstrip("/")) or path)
 
 
 def _breakdown(breakdown: Breakdown | None) -> Data | None:
@@ -119,11 +53,11 @@ def _documents_learnt_from(facts: Data) -> int | None:
     return facts.get("documents", sample)
 
 
-def content(model: AnyModel, findings: Findings | None, wrong: WrongLabels | None) -> Data:
-    own = _classes(model, wrong) if isinstance(model, RelevanceModel) else _topics(model)
+def content(model: Model, findings: Findings | None, wrong: WrongLabels | None) -> Data:
+    own = model.report_content(wrong)
     shares = np.array([topic["share"] for topic in own["topics"]])
     source = model.provenance.get("refined_on") or model.provenance.get("input") or "a corpus"
-    return (own | (_graphs(model) if isinstance(model, GtrfModel) else {})) | {
+    return own | {
         "version": __version__,
         "modelId": model.model_id,
         "learntFrom": _short_name(source),
@@ -131,6 +65,6 @@ def content(model: AnyModel, findings: Findings | None, wrong: WrongLabels | Non
         "vocabularySize": len(model.vocabulary.words),
         "expectedUnknownShare": model.vocabulary.unknown_share,
         "words": word_data(model),
-        "map": topic_map(counts_of(model)[0], shares),
+        "map": topic_map(model.word_counts()[0], shares),
         "corpus": findings and _corpus(findings),
     }

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Hashable
 from typing import Any
 
-from topicscan.report.findings import Example, clipped
+from topicscan.report.findings import Example
 
 _MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
 _CANDIDATES_FOR_AN_EXAMPLE = 5
@@ -58,7 +58,5 @@ def distinct_examples(candidates: list[dict[str, Any]], topics: int) -> list[lis
         if not passages.has_one_like(phrases := _phrases(each["passage"])):
             documents.add(each["sketch"])
             passages.add(phrases)
-            chosen.append(
-                Example(clipped(each["id"]), each["weight"], each["passage"], each["marks"])
-            )
+            chosen.append(Example(each["id"] or "", each["weight"], each["passage"], each["marks"]))
     return examples

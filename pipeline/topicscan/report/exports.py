@@ -9,12 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from topicscan.lda.diagnostics import diagnose
-from topicscan.registry import AnyModel
-from topicscan.relevance.model import RelevanceModel
+from topicscan.models.base import Model
+from topicscan.models.content import clipped
 from topicscan.report.files import ARCHIVE_COMMENT
-from topicscan.report.findings import Findings, clipped
-from topicscan.report.words import counts_of
+from topicscan.report.findings import Findings
 
 _WORDS = 10
 # Some spreadsheets start a cell at a semicolon, a tab or a line break, whatever the quotes say.
@@ -28,29 +26,8 @@ def _cell(value: Any) -> Any:
     return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value
 
 
-def _model_rows(model: AnyModel) -> list[dict[str, Any]]:
-    if isinstance(model, RelevanceModel):
-        sizes = model.class_sizes
-        return [
-            {
-                "class": number,
-                "label": model.labels[number].as_py(),
-                "share": sizes[number] / sizes.sum(),
-                "keywords": ", ".join(word for word, _ in keywords),
-                "labelled_documents": sizes[number],
-            }
-            for number, keywords in enumerate(model.keywords(_WORDS))
-        ]
-    return [
-        {"topic": each.topic, "name": each.name, "share": each.share, "top_words": ", ".join(words)}
-        | each._asdict()
-        | {"warnings": " ".join(each.warnings)}
-        for each, words in zip(diagnose(model), model.top_words(_WORDS), strict=True)
-    ]
-
-
-def topic_table(model: AnyModel, findings: Findings | None) -> bytes:
-    rows = _model_rows(model)
+def topic_table(model: Model, findings: Findings | None) -> bytes:
+    rows = model.table_rows(_WORDS)
     header, columns = [*rows[0]], []
     if findings:
         header.append("input_share")
@@ -67,9 +44,9 @@ def topic_table(model: AnyModel, findings: Findings | None) -> bytes:
     return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark to know UTF-8.
 
 
-def pyldavis_arrays(model: AnyModel) -> bytes:
+def pyldavis_arrays(model: Model) -> bytes:
     """pyLDAvis uses the documents only to weigh the topics, so one row stands for them all."""
-    counts, beta = counts_of(model)
+    counts, beta = model.word_counts()
     sizes = counts.sum(axis=1) + beta
     file = io.BytesIO()
     np.savez_compressed(

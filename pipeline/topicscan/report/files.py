@@ -3,7 +3,7 @@
 import posixpath
 from typing import Literal, cast, get_args
 
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
 from topicscan.output.publishing import Target
 from topicscan_udfs.errors import InputError
 
@@ -16,17 +16,17 @@ ARCHIVE_COMMENT = b"made by topicscan"
 _MOST_BYTES_TO_READ = 256 << 20
 
 
-def format_of(location: str) -> Format:
-    ending = posixpath.splitext(location)[1][1:].lower()
+def format_of(path: str) -> Format:
+    ending = posixpath.splitext(path)[1][1:].lower()
     if ending not in get_args(Format):
         raise InputError(
-            f"--out {location} must end in .html for the report, .csv for the topic table, or "
+            f"--out {path} must end in .html for the report, .csv for the topic table, or "
             ".npz for pyLDAvis."
         )
     return cast(Format, ending)
 
 
-def _own_name(file: Place) -> set[str]:
+def _own_name(file: Location) -> set[str]:
     size = entry.size if (entry := file.entry()) else 0
     starts = (PAGE_START, *(start.encode("utf-8-sig") for start in TABLE_STARTS))
     is_ours = file.read(max(0, size - len(ARCHIVE_COMMENT))) == ARCHIVE_COMMENT or (
@@ -35,5 +35,5 @@ def _own_name(file: Place) -> set[str]:
     return {file.name} if is_ours else set()
 
 
-def report_target(file: Place) -> Target:
+def report_target(file: Location) -> Target:
     return Target(file, "report", _own_name, is_file=True)

@@ -1,15 +1,8 @@
-"""What a survey of a corpus hands to the report. All of it is of bounded size."""
+"""What a scan of a corpus hands to the report. All of it is of bounded size."""
 
 from typing import NamedTuple
 
 import numpy as np
-
-MOST_LABEL_CHARACTERS = 120
-
-
-def clipped(value: object, most: int = MOST_LABEL_CHARACTERS) -> str:
-    text = "" if value is None else str(value)
-    return text if len(text) <= most else text[: most - 1] + "…"
 
 
 class Example(NamedTuple):

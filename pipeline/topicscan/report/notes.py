@@ -1,7 +1,7 @@
-"""Survey a corpus for a report, in a pass that can also be the scan."""
+"""Take notes on a corpus for a report, in a pass that can also be the scan."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -10,22 +10,19 @@ from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from topicscan.engine.corpus import Corpus, column
-from topicscan.engine.jobs import Visit, visit
+from topicscan.engine.jobs import Results, run_over
+from topicscan.engine.progress import log
 from topicscan.engine.sampling import draw_of
+from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
-from topicscan.gtrf.model import GtrfModel
-from topicscan.registry import AnyModel
-from topicscan.relevance.model import RelevanceModel
+from topicscan.models.content import MOST_LABEL_CHARACTERS
 from topicscan.report.categories import Grouping, by_category
 from topicscan.report.examples import candidates_each, distinct_examples
-from topicscan.report.findings import MOST_LABEL_CHARACTERS, Breakdown, Findings
+from topicscan.report.findings import Breakdown, Findings
 from topicscan.report.periods import by_period
-from topicscan.settings import ReportSettings, Settings
-from topicscan.stages.scan import check_applies, graphs_for, scan_job
-from topicscan_udfs.gtrf.jobs import GraphScanJob
+from topicscan.report.settings import ReportSettings
+from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.input.names import require_column
-from topicscan_udfs.lda.jobs import FIT_COLUMNS
-from topicscan_udfs.lda.mixtures import MixtureLayout
 from topicscan_udfs.report.job import (
     EXAMPLE,
     EXAMPLE_COLUMNS,
@@ -33,30 +30,9 @@ from topicscan_udfs.report.job import (
     SUM,
     TALLIES,
     WEIGHT_SCALE,
-    SurveyJob,
+    NotesJob,
 )
-from topicscan_udfs.report.lenses import ClassLens, GraphLens, LdaLens, Lens
-from topicscan_udfs.text.columns import TOKEN_COLUMNS
-
-_LEAST_KEYWORD_SCORE = 0.001  # of a class's scores, which sum to 1
-
-
-def _topic_count(model: AnyModel) -> int:
-    return len(model.labels if isinstance(model, RelevanceModel) else model.topics.alpha)
-
-
-def _lens_for(corpus: Corpus, model: AnyModel, settings: Settings) -> tuple[Corpus, Lens]:
-    if isinstance(model, GtrfModel):
-        corpus, reader = graphs_for(corpus, model, settings)
-        by_graph = GraphScanJob(reader, model.topics, model.coupling, MixtureLayout(tokens=True))
-        return corpus, GraphLens(by_graph)
-    check_applies(model.vocabulary, corpus)
-    lexicon = model.vocabulary.lexicon
-    if isinstance(model, RelevanceModel):
-        scorer = model.scorer(settings.classify.method)
-        return corpus, ClassLens(lexicon, scorer, model.keyword_scores >= _LEAST_KEYWORD_SCORE)
-    layout = MixtureLayout(tokens=settings.scan.token_topics)
-    return corpus, LdaLens(scan_job(corpus, model, settings, layout))
+from topicscan_udfs.text.weighing import ModelJob
 
 
 def _merged(notes: DataFrame, candidates: int) -> pa.Table:
@@ -71,25 +47,30 @@ def _merged(notes: DataFrame, candidates: int) -> pa.Table:
 
 
 @dataclass(frozen=True)
-class Survey:
-    """Group 0 is the whole corpus. The periods' groups follow, and then the categories'."""
+class Notes:
+    """What to note while scanning. Group 0 is the whole corpus; periods and categories follow."""
 
     name: str
     periods: Grouping | None
     categories: Grouping | None
+    snippets: bool
 
     @classmethod
     def plan(cls, corpus: Corpus, options: ReportSettings) -> Self:
-        """The corpus must carry the columns that the options name. Only they are read."""
+        """The corpus must have the columns that the options name. Only they are read."""
+        if not options.columns:
+            return cls(corpus.name, None, None, options.snippets)
 
         def named(wanted: str) -> str:
-            return corpus.carried[require_column(wanted, corpus.carried, corpus.name)]
+            return corpus.frame.columns[require_column(wanted, corpus.frame.columns, corpus.name)]
 
-        return cls(
-            corpus.name,
-            by_period(corpus, named(options.time_column)) if options.time_column else None,
-            by_category(corpus, named(options.by)) if options.by else None,
-        )
+        with spark_progress(corpus.spark, "Finding the report's periods and categories"):
+            return cls(
+                corpus.name,
+                by_period(corpus, named(options.time_column)) if options.time_column else None,
+                by_category(corpus, named(options.by)) if options.by else None,
+                options.snippets,
+            )
 
     def _groups(self) -> tuple[Column, int]:
         lists, count = [F.array(F.lit(0))], 1
@@ -98,22 +79,14 @@ class Survey:
             count += grouping.size
         return F.concat(*lists), count
 
-    def visit(
-        self, corpus: Corpus, model: AnyModel, settings: Settings, carried: list[str]
-    ) -> Visit:
-        """For an LDA model, the rows are those of `scan`, with these columns carried."""
-        corpus, lens = _lens_for(corpus, model, settings)
-        (groups, count), topics = self._groups(), _topic_count(model)
-        candidates = candidates_each(topics)
-        top = settings.scan.top if carried else None
-        job = SurveyJob(lens, topics, count, candidates, settings.report.snippets, top)
-        extras = [short_id(corpus), draw_of(corpus, 0), groups, *corpus.stored_graphs]
-        summed = [*TOKEN_COLUMNS.names, *FIT_COLUMNS.names]
-        rows = visit(replace(corpus, carried=carried), job, summed, extras)
-        return replace(rows, unwritten=FIT_COLUMNS.names)
+    def run(self, corpus: Corpus, scan: Job, topics: int, copies: bool = True) -> Results:
+        """The rows of a model's job, and the notes as a side table."""
+        groups, count = self._groups()
+        job = NotesJob(cast(ModelJob, scan), topics, count, candidates_each(topics), self.snippets)
+        extras = [short_id(corpus), draw_of(corpus, 0), groups]
+        return run_over(corpus if copies else corpus.copying_nothing(), job, extras)
 
-    def findings(self, notes: DataFrame, model: AnyModel) -> Findings:
-        topics = _topic_count(model)
+    def findings(self, notes: DataFrame, topics: int) -> Findings:
         merged = _merged(notes, candidates_each(topics))
         candidates, cells, failures = (
             merged.filter(pc.field("kind") == kind) for kind in (EXAMPLE, SUM, FAILURE)
@@ -123,20 +96,30 @@ class Survey:
         sums = np.zeros((self._groups()[1], topics + len(TALLIES)), np.int64)
         sums[cells["key"].to_numpy(), cells["topic"].to_numpy()] = cells["total"].to_numpy()
         split = 1 + (self.periods.size if self.periods else 0)
+        periods = _breakdown(self.periods, sums[1:split]) if self.periods else None
+        if periods:
+            _warn_of_lost_times(periods)
         return Findings(
             self.name,
             dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
             _means(sums[:1])[0],
             distinct_examples(candidates.to_pylist(), topics),
-            _breakdown(self.periods, sums[1:split]) if self.periods else None,
+            periods,
             _breakdown(self.categories, sums[split:]) if self.categories else None,
+        )
+
+
+def _warn_of_lost_times(periods: Breakdown) -> None:
+    for reason, rows in periods.left_out.items():
+        log.warning(
+            "The trends leave out %s row(s) with %s in %r.", f"{rows:,}", reason, periods.column
         )
 
 
 def short_id(corpus: Corpus) -> Column:
     """As the report shows it: what `clipped` would give."""
-    ids, most = column(corpus.carried[0]), MOST_LABEL_CHARACTERS
-    is_binary = corpus.frame.schema[corpus.carried[0]].dataType.typeName() == "binary"
+    ids, most = column(corpus.copied[0]), MOST_LABEL_CHARACTERS
+    is_binary = corpus.frame.schema[corpus.copied[0]].dataType.typeName() == "binary"
     text = F.hex(ids) if is_binary else ids.cast("string")
     cut = F.concat(F.substring(text, 1, most - 1), F.lit("…"))
     return F.when(F.length(text) > most, cut).otherwise(text)

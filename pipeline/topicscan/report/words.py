@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from topicscan.registry import AnyModel
-from topicscan.relevance.model import RelevanceModel
-from topicscan.report.findings import clipped
+from topicscan.models.base import Model
+from topicscan.models.content import clipped
 
 SLIDER_STOPS = np.linspace(0, 1, 11)
 
@@ -16,13 +15,6 @@ _MOST_WORD_CHARACTERS = 60
 _MOST_SHOWN, _LEAST_SHOWN, _SHOWN_IN_ALL = 15, 5, 10_000
 _COMMON_WORDS = 10_000  # These can be searched for even if no topic shows them.
 _MOST_TOPICS_OF_A_WORD, _LEAST_SHARE_OF_A_WORD = 5, 0.05
-
-
-def counts_of(model: AnyModel) -> tuple[csr_array, float]:
-    """Topics x words, and β."""
-    if isinstance(model, RelevanceModel):
-        return model.relevant, model.beta
-    return model.topics.counts.T.tocsr(), model.topics.beta
 
 
 def rounded(values: np.ndarray) -> list[Any]:
@@ -51,8 +43,8 @@ def _main_topics(by_word: csr_array, word: int) -> list[int]:
     ]
 
 
-def word_data(model: AnyModel) -> dict[str, Any]:
-    counts, beta = counts_of(model)
+def word_data(model: Model) -> dict[str, Any]:
+    counts, beta = model.word_counts()
     topics, words = counts.shape
     sizes = counts.sum(axis=1)
     smoothed_sizes = sizes + words * beta

@@ -9,14 +9,13 @@ from pyspark.sql import functions as F
 from scipy.sparse import dok_array
 
 from topicscan.engine.corpus import Corpus
-from topicscan.engine.jobs import visit
+from topicscan.engine.facts import TEXT_AND_ROWS
+from topicscan.engine.jobs import run_over
 from topicscan.engine.versions import to_arrow
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.search.jobs import (
-    COUNT_COLUMNS,
-    HIT_COLUMNS,
     HIT_ORDER,
-    SIDE_TABLE,
+    SEARCH_TABLE,
     CountJob,
     SearchJob,
     TermFrequencies,
@@ -44,17 +43,13 @@ class Index:
     def __init__(self, corpus: Corpus, rules: TextRules, terms: Sequence[str]) -> None:
         self._corpus, self._lexicon = corpus, Lexicon(rules, terms)
         self.numbers = {term: number for number, term in enumerate(terms)}
-        rows = visit(corpus.carrying_nothing(), CountJob(self._lexicon)).side_table(
-            SIDE_TABLE, COUNT_COLUMNS
-        )
+        rows = run_over(corpus.copying_nothing(), CountJob(self._lexicon)).side_table(SEARCH_TABLE)
         summed = to_arrow(rows.groupBy("term").sum("documents", "tokens"))
         sums = np.zeros((2, len(terms) + 1), np.int64)
         sums[:, summed["term"].to_numpy()] = [part.to_numpy() for part in summed.columns[1:]]
         self.counts = TermFrequencies(*sums[:, :-1], *map(int, sums[:, -1]))
         if not self.counts.all_tokens:
-            raise InputError(
-                f"{corpus.name} has no words to search. Check --text-column and --where."
-            )
+            raise InputError(f"{corpus.name} has no words to search. Check ", TEXT_AND_ROWS, ".")
 
     def has(self, term: str) -> bool:
         return bool(self.counts.documents[self.numbers[term]])
@@ -71,9 +66,7 @@ class Index:
             self.counts.all_tokens / self.counts.all_documents,
             depth,
         )
-        hits = visit(self._corpus.carrying_nothing(), job, extras=[name]).side_table(
-            SIDE_TABLE, HIT_COLUMNS
-        )
+        hits = run_over(self._corpus.copying_nothing(), job, extras=[name]).side_table(SEARCH_TABLE)
         rank = F.row_number().over(Window.partitionBy("query").orderBy(F.desc("score"), "document"))
         best = to_arrow(hits.withColumn("rank", rank).where(F.col("rank") <= depth).drop("rank"))
 

@@ -2,22 +2,25 @@
 
 import pyarrow as pa
 
-from topicscan.engine.corpus import Corpus
-from topicscan.engine.jobs import Visit, visit
+from topicscan.engine.facts import CorpusFacts
 from topicscan.lda.model import LdaModel
-from topicscan.settings import Settings
-from topicscan.stages.scan import check_applies
+from topicscan.models.settings import JobSettings
+from topicscan.output.outputs import Output
+from topicscan.stemming.settings import StemSettings
+from topicscan.text.settings import TextSettings
+from topicscan.text.stop_words import require_stemmer
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.stemming.classes import split_classes
 from topicscan_udfs.stemming.job import StemJob
-from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.rules import TextRules
 
+CLASSES = "_classes"
 
-def stem(
-    corpus: Corpus, model: LdaModel, stemmer: str, settings: Settings
-) -> tuple[Visit, pa.Table]:
-    """The token lists, and the table of classes."""
+
+def _stem_job(
+    model: LdaModel, stemmer: str, options: StemSettings, scan: JobSettings
+) -> tuple[StemJob, pa.Table]:
+    """Also returns the table of classes."""
     vocabulary, words = model.vocabulary, model.vocabulary.words
     if vocabulary.lexicon.rules.stemmer:
         raise InputError(
@@ -26,18 +29,33 @@ def stem(
         )
     if vocabulary.lexicon.phrases:
         raise InputError("stem works word by word, so it needs a model without --phrases.")
-    check_applies(vocabulary, corpus)
     stems = [*map(TextRules(stemmer=stemmer).term_maker(), words)]
-    subclasses = split_classes(stems, model.topics.counts, settings.stem.min_overlap)
+    subclasses = split_classes(stems, model.topics.counts, options.min_overlap)
     names = [words[head] for head in subclasses.heads]
     # Words come commonest first, so read backwards the commonest has the last say.
     name_of_stem = dict(zip(stems[::-1], names[::-1], strict=True))
 
-    inference = model.inference(settings.scan, settings.seed)
+    inference = model.inference(scan)
     job = StemJob(vocabulary.lexicon, model.topics, inference, stemmer, subclasses, name_of_stem)
     table = pa.table(
         {"stem": stems, "subclass": names, "word": words, "token_count": vocabulary.token_counts}
     )
-    return visit(corpus, job, TOKEN_COLUMNS.names), table.sort_by(
-        [("stem", "ascending"), ("subclass", "ascending")]
-    )
+    return job, table.sort_by([("stem", "ascending"), ("subclass", "ascending")])
+
+
+def stems_output(
+    model: LdaModel,
+    corpus: CorpusFacts,
+    text: TextSettings,
+    options: StemSettings,
+    scan: JobSettings,
+) -> tuple[Output, pa.Table]:
+    """Every document's stems, and the table of the classes that they come from."""
+    stemmer = require_stemmer(text.with_defaults(language=model.settings["text"]["language"]))
+    job, classes = _stem_job(model, stemmer, options, scan)
+    model.vocabulary.check_applies(corpus)
+    counts = {
+        "classes": len(classes["stem"].unique()),
+        "subclasses": len(classes["subclass"].unique()),
+    }
+    return model.output_of("stems", "Stemming", lambda _: job, {}).recording(counts), classes

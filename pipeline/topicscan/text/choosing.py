@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan.engine.progress import log
-from topicscan.settings import TextSettings
 from topicscan.text.phrases import with_phrases
+from topicscan.text.settings import TextSettings
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.engine.texts import holds_tokens
 from topicscan_udfs.errors import InputError

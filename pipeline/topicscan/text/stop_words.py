@@ -1,20 +1,21 @@
 """The stop list and the other text rules, from the settings."""
 
 import re
-from collections.abc import Iterable
-from importlib.resources import files
+from dataclasses import replace
+from importlib import resources
 
 import Stemmer
 import stopwordsiso
 
-from topicscan.engine.locations import Place
-from topicscan.input.small_files import Line, fields_of, numbered_lines, read_lines
-from topicscan.settings import TextSettings
-from topicscan_udfs.errors import InputError
+from topicscan.engine.locations import Location
+from topicscan.input.small_files import Line, SmallFiles, fields_of, numbered_lines, read_lines
+from topicscan.text.settings import TextSettings
+from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.input.names import plain_name
 from topicscan_udfs.text.rules import TextRules, fold
 
 NO_LANGUAGE = "none"
+_LANGUAGE = Setting("text.language")
 
 _HEADERS = {f"stop{gap}word{s}" for gap in ("", " ", "_", "-") for s in ("", "s")}
 _TABLE_HEADERS = {"word", "words", "term", "terms", "token", "text"}  # In a list, these are words.
@@ -35,7 +36,7 @@ def _below_header(lines: list[Line], is_table: bool) -> list[Line]:
     for row, (_, line) in enumerate(lines):
         separator = max("\t,;", key=line.count)
         header = [*map(plain_name, fields_of(line, separator))]
-        if found := [place for place, name in enumerate(header) if name in names]:
+        if found := [at for at, name in enumerate(header) if name in names]:
             if len(header) == 1 or not is_table:
                 return lines[row + 1 :] if len(header) == 1 else lines
             rows = ((number, fields_of(text, separator)) for number, text in lines[row + 1 :])
@@ -45,20 +46,24 @@ def _below_header(lines: list[Line], is_table: bool) -> list[Line]:
     return lines
 
 
-def _file_list(place: Place, encoding: str) -> set[str]:
-    is_table = bool(re.search(r"\.[ct]sv(\.gz)?$", place.name, re.IGNORECASE))
-    return _entries(_below_header(read_lines(place, "stop-word file", encoding), is_table))
+def _file_list(location: Location, encoding: str) -> set[str]:
+    is_table = bool(re.search(r"\.[ct]sv(\.gz)?$", location.name, re.IGNORECASE))
+    return _entries(_below_header(read_lines(location, "stop-word file", encoding), is_table))
 
 
 def _language_list(language: str) -> set[str]:
     if language == "en":
         return _entries(
-            numbered_lines((files("topicscan.text") / "stop-words-en.txt").read_text("utf-8"))
+            numbered_lines(
+                (resources.files("topicscan.text") / "stop-words-en.txt").read_text("utf-8")
+            )
         )
     if not stopwordsiso.has_lang(language):
         raise InputError(
-            f"There is no stop list for --language {language!r}. Choose {NO_LANGUAGE}, or from: "
-            f"{' '.join(sorted(stopwordsiso.langs()))}."
+            "There is no stop list for ",
+            _LANGUAGE,
+            f" {language!r}. Choose {NO_LANGUAGE}, or from: "
+            f"{' '.join(sorted(stopwordsiso.langs()))}.",
         )
     return stopwordsiso.stopwords(language)
 
@@ -81,24 +86,19 @@ def require_stemmer(settings: TextSettings) -> str:
     if stemmer := find_stemmer(settings):
         return stemmer
     raise InputError(
-        f"Stemming goes by the first --language, and there is no stemmer for "
-        f"{(settings.language or [NO_LANGUAGE])[0]!r}. Try: {', '.join(Stemmer.algorithms())}."
+        "Stemming goes by the first ",
+        _LANGUAGE,
+        ", and there is no stemmer for "
+        f"{(settings.language or [NO_LANGUAGE])[0]!r}. Try: {', '.join(Stemmer.algorithms())}.",
     )
-
-
-def for_search(settings: TextSettings, ready_tokens: bool) -> TextSettings:
-    """Searching stems by default, and a query may be "vitamin c" or "error 404"."""
-    stem = not ready_tokens and find_stemmer(settings) is not None
-    return settings.with_defaults(stem=stem, numbers=True, min_length=1)
 
 
 def text_rules(
     settings: TextSettings,
     ready_tokens: bool,
-    stop_files: Iterable[Place] = (),
-    encoding: str = "utf-8",
+    files: SmallFiles = SmallFiles(),  # noqa: B008
 ) -> TextRules:
-    lists = [_file_list(place, encoding) for place in stop_files]
+    lists = [_file_list(files.locate(path), files.encoding) for path in settings.stop_words]
     if settings.language is not None or not ready_tokens:
         lists += map(_language_list, _languages(settings))
     return TextRules(
@@ -108,3 +108,16 @@ def text_rules(
         numbers=settings.numbers,
         ready_tokens=ready_tokens,
     )
+
+
+def with_more_stop_words(rules: TextRules, text: TextSettings, files: SmallFiles) -> TextRules:
+    """Earlier rules, with the stop words that the settings name."""
+    more = text_rules(text.with_defaults(language=[]).but(stem=False), False, files)
+    return replace(rules, stop_words=rules.stop_words | more.stop_words)
+
+
+def search_rules(settings: TextSettings, ready_tokens: bool, files: SmallFiles) -> TextRules:
+    """Searching stems by default, and a query may be "vitamin c" or "error 404"."""
+    stem = not ready_tokens and find_stemmer(settings) is not None
+    settings = settings.with_defaults(stem=stem, numbers=True, min_length=1)
+    return text_rules(settings, ready_tokens, files)

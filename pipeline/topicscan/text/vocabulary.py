@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array, sparray
 
+from topicscan.engine.facts import CorpusFacts
 from topicscan_udfs.lda.baseline import COMMON_DOCUMENTS
 from topicscan_udfs.lda.topics import ranked_columns
-from topicscan_udfs.text.tokeniser import Lexicon
+from topicscan_udfs.text.tokeniser import Lexicon, check_splittable
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,10 @@ class Vocabulary:
     @property
     def is_common(self) -> np.ndarray:
         return self.document_counts >= COMMON_DOCUMENTS
+
+    def check_applies(self, corpus: CorpusFacts) -> None:
+        if not corpus.ready_tokens:
+            check_splittable(self.lexicon.rules)
 
     def text_settings(self) -> dict[str, Any]:
         rules, _, common_terms, phrases = self.lexicon

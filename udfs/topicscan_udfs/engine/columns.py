@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import Columns
-from topicscan_udfs.kernels.documents import Documents, offsets_of
+from topicscan_udfs.kernels.documents import offsets_of
+
+Columns = dict[str, pa.Array]
 
 
 def lists_of(values: pa.Array, lengths: np.ndarray, is_null: np.ndarray | None = None) -> pa.Array:
@@ -14,13 +15,6 @@ def lists_of(values: pa.Array, lengths: np.ndarray, is_null: np.ndarray | None =
     offsets = pa.array(offsets_of(lengths), pa.int32())
     mask = pa.array(lengths == 0 if is_null is None else is_null)
     return pa.ListArray.from_arrays(offsets, values, mask=mask)
-
-
-def in_one_row(values: pa.Array, documents: Documents) -> pa.Array:
-    """Totals of a batch, as the list of its longest document, which no status will null."""
-    lengths = np.zeros(documents.size, np.int64)
-    lengths[documents.lengths.argmax()] = len(values)
-    return lists_of(values, lengths)
 
 
 def joined(parts: Sequence[Columns]) -> Columns:
@@ -33,3 +27,7 @@ def largest(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     keys = (-weights.view(np.int32).astype(np.int64) << 32) | np.arange(weights.shape[1])
     places = np.sort(np.partition(keys, count - 1)[:, :count]).astype(np.int32)
     return places, np.take_along_axis(weights, places, axis=1)
+
+
+def null_where(mask: np.ndarray, column: pa.Array) -> pa.Array:
+    return column.take(pa.array(np.arange(len(column)), mask=mask))

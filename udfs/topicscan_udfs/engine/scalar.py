@@ -1,19 +1,18 @@
-"""A visit as a scalar function, from a struct of inputs to a struct of results."""
+"""A job as a scalar function, from a struct of inputs to a struct of results."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import SOURCE, TEXT
-from topicscan_udfs.input.vectors import CountVectors
+from topicscan_udfs.engine.statuses import SOURCE, STATUS, TEXT
 
 OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
 
-class ScalarVisit(NamedTuple):
+class ScalarJob(NamedTuple):
     inputs: pa.Schema
-    vectors: CountVectors | None  # how to read the inputs, unless they are TEXT
+    to_texts: OnBatches | None  # how to read the inputs, unless they are TEXT
     on_partition: OnBatches
     wanted: list[str]
     source: str  # for messages
@@ -21,9 +20,11 @@ class ScalarVisit(NamedTuple):
     def _results(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         texts = (
             pa.record_batch([pa.repeat(self.source, len(batch)), batch[TEXT]], [SOURCE, TEXT])
-            for batch in (self.vectors(batches) if self.vectors else batches)
+            for batch in (self.to_texts(batches) if self.to_texts else batches)
         )
-        return (batch.select(self.wanted) for batch in self.on_partition(texts) if len(batch))
+        for batch in self.on_partition(texts):
+            if len(batch) and batch[STATUS][0].is_valid:  # A side table's row has no status.
+                yield batch.select(self.wanted)
 
     def on_arrow(self, structs: Iterable[pa.Array]) -> Iterator[pa.Array]:
         for batch in self._results(map(pa.RecordBatch.from_struct_array, structs)):

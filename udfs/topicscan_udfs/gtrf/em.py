@@ -78,10 +78,10 @@ def expect(
 
 
 def expect_in_slices(
-    shared: Any, threads: int, slices: int, packed: Iterable[bytes]
+    slices: int, packed: Iterable[bytes], parameters: Parameters, threads: int
 ) -> Iterator[tuple[int, csr_array | Sums]]:
-    """A partition's counts by slice of the words, and then its sums. `shared` is a broadcast."""
-    counts, sums = expect(map(pickle.loads, packed), shared.value, threads)
+    """A partition's counts by slice of the words, and then its sums."""
+    counts, sums = expect(map(pickle.loads, packed), parameters, threads)
     cuts = np.arange(slices + 1) * counts.shape[0] // slices
     yield from ((number, counts[cuts[number] : cuts[number + 1]]) for number in range(slices))
     yield slices, sums

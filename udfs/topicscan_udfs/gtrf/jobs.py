@@ -1,29 +1,31 @@
-"""The visits that a graph model makes: to keep graphs for EM, to scan, and to evaluate."""
+"""A graph model's jobs: to keep graphs for EM, to scan, and to evaluate."""
 
 import pickle
-from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cache
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.columns import joined
-from topicscan_udfs.engine.jobs import Columns, RowJob
+from topicscan_udfs.engine.columns import Columns, joined
+from topicscan_udfs.engine.jobs import Job, Probe
 from topicscan_udfs.engine.texts import runs
 from topicscan_udfs.gtrf.inference import Coupling, infer, score
-from topicscan_udfs.gtrf.layout import lay_out
+from topicscan_udfs.gtrf.layout import Findings, lay_out
 from topicscan_udfs.gtrf.parsing.parsers import Parser, parse_texts
+from topicscan_udfs.input.conllu import blocks, read_document
 from topicscan_udfs.input.graph_columns import read_graphs, with_stored_statuses
 from topicscan_udfs.input.graphs import Graphs, keep_words, sentence_halves
-from topicscan_udfs.kernels.documents import keep_tokens
-from topicscan_udfs.lda.coherence import WINDOW_COUNTS, TopWords, window_columns
-from topicscan_udfs.lda.completion import COMPLETION_COLUMNS, completion_columns
+from topicscan_udfs.kernels.documents import concatenate, keep_tokens, take
+from topicscan_udfs.lda.jobs import Prepared
 from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics
-from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
-from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
+from topicscan_udfs.lda.scoring import ScoringJob
+from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.text.columns import token_columns
 from topicscan_udfs.text.tokeniser import UNKNOWN, Lexicon, Tokenised, Tokeniser
+from topicscan_udfs.text.weighing import Coloured, ModelJob, Weighed, coloured, known_words
 
 FOREST = "forest"
 _FOREST_BYTES = 1 << 18  # of words; small enough to spread a small corpus over the cores
@@ -35,6 +37,11 @@ class GraphReader(NamedTuple):
     lexicon: Lexicon
     parser: Parser
     relations: list[str]
+    parses: bool = True  # Otherwise the graphs are stored, and the parser is not needed.
+
+    @property
+    def probe(self) -> Probe | None:
+        return self.parser.probe if self.parses else None
 
     def _parsed(
         self, tokenise: Tokeniser, threads: int, texts: pa.Array
@@ -71,7 +78,7 @@ def _in_runs(size: int, texts: pa.Array, *extras: pa.Array) -> Iterator[list[pa.
 
 
 @dataclass(frozen=True, eq=False)
-class ForestJob(RowJob):
+class ForestJob(Job):
     """The first row of each run of graphs carries the whole run, ready for the kernels."""
 
     reader: GraphReader
@@ -81,7 +88,7 @@ class ForestJob(RowJob):
     def prepare(self) -> Tokeniser:
         return self.reader.lexicon.tokeniser()
 
-    def visit(
+    def process(
         self, tokenise: Tokeniser, threads: int, texts: pa.Array, *stored: pa.Array
     ) -> Columns:
         parts = []
@@ -92,52 +99,87 @@ class ForestJob(RowJob):
         return joined(parts)
 
 
+def _read_runs(
+    reader: GraphReader, tokenise: Tokeniser, threads: int, *columns: pa.Array
+) -> Iterator[tuple[Graphs, Tokenised]]:
+    return (reader.read(tokenise, threads, *run) for run in _in_runs(4 * _FOREST_BYTES, *columns))
+
+
 @dataclass(frozen=True, eq=False)
-class _GraphJob(RowJob):
+class GraphScanJob(ModelJob):
     reader: GraphReader
     counts: TopicCounts
     coupling: Coupling
-
-    def prepare(self) -> tuple[Tokeniser, Topics]:
-        return self.reader.lexicon.tokeniser(), from_counts(self.counts)
-
-    def visit(
-        self, prepared: tuple[Tokeniser, Topics], threads: int, texts: pa.Array, *stored: pa.Array
-    ) -> Columns:
-        (tokenise, topics), parts = prepared, []
-        for run in _in_runs(4 * _FOREST_BYTES, texts, *stored):
-            graphs, tokenised = self.reader.read(tokenise, threads, *run)
-            parts.append(token_columns(tokenised) | self.results(graphs, topics, threads))
-        return with_stored_statuses(joined(parts), *stored)
-
-    @abstractmethod
-    def results(self, graphs: Graphs, topics: Topics, threads: int) -> Columns: ...
-
-
-@dataclass(frozen=True, eq=False)
-class GraphScanJob(_GraphJob):
     layout: MixtureLayout
 
     @property
     def columns(self) -> pa.Schema:
         return self.layout.columns
 
-    def results(self, graphs: Graphs, topics: Topics, threads: int) -> Columns:
-        found = infer(lay_out(graphs), topics, self.coupling, threads, self.layout.tokens)
-        tokens = TokenTopics(graphs.spans, found.top_topics, found.top_weights)
-        return self.layout.fill(graphs.documents, found.mixtures, tokens)
+    @property
+    def network_probe(self) -> Probe | None:
+        return self.reader.probe
+
+    def prepare(self) -> Prepared:
+        return Prepared(self.reader.lexicon.tokeniser(), from_counts(self.counts))
+
+    def weigh(self, state: Prepared, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
+        graphs, tokenised = zip(
+            *_read_runs(self.reader, state.tokenise, threads, texts, *stored), strict=True
+        )
+        forests = [*map(lay_out, graphs)]
+
+        @cache
+        def inferred(with_tokens: bool) -> list[Findings]:
+            return [
+                infer(each, state.topics, self.coupling, threads, with_tokens) for each in forests
+            ]
+
+        def columns() -> Columns:
+            parts = []
+            for run, words, found in zip(graphs, tokenised, findings, strict=True):
+                tokens = TokenTopics(run.spans, found.top_topics, found.top_weights)
+                mixtures = self.layout.fill(run.documents, found.mixtures, tokens)
+                parts.append(token_columns(words) | mixtures)
+            return with_stored_statuses(joined(parts), *stored)
+
+        def readable(rows: np.ndarray) -> pa.Array:
+            if stored or self.reader.parser.name != "conllu":
+                return texts.take(rows)
+            parses = texts.take(rows).to_pylist()
+            return pa.array([read_document(blocks(each.split("\n")))[0] for each in parses])
+
+        def colour(rows: np.ndarray) -> list[Coloured]:
+            whole, chosen = concatenate(run.documents for run in graphs), readable(rows)
+            tokens, offsets = take(whole._replace(words=np.arange(len(whole.words))), rows)
+            topics = np.concatenate([found.top_topics for found in inferred(True)])[tokens]
+            if stored:  # Their own spans point into a text that is not stored with them.
+                return coloured(chosen, offsets, known_words(state.tokenise, chosen)[1], topics)
+            return coloured(chosen, offsets, np.vstack([g.spans for g in graphs])[tokens], topics)
+
+        findings = inferred(self.layout.tokens)
+        return Weighed(np.vstack([found.mixtures for found in findings]), columns, readable, colour)
 
 
 @dataclass(frozen=True, eq=False)
-class GraphCompletionJob(_GraphJob):
-    unigram: np.ndarray
-    top: TopWords
+class GraphCompletionJob(ScoringJob):
+    reader: GraphReader
+    counts: TopicCounts
+    coupling: Coupling
 
-    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS, WINDOW_COUNTS])
+    @property
+    def network_probe(self) -> Probe | None:
+        return self.reader.probe
 
-    def results(self, graphs: Graphs, topics: Topics, threads: int) -> Columns:
-        seen, scored = map(lay_out, sentence_halves(graphs))
-        mixtures = infer(seen, topics, self.coupling, threads).mixtures
-        logs = score(scored, topics, self.coupling, mixtures).log_likelihoods
-        columns = completion_columns(scored.documents, logs, self.unigram)
-        return columns | window_columns(graphs.documents, self.top)
+    def prepare(self) -> Prepared:
+        return Prepared(self.reader.lexicon.tokeniser(), from_counts(self.counts))
+
+    def process(self, state: Any, threads: int, texts: pa.Array, *stored: pa.Array) -> Columns:
+        ((tokenise, topics, _), windows), parts = state, []
+        for graphs, tokenised in _read_runs(self.reader, tokenise, threads, texts, *stored):
+            seen, scored = map(lay_out, sentence_halves(graphs))
+            mixtures = infer(seen, topics, self.coupling, threads).mixtures
+            logs = score(scored, topics, self.coupling, mixtures).log_likelihoods
+            scores = self.scores(graphs.documents, scored.documents, logs, windows)
+            parts.append(token_columns(tokenised) | scores)
+        return with_stored_statuses(joined(parts), *stored)

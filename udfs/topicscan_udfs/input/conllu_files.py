@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import file_named
 from topicscan_udfs.engine.rejects import fault
+from topicscan_udfs.engine.statuses import file_named
 from topicscan_udfs.input.conllu import ConlluError, Line, blocks, read_document
 from topicscan_udfs.input.decoding import Record, decoding, open_files, record_batches
 

@@ -16,8 +16,8 @@ from typing import TextIO
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topicscan_udfs.engine.jobs import SOURCE, file_named
 from topicscan_udfs.engine.rejects import FAULT, FAULT_TYPE, Fault
+from topicscan_udfs.engine.statuses import SOURCE, file_named
 from topicscan_udfs.errors import InputError
 
 CONTENT, ROW = "_content", "_row"

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import file_named
 from topicscan_udfs.engine.rejects import Fault, fault
+from topicscan_udfs.engine.statuses import file_named
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import Record, decoding, open_files, record_batches
 from topicscan_udfs.input.names import plain_name, require_column

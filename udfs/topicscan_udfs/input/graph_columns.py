@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topicscan_udfs.engine.columns import lists_of
-from topicscan_udfs.engine.jobs import OK, STATUS, Columns, null_where
+from topicscan_udfs.engine.columns import Columns, lists_of, null_where
+from topicscan_udfs.engine.statuses import OK, STATUS
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.graphs import ROOT, Graphs, has_cycle
 from topicscan_udfs.kernels.documents import Documents, offsets_of, owners

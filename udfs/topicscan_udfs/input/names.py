@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from topicscan_udfs.errors import InputError
+from topicscan_udfs.errors import InputError, Setting
 
 _MOST_LISTED = 30
 
@@ -23,9 +23,9 @@ def find_column(wanted: str, names: Sequence[str], place: str) -> int | None:
     return matches[0] if matches else None
 
 
-def require_column(wanted: str, names: Sequence[str], place: str, advice: str = "") -> int:
+def require_column(wanted: str, names: Sequence[str], place: str, *advice: str | Setting) -> int:
     index = find_column(wanted, names, place)
     if index is None:
         listed = ", ".join(map(repr, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
-        raise InputError(f"{place} has no column {wanted!r}. It has {listed}. {advice}".strip())
+        raise InputError(f"{place} has no column {wanted!r}. It has {listed}.", *advice)
     return index

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topicscan_udfs.engine.columns import lists_of
-from topicscan_udfs.engine.jobs import TEXT
+from topicscan_udfs.engine.statuses import TEXT
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import offsets_of
 

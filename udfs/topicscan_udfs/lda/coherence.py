@@ -10,15 +10,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from topicscan_udfs.engine.columns import in_one_row
-from topicscan_udfs.engine.jobs import Columns
 from topicscan_udfs.kernels.compiling import inlined, kernel
 from topicscan_udfs.kernels.documents import Documents, offsets_of
 
 TOP_WORDS, WINDOW = 10, 10
-WINDOW_COUNTS = pa.field("window_counts", pa.list_(pa.int64()))
 
 _EPSILON = 1e-12
 
@@ -77,10 +73,6 @@ def count_windows(documents: Documents, top: TopWords) -> np.ndarray:
     """All the windows, then for each topic those with its words i and j, for i ≤ j. They add up."""
     counts = np.zeros((len(top.sizes), TOP_WORDS, TOP_WORDS), np.int64)
     return np.append(_count(documents, top, counts), counts[:, *np.triu_indices(TOP_WORDS)])
-
-
-def window_columns(documents: Documents, top: TopWords) -> Columns:
-    return {WINDOW_COUNTS.name: in_one_row(pa.array(count_windows(documents, top)), documents)}
 
 
 def npmi(window_counts: np.ndarray, top: TopWords) -> np.ndarray:

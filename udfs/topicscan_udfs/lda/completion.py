@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import Columns
+from topicscan_udfs.engine.columns import Columns
 from topicscan_udfs.kernels.compiling import kernel, unsigned, vector_kernel
 from topicscan_udfs.kernels.documents import Documents, keep_tokens, places_in
 

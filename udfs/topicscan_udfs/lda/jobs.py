@@ -1,120 +1,113 @@
-"""The two visits that an LDA model makes to a corpus: the scan, and the evaluation."""
+"""The scan: the job that applies an LDA model."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import Columns, RowJob
+from topicscan_udfs.engine.columns import Columns
+from topicscan_udfs.engine.jobs import SideRows
 from topicscan_udfs.engine.texts import holds_tokens
 from topicscan_udfs.input.graph_columns import stored_spans, with_stored_statuses
 from topicscan_udfs.kernels.documents import Documents, offsets_of, take
 from topicscan_udfs.lda.baseline import fit_of
-from topicscan_udfs.lda.coherence import WINDOW_COUNTS, TopWords, window_columns
-from topicscan_udfs.lda.completion import (
-    COMPLETION_COLUMNS,
-    LOG_SCALE,
-    completion_columns,
-    halves,
-    log_likelihoods,
-)
+from topicscan_udfs.lda.completion import LOG_SCALE
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics, top_token_topics
-from topicscan_udfs.lda.refining import ExpectedCounts, doubt_in
+from topicscan_udfs.lda.refining import COUNT_COLUMNS, ExpectedCounts, doubt_in
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
 from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
 from topicscan_udfs.text.locating import places
-from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
+from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
+from topicscan_udfs.text.weighing import Coloured, ModelJob, Weighed, coloured, known_words
 
 COUNTS_TABLE = "counts"
-# They are not written, so their names must not bar a column that the user keeps.
 FIT_COLUMNS = pa.schema({"_scored_tokens": pa.int64(), "_log_likelihood": pa.int64()})
 
 
 class Prepared(NamedTuple):
     tokenise: Tokeniser
     topics: Topics
+    counts: ExpectedCounts | None = None  # of one partition, to refine the model
 
 
 @dataclass(frozen=True, eq=False)
-class _LdaJob:
+class ScanJob(ModelJob):
     lexicon: Lexicon
     counts: TopicCounts  # sparse to travel; each worker makes its own dense Φ
     inference: Inference
-
-    def prepare(self) -> Prepared:
-        return Prepared(self.lexicon.tokeniser(), from_counts(self.counts))
-
-
-@dataclass(frozen=True, eq=False)
-class ScanJob(_LdaJob):
     layout: MixtureLayout
-    refine: bool
     fit_step: int  # FIT_COLUMNS score one document in so many
     is_common: np.ndarray  # the words that they score
+    refines: bool = False
 
     @property
     def columns(self) -> pa.Schema:
         return pa.schema([*self.layout.columns, *FIT_COLUMNS])
 
-    def start(self, prepared: Prepared, threads: int) -> "_ScanTask":
-        counts = (
-            ExpectedCounts(prepared.topics, doubt_in(self.counts), threads) if self.refine else None
-        )
-        return _ScanTask(self, prepared, threads, counts)
+    @property
+    def summed(self) -> Sequence[str]:
+        return [*TOKEN_COLUMNS.names, *FIT_COLUMNS.names]
 
+    @property
+    def side_tables(self) -> Mapping[str, pa.Schema]:
+        return {COUNTS_TABLE: COUNT_COLUMNS} if self.refines else {}
 
-class _ScanTask(NamedTuple):
-    job: ScanJob
-    prepared: Prepared
-    threads: int
-    counts: ExpectedCounts | None
+    def prepare(self) -> Prepared:
+        return Prepared(self.lexicon.tokeniser(), from_counts(self.counts))
 
-    def visit(self, texts: pa.Array, *stored: pa.Array) -> Columns:
-        (tokenise, topics), layout = self.prepared, self.job.layout
-        tokenised = tokenise(texts)
-        documents, tokens = tokenised.documents, None
-        mixtures = infer_mixtures(documents, topics, self.job.inference, self.threads)
-        if self.counts:
-            self.counts.add(documents, mixtures)
-        if layout.tokens:
-            forms = tokenise.forms(texts)
-            spans = (
-                stored_spans(texts, *stored) if stored else places(forms, holds_tokens(texts.type))
-            )
-            tokens = TokenTopics(
-                spans[forms.codes >= 0], *top_token_topics(documents, topics.phi, mixtures)
-            )
-        columns = token_columns(tokenised) | layout.fill(documents, mixtures, tokens)
-        return with_stored_statuses(columns | self._fit(documents), *stored)
+    def start(self, prepared: Prepared, threads: int) -> Prepared:
+        if not self.refines:
+            return prepared
+        counts = ExpectedCounts(prepared.topics, doubt_in(self.counts), threads)
+        return prepared._replace(counts=counts)
 
-    def _fit(self, documents: Documents) -> Columns:
+    def weigh(self, state: Prepared, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
+        tokenised = state.tokenise(texts)
+        mixtures = infer_mixtures(tokenised.documents, state.topics, self.inference, threads)
+        return self.weighed(state, tokenised, mixtures, texts, *stored)
+
+    def weighed(
+        self,
+        state: Prepared,
+        tokenised: Tokenised,
+        mixtures: np.ndarray,
+        texts: pa.Array,
+        *stored: pa.Array,
+    ) -> Weighed:
+        """All that follows from the mixtures, however they were found."""
+        documents, phi = tokenised.documents, state.topics.phi
+        if state.counts:
+            state.counts.add(documents, mixtures)
+
+        def token_topics() -> TokenTopics:
+            forms, are_tokens = state.tokenise.forms(texts), holds_tokens(texts.type)
+            spans = stored_spans(texts, *stored) if stored else places(forms, are_tokens)
+            return TokenTopics(spans[forms.codes >= 0], *top_token_topics(documents, phi, mixtures))
+
+        def columns() -> Columns:
+            tokens = token_topics() if self.layout.tokens else None
+            found = token_columns(tokenised) | self.layout.fill(documents, mixtures, tokens)
+            return with_stored_statuses(found | self._fit(documents, state.topics), *stored)
+
+        def colour(rows: np.ndarray) -> list[Coloured]:
+            words, spans = known_words(state.tokenise, chosen := texts.take(rows))
+            topics, _ = top_token_topics(words, phi, mixtures[rows])
+            return coloured(chosen, words.offsets, spans, topics)
+
+        return Weighed(mixtures, columns, texts.take, colour)
+
+    def _fit(self, documents: Documents, topics: Topics) -> Columns:
         """Completion of the documents that a sum of their words picks, wherever they are stored."""
         sums = np.diff(offsets_of(documents.words)[documents.offsets])
-        rows = np.flatnonzero(sums % self.job.fit_step == 0)
-        scored, logs = fit_of(take(documents, rows), self.job.is_common, self.prepared.topics)
+        rows = np.flatnonzero(sums % self.fit_step == 0)
+        scored, logs = fit_of(take(documents, rows), self.is_common, topics)
         found = np.zeros((2, documents.size), np.int64)
         found[:, rows] = scored, np.rint(logs * LOG_SCALE)
         return dict(zip(FIT_COLUMNS.names, map(pa.array, found), strict=True))
 
-    def finish(self) -> Iterator[tuple[str, pa.RecordBatch]]:
-        if self.counts:
-            yield from ((COUNTS_TABLE, batch) for batch in self.counts.batches())
-
-
-@dataclass(frozen=True, eq=False)
-class CompletionJob(_LdaJob, RowJob):
-    unigram: np.ndarray
-    top: TopWords
-
-    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS, WINDOW_COUNTS])
-
-    def visit(self, prepared: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
-        tokenised, topics = prepared.tokenise(texts), prepared.topics
-        seen, scored = halves(tokenised.documents)
-        mixtures = infer_mixtures(seen, topics, self.inference, threads)
-        logs = log_likelihoods(scored, topics.phi, mixtures)
-        columns = token_columns(tokenised) | completion_columns(scored, logs, self.unigram)
-        return columns | window_columns(tokenised.documents, self.top)
+    def finish(self, state: Prepared) -> SideRows:
+        if state.counts:
+            yield from ((COUNTS_TABLE, batch) for batch in state.counts.batches())

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.columns import largest, lists_of
-from topicscan_udfs.engine.jobs import Columns
+from topicscan_udfs.engine.columns import Columns, largest, lists_of
 from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.text.columns import TOKEN_COLUMNS

@@ -21,7 +21,7 @@ from topicscan_udfs.lda.topics import TopicCounts, Topics
 COUNT_SCALE = 1024
 COUNT_COLUMNS = pa.schema([("cell", pa.int64()), ("count", pa.int64())])  # cell = w * K + k
 
-_CELLS_AT_ONCE = 1 << 18
+_CELLS_AT_ONCE = 1 << 16
 _DOUBTED_TOKENS = 30
 _MOST_DOUBT = 1e-3  # In a tiny sample, every word would count as rare.
 

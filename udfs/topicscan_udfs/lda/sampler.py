@@ -67,6 +67,15 @@ class Sampler:
         )
 
     @property
+    def alpha(self) -> np.ndarray:
+        return self._alpha
+
+    @alpha.setter
+    def alpha(self, alpha: np.ndarray) -> None:
+        self._alpha, self._padded_alpha = alpha, aligned_line(len(alpha))
+        self._padded_alpha[:] = alpha
+
+    @property
     def chain(self) -> Chain:
         if self._lists_are_stale:
             fill_from_matrix(self._chain.documents, self._chain.table)
@@ -98,10 +107,9 @@ class Sampler:
                 add_to_matrix(chain.documents, self._chain.table)
 
     def sweep(self) -> None:
-        alpha, chain = aligned_line(len(self.alpha)), self._chain
-        alpha[:] = self.alpha
+        chain = self._chain
         beta_total = np.float32(self.beta * len(self._frequencies))
-        priors = Priors(alpha, np.float32(self.beta), beta_total, self.is_pinned)
+        priors = Priors(self._padded_alpha, np.float32(self.beta), beta_total, self.is_pinned)
         key = np.uint64(self._random.bit_generator.random_raw())
         queue, has_table = new_queue(self.grid.groups, chain.totals), bool(len(chain.table))
         sweep = partial(

@@ -150,6 +150,10 @@ def run_rounds(
     return background / COUNT_SCALE
 
 
+def token_counts(sets: Iterable[RelevantSet]) -> Iterator[tuple[int, int]]:
+    return ((each.number, len(each.documents.words)) for each in sets)
+
+
 def summed_background(sets: Iterable[RelevantSet], words: int) -> np.ndarray:
     summed = np.zeros(words, np.int64)
     for each in sets:

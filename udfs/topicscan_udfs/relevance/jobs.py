@@ -1,22 +1,34 @@
-"""The visits that a relevance model makes: to classify a corpus, and to review its labels."""
+"""A relevance model's jobs: to classify a corpus, and to review its labels."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
-from topicscan_udfs.engine.columns import largest, lists_of
-from topicscan_udfs.engine.jobs import STATUS, Columns, RowJob, statuses_of
+from topicscan_udfs.engine.columns import Columns, largest, lists_of
+from topicscan_udfs.engine.jobs import Job
+from topicscan_udfs.engine.statuses import STATUS, statuses_of
+from topicscan_udfs.kernels.documents import owners
 from topicscan_udfs.relevance.review import HeldOut, RoleModel, role_shares, verdicts_of
 from topicscan_udfs.relevance.roles import RELEVANT
 from topicscan_udfs.relevance.scoring import Score, Scorer
 from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
-from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
+from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
+from topicscan_udfs.text.weighing import (
+    NO_TOPIC,
+    Coloured,
+    ModelJob,
+    Weighed,
+    coloured,
+    known_words,
+)
 
 # A label is doubted when another is this many times as probable, in a class of enough documents.
 _DOUBTING_ODDS = 5
 _LEAST_CLASS_TO_DOUBT = 5
+
 
 SHARES = ("background_share", "relevant_share", "other_share")
 
@@ -27,7 +39,7 @@ class Prepared(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class WordsJob(RowJob):
+class WordsJob(Job):
     """Each document's word numbers, as bytes."""
 
     lexicon: Lexicon
@@ -36,7 +48,7 @@ class WordsJob(RowJob):
     def prepare(self) -> Tokeniser:
         return self.lexicon.tokeniser()
 
-    def visit(self, tokenise: Tokeniser, _threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
+    def process(self, tokenise: Tokeniser, _threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
         tokenised = tokenise(texts)
         words, offsets = tokenised.documents
         buffers = [None, pa.py_buffer((4 * offsets).astype(np.int32)), pa.py_buffer(words)]
@@ -45,7 +57,7 @@ class WordsJob(RowJob):
 
 
 @dataclass(frozen=True, eq=False)
-class _ScoringJob(RowJob):
+class _ClassifierJob(Job):
     lexicon: Lexicon
     scorer: Scorer
     labels: pa.Array  # class number -> label
@@ -55,9 +67,10 @@ class _ScoringJob(RowJob):
 
 
 @dataclass(frozen=True, eq=False)
-class ClassifyJob(_ScoringJob):
+class ClassifyJob(_ClassifierJob, ModelJob):
     is_multi_label: bool
     top: int
+    keywords: csr_array  # classes x words: true for the words that a report colours
 
     @property
     def columns(self) -> pa.Schema:
@@ -68,12 +81,21 @@ class ClassifyJob(_ScoringJob):
             [*zip(names, (label, pa.list_(label), scores), strict=True), *TOKEN_COLUMNS]
         )
 
-    def visit(self, prepared: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
-        tokenised = prepared.tokenise(texts)
-        ok, probabilities = (
-            tokenised.documents.lengths > 0,
-            prepared.score(tokenised.documents, threads),
-        )
+    def weigh(self, state: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Weighed:
+        tokenised = state.tokenise(texts)
+        probabilities = state.score(tokenised.documents, threads)
+        weights = np.where(tokenised.documents.lengths[:, None] > 0, probabilities, np.nan)
+
+        def colour(rows: np.ndarray) -> list[Coloured]:
+            documents, spans = known_words(state.tokenise, chosen := texts.take(rows))
+            classes = probabilities[rows].argmax(axis=1)[owners(documents)]
+            topics = np.where(self.keywords[classes, documents.words], classes, NO_TOPIC)
+            return coloured(chosen, documents.offsets, spans, topics)
+
+        return Weighed(weights, lambda: self._columns(tokenised, probabilities), texts.take, colour)
+
+    def _columns(self, tokenised: Tokenised, probabilities: np.ndarray) -> Columns:
+        ok = tokenised.documents.lengths > 0
         # Every training document had a label, so every document gets its best one at least.
         chosen = ok * np.maximum(1, (probabilities >= 0.5).sum(axis=1) * self.is_multi_label)
         top = min(self.top, len(self.labels))
@@ -95,7 +117,7 @@ def review_columns(label: pa.DataType) -> pa.Schema:
 
 
 @dataclass(frozen=True, eq=False)
-class ReviewJob(_ScoringJob):
+class ReviewJob(_ClassifierJob):
     """Takes a row for each (document, label), with its class number and the document's hash."""
 
     roles: RoleModel
@@ -106,7 +128,7 @@ class ReviewJob(_ScoringJob):
     def columns(self) -> pa.Schema:
         return review_columns(self.labels.type)
 
-    def visit(
+    def process(
         self, prepared: Prepared, threads: int, texts: pa.Array, *extras: pa.Array
     ) -> Columns:
         tokenised = prepared.tokenise(texts)

@@ -1,6 +1,6 @@
 """A scan that also takes notes for a report, and leaves them in one side table."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,10 +8,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan_udfs.engine.jobs import Columns
-from topicscan_udfs.kernels.documents import Documents, offsets_of
-from topicscan_udfs.lda.mixtures import MixtureLayout
-from topicscan_udfs.report.lenses import Lens, Reading
+from topicscan_udfs.engine.columns import Columns
+from topicscan_udfs.engine.jobs import Job, Probe, SideRows
+from topicscan_udfs.kernels.documents import offsets_of
 from topicscan_udfs.report.passages import passage_of
 from topicscan_udfs.report.shortlist import (
     Shortlist,
@@ -23,7 +22,7 @@ from topicscan_udfs.report.shortlist import (
     substance,
 )
 from topicscan_udfs.text.columns import TOKEN_COLUMNS
-from topicscan_udfs.text.tokeniser import Tokeniser
+from topicscan_udfs.text.weighing import ModelJob, Weighed
 
 NOTES_TABLE = "notes"
 EXAMPLE, SUM, FAILURE = range(3)
@@ -56,51 +55,65 @@ _NOTES_PER_BATCH = 2_000
 
 
 @dataclass(frozen=True, eq=False)
-class SurveyJob:
+class NotesJob(Job):
     """Its extras are each row's id as text, its hash, its groups, and any stored graph."""
 
-    lens: Lens
+    scan: ModelJob  # whose rows it gives
     topics: int
     groups: int
     candidates: int  # for each topic
     snippets: bool
-    top: int | None = None  # as in a scan's layout
 
     @property
     def columns(self) -> pa.Schema:
-        if not self.top:
-            return self.lens.columns
-        return self.lens.columns.set(0, MixtureLayout(self.top).columns[0])
+        return self.scan.columns
 
-    def prepare(self) -> tuple[Tokeniser, Any]:
-        return self.lens.prepare()
+    @property
+    def summed(self) -> Sequence[str]:
+        return self.scan.summed
 
-    def start(self, prepared: tuple[Tokeniser, Any], threads: int) -> "_SurveyTask":
-        return _SurveyTask(self, prepared, threads)
+    @property
+    def side_tables(self) -> Mapping[str, pa.Schema]:
+        return {NOTES_TABLE: NOTE_COLUMNS}
+
+    @property
+    def network_probe(self) -> Probe | None:
+        return self.scan.network_probe
+
+    def prepare(self) -> Any:
+        return self.scan.prepare()
+
+    def start(self, prepared: Any, threads: int) -> "_Notes":
+        return _Notes(self, self.scan.start(prepared, threads))
+
+    def process(self, notes: "_Notes", threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
+        weighed = self.scan.weigh(notes.scan_state, threads, texts, *extras[3:])
+        columns = weighed.columns()
+        notes.add(weighed._replace(weights=np.nan_to_num(weighed.weights)), columns, *extras[:3])
+        return columns
+
+    def finish(self, notes: "_Notes") -> SideRows:
+        for table in notes.tables():
+            yield from ((NOTES_TABLE, batch) for batch in table.to_batches(_NOTES_PER_BATCH))
 
 
-class _SurveyTask:
-    def __init__(self, job: SurveyJob, prepared: tuple[Tokeniser, Any], threads: int) -> None:
-        self._job, self._prepared, self._threads = job, prepared, threads
+class _Notes:
+    def __init__(self, job: NotesJob, scan_state: Any) -> None:
+        self._job, self.scan_state = job, scan_state
         self._sums = np.zeros((job.groups, job.topics + len(TALLIES)), np.int64)
         self._shortlist = Shortlist(job.topics, job.candidates)
         self._failure: str | None = None
 
-    def visit(self, texts: pa.Array, *extras: pa.Array) -> Columns:
-        ids, draws, groups, *stored = extras
-        reading = self._job.lens.read(self._prepared, self._threads, texts, *stored)
-        tokens, unknown = (reading.columns[name].to_numpy() for name in TOKEN_COLUMNS.names)
+    def add(
+        self, weighed: Weighed, columns: Columns, ids: pa.Array, draws: pa.Array, groups: pa.Array
+    ) -> None:
+        tokens, unknown = (columns[name].to_numpy() for name in TOKEN_COLUMNS.names)
         try:
             if not self._failure:
-                self._add_to_sums(reading.weights, groups, tokens, unknown)
-                self._add_examples(reading, ids, draws.to_numpy(), tokens, tokens - unknown)
+                self._add_to_sums(weighed.weights, groups, tokens, unknown)
+                self._add_examples(weighed, ids, draws.to_numpy(), tokens, tokens - unknown)
         except Exception as error:  # The scan's rows, and the model behind them, matter more.
             self._failure = repr(error)
-        if not self._job.top:
-            return reading.columns
-        lengths_only = Documents(np.zeros(0, np.int32), offsets_of(tokens - unknown))
-        largest = MixtureLayout(self._job.top).fill(lengths_only, reading.weights, None)
-        return reading.columns | largest
 
     def _add_to_sums(
         self, weights: np.ndarray, groups: pa.Array, tokens: np.ndarray, unknown: np.ndarray
@@ -118,13 +131,13 @@ class _SurveyTask:
 
     def _add_examples(
         self,
-        reading: Reading,
+        weighed: Weighed,
         ids: pa.Array,
         draws: np.ndarray,
         tokens: np.ndarray,
         known: np.ndarray,
     ) -> None:
-        topics, weights = reading.weights.argmax(axis=1), reading.weights.max(axis=1)
+        topics, weights = weighed.weights.argmax(axis=1), weighed.weights.max(axis=1)
         purity = weights * (known / np.maximum(tokens, 1))
         bounds = purity * substance(known)
         # The most promising go first. They raise the bar, and most others are then not looked at.
@@ -132,20 +145,20 @@ class _SurveyTask:
         for is_due in (is_promising, ~is_promising):
             can_enter = (bounds >= self._shortlist.least_scores[topics]) & (known > 0)
             if len(rows := np.flatnonzero(is_due & can_enter)):
-                self._offer(reading, rows, ids, draws[rows], purity[rows], known[rows])
+                self._offer(weighed, rows, ids, draws[rows], purity[rows], known[rows])
 
     def _offer(
         self,
-        reading: Reading,
+        weighed: Weighed,
         rows: np.ndarray,
         ids: pa.Array,
         draws: np.ndarray,
         purity: np.ndarray,
         known: np.ndarray,
     ) -> None:
-        weights = reading.weights[rows]
+        weights = weighed.weights[rows]
         topics = weights.argmax(axis=1)
-        documents = self._prepared[0](reading.texts(rows)).documents
+        documents = self.scan_state.tokenise(weighed.texts(rows)).documents
         hashed = shingles(documents)
         scores = purity * substance(np.minimum(distinct_words(documents), known))
         entered = self._shortlist.offer(topics, slots_of(hashed), scores, draws)
@@ -153,11 +166,11 @@ class _SurveyTask:
             details["id"], details["weight"] = ids[rows[place]].as_py(), weights[place].max()
             details["sketch"] = sketch_of(hashed, place)
         if self._job.snippets and entered:
-            coloured = reading.colour(rows[[*entered]])
-            for (place, details), document in zip(entered.items(), coloured, strict=True):
+            passages = weighed.colour(rows[[*entered]])
+            for (place, details), document in zip(entered.items(), passages, strict=True):
                 details["passage"], details["marks"] = passage_of(document, topics[place])
 
-    def _notes(self) -> Iterator[pa.Table]:
+    def tables(self) -> Iterator[pa.Table]:
         if self._failure:
             yield pa.Table.from_pylist([{"kind": FAILURE, "passage": self._failure}], NOTE_COLUMNS)
             return
@@ -171,7 +184,3 @@ class _SurveyTask:
             for slot, ((cost, draw), details) in held.items()
         ]
         yield pa.Table.from_pylist(examples, NOTE_COLUMNS)
-
-    def finish(self) -> Iterator[tuple[str, pa.RecordBatch]]:
-        for table in self._notes():
-            yield from ((NOTES_TABLE, batch) for batch in table.to_batches(_NOTES_PER_BATCH))

@@ -1,25 +1,18 @@
 """Cut from a document the short passage that shows most of a topic."""
 
 import re
-from typing import NamedTuple
 
 import numpy as np
 
 from topicscan_udfs.kernels.documents import offsets_of
+from topicscan_udfs.text.weighing import NO_TOPIC, Coloured
 
 PASSAGE_CHARACTERS = 520
-NO_TOPIC = -1
 
 _LEAD_CHARACTERS = 100
 _SENTENCE_START = re.compile(r".*(?:[.!?]\s|。|\n\s*\n)\W*", re.DOTALL)
 # A document's opening says what it is, so it wins if it has this much of the best passage's words.
 _GOOD_OPENING = 0.75
-
-
-class Coloured(NamedTuple):
-    text: str | list[str | None]
-    spans: np.ndarray  # of its known words: in characters, or in ready tokens
-    topics: np.ndarray  # of those words
 
 
 def _as_string(document: Coloured) -> tuple[str, np.ndarray]:

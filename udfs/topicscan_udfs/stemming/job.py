@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.columns import lists_of
-from topicscan_udfs.engine.jobs import STATUS, Columns, RowJob, statuses_of
+from topicscan_udfs.engine.columns import Columns, lists_of
+from topicscan_udfs.engine.jobs import Job
+from topicscan_udfs.engine.statuses import STATUS, statuses_of
 from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.kernels.documents import Documents, keep_tokens
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
@@ -47,7 +48,7 @@ def _assign(
 
 
 @dataclass(frozen=True, eq=False)
-class StemJob(RowJob):
+class StemJob(Job):
     lexicon: Lexicon
     counts: TopicCounts
     inference: Inference
@@ -56,6 +57,7 @@ class StemJob(RowJob):
     name_of_stem: dict[str, str]  # for words that the model lacks: their class's commonest word
 
     columns = pa.schema([(STEMS, pa.list_(pa.string())), *TOKEN_COLUMNS])
+    summed = TOKEN_COLUMNS.names
 
     def prepare(self) -> tuple[OpenVocabulary, Topics]:
         rules, terms, common_terms, _ = self.lexicon
@@ -66,7 +68,7 @@ class StemJob(RowJob):
 
         return OpenVocabulary(rules, [*terms, *common_terms], name_of), from_counts(self.counts)
 
-    def visit(
+    def process(
         self, prepared: tuple[OpenVocabulary, Topics], threads: int, texts: pa.Array, *_: pa.Array
     ) -> Columns:
         vocabulary, topics = prepared

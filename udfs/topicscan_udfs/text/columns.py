@@ -2,7 +2,8 @@
 
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import STATUS, Columns, statuses_of
+from topicscan_udfs.engine.columns import Columns
+from topicscan_udfs.engine.statuses import STATUS, statuses_of
 from topicscan_udfs.text.tokeniser import Tokenised
 
 TOKEN_COLUMNS = pa.schema([("token_count", pa.int32()), ("unknown_token_count", pa.int32())])

@@ -1,5 +1,6 @@
 """Turn spans of bytes into numbers, asking Python only about spellings not seen before."""
 
+import threading
 from collections.abc import Callable
 
 import numpy as np
@@ -116,9 +117,14 @@ class FormCache:
         self._table = np.zeros(2 * min(_FIRST_CAPACITY, most_forms), _SLOT)
         self._codes = np.empty(most_forms, np.int32)
         self._known = 0
+        self._in_use = threading.Lock()  # Threads may share a loaded model.
 
     def codes(self, data: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """The code of each (start, end) span of `data`, which ends in PADDING spare bytes."""
+        with self._in_use:
+            return self._look_up(data, spans)
+
+    def _look_up(self, data: np.ndarray, spans: np.ndarray) -> np.ndarray:
         codes = np.empty(len(spans), np.int32)
         left = codes
         while True:

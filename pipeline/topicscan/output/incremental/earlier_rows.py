@@ -12,7 +12,7 @@ from pyspark.sql.types import StructType
 
 from topicscan.engine.corpus import UNIT, column
 from topicscan.engine.faults import refuse
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
 from topicscan.input.source import MATCHES, Source
 from topicscan.output.incremental.journal import unit_files
 from topicscan.output.incremental.planning import Plan, has_changed
@@ -34,15 +34,15 @@ def _units_with_rows_outside(source: Source, state: State, plan: Plan) -> list[s
     return mixed
 
 
-def carried_rows(
-    source: Source, folder: Place, state: State, plan: Plan, schema: StructType
+def rows_that_stay(
+    source: Source, folder: Location, state: State, plan: Plan, schema: StructType
 ) -> DataFrame | None:
     """With UNIT. `source` is the shards that the plan reads."""
-    limited, bereft = (
+    limited, with_vanished = (
         _units_with_rows_outside(source, state, plan),
         plan.vanished.keys() & plan.read,
     )
-    if not (files := unit_files(folder, state, {*limited, *bereft})):
+    if not (files := unit_files(folder, state, {*limited, *with_vanished})):
         return None
     reader = source.spark.read.schema(schema).option("recursiveFileLookup", True)
     earlier = reader.parquet(*(file.literal_uri for file in files))
@@ -69,9 +69,9 @@ def carried_rows(
     before, present, inside = F.col("_before"), F.col("_now"), F.col("_inside")
     mixed = among(name for name in limited if plan.is_mixed(state.units[name]))
     stays = (
-        F.when(present.isNull(), among(bereft))
+        F.when(present.isNull(), among(with_vanished))
         .when(
-            among(bereft) & (before > present),
+            among(with_vanished) & (before > present),
             ambiguity("Rows of a vanished and of a present file", "Add --prune."),
         )
         .when(

@@ -9,20 +9,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from topicscan.engine.locations import Place
-from topicscan.models.folder import json_bytes
-from topicscan.output.folders import PENDING, REJECTS, RUN_RECORD, STATE, write_record
+from topicscan.engine.locations import Location
+from topicscan.input.records import RUN_RECORD
+from topicscan.output.files import json_bytes
+from topicscan.output.folders import PENDING, REJECTS, STATE, write_record
 from topicscan.output.incremental.state import State, unit_hash
 
 _JOURNAL = "journal.json"
 
 
-def _data_files(folder: Place) -> list[Place]:
+def _data_files(folder: Location) -> list[Location]:
     entries = sorted(folder.children()) if folder.entry() else []
     return [folder / entry.name for entry in entries if entry.name.startswith("part-")]
 
 
-def unit_files(folder: Place, state: State, units: Iterable[str]) -> list[Place]:
+def unit_files(folder: Location, state: State, units: Iterable[str]) -> list[Location]:
     if state.keys:
         return [file for unit in units for file in _data_files(folder / unit)]
     hashes = set(map(unit_hash, units))
@@ -30,13 +31,13 @@ def unit_files(folder: Place, state: State, units: Iterable[str]) -> list[Place]
 
 
 def gather(
-    units: Sequence[str], written: Sequence[Place], empty: bytes, staged: Place, run: str
+    units: Sequence[str], written: Sequence[Location], empty: bytes, staged: Location, run: str
 ) -> None:
     """Move files from folders of `written` that end in a unit's hash to one folder for each unit.
 
     A unit with no rows gets the `empty` file, so that readers always find the schema.
     """
-    files: dict[str, list[Place]] = defaultdict(list)
+    files: dict[str, list[Location]] = defaultdict(list)
     for folder in filter(lambda folder: folder.entry(), written):
         for entry in folder.children():
             if entry.is_folder:
@@ -49,7 +50,7 @@ def gather(
             (staged / name / f"part-{name}-{run}-0.parquet").write(empty)
 
 
-def _replace_folder(new: Place | None, folder: Place, trash: Place) -> None:
+def _replace_folder(new: Location | None, folder: Location, trash: Location) -> None:
     if new and not new.entry():  # It has been moved in already.
         return
     if folder.entry():
@@ -61,7 +62,7 @@ def _replace_folder(new: Place | None, folder: Place, trash: Place) -> None:
         new.rename(folder)
 
 
-def _replace_partitions(folder: Place, journal: dict[str, Any]) -> None:
+def _replace_partitions(folder: Location, journal: dict[str, Any]) -> None:
     for unit in [*journal["replaced"], *journal["removed"]]:
         new = folder / PENDING / unit_hash(unit)
         is_replaced = unit not in journal["removed"]
@@ -70,7 +71,7 @@ def _replace_partitions(folder: Place, journal: dict[str, Any]) -> None:
         )
 
 
-def _replace_shards(folder: Place, journal: dict[str, Any]) -> None:
+def _replace_shards(folder: Location, journal: dict[str, Any]) -> None:
     earlier = defaultdict(list)
     for file in _data_files(folder):
         if journal["run"] not in file.name:
@@ -82,7 +83,7 @@ def _replace_shards(folder: Place, journal: dict[str, Any]) -> None:
             file.rename(folder / file.name)
 
 
-def finish_pending(folder: Place) -> None:
+def finish_pending(folder: Location) -> None:
     if not (pending := folder / PENDING).entry():
         return
     try:
@@ -101,7 +102,7 @@ def finish_pending(folder: Place) -> None:
     pending.delete()
 
 
-def commit(staged: Place, folder: Place, journal: dict[str, Any]) -> None:
+def commit(staged: Location, folder: Location, journal: dict[str, Any]) -> None:
     """`journal` has the run's name, the units replaced and removed, the state and the record."""
     folder.make_folder()
     staged.rename(folder / PENDING)

@@ -13,10 +13,11 @@ from typing import Any
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 
-from topicscan.engine.locations import Place
+from topicscan.engine.locations import Location
+from topicscan.input.records import OUTPUT_VERSION
 from topicscan.input.shards import Shard
-from topicscan.models.folder import json_bytes
-from topicscan.output.folders import FORMAT_VERSION, STATE
+from topicscan.output.files import json_bytes
+from topicscan.output.folders import STATE
 from topicscan_udfs.errors import InputError
 
 
@@ -35,7 +36,7 @@ class State:
     names: list[str] = field(default_factory=list)  # of the id and the kept columns
     last_drift: dict[str, Any] | None = None
 
-    def check_same(self, decisive: dict[str, Any], folder: Place) -> None:
+    def check_same(self, decisive: dict[str, Any], folder: Location) -> None:
         for name, value in json.loads(json_bytes(decisive)).items():
             if (earlier := self.decisive.setdefault(name, value)) != value:
                 change = f": {earlier}, not {value}" * (len(f"{earlier}{value}") < 500)
@@ -62,7 +63,7 @@ class State:
         return dict(units)
 
     def record(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, **asdict(self)}
+        return {"format_version": OUTPUT_VERSION, **asdict(self)}
 
 
 def unit_hash(unit: str) -> str:
@@ -75,12 +76,12 @@ def partition_keys(shards: Sequence[Shard]) -> list[str]:
     return [*layouts.pop()] if len(layouts) == 1 else []
 
 
-def read_state(folder: Place) -> State | None:
+def read_state(folder: Location) -> State | None:
     if not (file := folder / STATE).entry():
         return None
     try:
         record = json.loads(file.read())
-        if (version := record.pop("format_version")) <= FORMAT_VERSION:
+        if (version := record.pop("format_version")) <= OUTPUT_VERSION:
             units = {name: Unit(**unit) for name, unit in record.pop("units").items()}
             return State(**record, units=units)
     except (KeyError, TypeError, ValueError, AttributeError):

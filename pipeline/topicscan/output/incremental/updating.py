@@ -1,4 +1,4 @@
-"""Publish a pass with --incremental: the rows of what is new or changed."""
+"""Publish an output with --incremental: the rows of what is new or changed."""
 
 from dataclasses import replace
 from uuid import uuid4
@@ -7,43 +7,45 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql.types import StructType
 
-from topicscan.commands.workspace import Summary, Workspace
 from topicscan.engine.corpus import UNIT
-from topicscan.engine.jobs import Visit, account
+from topicscan.engine.facts import Summary
+from topicscan.engine.faults import write_faults
+from topicscan.engine.jobs import Results, run_over
+from topicscan.engine.locations import Location
 from topicscan.engine.progress import log
+from topicscan.engine.totals import account
 from topicscan.input.source import Source
 from topicscan.output.claims import Draft
 from topicscan.output.folders import (
     REJECTS,
     STATE,
-    empty_file,
+    output_target,
     read_small_table,
     record,
-    rows_folder,
     write_small_table,
 )
-from topicscan.output.incremental.earlier_rows import carried_rows
+from topicscan.output.incremental.earlier_rows import rows_that_stay
 from topicscan.output.incremental.journal import commit, finish_pending, gather
 from topicscan.output.incremental.planning import Plan, make_plan
 from topicscan.output.incremental.state import State, partition_keys, read_state
-from topicscan.output.publishing import check_all_ours, check_replaceable, swap_in
-from topicscan.output.writing import Pass, record_of, run_visit
-from topicscan.storage.targets import output_target
+from topicscan.output.outputs import Output
+from topicscan.output.publishing import check_all_ours, check_replaceable, claiming, swap_in
+from topicscan.output.rows import empty_file, rows_folder
+from topicscan.output.writing import write_to_scratch
 from topicscan_udfs import SAMPLER_VERSION
-from topicscan_udfs.engine.jobs import STATUSES
 from topicscan_udfs.engine.rejects import REJECT_COLUMNS
+from topicscan_udfs.engine.statuses import STATUSES
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.names import plain_name
 
 
-def _decisive(work: Workspace, job: Pass) -> Summary:
-    options = work.settings.input
+def _decisive(source: Source, output: Output) -> Summary:
+    options = source.settings
     return {
-        "input": str(work.place(work.location).real()),
-        "command": job.kind,
-        "layout of partition folders": partition_keys(work.source.shards),
-        **({"model": job.model.model_id} if job.model else {}),
-        **job.decisive,
+        "input": str(source.locate(source.path).real()),
+        "command": output.kind,
+        "layout of partition folders": partition_keys(source.shards),
+        **output.decisive,
         "sampler version": SAMPLER_VERSION,
         "text column": plain_name(options.text_column),
         "set of columns": [
@@ -54,55 +56,57 @@ def _decisive(work: Workspace, job: Pass) -> Summary:
     }
 
 
-def _unit_rows(source: Source, job: Pass, state: State) -> Visit:
+def _unit_rows(source: Source, output: Output, state: State) -> Results:
     """The folders give the partition columns, so the files must not hold them too."""
     corpus, keys = source.for_one_pass(), set(map(plain_name, state.keys))
-    mirrored = [name for name in corpus.carried[1:] if plain_name(name) in keys]
-    kept = {*corpus.carried[1:]} - {*filter(source.is_from_folders, mirrored)}
-    found = [corpus.carried[0], *sorted(kept, key=plain_name)]
+    mirrored = [name for name in corpus.copied[1:] if plain_name(name) in keys]
+    kept = {*corpus.copied[1:]} - {*filter(source.is_from_folders, mirrored)}
+    found = [corpus.copied[0], *sorted(kept, key=plain_name)]
     state.names = state.names or found  # A later file may spell them in another case.
     frame = corpus.frame.withColumn(UNIT, state.unit_column(source.relative_path()))
     frame = frame.withColumnsRenamed(dict(zip(found, state.names, strict=False)))
-    rows = job.stage(replace(corpus, frame=frame, carried=[*state.names, UNIT]))
+    corpus = replace(corpus, frame=frame, copied=[*state.names, UNIT])
+    rows = run_over(corpus, output.job(corpus.facts))
     if clashes := keys.intersection(map(plain_name, rows.rows.columns)):
         raise InputError(
-            f"--incremental cannot mirror the folders of {source.location}: the output has a "
+            f"--incremental cannot mirror the folders of {source.path}: the output has a "
             f"column {clashes.pop()!r} too."
         )
     return rows
 
 
-def _stage_units(
-    work: Workspace, job: Pass, state: State, plan: Plan, draft: Draft, run: str
+def _draft_units(
+    source: Source, output: Output, state: State, plan: Plan, draft: Draft, run: str
 ) -> tuple[Summary, pa.Table]:
-    source = work.source.only(plan.shards)
     state.check_same({"kind of ids": "derived" if source.derives_ids else "given"}, draft.target)
-    rows = _unit_rows(source, job, state)
+    rows = _unit_rows(source, output, state)
     schema = StructType([field for field in rows.rows.schema if field.name != UNIT])
     state.check_same({"set of column types": schema.simpleString()}, draft.target)
-    summary, rejects = run_visit(work, job, source, rows, draft, [UNIT])
-    written = [rows_folder(draft.scratch), draft.work / "carried"]
-    if (carried := carried_rows(source, draft.target, state, plan, schema)) is not None:
-        carried.write.partitionBy(UNIT).parquet(written[1].uri)
+    summary, rejects = write_to_scratch(source, output, rows, draft, [UNIT])
+    written = [rows_folder(draft.scratch), draft.work / "staying"]
+    if (staying := rows_that_stay(source, draft.target, state, plan, schema)) is not None:
+        staying.write.partitionBy(UNIT).parquet(written[1].uri)
     gather([*plan.read], written, empty_file(schema), draft.work / "staged", run)
     return summary, rejects
 
 
-def _stage_rejects(
-    work: Workspace, plan: Plan, new: pa.Table, earlier: pa.Table, draft: Draft
+def _draft_rejects(
+    source: Source, plan: Plan, new: pa.Table, earlier: pa.Table, draft: Draft
 ) -> None:
-    root = work.source.listing.root
+    root = source.listing.root
     redone = [str(root / name) for name in (*(each.relative for each in plan.shards), *plan.pruned)]
     kept = earlier.filter(~pc.field("file").isin(pa.array(redone, pa.string())))
-    if len(earlier) or work.settings.input.max_rejects:
+    if len(earlier) or source.settings.max_rejects:
         write_small_table(pa.concat_tables([kept, new]), draft.work / "staged" / REJECTS)
 
 
-def _update(work: Workspace, job: Pass, state: State, draft: Draft, is_fresh: bool) -> Summary:
-    state.check_same(_decisive(work, job), draft.target)
-    plan = make_plan(work.source, state, work.settings.input.where, work.settings.output.prune)
+def _update(
+    source: Source, output: Output, state: State, draft: Draft, prune: bool, is_fresh: bool
+) -> Summary:
+    state.check_same(_decisive(source, output), draft.target)
+    plan = make_plan(source, state, source.settings.where, prune)
     if is_fresh and not plan.read:
-        raise InputError(f"No partition of {work.location} matches --where.")
+        raise InputError(f"No partition of {source.path} matches --where.")
     for unit in (*plan.read, *plan.removed) if state.keys and not is_fresh else ():
         if (draft.target / unit).entry():
             check_all_ours(draft.target / unit, "output")
@@ -116,9 +120,9 @@ def _update(work: Workspace, job: Pass, state: State, draft: Draft, is_fresh: bo
     }
     (draft.work / "staged").make_folder()
     if plan.read:
-        summary, rejects = _stage_units(work, job, state, plan, draft, run)
+        summary, rejects = _draft_units(source.only(plan.shards), output, state, plan, draft, run)
     folder = draft.folder if is_fresh else draft.target
-    _stage_rejects(work, plan, rejects, read_small_table(folder / REJECTS, REJECT_COLUMNS), draft)
+    _draft_rejects(source, plan, rejects, read_small_table(folder / REJECTS, REJECT_COLUMNS), draft)
 
     if vanished := [shard for shards in plan.vanished.values() for shard in shards]:
         log.warning(
@@ -130,12 +134,12 @@ def _update(work: Workspace, job: Pass, state: State, draft: Draft, is_fresh: bo
     state.last_drift = summary.get("drift") or state.last_drift
     summary["incremental"] = {
         "files_read": len(plan.shards),
-        "files_skipped": len(work.source.shards) - len(plan.shards),
+        "files_skipped": len(source.shards) - len(plan.shards),
         "files_vanished": len(vanished),
         "files_pruned": len(plan.pruned),
         "last_drift": state.last_drift,
     }
-    summary = record_of(work, job, summary)
+    summary = {"input": source.path} | summary | output.record
     journal = {
         "run": run,
         "replaced": [*plan.read],
@@ -143,23 +147,25 @@ def _update(work: Workspace, job: Pass, state: State, draft: Draft, is_fresh: bo
         "state": state.record(),
     }
     draft.check_held()
-    commit(draft.work / "staged", folder, journal | {"record": record(job.kind, summary)})
+    commit(draft.work / "staged", folder, journal | {"record": record(output.kind, summary)})
     return summary
 
 
-def publish_increment(work: Workspace, job: Pass, out: str) -> Summary:
-    target, keys = output_target(work.place(out)), partition_keys(work.source.listing.shards)
-    with work.claiming(target) as [draft]:
+def publish_increment(
+    source: Source, output: Output, out: Location, prune: bool, overwrite: bool
+) -> Summary:
+    target, keys = output_target(out), partition_keys(source.listing.shards)
+    with claiming([target], source.locations) as [draft], write_faults():
         if (draft.target / STATE).entry():
             finish_pending(draft.target)
-        if state := None if work.overwrite else read_state(draft.target):
-            return _update(work, job, state, draft, is_fresh=False)
-        if target.own_files(draft.target) and not work.overwrite:
+        if state := None if overwrite else read_state(draft.target):
+            return _update(source, output, state, draft, prune, is_fresh=False)
+        if target.own_files(draft.target) and not overwrite:
             raise InputError(
                 f"{out} was not made with --incremental. Add --overwrite once, to start afresh."
             )
-        check_replaceable(target, work.overwrite)
-        summary = _update(work, job, State({}, keys), draft, is_fresh=True)
-        check_replaceable(target, work.overwrite)
+        check_replaceable(target, overwrite)
+        summary = _update(source, output, State({}, keys), draft, prune, is_fresh=True)
+        check_replaceable(target, overwrite)
         swap_in([draft])
     return summary

@@ -1,11 +1,12 @@
-"""The visit that turns texts into stored graphs."""
+"""The job that turns texts into stored graphs."""
 
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from topicscan_udfs.engine.columns import joined
-from topicscan_udfs.engine.jobs import STATUS, Columns, RowJob, statuses_of
+from topicscan_udfs.engine.columns import Columns, joined
+from topicscan_udfs.engine.jobs import Job, Probe
+from topicscan_udfs.engine.statuses import STATUS, statuses_of
 from topicscan_udfs.engine.texts import runs
 from topicscan_udfs.gtrf.parsing.parsers import Parser, parse_texts
 from topicscan_udfs.input.graph_columns import GRAPH_COLUMNS, graph_columns
@@ -14,16 +15,20 @@ from topicscan_udfs.text.rules import TextRules
 
 
 @dataclass(frozen=True, eq=False)
-class ParseJob(RowJob):
+class ParseJob(Job):
     parser: Parser
     rules: TextRules
 
     columns = GRAPH_COLUMNS
 
+    @property
+    def network_probe(self) -> Probe | None:
+        return self.parser.probe
+
     def prepare(self) -> OpenVocabulary:
         return OpenVocabulary(self.rules)
 
-    def visit(
+    def process(
         self, vocabulary: OpenVocabulary, threads: int, texts: pa.Array, *_: pa.Array
     ) -> Columns:
         return joined([self._parse(vocabulary, threads, texts[run]) for run in runs(texts)])

@@ -1,5 +1,6 @@
 """Choose a parser, check that it is installed, and run it."""
 
+import threading
 from collections.abc import Sequence
 from functools import lru_cache
 from importlib.util import find_spec
@@ -9,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.jobs import ASSIGNED_GPU
+from topicscan_udfs.engine.jobs import ASSIGNED_GPU, Probe
 from topicscan_udfs.engine.texts import holds_tokens
-from topicscan_udfs.errors import InputError
+from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.gtrf.parsing import spacy_parser, stanza_parser
 from topicscan_udfs.gtrf.parsing.neighbours import NEXT, chain_graphs
 from topicscan_udfs.gtrf.parsing.pieces import PieceParser, parse_in_pieces
@@ -23,6 +24,7 @@ from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Tokeniser
 
 _NEURAL = {"spacy": spacy_parser, "stanza": stanza_parser}
+_parsing = threading.Lock()  # Threads may share a loaded model, and with it one network.
 
 
 def lacking_extra(name: str) -> str | None:
@@ -53,10 +55,15 @@ class Parser(NamedTuple):
             self.model, self.language
         )
 
+    @property
+    def probe(self) -> Probe | None:
+        return self.lacking if self.is_neural else None
+
     def check_takes(self, are_tokens: bool) -> None:
         if are_tokens and self.name != "neighbours":
             raise InputError(
-                f"--parser {self.name} needs a column of strings. Only neighbours takes tokens."
+                Setting("parse.parser"),
+                f" {self.name} needs a column of strings. Only neighbours takes tokens.",
             )
 
 
@@ -85,7 +92,8 @@ def parse_texts(
         graphs, form_counts = chain_graphs(texts, tokenise)
         return graphs, [NEXT], form_counts
     if parser.is_neural:
-        trees = parse_in_pieces(_loaded(parser, ASSIGNED_GPU.get(), threads), texts.to_pylist())
+        with _parsing:
+            trees = parse_in_pieces(_loaded(parser, ASSIGNED_GPU.get(), threads), texts.to_pylist())
     else:
         trees = [*map(_read_conllu, texts.to_pylist())]
     return tree_graphs(trees, tokenise, rules.stop_words)

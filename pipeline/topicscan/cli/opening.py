@@ -1,0 +1,69 @@
+"""Start Spark for a command, and open its INPUT and its model."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pyspark.sql import SparkSession
+
+from topicscan.engine.executors import prepare_executors
+from topicscan.engine.facts import Summary
+from topicscan.engine.faults import input_faults
+from topicscan.engine.hadoop import Hadoop
+from topicscan.engine.progress import log
+from topicscan.engine.session import start_spark
+from topicscan.input.source import Source
+from topicscan.input.tables import TABLE_PREFIX
+from topicscan.models.base import Model
+from topicscan.models.folder import read_model_folder
+from topicscan.output.claims import Draft
+from topicscan.output.saving import save_output
+from topicscan.settings import Settings
+
+Kind = TypeVar("Kind", bound=Model)
+
+
+@contextmanager
+def _spark_for(path: str, settings: Settings) -> Iterator[SparkSession]:
+    spark = start_spark(settings.spark, needs_catalog=path.startswith(TABLE_PREFIX))
+    prepare_executors(spark)
+    with input_faults():
+        yield spark
+
+
+@contextmanager
+def open_input(path: str, settings: Settings, parser: str | None = None) -> Iterator[Source]:
+    with _spark_for(path, settings) as spark:
+        yield Source.open(spark, path, settings.input.for_parser(parser))
+
+
+@contextmanager
+def open_with_model(
+    path: str, model_path: str, kinds: Sequence[type[Kind]], settings: Settings
+) -> Iterator[tuple[Source, Kind]]:
+    with _spark_for(path, settings) as spark:
+        model = read_model_folder(Hadoop(spark).locate(model_path), kinds)
+        yield Source.open(spark, path, settings.input.for_parser(model.parser_name)), model
+
+
+def record_of(source: Source, settings: Settings, *sections: str) -> Summary:
+    """What an output records of the command."""
+    return settings.but(input=source.settings).record(*sections)
+
+
+def write_model(model: Model, settings: Settings, draft: Draft) -> None:
+    model.noting(where=settings.input.where, run_id=settings.run_id).write(draft.folder)
+
+
+def apply_model(
+    source: Source, model: Model, out: str, settings: Settings, overwrite: bool
+) -> Summary:
+    output = model.output(settings.for_model(model))
+    output = output.recording(record_of(source, settings, model.SECTION))
+    return save_output(source, output, source.locate(out), settings.output, overwrite)
+
+
+def warn_if_incremental(command: str, settings: Settings) -> None:
+    """No error, since one file of settings may serve several commands."""
+    if settings.output.incremental:
+        log.warning("%s takes no notice of output.incremental, and reads all of INPUT.", command)

@@ -1,0 +1,142 @@
+"""The commands relevance, keywords, classify and expand."""
+
+import os
+import posixpath
+import time
+from typing import Annotated, Any
+
+import typer
+
+from topicscan.cli import flags, printing
+from topicscan.cli.flags import Input, Model, ModelOut, Out, Overwrite, Settings, with_settings
+
+app = typer.Typer()
+
+_KEYWORDS, _STOP_WORDS = 20, 50
+
+
+@app.command()
+@with_settings(*flags.LABELS, *flags.RELEVANCE, *flags.INPUT, *flags.TEXT)
+def relevance(path: Input, out: ModelOut, settings: Settings, overwrite: Overwrite = False) -> None:
+    """Learn each class's topic and a classifier, from labels or from a few words for each class."""
+    settings.relevance.check_one_source_of_labels()
+    from topicscan.cli.opening import open_input, write_model
+    from topicscan.input.source import with_labels
+    from topicscan.models.folder import model_target
+    from topicscan.output.writing import drafting, set_rejects_aside
+    from topicscan.relevance.learning import learn_relevance
+    from topicscan.relevance.review import DOCUMENTS, write_review
+    from topicscan.relevance.wrong_labels import WRONG_LABELS
+
+    options = settings.relevance
+    with open_input(path, settings) as source:
+        if options.label_column:
+            source, corpus = with_labels(source, options.label_column, options.labels)
+        else:
+            corpus = source.corpus
+        with drafting(source, [model_target(source.locate(out))], overwrite) as [draft]:
+            set_rejects_aside(source, draft)
+            own = options, settings.text, settings.learn, settings.seed or 0
+            model, review = learn_relevance(corpus, *own, source.small_files)
+            doubted = write_review(review, draft)
+            write_model(model, settings, draft)
+    printing.print_keywords(model)
+    print(f"Each labelled document's shares are in {posixpath.join(out, DOCUMENTS)}")
+    print(f"{doubted:,} likely wrong labels are in {posixpath.join(out, WRONG_LABELS)}")
+
+
+def _locate_model(path: str, settings: Settings) -> Any:
+    """This starts Spark only if the model is out of Python's own reach."""
+    from topicscan.engine.locations import arrow_location
+
+    if os.path.isdir(path) or path.startswith("file:"):
+        return arrow_location(path)
+    from topicscan.engine.hadoop import Hadoop
+    from topicscan.engine.session import start_spark
+
+    return Hadoop(start_spark(settings.spark)).locate(path)
+
+
+@app.command()
+@with_settings()
+def keywords(
+    model: Model,
+    settings: Settings,
+    top: Annotated[
+        int | None, typer.Option(metavar="N", min=1, help="Default: 20, or 50 with --background.")
+    ] = None,
+    background: Annotated[
+        bool,
+        typer.Option(
+            "--background", help="Print only the background words, as a file for --stop-words."
+        ),
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, with the weights.")] = False,
+) -> None:
+    """Print each class's keywords, and the background words."""
+    from topicscan.relevance.model import RelevanceModel
+
+    if background and as_json:
+        raise typer.BadParameter("give --background or --json, not both")
+    opened = RelevanceModel.read(_locate_model(model, settings))
+    if background:
+        for word, _ in opened.background_words(top or _STOP_WORDS):
+            print(printing.printable(word))
+    elif as_json:
+        printing.print_keywords_json(opened, top or _KEYWORDS)
+    else:
+        printing.print_keywords(opened, top or _KEYWORDS)
+
+
+@app.command()
+@with_settings(*flags.CLASSIFY, *flags.INCREMENTAL, *flags.INPUT)
+def classify(
+    path: Input, model: Model, out: Out, settings: Settings, overwrite: Overwrite = False
+) -> None:
+    """Give every document its labels, in one pass."""
+    from topicscan.cli.opening import apply_model, open_with_model
+    from topicscan.relevance.model import RelevanceModel
+
+    with open_with_model(path, model, [RelevanceModel], settings) as (source, opened):
+        printing.print_rows(apply_model(source, opened, out, settings, overwrite), out)
+
+
+@app.command()
+@with_settings(*flags.EXPAND, *flags.INPUT, *flags.TEXT)
+def expand(
+    path: Input,
+    queries: Annotated[
+        str, typer.Option(metavar="FILE", help="An id, a tab and a text on each line.")
+    ],
+    out: Out,
+    settings: Settings,
+    feedback: Annotated[
+        str | None, typer.Option(metavar="FILE", help="TREC qrels or a TREC run. Default: BM25.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Add words to queries by relevance feedback, and search with them."""
+    from topicscan.cli.opening import open_input, record_of
+    from topicscan.engine.driver import driver_threads
+    from topicscan.output.folders import mark_complete, output_target
+    from topicscan.output.writing import drafting, set_rejects_aside
+    from topicscan.relevance import expansion
+    from topicscan.relevance.expansion_files import write_expansions
+    from topicscan.search.queries import read_feedback, read_queries
+    from topicscan.text.stop_words import search_rules
+
+    with open_input(path, settings) as source:
+        corpus, encoding, started = source.corpus, settings.input.encoding, time.monotonic()
+        texts = read_queries(source.locate(queries), encoding)
+        given = read_feedback(source.locate(feedback), encoding, texts) if feedback else None
+        rules = search_rules(settings.text, corpus.ready_tokens, source.small_files)
+        with drafting(source, [output_target(source.locate(out))], overwrite) as [draft]:
+            set_rejects_aside(source, draft)
+            own = settings.expand, settings.seed or 0, driver_threads(settings.learn)
+            expansions = expansion.expand(corpus, texts, given, rules, *own)
+            write_expansions(expansions, draft.folder)
+            facts = {"input": path, "queries": len(texts), "feedback": feedback or "BM25"}
+            timings = {"timings": {"seconds": round(time.monotonic() - started, 3)}}
+            record = facts | timings | record_of(source, settings, "text", "expand")
+            mark_complete(draft.folder, "queries", record)
+    printing.print_expansions(expansions, out)

@@ -1,0 +1,114 @@
+"""The commands demo, run and report."""
+
+import posixpath
+from typing import Annotated
+
+import typer
+
+from topicscan.cli import flags
+from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
+from topicscan.cli.printing import print_rows, print_topics
+from topicscan_udfs.errors import InputError
+
+app = typer.Typer()
+
+_DEMO_TOPICS = 20
+
+
+@app.command()
+@with_settings(*flags.LEARN)
+def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite = False) -> None:
+    """Find the topics in the docstrings of installed Python packages."""
+    from topicscan.cli.docstrings import write_docstrings
+    from topicscan.cli.opening import open_input
+    from topicscan.cli.topic_runs import learn_and_scan, run_targets
+    from topicscan.engine.locations import local_location
+    from topicscan.output.publishing import check_replaceable
+
+    for target in run_targets(folder := local_location(out)):
+        check_replaceable(target, overwrite)
+    corpus = write_docstrings(folder)  # It stays beside the results, to try other commands on.
+    settings = settings.but(
+        learn=settings.learn.with_defaults(topics=_DEMO_TOPICS),
+        input=settings.input.with_defaults(keep=["package"]),
+        report=settings.report.with_defaults(by="package"),
+    )
+    with open_input(corpus.uri, settings) as source:
+        model, summary = learn_and_scan(source, folder.uri, settings, overwrite)
+    print_topics(model)
+    print_rows(summary, posixpath.join(out, "mixtures"))
+    print(f"The corpus is {posixpath.join(out, corpus.name)}")
+    print(f"The report is {posixpath.join(out, 'report.html')}")
+
+
+@app.command()
+@with_settings(*flags.LEARN, *flags.METHOD, *flags.TOP, *flags.INPUT, *flags.TEXT, *flags.REPORT)
+def run(path: Input, out: Out, settings: Settings, overwrite: Overwrite = False) -> None:
+    """Learn, scan and report, into DIR/model, DIR/mixtures and DIR/report.html."""
+    settings.learn.required_topics()
+    from topicscan.cli.opening import open_input
+    from topicscan.cli.topic_runs import learn_and_scan
+
+    with open_input(path, settings) as source:
+        model, summary = learn_and_scan(source, out, settings, overwrite)
+    print_topics(model)
+    print_rows(summary, posixpath.join(out, "mixtures"))
+    print(f"The report is {posixpath.join(out, 'report.html')}")
+
+
+@app.command()
+@with_settings(*flags.REPORT, *flags.PARSER_MODEL, *flags.INPUT)
+def report(
+    model: Model,
+    out: Annotated[
+        str,
+        typer.Option(metavar="FILE", help=".html, or .csv for the table, or .npz for pyLDAvis."),
+    ],
+    settings: Settings,
+    path: Annotated[
+        str | None, typer.Argument(metavar="INPUT", help="The corpus, for examples and trends.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model's report: one HTML file that works offline."""
+    if path is None:
+        _report_on_model(model, out, settings, overwrite)
+    else:
+        _report_on_input(path, model, out, settings, overwrite)
+    print(f"Wrote {out}")
+
+
+def _report_on_model(model_path: str, out: str, settings: Settings, overwrite: bool) -> None:
+    """This imports no Spark, and starts none."""
+    from topicscan.engine.locations import arrow_location
+    from topicscan.output.publishing import publishing
+    from topicscan.registry import read_model
+    from topicscan.report.files import format_of, report_target
+    from topicscan.report.rendering import check_outside, render
+
+    kind, file, folder = format_of(out), arrow_location(out), arrow_location(model_path)
+    if settings.report.columns:
+        raise InputError("--time-column and --by need INPUT, the corpus that has those columns.")
+    model = read_model(folder)
+    check_outside(folder, file)
+    with publishing([report_target(file)], [], overwrite) as [draft]:
+        draft.folder.write(render(kind, model, None, model.wrong_labels(folder)))
+
+
+def _report_on_input(
+    path: str, model_path: str, out: str, settings: Settings, overwrite: bool
+) -> None:
+    from topicscan.cli.opening import open_with_model
+    from topicscan.output.writing import drafting
+    from topicscan.registry import KINDS
+    from topicscan.report.files import format_of, report_target
+    from topicscan.report.from_input import for_report, report_on
+    from topicscan.report.rendering import check_outside
+
+    kind, options = format_of(out), settings.report
+    with open_with_model(path, model_path, KINDS, settings) as (source, model):
+        check_outside(folder := source.locate(model_path), file := source.locate(out))
+        source, wrong = for_report(source, options), model.wrong_labels(folder)
+        with drafting(source, [report_target(file)], overwrite) as [draft]:
+            scan = settings.for_model(model)
+            draft.folder.write(report_on(source, kind, model, wrong, scan, options))

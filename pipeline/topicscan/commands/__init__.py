@@ -1,1 +1,0 @@
-"""What each command does: open the input, call its stages, and publish."""

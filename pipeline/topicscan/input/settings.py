@@ -1,0 +1,43 @@
+"""The settings for reading INPUT."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, field_validator
+
+from topicscan.engine.settings import Names, Section
+
+MOST_REJECTS = 100_000
+Format = Literal["parquet", "jsonl", "csv", "tsv", "txt", "conllu"]
+
+
+class InputSettings(Section):
+    id_column: str | None = None  # "id" where there is one; otherwise ids are derived
+    text_column: str = "text"
+    where: str | None = None
+    keep: Names = Field(default_factory=list)
+    format: Format | None = None
+    encoding: str = "utf-8"
+    separator: str | None = None
+    quoted: bool = True
+    max_rejects: Annotated[int, Field(ge=0, le=MOST_REJECTS)] = 0
+
+    def for_parser(self, name: str | None) -> Self:
+        """The reader of CoNLL-U files has the plain text in `text`, and the parses in `conllu`."""
+        return self.with_defaults(text_column="conllu") if name == "conllu" else self
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "a".encode(encoding)
+        except LookupError:
+            raise ValueError("no such encoding; try utf-8, utf-16 or windows-1252") from None
+        return encoding
+
+    @field_validator("separator")
+    @classmethod
+    def _one_character(cls, separator: str | None) -> str | None:
+        separator = "\t" if separator in ("tab", r"\t") else separator
+        if separator is not None and (len(separator) != 1 or separator in '"\r\n '):
+            raise ValueError("give one character, other than a quote or a space, or 'tab'")
+        return separator

@@ -1,0 +1,60 @@
+"""All that learning topics needs besides the texts, read and checked before the long work."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from topicscan.engine.facts import CorpusFacts
+from topicscan.input.small_files import SmallFiles
+from topicscan.input.word_lists import read_seed_words
+from topicscan.lda.model import LdaModel
+from topicscan.lda.settings import TOPICS, LearnSettings
+from topicscan.text.settings import TextSettings
+from topicscan.text.stop_words import text_rules, with_more_stop_words
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.text.rules import TextRules
+
+
+class TopicPlan(NamedTuple):
+    rules: TextRules
+    text: TextSettings
+    options: LearnSettings
+    seed: int = 0
+    seed_words: Mapping[str, str] | None = None
+    earlier: LdaModel | None = None  # Its topics keep their numbers and names.
+
+
+def seed_words_in(options: LearnSettings, files: SmallFiles) -> dict[str, str]:
+    path = options.seed_words
+    return read_seed_words(files.locate(path), files.encoding) if path else {}
+
+
+def _text_after(earlier: LdaModel, given: TextSettings, options: LearnSettings) -> TextSettings:
+    if (options.one_count("With --from") or earlier.size) < earlier.size:
+        raise InputError(
+            f"The earlier model's {earlier.size} topics keep their numbers, so ",
+            TOPICS,
+            " cannot be fewer.",
+        )
+    before = TextSettings(**earlier.settings["text"] | {"stop_words": []})
+    for name in given.model_fields_set & {"stem", "numbers", "min_length"}:
+        if getattr(given, name) != getattr(before, name):
+            raise InputError(f"With --from, text.{name} must stay {getattr(before, name)}.")
+    return given.with_defaults(**before.model_dump())
+
+
+def plan_topics(
+    corpus: CorpusFacts,
+    text: TextSettings,
+    options: LearnSettings,
+    seed: int | None,
+    files: SmallFiles,
+    earlier: LdaModel | None = None,
+) -> TopicPlan:
+    """After an `earlier` model, the words are its own, less the stop words that are given now."""
+    if earlier:
+        given, text = text, _text_after(earlier, text, options)
+        earlier.vocabulary.check_applies(corpus)
+        rules = with_more_stop_words(earlier.vocabulary.lexicon.rules, given, files)
+    else:
+        rules = text_rules(text, corpus.ready_tokens, files)
+    return TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)

@@ -1,0 +1,54 @@
+"""Scan, and sum the scan's expected counts into a model that the whole corpus has informed."""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from scipy.sparse import csr_array
+
+from topicscan.engine.facts import Summary
+from topicscan.engine.tracking import spark_progress
+from topicscan.engine.versions import to_arrow
+from topicscan.input.source import Source
+from topicscan.lda.diagnostics import COHERENCE
+from topicscan.lda.model import LdaModel
+from topicscan.models.settings import JobSettings
+from topicscan.output.claims import Draft
+from topicscan.output.folders import mark_complete
+from topicscan.output.rows import read_side_table
+from topicscan.output.writing import write_output
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.lda.jobs import COUNTS_TABLE
+from topicscan_udfs.lda.refining import COUNT_COLUMNS, COUNT_SCALE
+
+
+def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> LdaModel:
+    """The model with a scan's counts in place of its own. Spark sums them, not the driver."""
+    summed = to_arrow(task_counts.groupBy("cell").agg(F.sum("count").alias("count")))
+    if not len(summed):
+        raise InputError(f"{corpus_name} has no word that the model knows, so it cannot refine it.")
+    shape = model.topics.counts.shape
+    cells = np.divmod(summed["cell"].to_numpy(), shape[1])
+    counts = csr_array((summed["count"].to_numpy() / COUNT_SCALE, cells), shape).sorted_indices()
+    provenance = model.provenance | {"refined_from": model.model_id, "refined_on": corpus_name}
+    provenance[COHERENCE] = None  # It was that of other top words.
+    return replace(model, topics=model.topics._replace(counts=counts), provenance=provenance)
+
+
+def scan_and_refine(
+    source: Source, model: LdaModel, settings: JobSettings, record: Summary, draft: Draft
+) -> tuple[LdaModel, Summary]:
+    """Fill the output's draft. Returns the refined model, and the output's record."""
+    output = model.output(settings).recording(record)
+    output = output._replace(
+        job=lambda corpus: replace(model.scan_job(corpus, settings), refines=True)
+    )
+    summary, started = write_output(source, output, draft), time.monotonic()
+    with spark_progress(source.spark, "Summing the refined model"):
+        counts = read_side_table(source.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)
+        refined = refined_model(model, counts, source.path)
+    summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
+    mark_complete(draft.folder, output.kind, summary)
+    return refined, summary

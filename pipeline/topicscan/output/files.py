@@ -1,0 +1,27 @@
+"""The bytes of the small files that models and outputs have."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from topicscan.version import __version__
+
+
+def json_bytes(data: Any) -> bytes:
+    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def stamp() -> dict[str, str]:
+    return {
+        "topicscan_version": __version__,
+        "created": datetime.now(UTC).isoformat("T", "seconds"),
+    }
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()

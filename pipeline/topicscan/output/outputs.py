@@ -1,0 +1,19 @@
+"""What is to be written: a job, and what its output records of it. This needs no Spark."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from topicscan.engine.facts import CorpusFacts, Summary
+from topicscan_udfs.engine.jobs import Job
+
+
+class Output(NamedTuple):
+    kind: str
+    activity: str  # for the progress bar
+    job: Callable[[CorpusFacts], Job]
+    record: Summary
+    decisive: Summary  # what one output must not mix, by the name that a message gives it
+    findings: Callable[[Summary], Summary] = lambda totals: {}  # more for the record
+
+    def recording(self, facts: Summary) -> "Output":
+        return self._replace(record=self.record | facts)

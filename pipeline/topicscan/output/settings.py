@@ -1,0 +1,18 @@
+"""The settings for writing."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from topicscan.engine.settings import Section
+
+
+class OutputSettings(Section):
+    incremental: bool = False
+    prune: bool = False
+
+    @model_validator(mode="after")
+    def _prune_needs_incremental(self) -> Self:
+        if self.prune and not self.incremental:
+            raise ValueError("--prune needs --incremental")
+        return self

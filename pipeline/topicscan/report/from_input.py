@@ -1,0 +1,102 @@
+"""Make a report from a model and an INPUT."""
+
+from dataclasses import replace
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from topicscan.engine.corpus import Corpus
+from topicscan.engine.locations import Location
+from topicscan.engine.progress import log
+from topicscan.engine.tracking import spark_progress
+from topicscan.input.source import Source
+from topicscan.models.base import Model
+from topicscan.models.content import WrongLabels, clipped
+from topicscan.models.settings import JobSettings
+from topicscan.output.rows import read_side_table
+from topicscan.output.writing import set_rejects_aside
+from topicscan.report.files import Format
+from topicscan.report.findings import Findings
+from topicscan.report.notes import Notes, short_id
+from topicscan.report.page import apology
+from topicscan.report.rendering import render
+from topicscan.report.settings import ReportSettings
+from topicscan_udfs.engine.statuses import TEXT
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.input.names import plain_name
+from topicscan_udfs.report.job import NOTE_COLUMNS, NOTES_TABLE
+
+_OPENING_CHARACTERS = 240
+
+
+def for_report(source: Source, options: ReportSettings) -> Source:
+    """The same INPUT, whose corpus also has the columns that the report shows."""
+    reading = source.settings
+    shown = {*map(plain_name, [*options.columns.values(), reading.id_column or "id"])}
+    if not options.snippets and plain_name(reading.text_column) in shown:
+        raise InputError(
+            f"With --no-snippets, the text column {reading.text_column!r} cannot also be "
+            "--id-column, --time-column or --by, since the report shows their values."
+        )
+    return replace(source, more_columns=options.columns)
+
+
+def _findings(source: Source, model: Model, scan: JobSettings, options: ReportSettings) -> Findings:
+    set_rejects_aside(source)
+    notes, corpus = Notes.plan(source.corpus, options), source.for_one_pass()
+    results = notes.run(corpus, model.job(corpus.facts, scan), model.size, copies=False)
+    with spark_progress(source.spark, "Finding examples and shares"):
+        findings = notes.findings(results.side_table(NOTES_TABLE), model.size)
+    if not findings.tallies["documents"]:
+        log.warning("No row of %s has a word that the model knows.", source.path)
+    return findings
+
+
+def _with_texts(corpus: Corpus, wrong: WrongLabels) -> WrongLabels:
+    """Each row gains the opening of the text that has its id, if just one text has."""
+    text = F.concat_ws(" ", TEXT) if corpus.ready_tokens else F.col(TEXT)
+    opening = F.substring(text, 1, _OPENING_CHARACTERS + 1)
+    found = (
+        corpus.frame.select(short_id(corpus).alias("id"), opening.alias("opening"))
+        .where(F.col("id").isin([row["id"] for row in wrong.rows]))
+        .groupBy("id")
+        .agg(F.min("opening"), F.max("opening"))
+        .collect()
+    )
+    texts = {
+        key: clipped(least, _OPENING_CHARACTERS) for key, least, most in found if least == most
+    }
+    return wrong._replace(rows=[row | {"text": texts.get(row["id"])} for row in wrong.rows])
+
+
+def report_on(
+    source: Source,
+    kind: Format,
+    model: Model,
+    wrong: WrongLabels | None,
+    scan: JobSettings,
+    options: ReportSettings,
+) -> bytes:
+    if kind == "npz":
+        log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
+        return render(kind, model, None, wrong)
+    findings = _findings(source, model, scan, options)
+    if kind == "html" and wrong and options.snippets:
+        wrong = _with_texts(source.corpus, wrong)
+    return render(kind, model, findings, wrong)
+
+
+def page_after_scan(spark: SparkSession, notes: Notes, model: Model, scratch: Location) -> bytes:
+    """From the notes that a scan left in its scratch folder."""
+    try:
+        with spark_progress(spark, "Making the report"):
+            rows = read_side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS)
+            return render("html", model, notes.findings(rows, model.size), None)
+    except Exception as error:  # The work that took long is published, so the run has succeeded.
+        reason = str(error).strip().partition("\n")[0] or repr(error)
+        message = (
+            f"The report could not be made: {reason}. The model and the mixtures are complete, "
+            "and `topicscan report` tries again."
+        )
+        log.warning("%s", message)
+        return apology(message)

@@ -1,0 +1,25 @@
+"""The engine is the one seam to Spark: the rest uses only what Spark Connect has too."""
+
+import ast
+from pathlib import Path
+
+import topicscan
+
+CLASSIC_ONLY = {
+    *("sparkContext", "sc", "rdd", "persist", "unpersist", "cache", "newSession"),
+    *("_jvm", "_jsparkSession", "_jdf"),
+}
+
+
+def classic_uses(file):
+    for node in ast.walk(ast.parse(file.read_text())):
+        if isinstance(node, ast.Attribute) and node.attr in CLASSIC_ONLY:
+            yield node.attr
+        if isinstance(node, ast.ImportFrom) and node.module == "pyspark":  # RDD, TaskContext, ...
+            yield from (each.name for each in node.names)
+
+
+def test_only_the_engine_uses_what_spark_connect_lacks():
+    root = Path(topicscan.__file__).parent
+    users = {file.relative_to(root) for file in root.rglob("*.py") if any(classic_uses(file))}
+    assert {file.parts[0] for file in users} == {"engine"}, users

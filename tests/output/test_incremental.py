@@ -1,0 +1,276 @@
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from chispa import assert_df_equality
+
+import topicscan
+from tests.input.test_reading import write
+from tests.planted import THEMES, planted_table
+from topicscan.engine.locations import ArrowLocation
+from topicscan.output.incremental import updating as incremental
+
+TABLE = planted_table(60, seed=5)
+
+
+class Growing:
+    def __init__(self, root, model, attempt):
+        self.input, self.out, self.model, self.attempt = (
+            root / "in [1]",
+            root / "out",
+            model,
+            attempt,
+        )
+
+    def add(self, name, rows):
+        (self.input / name).parent.mkdir(parents=True, exist_ok=True)
+        pq.write_table(TABLE.take(list(rows)), self.input / name)
+
+    def attempt_scan(self, *flags):
+        return self.attempt(
+            "scan", self.input, "--model", self.model, "--out", self.out, "--incremental", *flags
+        )
+
+    def scan(self, *flags):
+        result = self.attempt_scan(*flags)
+        assert result.code == 0, result.err
+        return json.loads((self.out / "_run.json").read_text())
+
+    def ids(self):
+        return sorted(map(int, pd.read_parquet(self.out)["id"]))
+
+    def files(self):
+        return {path: path.stat().st_mtime_ns for path in self.out.rglob("part-*")}
+
+
+@pytest.fixture
+def growing(tmp_path, model_folder, attempt):
+    return Growing(tmp_path, model_folder, attempt)
+
+
+@pytest.mark.parametrize(
+    "names", [["a", "b", "c"], ["day=1/x", "day=2/x", "day=a%20b/x"]], ids=["flat", "days"]
+)
+def test_it_reads_what_changed_and_ends_equal_to_a_full_scan(growing, spark, cli, tmp_path, names):
+    first, second, third = (f"{name}.parquet" for name in names)
+    keeping = ["--keep", "theme", *["--keep", "day"] * ("=" in first)]
+    growing.add(first, range(10))
+    growing.add(second, range(10, 20))
+    assert growing.scan(*keeping)["rows_out"] == 20
+    before = growing.files()
+    assert growing.scan(*keeping)["rows_in"] == 0
+    assert growing.files() == before
+
+    growing.add(second, range(15, 30))
+    growing.add(third, range(30, 35))
+    record = growing.scan(*keeping)
+    assert (record["rows_in"], record["incremental"]["files_skipped"]) == (20, 1)
+    assert len(before.items() & growing.files().items()) == 1
+    assert growing.ids() == [*range(10), *range(15, 35)]
+    assert {path.parent.relative_to(growing.out) for path in growing.files()} == {
+        Path(name).parent for name in names
+    }
+
+    cli("scan", growing.input, "--model", growing.model, "--out", tmp_path / "full", *keeping)
+    frames = (spark.read.parquet(str(folder)) for folder in (growing.out, tmp_path / "full"))
+    assert_df_equality(*frames, ignore_row_order=True, ignore_column_order=True)
+
+    (growing.input / first).unlink()
+    assert growing.scan(*keeping)["incremental"]["files_vanished"] == 1
+    assert growing.ids()[0] == 0
+    growing.scan(*keeping, "--prune")
+    assert growing.ids() == [*range(15, 35)]
+    cli("scan", growing.input, "--model", growing.model, "--out", growing.out, "--overwrite")
+
+
+def test_a_rewritten_partition_neither_loses_nor_doubles_a_row(growing):
+    growing.add("day=1/a.parquet", range(5))
+    growing.add("day=1/b.parquet", range(5, 10))
+    growing.scan()
+    shutil.rmtree(growing.input)
+    growing.add("day=1/compacted.parquet", range(3, 12))
+    growing.scan()
+    assert growing.ids() == [*range(12)]
+    growing.scan("--prune")
+    assert growing.ids() == [*range(3, 12)]
+
+
+def test_partitions_outside_where_are_left_alone(growing):
+    for day in range(3):
+        growing.add(f"day={day}/a.parquet", [day])
+    growing.scan("--where", "day < 2")
+    growing.add("day=0/a.parquet", [7])
+    shutil.rmtree(growing.input / "day=1")
+    growing.scan("--where", "day = 2", "--prune")
+    assert growing.ids() == [0, 1, 2]
+    growing.scan("--where", "day = 1", "--prune")
+    assert growing.ids() == [0, 2]
+
+
+def test_rows_outside_where_are_left_alone(growing):
+    growing.add("a.parquet", [0, 1, 20, 40])
+    growing.add("b.parquet", [2, 41])
+    growing.scan("--where", "theme = 'sky'")
+    assert growing.scan("--where", "theme = 'food'")["incremental"]["files_read"] == 1
+    assert growing.ids() == [0, 1, 2, 20]
+    growing.add("a.parquet", [0, 21, 40])
+    growing.scan("--where", "theme = 'food'")
+    assert growing.ids() == [0, 2, 21]
+    growing.scan()
+    assert growing.ids() == [0, 2, 21, 40, 41]
+
+    pq.write_table(
+        TABLE.take([0, 20]).set_column(0, "id", pa.array(["00000"] * 2)),
+        growing.input / "a.parquet",
+    )
+    assert "share the id 00000" in growing.attempt_scan("--where", "theme = 'food'").error
+
+
+def test_a_nights_files_do_not_decide_the_columns(growing):
+    write(growing.input / "day=1/a.csv", "id,text,day\n1,bank,1\n2,loan,late\n")
+    growing.scan("--where", "day = '1'")
+    write(growing.input / "day=2/a.csv", "")
+    growing.scan()
+    write(growing.input / "day=3/a.csv", "Day;Text;ID\n3;comet;3\n")
+    growing.scan()
+    assert growing.ids() == [1, 2, 3]
+    write(growing.input / "day=4/a.csv", "key,text\n4,comet\n")
+    assert "day=4/a.csv has no column 'id'" in growing.attempt_scan().error
+
+
+def test_rows_that_ids_cannot_tell_apart_are_not_dropped(growing):
+    growing.add("day=1/a.parquet", [0])
+    growing.add("day=1/b.parquet", [0])
+    growing.scan()
+    (growing.input / "day=1/a.parquet").unlink()
+    growing.add("day=1/b.parquet", [0, 1])
+    assert "share the id 00000" in growing.attempt_scan().error
+    pq.write_table(TABLE[1:2].rename_columns({"id": "ID"}), growing.input / "day=1/b.parquet")
+    growing.scan()
+    assert growing.ids() == [0, 0, 1]
+
+
+def test_another_folders_files_are_not_touched(growing):
+    growing.add("a.parquet", [0])
+    mine = write(growing.out / "_pending/mine.txt", "mine")
+    assert "_pending" in growing.attempt_scan().error
+    assert mine.exists()
+
+
+def test_it_refuses_to_mix_results(growing, attempt, monkeypatch, tmp_path):
+    growing.add("day=1/a.parquet", range(5))
+    growing.scan()
+    before = growing.files()
+    for flags, what in [
+        (["--seed", 1], "seed: 0, not 1"),
+        (["--method", "expected"], "method"),
+        (["--top", 2], "--top"),
+        (["--keep", "theme"], "set of columns"),
+        (["--set", "scan.sweeps=9"], "sweeps"),
+        (["--model", Path(__file__).parents[1] / "fixtures/lda-v1"], "another model"),
+        (["--refined-model", tmp_path / "refined"], "no --incremental"),
+    ]:
+        assert what in growing.attempt_scan(*flags).error
+    with monkeypatch.context() as patch:
+        patch.setattr(incremental, "SAMPLER_VERSION", 0)
+        assert "sampler version" in growing.attempt_scan().error
+
+    pq.write_table(pa.table({"id": [1], "text": ["bank"]}), growing.input / "day=1/a.parquet")
+    assert "column types" in growing.attempt_scan().error
+    (growing.out / "day=1/notes.txt").write_text("mine")
+    assert "notes.txt" in growing.attempt_scan().error
+    assert "notes.txt" in growing.attempt_scan("--overwrite").error
+    growing.input = shutil.copytree(growing.input, tmp_path / "other")
+    assert "another input" in growing.attempt_scan().error
+    assert growing.files() == before
+
+
+@pytest.mark.parametrize("names", [["a", "b"], ["day=1/x", "day=2/x"]], ids=["flat", "days"])
+def test_the_next_run_finishes_a_change_that_stopped_at_any_step(
+    growing, monkeypatch, tmp_path, names
+):
+    growing.add(f"{names[0]}.parquet", range(5))
+    growing.scan()
+    growing.add(f"{names[0]}.parquet", range(2, 6))
+    growing.add(f"{names[1]}.parquet", range(6, 9))
+    moments = []
+
+    def noting(operation):
+        def noted(place, *arguments):
+            if "_pending" in f"{place}{arguments}" or (growing.out / "_pending").exists():
+                moments.append(shutil.copytree(growing.out, tmp_path / f"moment{len(moments)}"))
+            return operation(place, *arguments)
+
+        return noted
+
+    with monkeypatch.context() as patch:
+        for name in ("rename", "delete", "write"):
+            patch.setattr(ArrowLocation, name, noting(getattr(ArrowLocation, name)))
+        growing.scan()
+    assert len(moments) > 8
+    for moment in moments[1:]:
+        shutil.rmtree(growing.out)
+        moment.rename(growing.out)
+        if (growing.out / "_run.json").exists():
+            assert growing.ids() in ([*range(5)], [*range(2, 9)])
+        growing.scan()
+        assert growing.ids() == [*range(2, 9)]
+
+
+def test_drift_shows_new_words_and_new_mixtures_of_old_ones(growing):
+    def drift(name, texts):
+        pq.write_table(pa.table({"id": texts, "text": texts}), growing.input / name)
+        return growing.scan()["drift"]
+
+    growing.input.mkdir()
+    usual = drift("a.parquet", planted_table(200, seed=9)["text"])
+    assert usual["perplexity"] == pytest.approx(usual["expected_perplexity"], rel=0.05)
+    assert usual["unknown_word_share"] == usual["expected_unknown_word_share"] == 0
+    jumbled = drift("b.parquet", [" ".join(word for words in THEMES.values() for word in words)])
+    assert jumbled["perplexity"] > 2 * usual["perplexity"]
+    assert drift("c.parquet", ["bank violin cello piano"])["unknown_word_share"] == 0.75
+    assert growing.scan()["incremental"]["last_drift"]["unknown_word_share"] == 0.75
+
+
+def test_learning_again_keeps_numbers_and_names_and_reports_changes(
+    cli, attempt, model_folder, tmp_path
+):
+    earlier = shutil.copytree(model_folder, tmp_path / "earlier")
+    old = topicscan.load(earlier)
+    sky, food, sport, money = old.infer([" ".join(words) for words in THEMES.values()]).argmax(
+        axis=1
+    )
+    (earlier / "names.json").write_text(json.dumps({str(sky): "Space"}), "utf-8-sig")
+    music = ["violin", "cello", "piano", "sonata", "tempo", "chord", "opera", "choir"]
+    texts = planted_table(600, seed=1)["text"].to_pylist()
+    for word, replacement in zip(THEMES["sport"], music, strict=True):
+        texts = [text.lower().replace(word, replacement) for text in texts]
+    pq.write_table(pa.table({"text": texts}), tmp_path / "new.parquet")
+
+    learning = [
+        "learn",
+        tmp_path / "new.parquet",
+        "--from",
+        earlier,
+        "--sweeps",
+        60,
+        "--out",
+        tmp_path / "later",
+    ]
+    assert "cannot be fewer" in attempt(*learning, "--topics", 3).error
+    assert "text.stem must stay" in attempt(*learning, "--stem").error
+    printed = cli(*learning).out
+    new = topicscan.load(tmp_path / "later")
+    assert new.infer(["comet orbit", "garlic oven", "bank loan", "violin opera"]).argmax(
+        axis=1
+    ).tolist() == [sky, food, money, 4]
+    assert new.topic_names[sky] == "Space"
+    assert new.topic_names[food] == old.topic_names[food]
+    changes = json.loads((tmp_path / "later/manifest.json").read_text())["provenance"]["changes"]
+    expected = {sky: "kept", food: "kept", money: "kept", sport: "vanished", 4: "appeared"}
+    assert {each["topic"]: each["change"] for each in changes} == expected
+    assert "gained 8 words and lost 8" in printed
