@@ -11,6 +11,7 @@ from benchmarks import (
     coupling,
     first_phases,
     keywords,
+    learning,
     parsing,
     processes,
     quality,
@@ -26,7 +27,9 @@ BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         scanning.scan_speed,
-        samplers.sampler_speed,
+        learning.learn_speed,
+        learning.learn_defaults,
+        samplers.inference_speed,
         samplers.thread_speed,
         processes.whole_run,
         processes.start_up,

@@ -1,8 +1,6 @@
-"""Both samplers beside the single-machine peers: learning, and then inference on their topics."""
+"""The scan's kernels beside tomotopy's inference, and learning on one thread and on two."""
 
-import sys
 import time
-from collections.abc import Callable
 from functools import partial
 from itertools import product
 from statistics import median
@@ -10,10 +8,10 @@ from statistics import median
 import tomotopy
 from scipy.sparse import csr_array
 
-from benchmarks.bench import CORES, SPEED_CORPORA, Bench, Fit, Split, print_table
+from benchmarks.bench import SPEED_CORPORA, Bench, Fit, Split, print_table
 from benchmarks.ours import our_fit
-from benchmarks.peers import mallet, tomotopy_lda
-from benchmarks.scorer import halves, perplexity, score
+from benchmarks.peers import tomotopy_lda
+from benchmarks.scorer import halves, score
 from topicscan.lda.settings import ScanSettings
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda.gibbs import Sweeps
@@ -21,13 +19,6 @@ from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 
 _PEER_SWEEPS, _PEER_INFERENCE_SWEEPS = 200, 20
-_OUR_SWEEPS = (30, 40, 50, 60, 80, 100, 120, 150, 200, 300)
-
-
-def _medians(split: Split, train: Callable[[int], Fit], runs: int) -> tuple[float, float]:
-    """Of the seconds and the perplexity, over seeds."""
-    results = [(fit.seconds, perplexity(fit, split.test)) for fit in map(train, range(runs))]
-    return median(each[0] for each in results), median(each[1] for each in results)
 
 
 def _inference(split: Split, peer: tomotopy.LDAModel, fit: Fit, bench: Bench) -> list[str]:
@@ -51,49 +42,16 @@ def _inference(split: Split, peer: tomotopy.LDAModel, fit: Fit, bench: Bench) ->
     return cells
 
 
-def _compare(bench: Bench, name: str, topics: int) -> tuple[list[object], list[str]]:
-    split, models = bench.split(name), {}
-
-    def by_tomotopy(seed: int) -> Fit:
-        models[0] = tomotopy_lda.train(split, topics, _PEER_SWEEPS, seed)
-        return models[0][1]
-
-    by_mallet = partial(mallet.train, split, topics, _PEER_SWEEPS, scratch=bench.scratch)
-    # At K=1,000 tomotopy takes minutes, and is several times slower than MALLET.
-    peers = [_medians(split, by_tomotopy, bench.peer_runs if topics < 1000 else 1)]
-    peers.append(_medians(split, by_mallet, bench.peer_runs))
-    their_seconds, goal = min(peers)
-    for sweeps in _OUR_SWEEPS:
-        train = partial(our_fit, split, topics, sweeps)
-        if perplexity(train(0), split.test) <= goal or sweeps == _OUR_SWEEPS[-1]:
-            seconds, reached = _medians(split, train, bench.runs)
-            if reached <= goal:
-                break
-    label = f"{SPEED_CORPORA[name]}, K={topics:,}"
-    bench.figures[f"Seconds to learn topics as good: {label}"] = {
-        "topicscan": seconds,
-        "tomotopy": peers[0][0],
-        "MALLET": peers[1][0],
-    }
-    cells = [f"{taken:.1f} ({result:.0f})" for taken, result in (*peers, (seconds, reached))]
-    learning = [label, *cells, sweeps, f"{their_seconds / seconds:.1f}"]
-    inference = [label, *_inference(split, *models[0], bench)]
-    print(*learning, *inference[1:], sep=" | ", file=sys.stderr)  # The tables are long in coming.
-    return learning, inference
-
-
-def sampler_speed(bench: Bench) -> None:
-    our_fit(bench.split("20news"), 10, 10, 0)  # loads the kernels
-    cases = [_compare(bench, *case) for case in product(SPEED_CORPORA, (100, 1000))]
-    print_table(
-        f"Learning on {CORES} threads: seconds (perplexity)",
-        ["corpus", "tomotopy", "MALLET", "topicscan", "our sweeps", "times the faster peer"],
-        [learning for learning, _ in cases],
-    )
+def inference_speed(bench: Bench) -> None:
+    rows = []
+    for name, topics in product(SPEED_CORPORA, (100, 1000)):
+        split = bench.split(name)
+        peer = tomotopy_lda.train(split, topics, _PEER_SWEEPS, 0)
+        rows.append([f"{SPEED_CORPORA[name]}, K={topics:,}", *_inference(split, *peer, bench)])
     print_table(
         "Inference on tomotopy's topics, one thread: nanoseconds a token (perplexity)",
         ["corpus", "tomotopy", "gibbs", "expected"],
-        [inference for _, inference in cases],
+        rows,
     )
 
 

@@ -2,14 +2,17 @@
 
 import gzip
 import os
-import re
 import subprocess
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from pyarrow import csv
 
 from benchmarks.bench import CORES, Fit, Split, as_lists
+
+_LIKE_OURS = {"alpha": 5, "beta": 0.01, "optimize_interval": 10, "optimize_burn_in": 10}
 
 
 def _java(name: str, **options: object) -> float:
@@ -29,46 +32,56 @@ def _java(name: str, **options: object) -> float:
     return time.perf_counter() - started
 
 
-def train(split: Split, topics: int, sweeps: int, seed: int, scratch: Path) -> Fit:
-    text, corpus, counts, state = (
-        scratch / name for name in ("docs.txt", "docs.mallet", "counts.txt", "state.gz")
-    )
+def _imported(split: Split, scratch: Path) -> Path:
+    text, corpus = scratch / "docs.txt", scratch / "docs.mallet"
     lines = (
         f"d x {' '.join(words.astype(str))}\n" for words in as_lists(split.train) if len(words)
     )
     text.write_text("".join(lines))
-    _java(
-        "classify.tui.Csv2Vectors",
-        input=text,
-        output=corpus,
-        keep_sequence="true",
-        token_regex=r"\d+",
+    options = {"keep_sequence": "true", "token_regex": r"\d+"}
+    _java("classify.tui.Csv2Vectors", input=text, output=corpus, **options)
+    return corpus
+
+
+def _run(corpus: Path, topics: int, sweeps: int, seed: int, **options: object) -> float:
+    return _java(
+        "topics.tui.TopicTrainer",
+        input=corpus,
+        num_topics=topics,
+        num_iterations=sweeps,
+        num_threads=CORES,
+        random_seed=seed + 1,  # 0 would mean the clock
+        show_topics_interval=sweeps + 1,
+        output_state=corpus.with_name("state.gz"),
+        **options,
     )
 
-    def run(iterations: int) -> float:
-        return _java(
-            "topics.tui.TopicTrainer",
-            input=corpus,
-            num_topics=topics,
-            num_iterations=iterations,
-            num_threads=CORES,
-            random_seed=seed + 1,  # 0 would mean the clock
-            alpha=5,
-            beta=0.01,
-            optimize_interval=10,
-            optimize_burn_in=10,
-            show_topics_interval=sweeps + 1,
-            word_topic_counts_file=counts,
-            output_state=state,
-        )
 
-    overhead = run(0)  # starting the JVM, reading and writing
-    seconds = run(sweeps) - overhead
-
+def _fit_in(state: Path, shape: tuple[int, int], seconds: float = 0) -> Fit:
+    """A state has a line for each token, whose last two fields are its word and its topic."""
     with gzip.open(state, "rt") as file:
         _, alpha, beta = (next(file).partition(":")[2].split() for _ in range(3))
-    topic_word = np.full((topics, len(split.vocabulary.words)), float(beta[0]))
-    for line in counts.read_text().splitlines():
-        for topic, count in re.findall(r"(\d+):(\d+)", line):
-            topic_word[int(topic), int(line.split(maxsplit=2)[1])] += int(count)
+    options = csv.ReadOptions(skip_rows=3, autogenerate_column_names=True)
+    *_, words, topics = csv.read_csv(state, options, csv.ParseOptions(delimiter=" ")).columns
+    topic_word = np.full(shape, float(beta[0]))
+    np.add.at(topic_word, (topics.to_numpy(), words.to_numpy()), 1)
     return Fit(topic_word / topic_word.sum(axis=1, keepdims=True), np.array(alpha, float), seconds)
+
+
+def train(
+    split: Split, topics: int, sweeps: int, seed: int, scratch: Path, options: dict = _LIKE_OURS
+) -> Fit:
+    corpus = _imported(split, scratch)
+    overhead = _run(corpus, topics, 0, seed, **options)  # starting the JVM, reading and writing
+    seconds = _run(corpus, topics, sweeps, seed, **options) - overhead
+    return _fit_in(scratch / "state.gz", (topics, len(split.vocabulary.words)), seconds)
+
+
+def states(split: Split, topics: int, sweeps: int, step: int, scratch: Path) -> Iterator[Fit]:
+    """The topics after every `step` sweeps of one chain. Writing them is slow, so none is timed."""
+    _run(_imported(split, scratch), topics, sweeps, 0, output_state_interval=step, **_LIKE_OURS)
+    for done in range(step, sweeps + 1, step):
+        yield _fit_in(
+            (scratch / f"state.gz.{done}").rename(scratch / "state.gz"),
+            (topics, len(split.vocabulary.words)),
+        )
