@@ -1,0 +1,67 @@
+"""Every stored model gives the rows that it gave with the release."""
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+import topicscan
+from tests.released.stored import (
+    FIXTURES,
+    ROUNDING,
+    ROWS,
+    TEXTS,
+    TEXTS_FILE,
+    assert_same_rows,
+    recorded,
+)
+
+MODELS = sorted(file.stem for file in ROWS.glob("*-v1.json"))
+
+
+def named_methods(record):
+    """With None for the default."""
+    return {None: record["rows"][record["default_method"]], **record["rows"]}
+
+
+def test_every_stored_model_has_its_rows():
+    stored = {file.parent for file in FIXTURES.rglob("manifest.json")}
+    assert {FIXTURES / recorded(name)["model"] for name in MODELS} == stored
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_opens_whole(name):
+    record = recorded(name)
+    model = topicscan.load(FIXTURES / record["model"])
+    for attribute in record.keys() & {"model_id", "vocabulary", "topic_names", "labels"}:
+        assert getattr(model, attribute) == record[attribute]
+    np.testing.assert_allclose(model.topic_word, record["topic_word"], atol=2e-6)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_stored_model_infers_as_it_did(name):
+    record = recorded(name)
+    model = topicscan.load(FIXTURES / record["model"])
+
+    def numbers(row):
+        if row["scan_status"] != "ok":
+            return [np.nan] * len(record["topic_word"])
+        if "topics" in row:
+            return row["topics"]
+        scores = {each["label"]: each["score"] for each in row["label_scores"]}
+        return [scores[label] for label in record["labels"]]
+
+    texts = [text[record["column"]] for text in TEXTS]
+    for method, rows in named_methods(record).items():
+        found = model.infer(texts, method=method) if method else model.infer(texts)
+        np.testing.assert_allclose(found, [*map(numbers, rows)], atol=ROUNDING, err_msg=str(method))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", MODELS)
+def test_the_commands_write_the_rows_that_they_did(name, cli, tmp_path):
+    record = recorded(name)
+    command = [*record["command"], TEXTS_FILE, "--model", FIXTURES / record["model"]]
+    for method, rows in named_methods(record).items():
+        out, flags = tmp_path / str(method), ["--method", method] if method else []
+        cli(*command, "--text-column", record["column"], *flags, "--out", out)
+        assert_same_rows(pq.read_table(out).to_pylist(), rows)
