@@ -1,4 +1,6 @@
-"""Run each page's examples in order, in a folder that holds only what `topicscan demo` leaves."""
+"""Run each page's examples in order, in a folder that holds only what `topicscan demo` leaves
+and stand-ins for the user's own files.
+"""
 
 import json
 import re
@@ -6,10 +8,9 @@ import shlex
 import subprocess
 import tomllib
 from contextlib import chdir, contextmanager, nullcontext, redirect_stdout
-from functools import cache
 from pathlib import Path
 
-import pyarrow.parquet as pq
+import pandas as pd
 import pytest
 import typer
 
@@ -28,13 +29,31 @@ EXEMPT = {
     r"pip install ": "It would change this environment. test_install.py installs in a new one.",
     r"source \.venv/bin/activate": "The tests run in that environment already.",
 }
-# Pages that go on from another's results, and say so.
-FOLLOWS = {"docs/classify.md": "docs/relevance.md"}
+SHELL_PROGRAMS = ("cat", "echo", "mv", "printf")
+STAND_IN_ROWS = 600  # The guides' output is from real corpora. Here they only have to run.
 
 
 def supply_users_files(folder):
-    docstrings = pq.read_table(folder / DEMO / "docstrings.parquet", columns=["id", "text"])
-    pq.write_table(docstrings.rename_columns(["id", "body"]), folder / "tickets.parquet")
+    """The files that the README and the guides start from, made of the demo's docstrings."""
+    docstrings = pd.read_parquet(folder / DEMO / "docstrings.parquet")
+    rows = docstrings.drop_duplicates("id").sample(STAND_IN_ROWS, random_state=0)
+    rows = rows.rename(columns={"text": "body", "package": "category"})
+
+    bug_columns = {"id": "Issue id", "body": "Summary", "category": "Priority"}
+    rows.rename(columns=bug_columns).to_csv(folder / "bugs.csv", index=False)
+
+    checked, known = rows[:100], rows[100:]
+    checked.to_csv(folder / "checked.csv", index=False)
+    known[["id", "body"]].to_csv(folder / "tickets.csv", index=False)
+    labels = known.groupby("category").head(10)[["id", "category"]]
+    labels.to_csv(folder / "labels.csv", index=False)
+
+    tickets = rows[["id", "body"]]
+    tickets.to_parquet(folder / "tickets.parquet", index=False)
+    for day, parent in enumerate(["inbox", "later", "later"]):
+        partition = folder / parent / f"date=2024-05-0{day + 1}"
+        partition.mkdir(parents=True)
+        tickets[day::3].to_json(partition / "tickets.jsonl", orient="records", lines=True)
 
 
 def check_unrun(program, arguments):
@@ -65,7 +84,7 @@ def step_of_command(command):
         return check_unrun(program, arguments)
     if program == "topicscan":
         return lambda _: run_topicscan(arguments)
-    assert program in ("cat", "echo", "printf"), f"{command!r} is neither run nor in EXEMPT"
+    assert program in SHELL_PROGRAMS, f"{command!r} is neither run nor in EXEMPT"
     return lambda _: subprocess.run(["sh", "-c", command], check=True)
 
 
@@ -107,14 +126,10 @@ def run_page(spark, tmp_path_factory):
     with working_in(spark, home):
         assert exit_code("demo") == 0
 
-    @cache
     def run(page):
-        if page in FOLLOWS:
-            folder = run(FOLLOWS[page])
-        else:
-            folder = tmp_path_factory.mktemp(Path(page).stem)
-            (folder / DEMO).symlink_to(home / DEMO)
-            supply_users_files(folder)
+        folder = tmp_path_factory.mktemp(Path(page).stem)
+        (folder / DEMO).symlink_to(home / DEMO)
+        supply_users_files(folder)
         names = {}
         with working_in(spark, folder):
             for block in blocks_of(page):
