@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from scipy.sparse import csr_array
+from sklearn.feature_extraction.text import TfidfTransformer
+
+from topicscan_udfs.kernels.documents import from_lists
+from topicscan_udfs.kernels.products import principal_rows, times, unit_rows
+from topicscan_udfs.text.neighbours import nearest, neighbour_graph, smooth
+from topicscan_udfs.text.weighting import idf, topical_weights, weighted_rows
+from topicscan_udfs.themes.head import laid_out, scores_of, to_probabilities
+from topicscan_udfs.themes.teaching import BETA, fit_scale, left_out, teach
+
+WORDS = 90
+LISTS = [np.random.default_rng(n).zipf(1.3, n % 14) % WORDS for n in range(301)]
+DOCUMENTS = from_lists(LISTS)
+
+
+@pytest.fixture(scope="module")
+def rows():
+    return weighted_rows(DOCUMENTS, idf(DOCUMENTS, WORDS))
+
+
+def test_rows_are_scikit_learns_tf_idf(rows):
+    counts = [np.bincount(words, minlength=WORDS) for words in LISTS]
+    expected = TfidfTransformer(sublinear_tf=True).fit_transform(counts)
+    np.testing.assert_allclose(rows.toarray(), expected.toarray(), atol=1e-6)
+
+
+def test_a_word_that_keeps_to_one_subject_weighs_more():
+    documents = from_lists([[0], [0, 1], [1], []] * 10)
+    places = np.float32([[1], [1], [-1], [-1]] * 10)
+    kept, scattered = topical_weights(documents, 2, places)
+    assert kept > 5 * scattered
+
+
+@pytest.mark.parametrize("width", [1, 16, 21])
+def test_products(rows, width):
+    dense = np.random.default_rng(0).random((WORDS, width), np.float32)
+    np.testing.assert_allclose(times(rows, dense, 2), rows @ dense, atol=1e-5)
+
+
+def test_principal_rows_keep_the_cosines_when_there_is_room(rows):
+    vectors = principal_rows(rows[:40], 64)
+    np.testing.assert_allclose(vectors @ vectors.T, (rows @ rows.T)[:40, :40].toarray(), atol=0.02)
+
+
+@pytest.mark.parametrize("is_embedded", [False, True])
+def test_neighbours_are_those_of_brute_force(rows, is_embedded):
+    embeddings = unit_rows(np.random.default_rng(0).standard_normal((301, 8), np.float32))
+    nearness = (rows @ rows.T).toarray()
+    if is_embedded:
+        nearness = np.maximum(0.3 * nearness + 0.7 * embeddings @ embeddings.T, 0)
+    np.fill_diagonal(nearness, 0)
+    found = nearest(rows, 7, embeddings if is_embedded else None, 2).toarray()
+    np.testing.assert_allclose(np.sort(found)[:, -7:], np.sort(nearness)[:, -7:], atol=1e-5)
+    np.testing.assert_allclose(found[found > 0], nearness[found > 0], atol=1e-5)
+
+
+def test_smoothing_takes_the_neighbours_mean(rows):
+    graph, vectors = neighbour_graph(rows, 5), np.random.default_rng(0).random((301, 3), np.float32)
+    links = graph.toarray()
+    np.testing.assert_array_equal(links, links.T)
+    links += np.diag(~links.any(axis=1))
+    walk = 0.3 * np.eye(301) + 0.7 * links / links.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(smooth(graph, vectors, 2, 0.3), walk @ walk @ vectors, atol=1e-5)
+
+
+def test_scores_are_those_of_a_table_taught_without_the_document(rows):
+    groups, dense = np.arange(301) % 20, rows.toarray()
+    scores = left_out(teach(rows, groups, 20), rows, groups)
+    for row in range(1, 14):
+        others = np.arange(301) != row
+        counts = dense[others].T @ np.eye(20)[groups[others]]
+        table = np.log1p(counts * (dense.sum() / 20 / counts.sum(axis=0)) / BETA)
+        np.testing.assert_allclose(scores[row], dense[row] @ table, atol=1e-4)
+
+
+def test_a_table_of_full_and_sparse_rows_sums_as_a_product(rows):
+    random = np.random.default_rng(0)
+    table = random.random((WORDS, 50)) * (random.random((WORDS, 50)) < random.random((WORDS, 1)))
+    scores = scores_of(rows, laid_out(csr_array(table, dtype=np.float32)))
+    np.testing.assert_allclose(scores, rows @ table, atol=1e-5)
+
+
+def test_calibration_recovers_the_scale():
+    random = np.random.default_rng(0)
+    scores, biases = random.random((4000, 5), np.float32), np.float32([0, -1, 0, 1, 0])
+    groups = random.multinomial(1, to_probabilities(scores.astype(float), 4, biases)).argmax(axis=1)
+    assert fit_scale(scores, biases, groups) == pytest.approx(4, rel=0.1)

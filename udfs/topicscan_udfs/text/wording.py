@@ -1,0 +1,101 @@
+"""A text's wording: its terms, and also its small words and its pairs of words.
+
+Topics leave stop words out, but "has arrived" and "has not arrived" differ in nothing else.
+"""
+
+from typing import NamedTuple
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topicscan_udfs.engine.texts import runs
+from topicscan_udfs.kernels.documents import Documents, concatenate, document_frequencies, owners
+from topicscan_udfs.text.interning import FormCache
+from topicscan_udfs.text.rules import TextRules, fold
+from topicscan_udfs.text.tokeniser import Lexicon
+
+MOST_FEATURES = 200_000
+# Terms that begin alike share a stem. It is rough, but needs to know no language.
+_STEM_LETTERS = 5
+ABSENT = -1
+
+
+class Wording(NamedTuple):
+    """The features of a text, numbered in this order: stems, words, pairs."""
+
+    stems: np.ndarray  # int32, for each of the lexicon's terms: its stem's number, or -1
+    words: list[str]  # folded; stop words too
+    pairs: np.ndarray  # int32, pairs x 2: places in `words`
+
+    @property
+    def stem_count(self) -> int:
+        return int(self.stems.max(initial=ABSENT)) + 1
+
+    @property
+    def size(self) -> int:
+        return self.stem_count + len(self.words) + len(self.pairs)
+
+
+def plain_words(forms: pa.Array, rules: TextRules) -> list[str]:
+    """The word that each spelling stands for, or "" if it is no word."""
+    spellings = forms.to_pylist()
+    if rules.ready_tokens:
+        return [normalize("NFC", form) if form.strip() else "" for form in spellings]
+    return [
+        word if len(word) <= rules.max_length and (rules.numbers or not word.isdecimal()) else ""
+        for word in map(fold, spellings)
+    ]
+
+
+def _all_words(texts: pa.ChunkedArray, lexicon: Lexicon) -> tuple[Documents, list[str]]:
+    """Documents of words, numbered as they first appear. Number 0 is for what is no word."""
+    numbers = {"": 0}
+
+    def codes_of(forms: pa.Array) -> np.ndarray:
+        words = plain_words(forms, lexicon.rules)
+        return np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
+
+    split, cache = Lexicon(lexicon.rules, []).tokeniser().forms, FormCache(codes_of)
+    parts = (split(chunk[run]) for chunk in texts.chunks for run in runs(chunk))
+    documents = concatenate(Documents(cache.codes(f.data, f.spans), f.offsets) for f in parts)
+    return documents, [*numbers]
+
+
+def _commonest(frequencies: np.ndarray, most: int) -> np.ndarray:
+    """Of those in two documents or more. What one document alone has would give its text away."""
+    order = np.argsort(-frequencies, kind="stable")[:most]
+    return order[frequencies[order] > 1]
+
+
+def _stems(lexicon: Lexicon, most: int) -> np.ndarray:
+    """The lexicon's commonest terms come first, so it is the rarest that may be left out."""
+    is_final = lexicon.rules.stemmer or lexicon.rules.ready_tokens
+    cut = 0 if is_final else len(lexicon.terms) - len(lexicon.phrases)
+    stems = [*(term[:_STEM_LETTERS] for term in lexicon.terms[:cut]), *lexicon.terms[cut:]]
+    numbers = np.asarray(pc.dictionary_encode(pa.array(stems, pa.string())).indices)
+    return np.where(numbers < most, numbers, ABSENT).astype(np.int32)
+
+
+def choose_wording(
+    texts: pa.ChunkedArray, lexicon: Lexicon, most_features: int = MOST_FEATURES
+) -> Wording:
+    """The sample's commonest stems, words and pairs: a third of the room each, or what is left."""
+    stems = _stems(lexicon, most_features // 3)
+    room = most_features - int(stems.max(initial=ABSENT)) - 1
+    documents, words = _all_words(texts, lexicon)
+    frequencies = document_frequencies(documents, len(words))
+    frequencies[0] = 0
+    kept = _commonest(frequencies, room // 2)
+    numbers = np.full(len(words), ABSENT, np.int64)
+    numbers[kept] = np.arange(len(kept))
+
+    codes, owner = numbers[documents.words], owners(documents)
+    starts = np.flatnonzero((owner[1:] == owner[:-1]) & (codes[1:] >= 0) & (codes[:-1] >= 0))
+    found = pc.dictionary_encode(pa.array(codes[starts] << 32 | codes[starts + 1]))
+    uses = Documents(np.array(found.indices), np.searchsorted(starts, documents.offsets))
+    keys = np.asarray(found.dictionary)
+    keys = keys[_commonest(document_frequencies(uses, len(keys)), room - len(kept))]
+    pairs = np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
+    return Wording(stems, [words[word] for word in kept], pairs)
