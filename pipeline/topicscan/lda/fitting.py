@@ -9,6 +9,7 @@ from topicscan.engine.driver import check_fits, driver_threads
 from topicscan.engine.progress import progress
 from topicscan.lda.settings import LearnSettings
 from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.lda.candidates import best_seed
 from topicscan_udfs.lda.continuing import Start, continue_topics
 from topicscan_udfs.lda.convergence import training_perplexity
 from topicscan_udfs.lda.learning import Watch, fit_topics
@@ -68,8 +69,9 @@ def learn_topics(
     """The chain's progress is added to `curve`."""
     check_learning_fits(len(documents.words), *shape, options)
     with _watching(f"Learning {shape[1]} topics", documents, options.sweeps, curve) as watch:
-        threads = driver_threads(options)
-        return fit_topics(documents, shape, schedule_of(options), seed, threads, watch, pins)
+        schedule, threads = schedule_of(options), driver_threads(options)
+        seed = best_seed(documents, shape, schedule, seed, pins)
+        return fit_topics(documents, shape, schedule, seed, threads, watch, pins)
 
 
 def learn_topics_from(

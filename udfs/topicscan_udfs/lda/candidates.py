@@ -1,4 +1,4 @@
-"""Judge a number of topics: learn from most of a sample, and score the rest."""
+"""Judge candidate chains: a number of topics by held-out documents, and a seed by its fit."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from topicscan_udfs.lda.coherence import TOP_WORDS, coherence, top_words_of
 from topicscan_udfs.lda.completion import halves, log_likelihoods
 from topicscan_udfs.lda.inference import expected
 from topicscan_udfs.lda.learning import fit_topics
+from topicscan_udfs.lda.priors import SMALL_SAMPLE_TOKENS
 from topicscan_udfs.lda.sampler import Schedule
 from topicscan_udfs.lda.topics import from_counts, ranked_columns
 
@@ -18,6 +19,7 @@ _MOST_HELD_OUT = 5_000
 # Doubling K must gain this share of what the best doublings gained, or the curve has levelled off.
 _LEAST_GAIN = 0.15
 _NPMI_TOLERANCE = 0.1
+_CHAINS, _MOST_RETRIED_TOPICS = 4, 50
 
 
 class Candidate(NamedTuple):
@@ -65,3 +67,21 @@ def best_of(candidates: Sequence[Candidate], unigram_perplexity: float) -> Candi
     if place == len(ordered) - 1:
         place = np.flatnonzero(npmi >= npmi.max() - _NPMI_TOLERANCE * abs(npmi.max()))[-1]
     return ordered[place]
+
+
+def best_seed(
+    documents: Documents,
+    shape: tuple[int, int],
+    schedule: Schedule,
+    seed: int,
+    pins: np.ndarray | None,
+) -> int:
+    """One chain over a small sample often sticks, so that gets the best of several."""
+    if len(documents.words) >= SMALL_SAMPLE_TOKENS or shape[1] > _MOST_RETRIED_TOPICS:
+        return seed
+
+    def likelihood(tried: int) -> float:
+        topics = from_counts(fit_topics(documents, shape, schedule, tried, pins=pins))
+        return log_likelihoods(documents, topics.phi, expected(documents, topics, 10)).sum()
+
+    return max(range(_CHAINS * seed, _CHAINS * (seed + 1)), key=likelihood)

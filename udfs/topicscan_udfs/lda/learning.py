@@ -7,6 +7,7 @@ from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.merging import cheapest_merges, spare_topics
+from topicscan_udfs.lda.priors import prior_limits
 from topicscan_udfs.lda.sampler import LEAST_SAMPLING_BETA, Sampler, Schedule
 from topicscan_udfs.lda.seeding import start_at_seeds
 from topicscan_udfs.lda.topics import TopicCounts
@@ -61,7 +62,8 @@ def fit_topics(
     vocabulary_size, topics = shape
     pinned = 0 if pins is None else int(pins.max()) + 1
     at_first = topics + spare_topics(topics - pinned)
-    alpha = np.full(at_first, schedule.alpha or _FIRST_ALPHA_TOTAL / at_first)
+    alpha_total = min(_FIRST_ALPHA_TOTAL, prior_limits(documents.lengths)[0])
+    alpha = np.full(at_first, schedule.alpha or alpha_total / at_first)
     beta = schedule.beta or LEAST_SAMPLING_BETA
     sampler = Sampler(documents, vocabulary_size, alpha, beta, seed, threads)
     if pins is not None and pinned:

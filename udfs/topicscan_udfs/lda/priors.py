@@ -5,6 +5,8 @@ from scipy.special import digamma
 
 from topicscan_udfs.lda.topic_lists import COUNT, TopicLists, all_entries
 
+SMALL_SAMPLE_TOKENS = 2_000
+
 _STEPS = 20
 # A topic that loses every token keeps a little prior, so that it can still come back.
 LEAST_ALPHA, MOST_ALPHA = 1e-4, 50.0
@@ -38,3 +40,13 @@ def fit_beta(beta: float, words: TopicLists, totals: np.ndarray) -> float:
         beta *= _rise(counts, times, beta).sum() / (vocabulary_size * spread)
         beta = min(max(beta, _LEAST_BETA), _MOST_BETA)
     return float(beta)
+
+
+def prior_limits(lengths: np.ndarray) -> tuple[float, float]:
+    """The most that Σα and β may be, for a sample of documents of these lengths.
+
+    In a small sample, priors that are fitted to a chain's random start keep it random, and so grow
+    without end. The limits rise with the tokens, and do not bind in a sample of ordinary size.
+    """
+    room = 1 + lengths.sum() / SMALL_SAMPLE_TOKENS
+    return float(room * lengths[lengths > 0].mean() / 5), float(room * 0.05)

@@ -12,7 +12,7 @@ from topicscan_udfs.lda.block_queue import new_queue
 from topicscan_udfs.lda.chain import Chain, Priors, empty_word
 from topicscan_udfs.lda.dense import sweep_by_table
 from topicscan_udfs.lda.grid import group_count, lay_out
-from topicscan_udfs.lda.priors import fit_alpha, fit_beta
+from topicscan_udfs.lda.priors import fit_alpha, fit_beta, prior_limits
 from topicscan_udfs.lda.seeding import FREE
 from topicscan_udfs.lda.sparse import sweep_by_lists
 from topicscan_udfs.lda.topic_lists import (
@@ -61,6 +61,7 @@ class Sampler:
         self._threads = min(threads, self.grid.groups)
         self._lengths, self._lists_are_stale = documents.lengths, False
         self._frequencies = np.bincount(documents.words, minlength=vocabulary_size)
+        self._most_alpha, self._most_beta = prior_limits(self._lengths)
         self._random = np.random.default_rng(seed)
         self.start_from(
             self._random.integers(len(alpha), size=len(documents.words), dtype=np.uint16), alpha
@@ -131,13 +132,14 @@ class Sampler:
 
     def fit_priors(self, schedule: Schedule) -> None:
         if schedule.alpha is None:
-            self.alpha = fit_alpha(self.alpha, self.chain.documents, self._lengths)
+            alpha = fit_alpha(self.alpha, self.chain.documents, self._lengths)
+            self.alpha = alpha * min(1, self._most_alpha / alpha.sum())
         if schedule.beta is None:
             self.beta = max(self.fitted_beta(), LEAST_SAMPLING_BETA)
         self._choose_kernel()
 
     def fitted_beta(self) -> float:
-        return fit_beta(self.beta, self._chain.words, self._chain.totals)
+        return min(fit_beta(self.beta, self._chain.words, self._chain.totals), self._most_beta)
 
     def renumber_topics(self, numbers: np.ndarray, schedule: Schedule) -> None:
         """Topics that get one number are merged."""
