@@ -1,24 +1,28 @@
 """Topic models for text collections of any size, on Spark.
 
-    >>> model = topicscan.load("out/model")
-    >>> model.infer(["some text"])
+    >>> model = topicscan.fit(texts, topics=20)  # or topicscan.load("out/model")
+    >>> model.label(["some text"])
 
 What this module and `topicscan.ml` export is public. Every other module is internal.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from topicscan.version import __version__ as __version__
 from topicscan_udfs.errors import InputError
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
     from os import PathLike
 
-    from topicscan.api import ClassModel, TopicModel
+    from topicscan.api.models import ClassModel, TopicModel
+    from topicscan.api.texts import Texts
 
-__all__ = ["InputError", "load"]
+__all__ = ["InputError", "fit", "load"]
+
+# Each function imports its work, so that `topicscan --help` does not wait for Numba.
 
 
 def load(path: str | PathLike[str]) -> TopicModel | ClassModel:
@@ -26,7 +30,32 @@ def load(path: str | PathLike[str]) -> TopicModel | ClassModel:
 
     Raises InputError if the model is missing, damaged or of a newer format.
     """
-    # Imported here so that `topicscan --help` does not wait for Numba.
-    from topicscan.api import load as load_model
+    from topicscan.api.models import load
 
-    return load_model(path)
+    return load(path)
+
+
+def fit(
+    texts: Texts,
+    topics: int | Sequence[int] | str | None = None,
+    *,
+    learner: str | None = None,
+    encoder: str | PathLike[str] | None = None,
+    embeddings: Any = None,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> TopicModel:
+    """Learn the model that `topicscan learn` would, from a list or a Series. No JVM is needed.
+
+    `topics` is a number, a list of them to choose from, or "auto". `embeddings` has a vector for
+    each text. `settings` takes any other setting by its key, as in {"text.stem": True}.
+    """
+    from topicscan.api.fitting import fit_texts
+
+    arguments = {
+        "learn.topics": topics,
+        "learn.learner": learner,
+        "embedding.encoder": encoder and str(encoder),
+        "seed": seed,
+    }
+    return fit_texts(texts, embeddings, arguments, settings or {})

@@ -1,5 +1,6 @@
 """Settings from their three sources: flags beat `--set`, which beats the file and the defaults."""
 
+import os
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -9,6 +10,18 @@ from pydantic import ValidationError
 
 from topicscan.settings import Settings
 from topicscan_udfs.errors import InputError
+
+# In Python the texts have been read already, and the results' columns are fixed.
+_FOR_COMMANDS_ONLY = (
+    *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "classify.top"),
+    *(
+        "relevance.label_column",
+        "relevance.labels",
+        "learn.read_gigabytes",
+        "run_id",
+        "embedding.column",
+    ),
+)
 
 
 def _read_file(path: str) -> dict[str, Any]:
@@ -82,3 +95,14 @@ def resolve_settings(
             tree[key] = value
         origins[key] = origin
     return _validate(tree, origins, file)
+
+
+def own_settings(given: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
+    """As `flags`: the dict of settings that a Python program gave."""
+    for key in given:
+        if key.startswith(_FOR_COMMANDS_ONLY):
+            raise InputError(f"The setting {key} is for the command line, not for Python.")
+    return {
+        key: ("settings", os.fspath(value) if isinstance(value, os.PathLike) else value)
+        for key, value in given.items()
+    }

@@ -8,9 +8,11 @@ from topicscan.lda.model import LdaModel
 from topicscan.models.base import Model
 from topicscan.models.folder import read_model_folder
 from topicscan.relevance.model import RelevanceModel
+from topicscan.themes.model import ThemesModel
 
 KINDS: Sequence[type[Model]] = (
     LdaModel,
+    ThemesModel,
     GtrfModel,
     RelevanceModel,
 )

@@ -16,7 +16,7 @@ from topicscan.output.settings import OutputSettings
 from topicscan.relevance.settings import ClassifySettings, ExpandSettings, RelevanceSettings
 from topicscan.report.settings import ReportSettings
 from topicscan.stemming.settings import StemSettings
-from topicscan.text.settings import TextSettings
+from topicscan.text.settings import EmbeddingSettings, TextSettings
 
 if TYPE_CHECKING:
     from topicscan.models.base import Model
@@ -39,6 +39,7 @@ class Settings(Section):
     input: InputSettings = InputSettings()
     output: OutputSettings = OutputSettings()
     text: TextSettings = TextSettings()
+    embedding: EmbeddingSettings = EmbeddingSettings()
     learn: LearnSettings = LearnSettings()
     scan: ScanSettings = ScanSettings()
     relevance: RelevanceSettings = RelevanceSettings()
@@ -51,7 +52,9 @@ class Settings(Section):
     spark: dict[str, str] = Field(default_factory=dict)
 
     def for_model(self, model: "Model") -> JobSettings:
-        return JobSettings(getattr(self, model.SECTION), self.seed, self.parse.model)
+        return JobSettings(
+            model.completed(getattr(self, model.SECTION)), self.seed, self.parse.model
+        )
 
     def record(self, *sections: str) -> dict[str, Any]:
         """For an output's record."""

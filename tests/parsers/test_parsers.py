@@ -16,7 +16,7 @@ import torch
 import topicscan
 from tests.gtrf.test_parsing import named_edges, parsed
 from tests.parsers import tiny_stanza
-from topicscan_udfs.engine.running import Resources, run_partition
+from topicscan_udfs.engine.running import Resources, run_on_worker
 from topicscan_udfs.gtrf.parsing import parsers, spacy_parser
 from topicscan_udfs.gtrf.parsing.job import ParseJob
 from topicscan_udfs.gtrf.parsing.parsers import Parser
@@ -112,7 +112,7 @@ def test_stanza_takes_the_tasks_threads_and_only_its_gpu(stanza_folder, monkeypa
     monkeypatch.setattr(stanza, "Pipeline", on_the_processor)
     job = ParseJob(Parser("stanza", str(stanza_folder)), TextRules())
     batch = pa.record_batch({"_source": ["a"], "_text": ["The miners dig."]})
-    copy_context().run(list, run_partition(job, [batch], Resources(threads=2, gpu=gpu)))
+    copy_context().run(list, run_on_worker(job, [batch], Resources(threads=2, gpu=gpu)))
     assert (devices, torch.get_num_threads()) == ([device], 2)
 
 

@@ -143,13 +143,30 @@ WARM_START = (
         "N",
         "The most documents to learn from. Default: 200000.",
     ),
-    Flag("--sweeps", "learn.sweeps", int, "N", "Gibbs sweeps over the sample. Default: 300."),
+    Flag("--sweeps", "learn.sweeps", int, "N", "LDA's sweeps over the sample. Default: 300."),
+)
+EMBEDDING = (
+    Flag(
+        "--encoder",
+        "embedding.encoder",
+        str,
+        "NAME",
+        "A sentence-transformers model or its folder, to run on the sample.",
+    ),
+    Flag("--embedding-column", "embedding.column", str, "NAME", "Embeddings that you have."),
 )
 LEARN = (
     *WARM_START,
+    Flag("--learner", "learn.learner", str, "NAME", "themes, lda or auto (the default)."),
+    *EMBEDDING,
     Flag("--phrases", "text.phrases", bool, None, 'Join words like "interest rate".', _TEXT),
 )
-METHOD = (Flag("--method", "scan.method", str, "NAME", "gibbs (the default) or expected."),)
+METHOD = (
+    Flag(
+        "--method", "scan.method", str, "NAME", "direct, expected or gibbs. Default: the model's."
+    ),
+    Flag("--min-confidence", "scan.min_confidence", float, "P", "Mark rows below it as unsure."),
+)
 TOP = (Flag("--top", "scan.top", int, "N", "Write each document's N largest topics only."),)
 TOKENS = (
     Flag(

@@ -46,8 +46,13 @@ def open_with_model(
         yield Source.open(spark, path, settings.input.for_parser(model.parser_name)), model
 
 
-def record_of(source: Source, settings: Settings, *sections: str) -> Summary:
+def record_of(
+    source: Source, settings: Settings, *sections: str, model: Model | None = None
+) -> Summary:
     """What an output records of the command."""
+    if model:
+        settings = settings.but(**{model.SECTION: settings.for_model(model).own})
+        sections = (model.SECTION, *sections)
     return settings.but(input=source.settings).record(*sections)
 
 
@@ -59,7 +64,7 @@ def apply_model(
     source: Source, model: Model, out: str, settings: Settings, overwrite: bool
 ) -> Summary:
     output = model.output(settings.for_model(model))
-    output = output.recording(record_of(source, settings, model.SECTION))
+    output = output.recording(record_of(source, settings, model=model))
     return save_output(source, output, source.locate(out), settings.output, overwrite)
 
 

@@ -26,7 +26,7 @@ def stem(
     with open_with_model(path, model, WORD_TOPIC_KINDS, settings) as (source, opened):
         own = settings.text, settings.stem, settings.for_model(opened)
         output, classes = stems_output(opened, source.corpus.facts, *own)
-        output = output.recording(record_of(source, settings, "scan", "stem"))
+        output = output.recording(record_of(source, settings, "stem", model=opened))
         with drafting(source, [output_target(source.locate(out))], overwrite) as [draft]:
             summary = write_output(source, output, draft)
             write_small_table(classes, draft.folder / CLASSES)

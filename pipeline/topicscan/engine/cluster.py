@@ -9,6 +9,7 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from topicscan.engine.tracking import spark_progress
+from topicscan_udfs.engine.jobs import ASSIGNED_GPU
 
 
 def is_local(spark: SparkSession) -> bool:
@@ -57,7 +58,12 @@ def run_tasks(
         return []
     shared, threads = spark.sparkContext.broadcast(work), task_threads(spark)
     tasks = spark.sparkContext.parallelize(items, len(items))
+
+    def run(item: Any) -> Any:
+        ASSIGNED_GPU.set(task_gpu())
+        return shared.value(item, threads)
+
     with spark_progress(spark, activity):
-        results = tasks.map(lambda item: shared.value(item, threads)).collect()
+        results = tasks.map(run).collect()
     shared.destroy()
     return results

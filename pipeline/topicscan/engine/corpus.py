@@ -67,7 +67,7 @@ def corpus_of(
             Setting("input.text_column"),
             " must name a column of strings, or of lists of strings.",
         )
-    if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT}.intersection([*copied, *also]):
+    if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT, *(ours or ())}.intersection([*copied, *also]):
         raise InputError(f"The column name {clashes.pop()!r} is reserved. Rename it in {name}.")
     text = column(text_column).cast("array<string>" if is_list else "string")
     source = F.col(SOURCE) if SOURCE in frame.columns else F.lit(name)

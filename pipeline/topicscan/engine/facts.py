@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -28,10 +29,16 @@ class CorpusFacts(NamedTuple):
     parser: str | None = None  # if it is stored graphs, the one that made them
     is_local: bool = True  # whether its jobs run on this machine
 
+    def model_path(self, given: str | None) -> str | None:
+        """Of a neural model. On a cluster, a relative path is where --archives are unpacked."""
+        path = given and os.path.expanduser(given)
+        return os.path.abspath(path) if path and self.is_local and os.path.isdir(path) else given
+
 
 class Sample(NamedTuple):
     texts: pa.ChunkedArray  # in an order that depends on the texts and the seed alone
     drawn_from: int  # how many documents had text
     name: str  # of the corpus
     run_tasks: RunTasks  # on the machines that hold the corpus
-    corpus: Corpus
+    corpus: Corpus | None = None  # unless the texts were in memory
+    vectors: pa.ChunkedArray | None = None  # the user's embeddings of the first texts

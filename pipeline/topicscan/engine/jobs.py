@@ -20,12 +20,12 @@ from topicscan_udfs.engine.jobs import SUMS_TABLE, Job
 from topicscan_udfs.engine.rejects import FAULT
 from topicscan_udfs.engine.running import (
     Resources,
-    run_partition,
+    run_on_worker,
     side_column,
     side_fields,
     side_tables_of,
 )
-from topicscan_udfs.engine.statuses import GRAPH, SOURCE, STATUS, STATUSES, TEXT
+from topicscan_udfs.engine.statuses import GRAPH, SOURCE, STATUS, TEXT
 from topicscan_udfs.errors import InputError
 
 # For a job that runs a neural network. A task of Spark's usual size would take hours.
@@ -67,7 +67,10 @@ class Results:
     def totals(self) -> list[Column]:
         """Aggregates over `frame`: rows by status, and each summed column."""
         return [
-            *(F.expr(f"count_if({STATUS} = '{status}') AS {status}") for status in STATUSES),
+            *(
+                F.expr(f"count_if({STATUS} = '{status}') AS {status}")
+                for status in self.job.statuses
+            ),
             *(F.expr(f"coalesce(sum({name}), 0) AS {name}") for name in self.job.summed),
         ]
 
@@ -77,7 +80,10 @@ class Results:
         cells = self.frame.select("*", F.inline_outer(side_column(SUMS_TABLE)))
         sums = (F.sum(column(name)).alias(name) for name in values)
         table = to_arrow(cells.groupBy(key).agg(*sums, *self.totals()).sort(key).limit(most + 1))
-        totals = {name: pc.sum(table[name]).as_py() or 0 for name in (*STATUSES, *self.job.summed)}
+        totals = {
+            name: pc.sum(table[name]).as_py() or 0
+            for name in (*self.job.statuses, *self.job.summed)
+        }
         return totals, table.select([key, *values]).drop_null()
 
 
@@ -98,7 +104,7 @@ def partition_runner(spark: SparkSession, job: Job, most_rejects: int = 0) -> On
     shared, threads = spark.sparkContext.broadcast(job), task_threads(spark)
 
     def run(batches: Any) -> Iterator[pa.RecordBatch]:
-        return run_partition(shared.value, batches, Resources(threads, task_gpu()), most_rejects)
+        return run_on_worker(shared.value, batches, Resources(threads, task_gpu()), most_rejects)
 
     return run
 

@@ -2,25 +2,22 @@
 
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
 from topicscan.engine.cluster import run_tasks
 from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.driver import check_sample_fits
-from topicscan.engine.facts import TEXT_AND_ROWS, Sample
-from topicscan.engine.progress import log
+from topicscan.engine.facts import Sample
+from topicscan.engine.sample_rule import fitting, sampled_rows
 from topicscan.engine.settings import DriverSettings
-from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
-from topicscan_udfs.engine.statuses import MOST_DOCUMENT_BYTES, SOURCE, TEXT, check_utf8
-from topicscan_udfs.errors import InputError
+from topicscan_udfs.engine.statuses import EMBEDDING, MOST_DOCUMENT_BYTES, SOURCE, TEXT, check_utf8
 
 # The first pass counts rows by this many leading bits of their hash.
 _BUCKET_BITS = 14
+_SPARE_VECTORS = 1_000
 
 
 def text_size(corpus: Corpus) -> Column:
@@ -62,38 +59,37 @@ def large_texts(rows: pa.Table) -> pa.ChunkedArray:
     return rows[TEXT].cast(pa.large_list(pa.large_string()) if has_lists else pa.large_string())
 
 
-def _fitting(counts: np.ndarray, sizes: np.ndarray, settings: DriverSettings) -> int:
-    """How many leading items stay within both limits."""
-    most_bytes = settings.sample_megabytes * 1e6
-    return int(((counts.cumsum() <= settings.sample_docs) & (sizes.cumsum() <= most_bytes)).sum())
+def draw_sample(
+    corpus: Corpus, settings: DriverSettings, seed: int, most_vectors: int = 0
+) -> Sample:
+    """Two reads: one finds the hash below which enough rows lie, and one fetches those rows.
 
-
-def draw_sample(corpus: Corpus, settings: DriverSettings, seed: int) -> Sample:
-    """Two reads: one finds the hash below which enough rows lie, and one fetches those rows."""
-    pool, bucket = candidates(corpus, seed), F.shiftright("draw", 64 - _BUCKET_BITS)
+    If the corpus has EMBEDDING, about `most_vectors` of those come too, or a few more.
+    """
+    vectors = [EMBEDDING] if most_vectors and EMBEDDING in corpus.frame.columns else []
+    pool, bucket = candidates(corpus, seed, *vectors), F.shiftright("draw", 64 - _BUCKET_BITS)
     origin = corpus.name, partial(run_tasks, corpus.spark), corpus
     census = to_arrow(pool.groupBy(bucket.alias("bucket")).agg(F.count("*"), F.sum("size")))
     buckets, counts, sizes = (part.to_numpy() for part in census.sort_by("bucket").columns)
     if not len(buckets):
         return Sample(large_texts(fetch(pool.limit(0))), 0, *origin)
-    last = min(_fitting(counts, sizes, settings), len(buckets) - 1)
+    last = min(fitting(counts, sizes, settings), len(buckets) - 1)
     check_sample_fits(int(sizes[: last + 1].sum()), settings)
-    rows = fetch(pool.where(bucket <= int(buckets[last])))
-
-    by_draw = pc.sort_indices(rows["draw"]).to_numpy()
-    size = max(1, _fitting(np.ones(len(rows)), rows["size"].to_numpy()[by_draw], settings))
-    if size < min(counts.sum(), settings.sample_docs):
-        log.info("The sample stops at learn.sample_megabytes = %g.", settings.sample_megabytes)
-    chosen = by_draw[:size]
-    in_order = chosen[np.argsort(rows["order"].to_numpy()[chosen])]
-    return Sample(large_texts(rows).take(in_order), int(counts.sum()), *origin)
-
-
-def sample_to_learn_from(corpus: Corpus, settings: DriverSettings, seed: int) -> Sample:
-    with spark_progress(corpus.spark, "Drawing the sample"):
-        sample = draw_sample(corpus, settings, seed)
-    if not sample.drawn_from:
-        raise InputError(f"{corpus.name} has no text to learn from. Check ", TEXT_AND_ROWS, ".")
-    sizes = f"{len(sample.texts):,}", f"{sample.drawn_from:,}"
-    log.info("The sample has %s of %s documents with text.", *sizes)
-    return sample
+    pool = pool.where(bucket <= int(buckets[last]))
+    if vectors:  # They may be far larger than the texts, so only the first rows bring theirs.
+        share = (
+            (_SPARE_VECTORS + most_vectors)
+            * 1.5
+            / min(counts[: last + 1].sum(), settings.sample_docs)
+        )
+        is_early = F.col("order") / 2.0**64 + 0.5 <= share
+        pool = pool.withColumn(EMBEDDING, F.when(is_early, F.col(EMBEDDING)))
+        pool = pool.withColumn("is_early", is_early)
+    rows = fetch(pool)
+    draws, orders, lengths = (rows[name].to_numpy() for name in ("draw", "order", "size"))
+    chosen = sampled_rows(draws, orders, lengths, int(counts.sum()), settings)
+    sample = Sample(large_texts(rows).take(chosen), int(counts.sum()), *origin)
+    if not vectors:
+        return sample
+    early = chosen[rows["is_early"].to_numpy()[chosen]]
+    return sample._replace(vectors=rows[EMBEDDING].take(early))

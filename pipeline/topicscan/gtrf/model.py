@@ -1,6 +1,5 @@
 """A graph model: topics, their coupling, and how its texts are parsed."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -23,12 +22,6 @@ from topicscan_udfs.gtrf.parsing.parsers import Parser
 from topicscan_udfs.text.weighing import ModelJob
 
 _MOST_RELATIONS_SHOWN = 40
-
-
-def model_path(corpus: CorpusFacts, given: str | None) -> str | None:
-    """On a cluster, a relative path is beside each executor, where --archives are unpacked."""
-    path = given and os.path.expanduser(given)
-    return os.path.abspath(path) if path and corpus.is_local and os.path.isdir(path) else given
 
 
 def check_no_phrases(has_phrases: bool) -> None:
@@ -88,7 +81,7 @@ class GtrfModel(LdaModel):
     def reader(self, corpus: CorpusFacts, parser_model: str | None = None) -> GraphReader:
         """Stored graphs must be like the model's. Texts are parsed as the model's were."""
         self.vocabulary.check_applies(corpus)
-        parser = self.parser._replace(model=model_path(corpus, parser_model) or self.parser.model)
+        parser = self.parser._replace(model=corpus.model_path(parser_model) or self.parser.model)
         names = {corpus.parser, parser.name}
         if not corpus.parser:
             parser.check_takes(corpus.ready_tokens)
@@ -100,7 +93,7 @@ class GtrfModel(LdaModel):
         relations = [*self.coupling.relations]
         return GraphReader(self.vocabulary.lexicon, parser, relations, parses=not corpus.parser)
 
-    def job(self, corpus: CorpusFacts, settings: JobSettings) -> ModelJob:
+    def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
         reader = self.reader(corpus, settings.parser_model)
         return GraphScanJob(reader, self.topics, self.coupling, layout_of(settings.own))
 

@@ -8,7 +8,6 @@ from topicscan.engine.cluster import kept_on_disk
 from topicscan.engine.corpus import Corpus, corpus_of
 from topicscan.engine.facts import CorpusFacts
 from topicscan.engine.jobs import run_over
-from topicscan.gtrf.model import model_path
 from topicscan.gtrf.settings import ParseSettings
 from topicscan.input.graphs import GRAPHS, graph_column
 from topicscan.input.small_files import SmallFiles
@@ -24,7 +23,7 @@ from topicscan_udfs.text.rules import TextRules
 
 def chosen_parser(corpus: CorpusFacts, options: ParseSettings, text: TextSettings) -> Parser:
     language = next((code.lower() for code in text.language or [] if code != "none"), "en")
-    parser = Parser(options.required_parser(), model_path(corpus, options.model), language)
+    parser = Parser(options.required_parser(), corpus.model_path(options.model), language)
     parser.check_takes(corpus.ready_tokens)
     return parser
 

@@ -18,6 +18,7 @@ from topicscan.engine.locations import Location
 from topicscan.engine.progress import log
 from topicscan.engine.versions import from_arrow
 from topicscan.input.budget import choose_shards, report_choice
+from topicscan.input.embeddings import embeddings_in
 from topicscan.input.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, mentions
 from topicscan.input.graphs import graph_column, graphs_record
 from topicscan.input.json_lines import read_json_lines
@@ -31,7 +32,7 @@ from topicscan.input.spreading import spread
 from topicscan.input.tables import TABLE_PREFIX, Table
 from topicscan.input.text_formats import read_conllu, read_delimited, read_texts
 from topicscan_udfs.engine.rejects import FAULT
-from topicscan_udfs.engine.statuses import GRAPH, LABELS, SOURCE
+from topicscan_udfs.engine.statuses import EMBEDDING, GRAPH, LABELS, SOURCE
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.input.graph_columns import WORDS
 from topicscan_udfs.input.names import find_column, require_column
@@ -58,6 +59,7 @@ class Source:
     origin: Table | Files
     graphs: Summary | None = None  # its record, if it is a folder of graphs
     label_column: str | None = None
+    embedding_column: str | None = None
     more_columns: Mapping[str, str] = field(default_factory=dict)  # to read, by the setting's key
 
     @classmethod
@@ -189,7 +191,7 @@ class Source:
         needed = [
             *self.settings.keep,
             *self.more_columns.values(),
-            *filter(None, [self.label_column]),
+            *filter(None, [self.label_column, self.embedding_column]),
         ]
         files = replace(self.origin, settings=self.reading.but(keep=needed))
         try:
@@ -256,6 +258,10 @@ class Source:
                 else F.lit("0")
             )
             ours[FAULT] = invalid_strings(frame, [text_column, *copied, *also], row)
+        if self.embedding_column:
+            name = self._named(self.embedding_column, "embedding.column")
+            where = f"The column {name!r} of {self.path}"
+            ours[EMBEDDING] = embeddings_in(column(name), frame.schema[name].dataType, where)
         if self.graphs:
             ours[GRAPH] = graph_column()
         return replace(

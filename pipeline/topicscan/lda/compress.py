@@ -19,6 +19,7 @@ from topicscan.text.choosing import TermCounts, choose_vocabulary
 from topicscan.text.phrases import with_phrases
 from topicscan.text.settings import TextSettings
 from topicscan.text.vocabulary import Vocabulary
+from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.compressing import (
     CHUNK,
@@ -86,6 +87,10 @@ def compressed(
     sample: Sample, rules: TextRules, text: TextSettings, seed: int
 ) -> tuple[Vocabulary, Documents, CorpusSummary]:
     """The corpus's vocabulary, the sample in it, and a summary of the sample's size."""
+    if not sample.corpus:
+        raise InputError(
+            Setting("learn.compress"), " needs Spark. Raise learn.sample_docs instead."
+        )
     vocabulary = _corpus_vocabulary(sample.corpus, sample, rules, text)
     sizes = sample.drawn_from, int(vocabulary.token_counts.sum())
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)

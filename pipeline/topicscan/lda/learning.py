@@ -84,7 +84,9 @@ def described(
         "text": plan.text.model_dump(),
         "learn": plan.options.model_dump(exclude={"threads", "memory_gigabytes"}),
     }
-    model = LdaModel(vocabulary, counts, plan.seed, record, {}, given_names=seeds.names)
+    model = LdaModel(
+        vocabulary, counts, plan.seed, record, {}, given_names=seeds.names, method="expected"
+    )
     provenance = {
         "input": sample.name,
         "documents_read": sample.drawn_from,

@@ -1,6 +1,6 @@
 """An LDA model: its stored form, its jobs, and what it shows. Other topic models build on it."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -21,7 +21,7 @@ from topicscan.output.outputs import Output
 from topicscan.text.vocabulary import fingerprint
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.errors import InputError
+from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference
 from topicscan_udfs.lda.jobs import ScanJob
@@ -39,11 +39,19 @@ class LdaModel(WordTopics, Model):
     MADE_BY: ClassVar[str] = "learn"
     SECTION: ClassVar[str] = "scan"
     HALVED_BY: ClassVar[str] = "word"  # to score a document
+    HAS_HEAD: ClassVar[bool] = False  # which the method `direct` and a confidence take
+
+    method: str = field(default="gibbs", kw_only=True)  # a scan's default
 
     @cached_property
     def model_id(self) -> str:
         counts, alpha, beta = self.topics
-        return fingerprint(self.vocabulary, [self.seed, beta], [counts, alpha])
+        method = [self.method] * (self.format_version > 1)
+        return fingerprint(self.vocabulary, [self.seed, beta, *method], [counts, alpha])
+
+    @property
+    def format_version(self) -> int:
+        return 1 if self.method == "gibbs" else 2
 
     def topic_fields(self) -> dict[str, Any]:
         """To build another kind of model on these topics."""
@@ -54,20 +62,34 @@ class LdaModel(WordTopics, Model):
 
     def files(self) -> tuple[Summary, Parts]:
         parts = topics_parts(self.topics) | {NAMES: dict(enumerate(self.names))}
-        return {"topics": self.size, "seed": self.seed}, parts
+        method = {"method": self.method} if self.format_version > 1 else {}
+        return {"topics": self.size, "seed": self.seed, **method}, parts
 
     @classmethod
     def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
         vocabulary = vocabulary_from(parts)
         topics = topics_from(parts, len(vocabulary.words))
         facts = manifest["seed"], manifest["settings"], manifest["provenance"]
-        return cls(vocabulary, topics, *facts, given_names=parts[NAMES], **own)
+        method = manifest.get("method", "gibbs")
+        return cls(vocabulary, topics, *facts, given_names=parts[NAMES], method=method, **own)
+
+    def completed(self, own: ScanSettings) -> ScanSettings:
+        if not self.HAS_HEAD and (key := own.needing_a_head()):
+            raise InputError(
+                Setting(key),
+                " direct" * (key == "scan.method"),
+                f" needs a model of themes, and this one is of kind {self.KIND!r}.",
+            )
+        return own.or_method(self.method)
 
     def inference(self, settings: JobSettings) -> Inference:
-        seed = self.seed if settings.seed is None else settings.seed
-        return Inference(settings.own.method, Sweeps(*settings.own.schedule), seed)
+        """From the word counts. Where a head cannot serve, `expected` stands in for `direct`."""
+        own, seed = self.completed(settings.own), settings.seed
+        method = "gibbs" if own.method == "gibbs" else "expected"
+        return Inference(method, Sweeps(*own.schedule), self.seed if seed is None else seed)
 
-    def scan_job(self, corpus: CorpusFacts, settings: JobSettings) -> ScanJob:
+    def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
+        """If it `refines`, it also leaves its expected counts as a side table."""
         self.vocabulary.check_applies(corpus)
         size = corpus.size
         step = min(size // _FIT_BYTES + 1, _MOST_FIT_STEP) if size else _MOST_FIT_STEP // 4
@@ -78,10 +100,8 @@ class LdaModel(WordTopics, Model):
             layout_of(settings.own),
             step,
             self.vocabulary.is_common,
+            refines,
         )
-
-    def job(self, corpus: CorpusFacts, settings: JobSettings) -> ModelJob:
-        return self.scan_job(corpus, settings)
 
     def decisive(self, settings: JobSettings) -> Summary:
         """What decides its mixtures, besides the model itself."""

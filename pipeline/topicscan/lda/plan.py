@@ -1,16 +1,17 @@
 """All that learning topics needs besides the texts, read and checked before the long work."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from topicscan.engine.facts import CorpusFacts
+from topicscan.engine.facts import CorpusFacts, Sample
 from topicscan.input.small_files import SmallFiles
 from topicscan.input.word_lists import read_seed_words
 from topicscan.lda.model import LdaModel
 from topicscan.lda.settings import TOPICS, LearnSettings
-from topicscan.text.settings import TextSettings
+from topicscan.text.settings import EmbeddingSettings, TextSettings
 from topicscan.text.stop_words import text_rules, with_more_stop_words
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.text.encoder import Encoder
 from topicscan_udfs.text.rules import TextRules
 
 
@@ -21,6 +22,8 @@ class TopicPlan(NamedTuple):
     seed: int = 0
     seed_words: Mapping[str, str] | None = None
     earlier: LdaModel | None = None  # Its topics keep their numbers and names.
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    encoder: Encoder | None = None
 
 
 def seed_words_in(options: LearnSettings, files: SmallFiles) -> dict[str, str]:
@@ -58,3 +61,6 @@ def plan_topics(
     else:
         rules = text_rules(text, corpus.ready_tokens, files)
     return TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)
+
+
+Learn = Callable[[Sample, TopicPlan], LdaModel]

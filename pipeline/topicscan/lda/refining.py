@@ -2,6 +2,7 @@
 
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from pyspark.sql import DataFrame
@@ -42,9 +43,7 @@ def scan_and_refine(
 ) -> tuple[LdaModel, Summary]:
     """Fill the output's draft. Returns the refined model, and the output's record."""
     output = model.output(settings).recording(record)
-    output = output._replace(
-        job=lambda corpus: replace(model.scan_job(corpus, settings), refines=True)
-    )
+    output = output._replace(job=partial(model.job, settings=settings, refines=True))
     summary, started = write_output(source, output, draft), time.monotonic()
     with spark_progress(source.spark, "Summing the refined model"):
         counts = read_side_table(source.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)

@@ -10,11 +10,13 @@ from topicscan_udfs.errors import InputError, Setting
 TOPICS = Setting("learn.topics")
 MOST_TOPICS = 10_000
 _MOST_CANDIDATES = 100
-Method = Literal["gibbs", "expected"]
+Method = Literal["direct", "gibbs", "expected"]
+Learner = Literal["auto", "lda", "themes"]
 
 
 class LearnSettings(DriverSettings):
     topics: int | list[int] | Literal["auto"] | None = None
+    learner: Learner = "auto"
     seed_words: str | None = None
     compress: bool = False
     sweeps: Annotated[SweepCount, Field(ge=1)] = 300
@@ -47,7 +49,8 @@ class LearnSettings(DriverSettings):
 
 
 class ScanSettings(Section):
-    method: Method = "gibbs"
+    method: Method | None = None  # the model's own
+    min_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     passes: SweepCount | None = None  # by the method
     burn_in: SweepCount = 0
     sweeps: Annotated[SweepCount, Field(ge=1)] = 3
@@ -60,7 +63,18 @@ class ScanSettings(Section):
             raise ValueError("the expected method needs scan.passes of 1 or more")
         return self
 
+    def needing_a_head(self) -> str | None:
+        """The key of a setting that only a model of themes can follow."""
+        if self.min_confidence is not None:
+            return "scan.min_confidence"
+        return "scan.method" if self.method == "direct" else None
+
+    def or_method(self, usual: str) -> Self:
+        """With a method. Settings that only the Gibbs sampler has imply that one."""
+        is_gibbs = self.passes == 0 or self.model_fields_set & {"burn_in", "sweeps"}
+        return self if self.method else self.but(method="gibbs" if is_gibbs else usual)
+
     @property
     def schedule(self) -> tuple[int, int, int]:
-        usual = 5 if self.method == "expected" else 3
+        usual = 3 if self.method == "gibbs" else 5
         return usual if self.passes is None else self.passes, self.burn_in, self.sweeps

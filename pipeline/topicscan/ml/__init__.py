@@ -11,6 +11,7 @@ from topicscan.ml.classifier import RelevanceClassifier, RelevanceClassifierMode
 from topicscan.ml.evaluator import PerplexityEvaluator
 from topicscan.ml.gtrf import GTRF, GTRFModel
 from topicscan.ml.lda import OneScanLDA, OneScanLDAModel
+from topicscan.ml.themes import Themes, ThemesModel
 
 __all__ = [
     "GTRF",
@@ -20,6 +21,8 @@ __all__ = [
     "PerplexityEvaluator",
     "RelevanceClassifier",
     "RelevanceClassifierModel",
+    "Themes",
+    "ThemesModel",
 ]
 
 # Spark saves a stage under its class's module, so that must be the name that is here to stay.

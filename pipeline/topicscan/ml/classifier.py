@@ -82,7 +82,7 @@ class _ClassifierParams(StageParams):
 class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
     """What RelevanceClassifier fits, or `topicscan relevance` wrote."""
 
-    _KIND = RelevanceModel
+    _KINDS = (RelevanceModel,)
 
     @property
     def labels(self) -> list[Any]:

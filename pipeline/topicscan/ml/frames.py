@@ -18,9 +18,10 @@ from topicscan.engine.facts import CorpusFacts
 from topicscan.engine.faults import input_faults
 from topicscan.engine.hadoop import Hadoop
 from topicscan.engine.scalar import job_column
+from topicscan.input.embeddings import embeddings_in
 from topicscan.input.small_files import SmallFiles
 from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.engine.statuses import LABELS, TEXT
+from topicscan_udfs.engine.statuses import EMBEDDING, LABELS, TEXT
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.vectors import VECTOR_FIELDS, CountVectors
 
@@ -28,6 +29,9 @@ NAME = "the DataFrame"
 _ID = "id"
 # Any other setting goes by its key, as in the param `settings`.
 _PARAM_OF: dict[str, str | None] = {
+    "embedding.column": "embeddingCol",
+    "embedding.encoder": "encoder",
+    "scan.min_confidence": "minConfidence",
     "input.text_column": "featuresCol",
     "input.where": None,
     "learn.topics": "k",
@@ -40,6 +44,11 @@ _PARAM_OF: dict[str, str | None] = {
 @contextmanager
 def working_on(dataset: DataFrame) -> Iterator[None]:
     """Ready the executors, and raise the input's faults with the names of this API's params."""
+    if not hasattr(dataset, "sparkSession"):
+        raise InputError(
+            "topicscan.ml takes a Spark DataFrame. For a pandas DataFrame, or other texts in "
+            "memory, use topicscan.fit(frame['text'], topics=20) and its model's label method."
+        )
     prepare_executors(dataset.sparkSession)
     try:
         with input_faults():
@@ -55,6 +64,9 @@ def small_files(dataset: DataFrame) -> SmallFiles:
 
 def column_or_field(dataset: DataFrame, name: str) -> Column | None:
     """The column of this name, or else the field of a struct."""
+    starts = {name.casefold(), name.split(".")[0].strip("`").casefold(), name.strip("`").casefold()}
+    if starts.isdisjoint(each.casefold() for each in dataset.columns):
+        return None  # Spark would log an error for each try.
     for candidate in (column(name), name):
         try:
             dataset.select(candidate)
@@ -109,7 +121,7 @@ class FeaturesColumn:
         has_id = len(kinds) == 1 and isinstance(kinds[0], AtomicType)
         return (column(_ID) if has_id else F.lit(None)).cast("string").alias(_ID)
 
-    def corpus(self, labels: Column | None = None) -> Corpus:
+    def corpus(self, labels: Column | None = None, embeddings: str | None = None) -> Corpus:
         if self.vectors:
             spell_out = self.vectors._replace(mix=True)
             frame = self.dataset.select(self._id(), *self._vector_fields()).mapInArrow(
@@ -118,9 +130,14 @@ class FeaturesColumn:
             return corpus_of(frame, TEXT, [_ID], NAME)
         # Once under its own name, which is the one that a refusal should give.
         corpus_of(self.dataset.select(self.values.alias(self.name)), self.name, [], NAME)
-        more = [] if labels is None else [labels.alias(LABELS)]
-        frame = self.dataset.select(self._id(), self.values.alias(TEXT), *more)
-        return corpus_of(frame, TEXT, [_ID], NAME, {LABELS: F.col(LABELS)} if more else None)
+        more = {} if labels is None else {LABELS: labels}
+        if embeddings:
+            vectors = required_column(self.dataset, embeddings, "embeddingCol")
+            kind = self.dataset.select(vectors).schema[0].dataType
+            more[EMBEDDING] = embeddings_in(vectors, kind, f"The column {embeddings!r}")
+        named = (values.alias(name) for name, values in more.items())
+        frame = self.dataset.select(self._id(), self.values.alias(TEXT), *named)
+        return corpus_of(frame, TEXT, [_ID], NAME, {name: F.col(name) for name in more})
 
     @property
     def facts(self) -> CorpusFacts:

@@ -34,7 +34,7 @@ class _GtrfParams(TopicParams):
 class GTRFModel(_GtrfParams, TopicsModel[GtrfModel]):
     """What GTRF fits, or `topicscan gtrf` wrote. It parses texts as its own were parsed."""
 
-    _KIND = GtrfModel
+    _KINDS = (GtrfModel,)
 
     def _defaults(self) -> dict[str, Any]:
         own = {"coupling": self._fitted.coupling.name, "parser": self._fitted.parser.name}

@@ -27,6 +27,7 @@ from topicscan.ml.vector_words import (
     indices_in,
     with_words,
 )
+from topicscan.registry import WORD_TOPIC_KINDS
 from topicscan.settings import Settings
 from topicscan.text.settings import MOST_WORDS
 from topicscan_udfs.errors import InputError
@@ -92,7 +93,7 @@ class _LdaParams(TopicParams):
 class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
     """What OneScanLDA fits, or `topicscan learn` wrote."""
 
-    _KIND = LdaModel
+    _KINDS = WORD_TOPIC_KINDS
 
     def _defaults(self) -> dict[str, Any]:
         is_of_vectors = VECTOR_SIZE in self._fitted.provenance

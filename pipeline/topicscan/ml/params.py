@@ -6,15 +6,9 @@ from typing import Any, ClassVar, Self
 
 from pyspark.ml.param import Param, Params, TypeConverters
 
-from topicscan.configuration import resolve_settings
+from topicscan.configuration import own_settings, resolve_settings
 from topicscan.settings import Settings
 from topicscan_udfs.errors import InputError
-
-# A DataFrame has been read already, and the output's columns are fixed.
-_FOR_COMMANDS_ONLY = (
-    *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "classify.top"),
-    *("relevance.label_column", "relevance.labels", "learn.read_gigabytes", "run_id"),
-)
 
 Flags = dict[str, tuple[str, Any]]  # a setting's key -> the param that gave it, and its value
 
@@ -67,7 +61,7 @@ class KeywordParams(Params):
 class StageParams(KeywordParams):
     featuresCol, getFeaturesCol, setFeaturesCol = param("featuresCol", "The documents.")
     statusCol, getStatusCol, setStatusCol = param(
-        "statusCol", "If named, a column that says ok, empty, no_known_words or too_long."
+        "statusCol", "If named, a column that says ok, empty, no_known_words, too_long or unsure."
     )
     seed, getSeed, setSeed = param("seed", "The random seed.", TypeConverters.toInt)
     settings, getSettings, setSettings = param(
@@ -81,10 +75,7 @@ class StageParams(KeywordParams):
 
     def _flags(self, names: Mapping[str, str]) -> Flags:
         """A param that was set beats `settings`, which beats a param's default."""
-        flags: Flags = {key: ("settings", value) for key, value in self.getSettings().items()}
-        for key in flags:
-            if key.startswith(_FOR_COMMANDS_ONLY):
-                raise InputError(f"The setting {key} is for the command line, not for DataFrames.")
+        flags = own_settings(self.getSettings())
         for name, key in names.items():
             if self.isSet(name) or (self.hasDefault(name) and key not in flags):
                 flags[key] = name, self.getOrDefault(name)
@@ -94,3 +85,16 @@ class StageParams(KeywordParams):
 
     def _settings(self) -> Settings:
         return resolve_settings(flags=self._flags(self._SETTING_OF))
+
+
+class EmbeddingParams(StageParams):
+    encoder, getEncoder, setEncoder = param(
+        "encoder", "A sentence-transformers model or its folder, to run on the sample."
+    )
+    embeddingCol, getEmbeddingCol, setEmbeddingCol = param(
+        "embeddingCol", "In place of an encoder: vectors, or lists of numbers. Only fit reads them."
+    )
+
+    def _flags(self, names: Mapping[str, str]) -> Flags:
+        own = {"encoder": "embedding.encoder", "embeddingCol": "embedding.column"}
+        return super()._flags({**names, **own})

@@ -1,5 +1,6 @@
 """A saved model is the command line's model folder, with Spark's `metadata` folder in it."""
 
+from collections.abc import Sequence
 from typing import Any, Generic, Self, TypeVar
 
 from pyspark.ml import Model
@@ -17,7 +18,7 @@ from topicscan.engine.hadoop import Hadoop
 from topicscan.engine.versions import params_context
 from topicscan.ml.params import StageParams
 from topicscan.models import base
-from topicscan.models.folder import model_target
+from topicscan.models.folder import model_target, read_model_folder
 from topicscan.models.settings import JobSettings
 from topicscan.output.publishing import publishing
 from topicscan_udfs.errors import InputError
@@ -28,7 +29,7 @@ Fitted = TypeVar("Fitted", bound=base.Model)
 
 
 class StoredModel(StageParams, Model, MLReadable, MLWritable, Generic[Fitted]):
-    _KIND: type[Fitted]
+    _KINDS: Sequence[type[Fitted]]  # those that it loads
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
@@ -83,7 +84,7 @@ class _Reader(MLReader):
 
     def load(self, path: str) -> StoredModel[Any]:
         location = Hadoop(self.sparkSession).locate(str(path))
-        model = self._kind(self._kind._KIND.read(location))
+        model = self._kind(read_model_folder(location, self._kind._KINDS))
         if (location / _METADATA).entry():
             metadata = DefaultParamsReader.loadMetadata(
                 location.literal_uri, params_context(self.sparkSession)

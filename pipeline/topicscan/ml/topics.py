@@ -1,4 +1,4 @@
-"""What the models of OneScanLDA and GTRF share: MLlib's LDAModel, on our topics."""
+"""What the models of Themes, OneScanLDA and GTRF share: MLlib's LDAModel, on our topics."""
 
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -34,6 +34,9 @@ def _to_topics(value: Any) -> int | list[int] | str:
 
 
 def plan_for(corpus: Corpus, settings: Settings) -> TopicPlan:
+    """For an Estimator that is always LDA."""
+    if key := settings.embedding.given or (settings.learn.learner == "themes" and "learn.learner"):
+        raise InputError(f"The setting {key} asks for themes, so use the Estimator Themes.")
     own = settings.text, settings.learn, settings.seed
     return plan_topics(corpus.facts, *own, small_files(corpus.frame))
 
@@ -57,6 +60,10 @@ class TopicParams(StageParams):
 class TopicsModel(TopicParams, StoredModel[Fitted]):
     def _features(self, dataset: DataFrame) -> FeaturesColumn:
         return FeaturesColumn(dataset, self.getFeaturesCol())
+
+    def _more_columns(self) -> dict[str, str]:
+        """Other columns of the scan to give, by the names that they get."""
+        return {}
 
     def _term_indices(self) -> np.ndarray:
         """Each of the model's words' index, as the user knows it."""
@@ -82,12 +89,16 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         with working_on(dataset):
             features, topics = self._features(dataset), self.getK()
-            mixtures = self._model().job(features.facts, self._job_settings())
-            found = features.results(mixtures, "topics")
+            scan, more = (
+                self._model().job(features.facts, self._job_settings()),
+                self._more_columns(),
+            )
+            found = features.results(scan, "topics", *more.values())
             weights = F.coalesce(found["topics"], F.array_repeat(F.lit(0.0), topics))
             outputs = [
                 (self.getTopicDistributionCol(), *vector_column(weights, topics)),
                 (self.getStatusCol(), found[STATUS], {}),
+                *((name, found[result], {}) for name, result in more.items()),
             ]
             if name := self.getCompletionCol():
                 outputs.append((name, self._completion(features), {}))

@@ -61,6 +61,11 @@ class Model(ABC):
 
     # Its stored form.
 
+    @property
+    def format_version(self) -> int:
+        """The oldest that holds it whole, so that an earlier release opens it if it can."""
+        return 1
+
     @abstractmethod
     def files(self) -> tuple[Summary, Parts]:
         """Its own entries in the manifest, and its other files."""
@@ -78,13 +83,18 @@ class Model(ABC):
             "settings": self.settings,
             "provenance": self.provenance,
         }
-        write_model_folder(folder, self.KIND, facts, vocabulary_parts(self.vocabulary) | {**parts})
+        parts = vocabulary_parts(self.vocabulary) | {**parts}
+        write_model_folder(folder, self.KIND, self.format_version, facts, parts)
 
     @classmethod
     def read(cls, folder: Location) -> Self:
         return read_model_folder(folder, [cls])
 
     # Its jobs.
+
+    def completed(self, own: Any) -> Any:
+        """Its section of the settings, with the defaults that depend on the model."""
+        return own
 
     @abstractmethod
     def job(self, corpus: CorpusFacts, settings: JobSettings) -> ModelJob:

@@ -15,7 +15,7 @@ from topicscan_udfs.errors import InputError
 
 MANIFEST = "manifest.json"
 FORMAT = "topicscan-model"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the newest
 NAMES = "names.json"  # the user's to edit, so it has no checksum
 
 Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
@@ -41,7 +41,9 @@ class Stored(Protocol):
 Kind = TypeVar("Kind", bound=Stored)
 
 
-def write_model_folder(folder: Location, kind: str, facts: Mapping[str, Any], parts: Parts) -> None:
+def write_model_folder(
+    folder: Location, kind: str, version: int, facts: Mapping[str, Any], parts: Parts
+) -> None:
     folder.make_folder()
     checksums = {}
     for name, part in parts.items():
@@ -51,7 +53,7 @@ def write_model_folder(folder: Location, kind: str, facts: Mapping[str, Any], pa
             checksums[name] = hashlib.sha256(data).hexdigest()
     side_tables = sorted(entry.name for entry in folder.children() if entry.is_folder)
     facts = {**facts, "side_tables": side_tables}
-    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind}
+    head = {"format": FORMAT, "format_version": version, "kind": kind}
     (folder / MANIFEST).write(json_bytes({**head, **facts, **stamp(), "checksums": checksums}))
 
 

@@ -11,6 +11,7 @@ from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
+from topicscan_udfs.text.wording import Wording
 
 
 def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, Any]:
@@ -62,3 +63,22 @@ def topics_parts(topics: TopicCounts) -> dict[str, Any]:
 def topics_from(parts: Parts, words: int) -> TopicCounts:
     alpha, beta = np.array(parts["priors.json"]["alpha"]), parts["priors.json"]["beta"]
     return TopicCounts(matrix_from(parts["counts.parquet"], (words, len(alpha))), alpha, beta)
+
+
+def wording_parts(wording: Wording, weights: np.ndarray) -> dict[str, Any]:
+    """`weights` has one for each feature: the stems, then the words, then the pairs."""
+    return {
+        "stems.parquet": pa.table({"stem": wording.stems}),
+        "plain_words.parquet": pa.table({"word": pa.array(wording.words, pa.string())}),
+        "pairs.parquet": pa.table({"first": wording.pairs[:, 0], "second": wording.pairs[:, 1]}),
+        "features.parquet": pa.table({"weight": weights}),
+    }
+
+
+def wording_from(parts: Parts) -> tuple[Wording, np.ndarray]:
+    wording = Wording(
+        np.array(parts["stems.parquet"]["stem"]),
+        parts["plain_words.parquet"]["word"].to_pylist(),
+        np.column_stack([np.array(part) for part in parts["pairs.parquet"].columns]),
+    )
+    return wording, np.array(parts["features.parquet"]["weight"])

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from topicscan.engine.locations import Entry, Location
 from topicscan.output.claims import Draft, claim
-from topicscan_udfs.errors import InputError
+from topicscan_udfs.errors import InputError, Setting
 
 # What topicscan writes in the folders below a result. Spark saves params as one text file.
 _INNER_FILE = re.compile(r"part-.*\.parquet|part-00000(-.*\.txt)?|_SUCCESS|(state|journal)\.json")
+_OVERWRITE = Setting("--overwrite")  # It is no setting, so it goes by its flag.
 
 
 class Target(NamedTuple):
@@ -61,7 +62,7 @@ def _check_file(target: Target, entry: Entry, overwrite: bool) -> None:
             "replaces other files: move it, or choose another name."
         )
     if not overwrite:
-        raise InputError(f"{location} already exists. Add --overwrite to replace it.")
+        raise InputError(f"{location} already exists. Add ", _OVERWRITE, " to replace it.")
 
 
 def check_replaceable(target: Target, overwrite: bool) -> None:
@@ -79,7 +80,7 @@ def check_replaceable(target: Target, overwrite: bool) -> None:
     if foreign := {child.name for child in contents} - target.own_files(location):
         raise _refuse_foreign(location, min(foreign), target.what)
     if contents and not overwrite:
-        raise InputError(f"{location} already exists. Add --overwrite to replace it.")
+        raise InputError(f"{location} already exists. Add ", _OVERWRITE, " to replace it.")
     for child in contents:
         if child.is_folder:
             check_all_ours(location / child.name, target.what)

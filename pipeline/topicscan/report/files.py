@@ -20,7 +20,7 @@ def format_of(path: str) -> Format:
     ending = posixpath.splitext(path)[1][1:].lower()
     if ending not in get_args(Format):
         raise InputError(
-            f"--out {path} must end in .html for the report, .csv for the topic table, or "
+            f"{path} must end in .html for the report, .csv for the topic table, or "
             ".npz for pyLDAvis."
         )
     return cast(Format, ending)

@@ -3,33 +3,27 @@
 from dataclasses import dataclass
 from typing import Self, cast
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
 
 from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.jobs import Results, run_over
-from topicscan.engine.progress import log
 from topicscan.engine.sampling import draw_of
 from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
 from topicscan.models.content import MOST_LABEL_CHARACTERS
 from topicscan.report.categories import Grouping, by_category
-from topicscan.report.examples import candidates_each, distinct_examples
-from topicscan.report.findings import Breakdown, Findings
+from topicscan.report.examples import candidates_each
+from topicscan.report.findings import Findings
 from topicscan.report.periods import by_period
 from topicscan.report.settings import ReportSettings
+from topicscan.report.summing import findings_of
 from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.input.names import require_column
 from topicscan_udfs.report.job import (
     EXAMPLE,
     EXAMPLE_COLUMNS,
-    FAILURE,
-    SUM,
-    TALLIES,
-    WEIGHT_SCALE,
     NotesJob,
 )
 from topicscan_udfs.text.weighing import ModelJob
@@ -88,32 +82,7 @@ class Notes:
 
     def findings(self, notes: DataFrame, topics: int) -> Findings:
         merged = _merged(notes, candidates_each(topics))
-        candidates, cells, failures = (
-            merged.filter(pc.field("kind") == kind) for kind in (EXAMPLE, SUM, FAILURE)
-        )
-        if len(failures):
-            raise RuntimeError(f"A task could not take its notes: {failures['passage'][0]}")
-        sums = np.zeros((self._groups()[1], topics + len(TALLIES)), np.int64)
-        sums[cells["key"].to_numpy(), cells["topic"].to_numpy()] = cells["total"].to_numpy()
-        split = 1 + (self.periods.size if self.periods else 0)
-        periods = _breakdown(self.periods, sums[1:split]) if self.periods else None
-        if periods:
-            _warn_of_lost_times(periods)
-        return Findings(
-            self.name,
-            dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
-            _means(sums[:1])[0],
-            distinct_examples(candidates.to_pylist(), topics),
-            periods,
-            _breakdown(self.categories, sums[split:]) if self.categories else None,
-        )
-
-
-def _warn_of_lost_times(periods: Breakdown) -> None:
-    for reason, rows in periods.left_out.items():
-        log.warning(
-            "The trends leave out %s row(s) with %s in %r.", f"{rows:,}", reason, periods.column
-        )
+        return findings_of(merged, topics, self.name, self.periods, self.categories)
 
 
 def short_id(corpus: Corpus) -> Column:
@@ -127,25 +96,3 @@ def short_id(corpus: Corpus) -> Column:
 
 def _shifted(numbers: Column, shift: int) -> Column:
     return F.transform(numbers, lambda number: number + shift)
-
-
-def _tally(sums: np.ndarray, name: str) -> np.ndarray:
-    return sums[:, TALLIES.index(name) - len(TALLIES)]
-
-
-def _means(sums: np.ndarray) -> np.ndarray:
-    documents = _tally(sums, "documents")[:, None]
-    return sums[:, : -len(TALLIES)] / WEIGHT_SCALE / np.where(documents, documents, np.nan)
-
-
-def _breakdown(grouping: Grouping, sums: np.ndarray) -> Breakdown:
-    shown, rest = np.split(sums, [len(grouping.labels)])
-    counts = zip(grouping.reasons, _tally(rest, "rows").tolist(), strict=True)
-    return Breakdown(
-        grouping.column,
-        grouping.step,
-        grouping.labels,
-        _tally(shown, "documents"),
-        _means(shown),
-        {reason: rows for reason, rows in counts if rows},
-    )

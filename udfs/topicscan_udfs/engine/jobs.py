@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from topicscan_udfs.engine.columns import Columns
+from topicscan_udfs.engine.statuses import STATUSES
 
 Probe = Callable[[], str | None]  # says what the machine lacks
 SideRows = Iterable[tuple[str, pa.RecordBatch]]  # small batches, each with its table's name
@@ -26,6 +27,10 @@ class Job(ABC):
     @abstractmethod
     def columns(self) -> pa.Schema:
         """The columns that follow STATUS."""
+
+    @property
+    def statuses(self) -> Sequence[str]:
+        return STATUSES
 
     @property
     def summed(self) -> Sequence[str]:

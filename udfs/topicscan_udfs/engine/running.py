@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -96,8 +96,22 @@ def _process(job: Job, state: Any, threads: int, texts: pa.Array, *extras: pa.Ar
     }
 
 
-def run_partition(
+def run_on_worker(
     job: Job, batches: Iterable[pa.RecordBatch], resources: Resources, most_rejects: int = 0
+) -> Iterator[pa.RecordBatch]:
+    """A worker prepares a job once, and only if it gets any rows."""
+    batches = iter(batches)
+    for first in islice(batches, 1):
+        whole = chain([first], batches)
+        yield from run_partition(job, _prepared(job), whole, resources, most_rejects)
+
+
+def run_partition(
+    job: Job,
+    prepared: Any,
+    batches: Iterable[pa.RecordBatch],
+    resources: Resources,
+    most_rejects: int = 0,
 ) -> Iterator[pa.RecordBatch]:
     """From (copied columns, SOURCE, TEXT, extras) to (copied, STATUS, the job's, side tables)."""
     ASSIGNED_GPU.set(resources.gpu)
@@ -107,7 +121,7 @@ def run_partition(
     sides = pa.schema(side_fields(side_tables_of(job, most_rejects)))
     for batch in _sound_rows(batches, most_rejects, rejects):
         if state is None:
-            state = job.start(_prepared(job), resources.threads)
+            state = job.start(prepared, resources.threads)
         copied = batch.schema.get_field_index(SOURCE)
         if len(batch):
             found = _process(job, state, resources.threads, *batch.columns[copied + 1 :])

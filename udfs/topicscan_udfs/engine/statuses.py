@@ -12,9 +12,11 @@ from topicscan_udfs.kernels.documents import Documents
 
 TEXT, SOURCE, STATUS = "_text", "_source", "scan_status"
 LABELS = "_labels"  # a labelled corpus has this column too: a list, empty for a row with no label
+EMBEDDING = "_embedding"  # the user's own vector for each text, where those are asked for
 GRAPH = "_graph"  # In a corpus of stored graphs, TEXT is their words and this is the rest.
 
 STATUSES = OK, EMPTY, NO_KNOWN_WORDS, TOO_LONG = "ok", "empty", "no_known_words", "too_long"
+UNSURE = "unsure"  # Only a job with a least confidence gives it.
 MOST_DOCUMENT_BYTES = 16 << 20
 
 

@@ -69,6 +69,10 @@ class NotesJob(Job):
         return self.scan.columns
 
     @property
+    def statuses(self) -> Sequence[str]:
+        return self.scan.statuses
+
+    @property
     def summed(self) -> Sequence[str]:
         return self.scan.summed
 
@@ -123,7 +127,7 @@ class _Notes:
         members = csr_array(
             (np.ones(len(numbers), np.int64), numbers, offsets), (len(groups), self._job.groups)
         ).T
-        tallies = np.column_stack([np.ones_like(tokens), tokens > unknown, tokens, unknown])
+        tallies = np.column_stack([np.ones_like(tokens), weights.any(axis=1), tokens, unknown])
         self._sums[:, : self._job.topics] += members @ np.rint(weights * WEIGHT_SCALE).astype(
             np.int64
         )
@@ -143,7 +147,9 @@ class _Notes:
         # The most promising go first. They raise the bar, and most others are then not looked at.
         is_promising = ranks_in_topics(topics, bounds) < 2 * self._job.candidates
         for is_due in (is_promising, ~is_promising):
-            can_enter = (bounds >= self._shortlist.least_scores[topics]) & (known > 0)
+            can_enter = (
+                (bounds >= self._shortlist.least_scores[topics]) & (weights > 0) & (known > 0)
+            )
             if len(rows := np.flatnonzero(is_due & can_enter)):
                 self._offer(weighed, rows, ids, draws[rows], purity[rows], known[rows])
 

@@ -36,6 +36,7 @@ function warningsCard() {
 
 function convergenceCard() {
   const { unit, points } = data.convergence;
+  if (data.learner === "themes") return card("Convergence", "Themes are found by grouping, so there is no curve to show.");
   if (!points.length) return card("Convergence", "This model has no record of its learning.");
   const drawn = points.map(([x, y]) => ({ x, y, label: `${x}`, tip: `${capital(unit)} ${x}: ${whole(y)}` }));
   return card("Convergence",

@@ -1,0 +1,1 @@
+"""The Python front, with no JVM: `topicscan.load`, `topicscan.fit`, and their models."""

@@ -1,0 +1,184 @@
+"""The models that `topicscan.load` and `topicscan.fit` return."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from topicscan.api.sheet import as_sheet
+from topicscan.api.texts import Texts, as_arrow, id_strings, ids_of
+from topicscan.configuration import resolve_settings
+from topicscan.engine.facts import CorpusFacts
+from topicscan.engine.in_memory import run_in_memory
+from topicscan.engine.locations import Location, arrow_location
+from topicscan.lda.model import LdaModel
+from topicscan.lda.settings import Method
+from topicscan.models.folder import model_target
+from topicscan.output.publishing import Target, publishing
+from topicscan.registry import read_model
+from topicscan.relevance.model import RelevanceModel
+from topicscan.relevance.settings import ClassifyMethod
+from topicscan_udfs.engine.columns import null_where
+from topicscan_udfs.engine.statuses import oversized
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.text.weighing import ModelJob
+
+Kind = TypeVar("Kind", LdaModel, RelevanceModel)
+
+
+if TYPE_CHECKING:
+    import pandas as pd  # type: ignore[import-untyped]
+
+
+_ARGUMENT_OF: dict[str, str | None] = {
+    "embedding.column": "embeddings",
+    "embedding.encoder": "encoder",
+    "input.text_column": "texts",
+    "input.where": None,
+    "learn.learner": "learner",
+    "learn.topics": "topics",
+    "scan.method": "method",
+    "scan.min_confidence": "min_confidence",
+    "--overwrite": "overwrite=True",
+}
+
+
+@contextmanager
+def spelling_arguments() -> Iterator[None]:
+    """Raise the input's faults with the names of this front's arguments."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(error.spelt(lambda key: _ARGUMENT_OF.get(key, key))) from None
+
+
+@contextmanager
+def _writing(target: Target, overwrite: bool) -> Iterator[Location]:
+    with spelling_arguments(), publishing([target], [], overwrite) as [draft]:
+        yield draft.folder
+
+
+class _LoadedModel(Generic[Kind]):
+    """A model that needs no JVM. Threads may share one."""
+
+    def __init__(self, model: Kind) -> None:
+        self._model: Kind = model
+        self._prepared: dict[tuple[type, str | None], Any] = {}  # by the job and the method
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.model_id}>"
+
+    def __reduce__(self) -> tuple[type, tuple[Kind]]:
+        return type(self), (self._model,)
+
+    @property
+    def model_id(self) -> str:
+        """The id that outputs of this model record."""
+        return self._model.model_id
+
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        """The words, in the order of `topic_word`'s columns."""
+        return list(self._model.vocabulary.words)
+
+    @cached_property
+    def topic_word(self) -> np.ndarray:
+        """p(word | topic), or p(word | class), with a row for each. Each row sums to 1."""
+        return self._model.topic_word()
+
+    def _job(self, **arguments: Any) -> tuple[ModelJob, Any]:
+        """The job for a method's arguments, and what it has prepared."""
+        model = self._model
+        flags = {
+            name if name == "seed" else f"{model.SECTION}.{name}": (name, value)
+            for name, value in arguments.items()
+        }
+        corpus = CorpusFacts("the texts", model.vocabulary.lexicon.rules.ready_tokens)
+        with spelling_arguments():
+            job = model.job(corpus, resolve_settings(flags=flags).for_model(model))
+        if (key := (type(job), arguments.get("method"))) not in self._prepared:
+            self._prepared[key] = job.prepare()
+        return job, self._prepared[key]
+
+    def _weights(self, texts: Texts, **arguments: Any) -> np.ndarray:
+        (job, prepared), array = self._job(**arguments), as_arrow(texts)
+        return job.weigh(prepared, 1, null_where(oversized(array), array)).weights
+
+
+class TopicModel(_LoadedModel[LdaModel]):
+    """What `topicscan.fit` returns, or `topicscan learn` or `topicscan gtrf` wrote."""
+
+    @cached_property
+    def topic_names(self) -> list[str]:
+        """As the model's names.json gives them."""
+        return list(self._model.names)
+
+    def infer(
+        self, texts: Texts, *, method: Method | None = None, seed: int | None = None
+    ) -> np.ndarray:
+        """The n x K float32 mixtures that `topicscan scan` writes, with NaN where it writes null.
+
+        `method` and `seed` are the scan's `--method` and `--seed`. A graph model uses neither: it
+        parses the texts as its own were parsed.
+        """
+        return self._weights(texts, method=method, seed=seed)
+
+    def label(
+        self, texts: Texts, *, method: Method | None = None, min_confidence: float | None = None
+    ) -> "pd.DataFrame":
+        """A row for each text, with its two largest topics. A Series keeps its index.
+
+        With `min_confidence` there is also a column `confidence`, and rows below it are `unsure`.
+        """
+        array = as_arrow(texts)
+        job, prepared = self._job(method=method, min_confidence=min_confidence, top=2)
+        rows = run_in_memory(job, prepared, array)
+        return as_sheet(rows, self.topic_names, ids_of(texts, len(array)))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the folder that the commands and `topicscan.load` read."""
+        target = model_target(arrow_location(path))
+        with _writing(target, overwrite) as location:
+            self._model.write(location)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        texts: Texts | None = None,
+        *,
+        snippets: bool = True,
+        overwrite: bool = False,
+    ) -> None:
+        """Write what `topicscan report` does. The texts give it shares and examples."""
+        from topicscan.report.files import format_of, report_target
+        from topicscan.report.rendering import render
+        from topicscan.report.summing import findings_in_memory
+
+        kind, findings = format_of(os.fspath(path)), None
+        with _writing(report_target(arrow_location(path)), overwrite) as location:
+            if texts is not None:
+                array = as_arrow(texts)
+                rows = array, id_strings(texts, len(array))
+                findings = findings_in_memory(*self._job(), self._model.size, *rows, snippets)
+            location.write(render(kind, self._model, findings, None))
+
+
+class ClassModel(_LoadedModel[RelevanceModel]):
+    """What `topicscan relevance` wrote."""
+
+    @cached_property
+    def labels(self) -> list[str] | list[int]:
+        """In the order of `topic_word`'s rows and of `infer`'s columns."""
+        return self._model.labels.to_pylist()
+
+    def infer(self, texts: Texts, *, method: ClassifyMethod = "linear") -> np.ndarray:
+        """The n x C float32 scores of `topicscan classify`, with NaN where it writes null."""
+        return self._weights(texts, method=method)
+
+
+def load(path: str | os.PathLike[str]) -> TopicModel | ClassModel:
+    model: Any = read_model(arrow_location(path))
+    return TopicModel(model) if model.SECTION == "scan" else ClassModel(model)
