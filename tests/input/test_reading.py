@@ -160,7 +160,7 @@ GOOD_LINES = b'{"id": 1, "text": "fine"}\n' * 12_000  # more than is read before
             "a.parquet",
             FRAME.to_parquet(),
             {"text_column": "body"},
-            "no column 'body'.*--text-column",
+            "no column 'body'.*input.text_column",
         ),
         ("a.parquet", pd.DataFrame({"text": [1]}).to_parquet(), {}, "a.parquet holds bigint"),
         ("a.parquet", FRAME.to_parquet()[:-20], {}, "Cannot read .*a.parquet"),

@@ -75,7 +75,7 @@ def test_a_script_without_spaces_draws_a_warning(monkeypatch, text, warns):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"language": "klingon"}, "no stop list for --language 'klingon'.* de "),
+        ({"language": "klingon"}, "no stop list for text.language 'klingon'.* de "),
         ({"language": "ja", "stem": True}, "no stemmer for 'ja'"),
         ({"stop_files": ["missing.txt"]}, "missing.txt: it does not exist"),
         ({"min_docs": 2}, "No word is left.*text.min_docs = 2"),
