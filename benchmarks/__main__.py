@@ -3,52 +3,31 @@
 import argparse
 import json
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
-from benchmarks import (
-    agreement,
-    classifying,
-    coupling,
-    first_phases,
-    keywords,
-    learning,
-    parsing,
-    processes,
-    quality,
-    retrieval,
-    samplers,
-    scale,
-    scanning,
-)
 from benchmarks.bench import Bench
 from benchmarks.chart import CHART, draw_chart
 
-BENCHMARKS = {
-    benchmark.__name__: benchmark
-    for benchmark in (
-        scanning.scan_speed,
-        learning.learn_speed,
-        learning.learn_defaults,
-        samplers.inference_speed,
-        samplers.thread_speed,
-        processes.whole_run,
-        processes.start_up,
-        quality.topic_quality,
-        first_phases.first_phases,
-        agreement.topic_agreement,
-        keywords.keywords,
-        classifying.classification,
-        classifying.classify_speed,
-        retrieval.expansion,
-        retrieval.stemming,
-        coupling.gtrf_quality,
-        coupling.gtrf_paper,
-        coupling.gtrf_similarity,
-        parsing.graph_kernels,
-        parsing.parse_speed,
-        scale.scale,
-    )
+# By module. Each is imported when it is run, since some peers take long to import.
+_MODULES = {
+    "theme_quality": ("theme_agreement", "theme_steadiness", "theme_confidence"),
+    "theme_speed": ("theme_scan_speed", "theme_learning_speed"),
+    "scanning": ("scan_speed",),
+    "learning": ("learn_speed", "learn_defaults"),
+    "samplers": ("inference_speed", "thread_speed"),
+    "processes": ("whole_run", "start_up"),
+    "quality": ("topic_quality",),
+    "first_phases": ("first_phases",),
+    "agreement": ("topic_agreement",),
+    "keywords": ("keywords",),
+    "classifying": ("classification", "classify_speed"),
+    "retrieval": ("expansion", "stemming"),
+    "coupling": ("gtrf_quality", "gtrf_paper", "gtrf_similarity"),
+    "parsing": ("graph_kernels", "parse_speed"),
+    "scale": ("scale",),
 }
+BENCHMARKS = {name: module for module, names in _MODULES.items() for name in names}
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
@@ -66,7 +45,7 @@ with tempfile.TemporaryDirectory(prefix="topicscan-benchmark-") as scratch:
     if (kept := bench.scratch / "figures.json").exists():
         bench.figures = json.loads(kept.read_text())
     for name in arguments.names or BENCHMARKS:
-        BENCHMARKS[name](bench)
+        getattr(import_module(f"benchmarks.{BENCHMARKS[name]}"), name)(bench)
         kept.write_text(json.dumps(bench.figures))
     if draw_chart(bench.figures):
         print(f"\nThe chart is {CHART}")

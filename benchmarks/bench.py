@@ -111,7 +111,8 @@ class Bench:
         self.command(name, *arguments, "--out", out, "--overwrite", **sections)
 
     def learn(self, corpus: Path, out: object, *flags: object, **sections: dict) -> LdaModel:
-        self.write("learn", corpus, *flags, out=out, **sections)
+        """LDA, unless the flags name another learner."""
+        self.write("learn", corpus, "--set=learn.learner=lda", *flags, out=out, **sections)
         return read_model(local_location(str(out)))
 
     def scan(self, corpus: Path, model: object, out: object, *flags: object) -> None:

@@ -1,28 +1,42 @@
-"""The README's chart, from the figures of scan_speed and sampler_speed."""
+"""The README's chart of quality against cost, from theme_agreement and theme_scan_speed."""
 
 from pathlib import Path
 
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter, StrMethodFormatter
 
-CHART = Path(__file__).parents[1] / "docs" / "speed.png"
+from benchmarks.short_texts import QUALITY, RATES
 
-_PANELS = (
-    "Documents labelled a second: 20 Newsgroups, K=100",
-    "Seconds to learn topics as good: 20 Newsgroups, K=100",
+CHART = Path(__file__).parents[1] / "docs" / "quality-and-cost.png"
+
+# Each point's label, its system in the two tables, and whether it is ours.
+_POINTS = (
+    ("topicscan themes,\nMiniLM on the sample", "themes, MiniLM on the sample", "themes", True),
+    ("topicscan themes", "themes", "themes", True),
+    ("topicscan LDA", "our LDA", "our LDA", True),
+    ("BERTopic, k-means", "BERTopic, k-means", "BERTopic", False),
+    ("BERTopic, HDBSCAN", "BERTopic, HDBSCAN", "BERTopic", False),
+    ("tomotopy", "tomotopy", "tomotopy", False),
+    ("MLlib", "MLlib", "MLlib", False),
 )
 
 
 def draw_chart(figures: dict[str, dict[str, float]]) -> bool:
-    if not figures.keys() >= set(_PANELS):
+    if not figures.keys() >= {QUALITY, RATES}:
         return False
-    figure = Figure((9, 1.9), layout="constrained")
-    for axes, title in zip(figure.subplots(1, len(_PANELS)), _PANELS, strict=True):
-        names, values = zip(*figures[title].items(), strict=True)
-        colours = ["#2563eb" if name == "topicscan" else "#9ca3af" for name in names]
-        labels = [f"{value:,.0f}" if value > 100 else f"{value:.1f}" for value in values]
-        axes.bar_label(axes.barh(names, values, 0.6, color=colours), labels, padding=4)
-        axes.set(xticks=[], xlim=(0, 1.2 * max(values)), ylim=(2.5, -0.5))
-        axes.set_title(title.replace(": ", "\n"), loc="left", fontsize=10)
-        axes.spines[["top", "right", "bottom"]].set_visible(False)
+    figure = Figure((7.5, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for label, by_quality, by_rate, is_ours in _POINTS:
+        point = 1e6 / figures[RATES][by_rate], figures[QUALITY][by_quality]
+        colour = "#2563eb" if is_ours else "#6b7280"
+        axes.scatter(*point, s=60, color=colour)
+        axes.annotate(label, point, (8, 0), textcoords="offset points", va="center", color=colour)
+    axes.set_xscale("log")
+    axes.set_xlim(right=8 * axes.get_xlim()[1])
+    axes.margins(y=0.1)
+    axes.xaxis.set(major_formatter=StrMethodFormatter("{x:,.0f}"), minor_formatter=NullFormatter())
+    axes.set_xlabel("Seconds to label a million short documents on two cores (log scale)")
+    axes.set_ylabel("Agreement with true labels (NMI)")
+    axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(CHART, dpi=110)
     return True

@@ -63,11 +63,7 @@ def _compare(bench: Bench, name: str) -> None:
             bench.spark, str(location), f"{out}-floor"
         ),
     }
-    rates = bench.compare_scans(f"Scanning {SPEED_CORPORA[name]} at K=100", name, _COPIES, systems)
-    bench.figures[f"Documents labelled a second: {SPEED_CORPORA[name]}, K=100"] = {
-        "topicscan": rates["gibbs"],
-        "MLlib": rates["MLlib"],
-    }
+    bench.compare_scans(f"Scanning {SPEED_CORPORA[name]} at K=100", name, _COPIES, systems)
     _print_parts(bench, name, models["words"], systems["expected"])
 
 

@@ -1,0 +1,43 @@
+"""BERTopic in both of its usual set-ups, on embeddings that are given."""
+
+import numpy as np
+from bertopic import BERTopic
+from bertopic.cluster import BaseCluster
+from bertopic.dimensionality import BaseDimensionalityReduction
+from sklearn.cluster import KMeans
+from sklearn.preprocessing import normalize
+from umap import UMAP
+
+
+class _Reduced:
+    """Stands in for UMAP, so that both set-ups share one run of it."""
+
+    def __init__(self, reduced: np.ndarray) -> None:
+        self._reduced = reduced
+
+    def fit(self, *_: object, **__: object) -> "_Reduced":
+        return self
+
+    def transform(self, _: np.ndarray) -> np.ndarray:
+        return self._reduced
+
+
+def centres(texts: list[str], vectors: np.ndarray, topics: int, seed: int) -> list[np.ndarray]:
+    """Each topic's mean embedding: by HDBSCAN reduced to that many topics, and by k-means."""
+    own = {"n_neighbors": 15, "n_components": 5, "min_dist": 0.0, "metric": "cosine"}  # BERTopic's
+    reduced = _Reduced(UMAP(**own, random_state=seed).fit_transform(vectors))
+    models = (
+        BERTopic(umap_model=reduced, nr_topics=topics + 1),  # It counts the outliers as a topic.
+        BERTopic(umap_model=reduced, hdbscan_model=KMeans(topics, n_init=10, random_state=seed)),
+    )
+    fitted = (model.fit(texts, vectors) for model in models)
+    return [normalize(model.topic_embeddings_[model._outliers :]) for model in fitted]
+
+
+def transformer(texts: list[str], encoder: object, topics: int) -> BERTopic:
+    """A fitted model whose `transform` is its quickest: the encoder, and the nearest centre."""
+    model = BERTopic(embedding_model=encoder, hdbscan_model=KMeans(topics, random_state=0))
+    model.umap_model = BaseDimensionalityReduction()
+    model.fit(texts)
+    model.hdbscan_model = BaseCluster()  # as in a model that was saved and loaded
+    return model
