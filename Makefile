@@ -10,7 +10,7 @@ DIST ?= dist
 SPACY_MODEL = $$(dirname $(CURDIR)/$(VENV)/spacy-model/*/en_core_web_sm-*/config.cfg)
 
 .PHONY: setup demo dist lint benchmark
-.PHONY: test test-slow test-parsers test-cluster test-spark3 test-airflow test-browser
+.PHONY: test test-slow test-parsers test-cluster test-spark3 test-airflow test-browser test-encoder
 
 setup: $(VENV)/.core
 	@scripts/ensure-java.sh "$(OWN_JAVA)"
@@ -26,6 +26,9 @@ test-slow: setup $(VENV)/.dev $(VENV)/spark.jsa
 
 test-parsers: setup $(VENV)/.dev $(VENV)/.spacy $(VENV)/.stanza $(VENV)/spacy-model
 	@export TOPICSCAN_SPACY_MODEL=$(SPACY_MODEL); $(PYTEST) tests/parsers
+
+test-encoder: setup $(VENV)/.dev $(VENV)/.encoder $(VENV)/spark.jsa
+	@$(PYTEST) tests/encoder
 
 test-cluster: setup $(VENV)/.dev $(VENV)/spark.jsa $(VENV)/compose
 	@export PATH="$$PATH:$(CURDIR)/$(VENV)/compose/bin"; $(PYTEST) tests/cluster
@@ -61,7 +64,7 @@ $(VENV)/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.browser $(VENV)/.dev $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.browser $(VENV)/.dev $(VENV)/.encoder $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
 

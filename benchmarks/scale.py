@@ -83,7 +83,13 @@ def _learn(
     bench: Bench, corpus: Path, model: str, learn: dict[str, int], words: int
 ) -> list[float]:
     text, _ = {"max_words": words, "min_docs": 2}, bench.spark
-    return [timed(lambda: bench.write("learn", corpus, out=model, learn=learn, text=text))]
+    return [
+        timed(
+            lambda: bench.write(
+                "learn", corpus, out=model, learn=learn | {"learner": "lda"}, text=text
+            )
+        )
+    ]
 
 
 def _scan(bench: Bench, corpus: Path, model: str) -> list[float]:

@@ -62,3 +62,14 @@ def from_probabilities(topic_word, alpha):
     phi = aligned_zeros(topic_word.shape[1], padded(len(alpha)))
     phi[:, : len(alpha)] = topic_word.T
     return Topics(phi, np.float32(alpha))
+
+
+def short_table(size, seed=0, themes=THEMES):
+    """Each text is a few words of one theme. `vector` is near that theme's own axis."""
+    random, names = np.random.default_rng(seed), list(themes)
+    numbers = random.integers(len(names), size=size)
+    texts = ["The {} of {} and {} {}".format(*random.choice(themes[names[n]], 4)) for n in numbers]
+    vectors = np.eye(8)[numbers] + random.normal(0, 0.1, (size, 8))
+    ids = [f"{seed}-{row:05}" for row in range(size)]
+    labels = [names[number] for number in numbers]
+    return pa.table({"id": ids, "text": texts, "theme": labels, "vector": vectors.tolist()})

@@ -23,8 +23,8 @@ def named_methods(record):
     return {None: record["rows"][record["default_method"]], **record["rows"]}
 
 
-def test_every_stored_model_has_its_rows():
-    stored = {file.parent for file in FIXTURES.rglob("manifest.json")}
+def test_every_stored_model_of_version_1_has_its_rows():
+    stored = {file.parent for file in FIXTURES.glob("*-v1/**/manifest.json")}
     assert {FIXTURES / recorded(name)["model"] for name in MODELS} == stored
 
 
