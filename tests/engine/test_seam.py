@@ -1,9 +1,11 @@
 """The engine is the one seam to Spark: the rest uses only what Spark Connect has too."""
 
 import ast
+import sys
 from pathlib import Path
 
 import topicscan
+from topicscan.engine.cluster import run_tasks
 
 CLASSIC_ONLY = {
     *("sparkContext", "sc", "rdd", "persist", "unpersist", "cache", "newSession"),
@@ -23,3 +25,14 @@ def test_only_the_engine_uses_what_spark_connect_lacks():
     root = Path(topicscan.__file__).parent
     users = {file.relative_to(root) for file in root.rglob("*.py") if any(classic_uses(file))}
     assert {file.parts[0] for file in users} == {"engine"}, users
+
+
+def test_executors_need_none_of_the_drivers_libraries(
+    cli, spark, corpus_file, model_folder, tmp_path
+):
+    cli("scan", corpus_file, "--model", model_folder, "--out", tmp_path)
+
+    def loaded(_item, _threads):
+        return {"pydantic", "rich", "typer"}.intersection(sys.modules)
+
+    assert run_tasks(spark, "Looking", loaded, range(8)) == [set()] * 8

@@ -9,7 +9,7 @@ from pyspark import StorageLevel, TaskContext
 from pyspark.sql import DataFrame, SparkSession
 
 from topicscan.engine.tracking import spark_progress
-from topicscan_udfs.engine.jobs import ASSIGNED_GPU
+from topicscan_udfs.engine.running import Resources, run_task
 
 
 def is_local(spark: SparkSession) -> bool:
@@ -24,10 +24,15 @@ def task_threads(spark: SparkSession) -> int:
     return int(spark.sparkContext._conf.get("spark.task.cpus", "1"))
 
 
-def task_gpu() -> int | None:
-    """On an executor: the device that Spark gave the running task."""
-    gpus = task.resources().get("gpu") if (task := TaskContext.get()) else None
-    return int(gpus.addresses[0]) if gpus and gpus.addresses else None
+def resource_finder(spark: SparkSession) -> Callable[[], Resources]:
+    """A function for a task to call. It is nested, so executors need not import this package."""
+    threads = task_threads(spark)
+
+    def resources() -> Resources:
+        gpus = task.resources().get("gpu") if (task := TaskContext.get()) else None
+        return Resources(threads, int(gpus.addresses[0]) if gpus and gpus.addresses else None)
+
+    return resources
 
 
 def partition_count(frame: DataFrame) -> int:
@@ -56,14 +61,9 @@ def run_tasks(
     """A task for each item. `work` reaches each worker once, so it may hold much."""
     if not items:
         return []
-    shared, threads = spark.sparkContext.broadcast(work), task_threads(spark)
+    shared, resources = spark.sparkContext.broadcast(work), resource_finder(spark)
     tasks = spark.sparkContext.parallelize(items, len(items))
-
-    def run(item: Any) -> Any:
-        ASSIGNED_GPU.set(task_gpu())
-        return shared.value(item, threads)
-
     with spark_progress(spark, activity):
-        results = tasks.map(run).collect()
+        results = tasks.map(lambda item: run_task(shared.value, item, resources())).collect()
     shared.destroy()
     return results

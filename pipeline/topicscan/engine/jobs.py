@@ -11,7 +11,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import StructField, StructType
 
-from topicscan.engine.cluster import cluster_cores, partition_count, task_gpu, task_threads
+from topicscan.engine.cluster import cluster_cores, partition_count, resource_finder
 from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.executors import check_executors
 from topicscan.engine.facts import Summary
@@ -19,7 +19,6 @@ from topicscan.engine.versions import to_arrow
 from topicscan_udfs.engine.jobs import SUMS_TABLE, Job
 from topicscan_udfs.engine.rejects import FAULT
 from topicscan_udfs.engine.running import (
-    Resources,
     run_on_worker,
     side_column,
     side_fields,
@@ -101,10 +100,10 @@ def partition_runner(spark: SparkSession, job: Job, most_rejects: int = 0) -> On
     """What the executors run. They are first checked for what the job needs."""
     if job.network_probe:
         check_executors(spark, job.network_probe)
-    shared, threads = spark.sparkContext.broadcast(job), task_threads(spark)
+    shared, resources = spark.sparkContext.broadcast(job), resource_finder(spark)
 
     def run(batches: Any) -> Iterator[pa.RecordBatch]:
-        return run_on_worker(shared.value, batches, Resources(threads, task_gpu()), most_rejects)
+        return run_on_worker(shared.value, batches, resources(), most_rejects)
 
     return run
 

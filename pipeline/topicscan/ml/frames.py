@@ -149,7 +149,12 @@ class FeaturesColumn:
         values = self._vector_fields() if self.vectors else [self.values.cast(kind).alias(TEXT)]
         source = f"The column {self.name!r}"
         return job_column(
-            self.dataset, values, job, wanted, source, self.vectors and self.vectors.__call__
+            self.dataset,
+            values,
+            job,
+            wanted,
+            source,
+            self.vectors.__call__ if self.vectors else None,
         )
 
 

@@ -1,7 +1,7 @@
 """Run a job over one partition: one result row for every input row, and then its side tables."""
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
@@ -94,6 +94,12 @@ def _process(job: Job, state: Any, threads: int, texts: pa.Array, *extras: pa.Ar
     return {name: null_where(too_long, column) for name, column in columns.items()} | {
         STATUS: status
     }
+
+
+def run_task(work: Callable[[Any, int], Any], item: Any, resources: Resources) -> Any:
+    """For work that is not a job over a corpus."""
+    ASSIGNED_GPU.set(resources.gpu)
+    return work(item, resources.threads)
 
 
 def run_on_worker(
