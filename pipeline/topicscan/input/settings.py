@@ -1,6 +1,6 @@
 """The settings for reading INPUT."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, field_validator
 
@@ -8,6 +8,7 @@ from topicscan.engine.settings import Names, Section
 
 MOST_REJECTS = 100_000
 Format = Literal["parquet", "jsonl", "csv", "tsv", "txt", "conllu"]
+FORMATS_IN_WORDS = " or ".join(", ".join(get_args(Format)).rsplit(", ", 1))
 
 
 class InputSettings(Section):

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from topicscan.engine.hadoop import Hadoop
 from topicscan.engine.locations import GLOB_CHARACTER, Entry, Location
 from topicscan.engine.progress import log
-from topicscan.input.settings import Format
+from topicscan.input.settings import FORMATS_IN_WORDS, Format
 from topicscan_udfs.errors import InputError
 
 _COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
@@ -118,7 +118,7 @@ def _choose_format(path: str, names: Sequence[str]) -> Format:
     if not formats:
         raise InputError(
             f"The format of {path} is not clear from a name like {names[0]!r}. "
-            "Give --format parquet, jsonl, csv, tsv, txt or conllu."
+            f"Give --format {FORMATS_IN_WORDS}."
         )
     return formats[0]
 

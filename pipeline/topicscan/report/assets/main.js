@@ -54,7 +54,8 @@ function downloadNames() {
 function showFrame() {
   document.title = `${capital(nouns)} in ${corpus?.name ?? data.learntFrom}`;
   byId("title").textContent = document.title;
-  const kind = { lda: "LDA model", gtrf: "Graph model (GTRF)", relevance: "Relevance model" }[data.kind];
+  const kinds = { lda: "LDA model", themes: "Themes", gtrf: "Graph model (GTRF)", relevance: "Relevance model" };
+  const kind = kinds[data.learner ?? data.kind] ?? "Model";
   const sample = data.sampleDocuments ? `${counted(data.sampleDocuments, "document")} of ` : "";
   byId("origin").textContent = `${kind}, learnt from ${sample}${data.learntFrom}`;
   byId("totals").append(...figures([
