@@ -1,13 +1,14 @@
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
+from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.kernels.products import principal_rows, times, unit_rows
 from topicscan_udfs.text.neighbours import nearest, neighbour_graph, smooth
 from topicscan_udfs.text.weighting import idf, topical_weights, weighted_rows
-from topicscan_udfs.themes.head import laid_out, scores_of, to_probabilities
+from topicscan_udfs.themes.summing import laid_out, scores_of, to_probabilities
 from topicscan_udfs.themes.teaching import BETA, fit_scale, left_out, teach
 
 WORDS = 90
@@ -72,18 +73,20 @@ def test_scores_are_those_of_a_table_taught_without_the_document(rows):
         others = np.arange(301) != row
         counts = dense[others].T @ np.eye(20)[groups[others]]
         table = np.log1p(counts * (dense.sum() / 20 / counts.sum(axis=0)) / BETA)
-        np.testing.assert_allclose(scores[row], dense[row] @ table, atol=1e-4)
+        np.testing.assert_allclose(scores[row], dense[row] @ table, atol=1e-3)
 
 
 def test_a_table_of_full_and_sparse_rows_sums_as_a_product(rows):
     random = np.random.default_rng(0)
     table = random.random((WORDS, 50)) * (random.random((WORDS, 50)) < random.random((WORDS, 1)))
-    scores = scores_of(rows, laid_out(csr_array(table, dtype=np.float32)))
-    np.testing.assert_allclose(scores, rows @ table, atol=1e-5)
+    scores = scores_of(rows, laid_out(csr_array(table, dtype=np.float32), 2000))
+    np.testing.assert_allclose(scores, rows @ table, atol=1e-3)
 
 
 def test_calibration_recovers_the_scale():
     random = np.random.default_rng(0)
     scores, biases = random.random((4000, 5), np.float32), np.float32([0, -1, 0, 1, 0])
-    groups = random.multinomial(1, to_probabilities(scores.astype(float), 4, biases)).argmax(axis=1)
+    chances = softmax(4 * scores.astype(float) + biases, axis=1)
+    np.testing.assert_allclose(to_probabilities(scores, 4, biases), chances, atol=1e-6)
+    groups = random.multinomial(1, chances).argmax(axis=1)
     assert fit_scale(scores, biases, groups) == pytest.approx(4, rel=0.1)

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
-from threadpoolctl import ThreadpoolController
 
 from topicscan_udfs.kernels.compiling import kernel, unsigned
 from topicscan_udfs.kernels.lanes import LINE, add_product, load, padded, spread, store
@@ -16,7 +15,12 @@ from topicscan_udfs.kernels.threads import in_threads
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_controller = cache(ThreadpoolController)
+
+@cache
+def _controller() -> Any:
+    from threadpoolctl import ThreadpoolController  # Only learning needs it, so a scan must not.
+
+    return ThreadpoolController()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 Topics leave stop words out, but "has arrived" and "has not arrived" differ in nothing else.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -14,9 +15,13 @@ from topicscan_udfs.engine.texts import runs
 from topicscan_udfs.kernels.documents import Documents, concatenate, document_frequencies, owners
 from topicscan_udfs.text.interning import FormCache
 from topicscan_udfs.text.rules import TextRules, fold
-from topicscan_udfs.text.tokeniser import Lexicon
+from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
 
-MOST_FEATURES = 200_000
+MOST_FEATURES = 150_000
+# What one document alone has would give its text away.
+_LEAST_DOCUMENTS = 2
+# At each of these sample sizes a pair must be in one document more. Rarer ones only slow a scan.
+_PAIR_STEPS = (1_000, 3_000, 5_000, 20_000, 40_000, 60_000, 80_000, 100_000)
 # Terms that begin alike share a stem. It is rough, but needs to know no language.
 _STEM_LETTERS = 5
 ABSENT = -1
@@ -38,6 +43,13 @@ class Wording(NamedTuple):
         return self.stem_count + len(self.words) + len(self.pairs)
 
 
+class Coder(Tokeniser):
+    """Splits texts as `rules` say, but leaves it to `codes_of` what each spelling stands for."""
+
+    def __init__(self, rules: TextRules, codes_of: Callable[[pa.Array], np.ndarray]) -> None:
+        self._rules, self._phrases, self._cache = rules, None, FormCache(codes_of)
+
+
 def plain_words(forms: pa.Array, rules: TextRules) -> list[str]:
     """The word that each spelling stands for, or "" if it is no word."""
     spellings = forms.to_pylist()
@@ -57,16 +69,15 @@ def _all_words(texts: pa.ChunkedArray, lexicon: Lexicon) -> tuple[Documents, lis
         words = plain_words(forms, lexicon.rules)
         return np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
 
-    split, cache = Lexicon(lexicon.rules, []).tokeniser().forms, FormCache(codes_of)
+    split = Coder(lexicon.rules, codes_of).forms
     parts = (split(chunk[run]) for chunk in texts.chunks for run in runs(chunk))
-    documents = concatenate(Documents(cache.codes(f.data, f.spans), f.offsets) for f in parts)
+    documents = concatenate(Documents(part.codes, part.offsets) for part in parts)
     return documents, [*numbers]
 
 
-def _commonest(frequencies: np.ndarray, most: int) -> np.ndarray:
-    """Of those in two documents or more. What one document alone has would give its text away."""
+def _commonest(frequencies: np.ndarray, least: int, most: int) -> np.ndarray:
     order = np.argsort(-frequencies, kind="stable")[:most]
-    return order[frequencies[order] > 1]
+    return order[frequencies[order] >= least]
 
 
 def _stems(lexicon: Lexicon, most: int) -> np.ndarray:
@@ -87,7 +98,7 @@ def choose_wording(
     documents, words = _all_words(texts, lexicon)
     frequencies = document_frequencies(documents, len(words))
     frequencies[0] = 0
-    kept = _commonest(frequencies, room // 2)
+    kept = _commonest(frequencies, _LEAST_DOCUMENTS, room // 2)
     numbers = np.full(len(words), ABSENT, np.int64)
     numbers[kept] = np.arange(len(kept))
 
@@ -96,6 +107,7 @@ def choose_wording(
     found = pc.dictionary_encode(pa.array(codes[starts] << 32 | codes[starts + 1]))
     uses = Documents(np.array(found.indices), np.searchsorted(starts, documents.offsets))
     keys = np.asarray(found.dictionary)
-    keys = keys[_commonest(document_frequencies(uses, len(keys)), room - len(kept))]
+    least = _LEAST_DOCUMENTS + sum(len(texts) >= step for step in _PAIR_STEPS)
+    keys = keys[_commonest(document_frequencies(uses, len(keys)), least, room - len(kept))]
     pairs = np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
     return Wording(stems, [words[word] for word in kept], pairs)

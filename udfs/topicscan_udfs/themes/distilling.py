@@ -13,11 +13,13 @@ from topicscan_udfs.themes.confidence import fits
 from topicscan_udfs.themes.earlier import Earlier
 from topicscan_udfs.themes.finding import Found
 from topicscan_udfs.themes.grouping import FREE
-from topicscan_udfs.themes.head import Head, laid_out, scores_of
+from topicscan_udfs.themes.head import Head
+from topicscan_udfs.themes.summing import laid_out, scores_of
 from topicscan_udfs.themes.teaching import Taught, fit_scale, left_out, relabel, teach
 
 MOST_CELLS = 2_000_000  # of the table, however many features and themes there are
-_JUDGED = 4000
+_ROUNDS = 6
+_JUDGED = 4000  # documents, for the calibration
 _EARLIER_DOCUMENTS = 10  # what an earlier theme's profile is worth
 _EARLIER_SHARE = 0.25  # the least that such a theme is expected to have, of an even share
 
@@ -54,8 +56,8 @@ def distil(
     sample: Examples, graph: csr_array, found: Found, earlier: Earlier | None, threads: int
 ) -> Head:
     rows, lengths = rows_and_lengths(sample.features, sample.weights)
-    count, size = found.count, len(found.groups)
-    groups = relabel(rows[:size], graph, found.groups, found.anchors, threads)
+    count, size = found.topics, len(found.groups)
+    groups = relabel(rows[:size], graph, found.groups, found.anchors, threads, _ROUNDS)
     judged = slice(min(size, _JUDGED))
 
     def calibrated(taught: Taught) -> tuple[np.ndarray, float]:

@@ -9,13 +9,13 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.themes.counting import natural_groups
 from topicscan_udfs.themes.grouping import FREE, group
 from topicscan_udfs.themes.placing import Layout
-from topicscan_udfs.themes.steering import Start, new_groups, surest_halves
+from topicscan_udfs.themes.steering import Start, new_groups, surest
 
 Topics = int | Sequence[int] | None  # a number, some to choose from, or any
 
 
 class Found(NamedTuple):
-    count: int
+    topics: int
     groups: np.ndarray
     anchors: np.ndarray
 
@@ -41,10 +41,12 @@ def _continued(wishes: Wishes, start: Start, natural: np.ndarray) -> tuple[int, 
     claimed = [np.bincount(natural[wishes.seeded == theme]).argmax() for theme in seeded]
     is_new, new = np.isin(natural, new), new[~np.isin(new, claimed)]
     count = _closest(wishes.topics, wishes.fixed + len(new), wishes.fixed)
-    anchors = surest_halves(np.where(is_new, FREE, start.themes), start.confidence)
+    # Themes that are asked for beyond the new groups must take documents from the earlier ones.
+    share = 0.5 if count > wishes.fixed + len(new) else 1.0
+    anchors = surest(np.where(is_new, FREE, start.themes), start.confidence, share)
     numbers = np.full(natural.max() + 1, FREE)
     numbers[new[: count - wishes.fixed]] = np.arange(wishes.fixed, count)[: len(new)]
-    strangers = surest_halves(numbers[natural], 1 - start.confidence)
+    strangers = surest(numbers[natural], 1 - start.confidence, 0.5)
     return count, np.where(is_new, strangers, anchors)
 
 

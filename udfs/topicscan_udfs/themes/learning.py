@@ -12,7 +12,7 @@ from topicscan_udfs.kernels.documents import Documents, renumber, take
 from topicscan_udfs.kernels.products import serial_blas
 from topicscan_udfs.text.reader import Reader
 from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.text.weighting import topical_weights
+from topicscan_udfs.text.weighting import topical_weights, weighted_rows
 from topicscan_udfs.text.wording import choose_wording
 from topicscan_udfs.themes.distilling import Examples, distil
 from topicscan_udfs.themes.earlier import brought_over
@@ -20,6 +20,7 @@ from topicscan_udfs.themes.finding import Topics, Wishes, find_groups
 from topicscan_udfs.themes.grouping import FREE
 from topicscan_udfs.themes.head import Head, Scorer
 from topicscan_udfs.themes.placing import lay_out
+from topicscan_udfs.themes.sharpening import sharpen
 from topicscan_udfs.themes.steering import Start, seed_anchors
 
 # Exact neighbours cost n², so only the first distinct documents are grouped.
@@ -36,9 +37,16 @@ class Learnt(NamedTuple):
     confidence: np.ndarray
 
 
+def _first_bytes(texts: pa.ChunkedArray, size: int) -> pa.ChunkedArray:
+    ends = np.cumsum(np.concatenate([[0], *map(byte_sizes, texts.chunks)]))
+    return texts[: int(np.searchsorted(ends, size))]
+
+
 def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first document with each bag of features, in order, and how many have that bag."""
-    marks = np.random.default_rng(0).integers(1 << 63, size=features.words.max() + 1, dtype="u8")
+    marks = np.random.default_rng(0).integers(
+        1 << 63, size=features.words.max(initial=0) + 1, dtype="u8"
+    )
     running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(marks[features.words])])
     used = np.flatnonzero(is_used)
     sums = np.diff(running[features.offsets])[used]
@@ -81,8 +89,7 @@ def fit_themes(
     `topics` is a number, or some to choose from, or None for as many as there are. `embeddings` are
     those of the first documents. `pins` has a theme, or -1, for each of the lexicon's terms.
     """
-    sizes = np.concatenate([byte_sizes(chunk) for chunk in texts.chunks])
-    teaching = texts[: np.searchsorted(np.cumsum(sizes), _MOST_TEACHING_BYTES) + 1]
+    teaching = _first_bytes(texts, _MOST_TEACHING_BYTES)
     wording = choose_wording(teaching, lexicon)
     earlier = brought_over(start.model, lexicon, wording) if start and start.model else None
     wording = earlier.wording if earlier else wording
@@ -103,22 +110,23 @@ def fit_themes(
     stems = renumber(take(terms, first), wording.stems)
     asked = topics if isinstance(topics, int) else None
     layout = lay_out(stems, wording.stem_count, embeddings, asked, threads)
+    grouped = take(features, first)
+    weights = topical_weights(grouped, wording.size, layout.places, threads)
+    weights = np.maximum(weights, earlier.weights) if earlier else weights
     progress(3, _STEPS)
 
     seeded = np.full(len(used), FREE) if pins is None else seed_anchors(terms, pins)
     fixed = max(0 if pins is None else int(pins.max()) + 1, start.topics if start else 0)
-    if start:
-        rows = used[first]
-        start = start._replace(themes=start.themes[rows], confidence=start.confidence[rows])
+    start = start.of(used[first]) if start else None
     # Copies count, but for less, or one form letter would take many themes' room.
     repeats = np.rint(np.sqrt(copies[first] / copies[first].min())).astype(np.int64)
     with serial_blas():
         wishes, random = Wishes(topics, fixed, seeded[first], start), np.random.default_rng(seed)
+        if asked and embeddings is None:
+            layout = sharpen(layout, weighted_rows(grouped, weights), asked, random, threads)
         found = find_groups(layout, repeats, wishes, random, threads)
     progress(4, _STEPS)
 
-    weights = topical_weights(take(features, first), wording.size, layout.places, threads)
-    weights = np.maximum(weights, earlier.weights) if earlier else weights
     sample = Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
     head = distil(sample, layout.graph, found, earlier, threads)
     progress(5, _STEPS)

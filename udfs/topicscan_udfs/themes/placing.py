@@ -11,7 +11,7 @@ from topicscan_udfs.kernels.products import principal_rows, unit_rows
 from topicscan_udfs.text.neighbours import centred, neighbour_graph, smooth
 from topicscan_udfs.text.weighting import idf, topical_weights, weighted_rows
 
-_DIMENSIONS = 128
+DIMENSIONS = 128
 _NEIGHBOURS, _STEPS = 25, 4
 # Embeddings find better neighbours, so fewer are needed, and they can be followed further.
 _EMBEDDED_NEIGHBOURS, _EMBEDDED_STEPS = 15, 6
@@ -36,7 +36,7 @@ def lay_out(
     def by_words(weights: np.ndarray) -> Layout:
         rows = weighted_rows(stems, weights)
         graph = neighbour_graph(rows, min(most, _NEIGHBOURS), None, threads)
-        vectors = principal_rows(rows, _DIMENSIONS, threads)
+        vectors = principal_rows(rows, DIMENSIONS, threads)
         return Layout(graph, centred(smooth(graph, vectors, _STEPS, _OWN_SHARE, threads)))
 
     first = by_words(np.sqrt(idf(stems, size)))
@@ -46,5 +46,5 @@ def lay_out(
     embeddings = centred(unit_rows(embeddings.astype(np.float32)))
     rows = weighted_rows(stems, weights)
     graph = neighbour_graph(rows, min(most, _EMBEDDED_NEIGHBOURS), embeddings, threads)
-    vectors = principal_rows(embeddings, _DIMENSIONS)
+    vectors = principal_rows(embeddings, DIMENSIONS)
     return Layout(graph, centred(smooth(graph, vectors, _EMBEDDED_STEPS, _OWN_SHARE, threads)))

@@ -12,7 +12,7 @@ from topicscan_udfs.themes.head import Head
 
 _SURE = 0.5
 # A group is new to the earlier model if it is sure of less than this share of the group.
-_KNOWN_SHARE = 0.5
+_KNOWN_SHARE = 0.4
 _LEAST_NEW_DOCUMENTS, _LEAST_NEW_SHARE = 5, 0.005
 
 
@@ -23,6 +23,9 @@ class Start(NamedTuple):
     themes: np.ndarray  # the top one, or FREE where it knows no word
     confidence: np.ndarray
     model: tuple[Lexicon, Head] | None = None  # to keep the themes that the sample lacks
+
+    def of(self, rows: np.ndarray) -> "Start":
+        return self._replace(themes=self.themes[rows], confidence=self.confidence[rows])
 
 
 def seed_anchors(documents: Documents, pins: np.ndarray) -> np.ndarray:
@@ -45,12 +48,12 @@ def new_groups(groups: np.ndarray, confidence: np.ndarray) -> np.ndarray:
     return new[np.argsort(-sizes[new], kind="stable")]
 
 
-def surest_halves(themes: np.ndarray, confidence: np.ndarray) -> np.ndarray:
-    """Anchors: the surer half of each theme's sure documents. The rest are free to move."""
+def surest(themes: np.ndarray, confidence: np.ndarray, share: float) -> np.ndarray:
+    """Anchors: the surest `share` of each theme's sure documents. The rest are free to move."""
     sure = np.flatnonzero((themes != FREE) & (confidence >= _SURE))
     sure = sure[np.lexsort((-confidence[sure], themes[sure]))]
     ranks = np.arange(len(sure)) - np.searchsorted(themes[sure], themes[sure])
-    kept = sure[2 * ranks < np.bincount(themes[sure])[themes[sure]]]
+    kept = sure[ranks < share * np.bincount(themes[sure])[themes[sure]]]
     anchors = np.full(len(themes), FREE)
     anchors[kept] = themes[kept]
     return anchors

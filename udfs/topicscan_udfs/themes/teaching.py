@@ -15,10 +15,10 @@ from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.kernels.products import members_of, parts_of
 from topicscan_udfs.text.neighbours import smooth
 from topicscan_udfs.themes.grouping import FREE
-from topicscan_udfs.themes.head import laid_out, scores_of, to_probabilities
+from topicscan_udfs.themes.summing import laid_out, scores_of, to_probabilities
 
 BETA = 0.05
-_ROUNDS, _OWN_SHARE = 5, 0.5
+_OWN_SHARE = 0.5
 # A group that a round would cut to less than this share of its first size keeps its members.
 _LEAST_KEPT = 0.3
 _CALIBRATING_ROWS, _CALIBRATING_CELLS = 4000, 200_000
@@ -91,7 +91,12 @@ def fit_scale(scores: np.ndarray, biases: np.ndarray, groups: np.ndarray) -> flo
 
 
 def relabel(
-    rows: csr_array, graph: csr_array, groups: np.ndarray, anchors: np.ndarray, threads: int
+    rows: csr_array,
+    graph: csr_array,
+    groups: np.ndarray,
+    anchors: np.ndarray,
+    threads: int,
+    rounds: int,
 ) -> np.ndarray:
     """Move each document to the group that its own wording and its neighbours' point to.
 
@@ -99,7 +104,7 @@ def relabel(
     """
     count, scale = int(groups.max()) + 1, None
     least = _LEAST_KEPT * np.bincount(groups)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         taught = teach(rows, groups, count)
         scores = left_out(taught, rows, groups)
         scale = scale or fit_scale(scores, taught.biases, groups)
