@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.products import each, members_of
+from topicscan_udfs.text.placing import Layout
 from topicscan_udfs.themes.grouping import FREE, centres_of, first_centres, k_means
-from topicscan_udfs.themes.placing import Layout
 
 # Merging stops below this ratio of links to chance. At 1 it would maximise modularity.
 _LEAST_RATIO = 0.7

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.text.placing import Layout
 from topicscan_udfs.themes.counting import natural_groups
 from topicscan_udfs.themes.grouping import FREE, group
-from topicscan_udfs.themes.placing import Layout
 from topicscan_udfs.themes.steering import Start, new_groups, surest_halves
 
 Topics = int | Sequence[int] | None  # a number, some to choose from, or any

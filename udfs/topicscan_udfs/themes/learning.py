@@ -10,6 +10,7 @@ from topicscan_udfs.engine.texts import byte_sizes
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import Documents, renumber, take
 from topicscan_udfs.kernels.products import serial_blas
+from topicscan_udfs.text.placing import lay_out
 from topicscan_udfs.text.reader import Reader
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.weighting import topical_weights
@@ -19,7 +20,6 @@ from topicscan_udfs.themes.earlier import brought_over
 from topicscan_udfs.themes.finding import Topics, Wishes, find_groups
 from topicscan_udfs.themes.grouping import FREE
 from topicscan_udfs.themes.head import Head, Scorer
-from topicscan_udfs.themes.placing import lay_out
 from topicscan_udfs.themes.steering import Start, seed_anchors
 
 # Exact neighbours cost n², so only the first distinct documents are grouped.
