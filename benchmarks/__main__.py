@@ -19,7 +19,7 @@ _MODULES = {
     "processes": ("whole_run", "start_up"),
     "quality": ("topic_quality",),
     "first_phases": ("first_phases",),
-    "agreement": ("topic_agreement",),
+    "agreement": ("topic_agreement", "grouped_start"),
     "keywords": ("keywords",),
     "classifying": ("classification", "classify_speed"),
     "retrieval": ("expansion", "stemming"),

@@ -12,7 +12,7 @@ from sklearn.metrics import normalized_mutual_info_score
 from benchmarks.bench import Bench, Fit, Split, as_lists, print_table
 from benchmarks.ours import our_fit
 from benchmarks.peers import gensim_lda, mallet, mllib, tomotopy_lda
-from benchmarks.scorer import mixtures, npmi
+from benchmarks.scorer import mixtures, npmi, perplexity
 from topicscan.lda.settings import LearnSettings
 
 _PEER_SWEEPS, _GENSIM_PASSES = 500, 10
@@ -71,3 +71,21 @@ def topic_agreement(bench: Bench) -> None:
             rows.append((name, topics, system, *cells))
     header = ["corpus", "K", "system", "NPMI", "NMI"]
     print_table("Topics: the mean over seeds, and half their range", header, rows)
+
+
+def grouped_start(bench: Bench) -> None:
+    rows = []
+    for name, is_grouped in product(("20news", "reuters"), (False, True)):
+        table, split, sweeps = bench.table(name), bench.split(name), LearnSettings().sweeps
+        fits = (our_fit(split, 100, sweeps, n, grouped_start=is_grouped) for n in range(bench.runs))
+        runs = [
+            (npmi(fit, split), _nmi(fit, split, table), perplexity(fit, split.test), fit.seconds)
+            for fit in fits
+        ]
+        means = (
+            f"{mean:.{digits}f}"
+            for mean, digits in zip(np.mean(runs, 0), (3, 3, 0, 1), strict=True)
+        )
+        rows.append((name, "groups" if is_grouped else "random", *means))
+    header = ["corpus", "start", "NPMI", "NMI", "perplexity", "seconds"]
+    print_table("LDA at K=100, by the start of its chain: the mean over seeds", header, rows)

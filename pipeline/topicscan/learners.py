@@ -21,7 +21,7 @@ LEARNERS: dict[str, Learn] = {
     "themes": learn_themes,
 }
 
-_LDA_ONLY = ("sweeps", "compress", "alpha", "beta")
+_LDA_ONLY = ("sweeps", "compress", "grouped_start", "alpha", "beta")
 _MOST_WORDS_OF_SHORT = 80  # in the median document, stop words included
 _DOCUMENTS_MEASURED = 2_000
 

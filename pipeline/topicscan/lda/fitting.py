@@ -71,7 +71,9 @@ def learn_topics(
     with _watching(f"Learning {shape[1]} topics", documents, options.sweeps, curve) as watch:
         schedule, threads = schedule_of(options), driver_threads(options)
         seed = best_seed(documents, shape, schedule, seed, pins)
-        return fit_topics(documents, shape, schedule, seed, threads, watch, pins)
+        return fit_topics(
+            documents, shape, schedule, seed, threads, watch, pins, options.grouped_start
+        )
 
 
 def learn_topics_from(

@@ -19,6 +19,7 @@ class LearnSettings(DriverSettings):
     learner: Learner = "auto"
     seed_words: str | None = None
     compress: bool = False
+    grouped_start: bool = False
     sweeps: Annotated[SweepCount, Field(ge=1)] = 300
     alpha: Annotated[float, Field(ge=1e-4, le=50)] | None = None  # learnt
     beta: Annotated[float, Field(ge=1e-4, le=1)] | None = None  # learnt

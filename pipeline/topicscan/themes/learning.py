@@ -19,7 +19,7 @@ from topicscan.themes.model import ThemesModel
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.inference import expected
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
-from topicscan_udfs.themes.grouping import FREE
+from topicscan_udfs.text.grouping import FREE
 from topicscan_udfs.themes.head import Scorer
 from topicscan_udfs.themes.learning import MOST_GROUPED, fit_themes
 from topicscan_udfs.themes.steering import Start

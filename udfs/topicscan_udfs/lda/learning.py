@@ -6,10 +6,11 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.lda.grouped_start import start_at_groups
 from topicscan_udfs.lda.merging import cheapest_merges, spare_topics
 from topicscan_udfs.lda.priors import prior_limits
 from topicscan_udfs.lda.sampler import LEAST_SAMPLING_BETA, Sampler, Schedule
-from topicscan_udfs.lda.seeding import start_at_seeds
+from topicscan_udfs.lda.seeding import FREE, start_at_seeds
 from topicscan_udfs.lda.topics import TopicCounts
 
 _PRIOR_INTERVAL = 10
@@ -57,6 +58,7 @@ def fit_topics(
     threads: int = 1,
     watch: Watch = lambda done, sampler: None,
     pins: np.ndarray | None = None,
+    grouped_start: bool = False,
 ) -> TopicCounts:
     """Fit LDA of `shape` (V, K). Pinned topics come first, and then the others by size."""
     vocabulary_size, topics = shape
@@ -66,10 +68,15 @@ def fit_topics(
     alpha = np.full(at_first, schedule.alpha or alpha_total / at_first)
     beta = schedule.beta or LEAST_SAMPLING_BETA
     sampler = Sampler(documents, vocabulary_size, alpha, beta, seed, threads)
-    if pins is not None and pinned:
+    if pinned or grouped_start:
+        pins = np.full(vocabulary_size, FREE) if pins is None else pins
         random = np.random.default_rng(seed)
         first_free = pinned if pinned < topics else 0
         start = random.integers(first_free, at_first, len(documents.words), np.uint16)
+        if grouped_start:
+            start_at_groups(
+                documents, vocabulary_size, start, range(first_free, at_first), seed, threads
+            )
         start_at_seeds(documents, pins, start, random)
         sampler.start_at(documents, start, pins)
 

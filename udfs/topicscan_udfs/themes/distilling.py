@@ -7,12 +7,12 @@ from scipy.sparse import csr_array, vstack
 
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.kernels.products import in_blocks
+from topicscan_udfs.text.grouping import FREE
 from topicscan_udfs.text.weighting import rows_and_lengths
 from topicscan_udfs.text.wording import Wording
 from topicscan_udfs.themes.confidence import fits
 from topicscan_udfs.themes.earlier import Earlier
 from topicscan_udfs.themes.finding import Found
-from topicscan_udfs.themes.grouping import FREE
 from topicscan_udfs.themes.head import Head
 from topicscan_udfs.themes.summing import laid_out, scores_of
 from topicscan_udfs.themes.teaching import Taught, fit_scale, left_out, relabel, teach

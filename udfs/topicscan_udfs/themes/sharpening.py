@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.products import principal_rows
+from topicscan_udfs.text.grouping import FREE, first_centres, k_means
 from topicscan_udfs.text.neighbours import centred, smooth
-from topicscan_udfs.themes.grouping import FREE, first_centres, k_means
-from topicscan_udfs.themes.placing import DIMENSIONS, Layout
+from topicscan_udfs.text.placing import DIMENSIONS, Layout
 from topicscan_udfs.themes.teaching import left_out, relabel, teach
 
 _CELLS_PER_THEME, _LEAST_CELLS, _MOST_CELLS = 3, 48, 600

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.documents import Documents, owners
+from topicscan_udfs.text.grouping import FREE
 from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.themes.grouping import FREE
 from topicscan_udfs.themes.head import Head
 
 _SURE = 0.5

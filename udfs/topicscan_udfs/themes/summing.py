@@ -63,8 +63,8 @@ def _sum_table(rows: tuple[np.ndarray, ...], table: Table, scores: np.ndarray) -
                     cell, value = unsigned(places[entry]) + k, spread(values[entry])
                     low = add_product(low, value, load(dense, cell))
                     high = add_product(high, value, load(dense, cell + LINE))
-            store(sums, k, low * spread(_STEP))
-            store(sums, k + LINE, high * spread(_STEP))
+            store(sums, k, add_product(spread(0), low, spread(_STEP)))
+            store(sums, k + LINE, add_product(spread(0), high, spread(_STEP)))
             k += _CACHE_LINE
         for entry in range(first, end):
             if places[entry] < 0:

@@ -13,8 +13,8 @@ from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.kernels.products import members_of, parts_of
+from topicscan_udfs.text.grouping import FREE
 from topicscan_udfs.text.neighbours import smooth
-from topicscan_udfs.themes.grouping import FREE
 from topicscan_udfs.themes.summing import laid_out, scores_of, to_probabilities
 
 BETA = 0.05

@@ -7,7 +7,7 @@ from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.lda.priors import fit_beta, prior_limits
 from topicscan_udfs.lda.topic_lists import counted_lists
 from topicscan_udfs.lda.topics import TopicCounts
-from topicscan_udfs.themes.grouping import FREE
+from topicscan_udfs.text.grouping import FREE
 
 # A short text is nearly always about one theme, so its prior weighs less than a word does.
 _ALPHA_TOTAL = 0.5
