@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import topicscan
-from tests.planted import THEMES, planted_table
+from tests.planted import THEMES, planted_table, short_table
 from topicscan.lda import compress
 from topicscan.lda.seeds import seeds_of
 from topicscan.text.choosing import build_vocabulary
@@ -108,3 +108,14 @@ def test_compressing_sees_every_document_in_any_layout(cli, monkeypatch, tmp_pat
     assert shares == pytest.approx([30, 30, 30, 10], abs=2)
     facts = json.loads((tmp_path / "many-model/manifest.json").read_text())["provenance"]
     assert facts["sample_tokens"] == pytest.approx(100 * 30, rel=0.1)
+
+
+def test_a_grouped_start_has_the_planted_themes_before_a_random_one_does():
+    texts = short_table(1200)["text"].to_pylist()
+
+    def recovered(is_grouped):
+        settings = {"learn.sweeps": 1, "learn.grouped_start": is_grouped}
+        model = topicscan.fit(texts, 4, settings=settings)
+        return sum(top_words(model, k) in [*map(set, THEMES.values())] for k in range(4))
+
+    assert recovered(False) < recovered(True) == 4

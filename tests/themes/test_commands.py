@@ -189,7 +189,7 @@ def test_seed_words_and_an_lda_model_give_themes_their_numbers(cli, corpus, mode
 @pytest.mark.parametrize(
     ("name", "model_id", "weights"),
     [
-        ("themes-v2", "d28c540c83d6cd792909d39ffe5d62aa", [0.07764, 0.53361, 0.22146, 0.1673]),
+        ("themes-v2", "cada8bbe4a184cf351470d25935c4e18", [0.07764, 0.53362, 0.22146, 0.16729]),
         ("lda-v2", "8aa3451b672433f0d7028a8bc92b392e", [0.00015, 0.33783, 0.33107, 0.33095]),
     ],
 )
