@@ -54,19 +54,24 @@ def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.
     return used[np.sort(firsts)], copies[np.argsort(firsts)]
 
 
-def _label(scorer: Scorer, texts: pa.ChunkedArray, head: Head, threads: int) -> Learnt:
+def _label(
+    scorer: Scorer, texts: pa.ChunkedArray, head: Head, threads: int
+) -> tuple[Learnt, np.ndarray]:
+    """Also the number of each theme's known tokens."""
+    sizes = np.zeros(head.topics)
     themes, confidence = np.empty(len(texts), np.int32), np.empty(len(texts), np.float32)
     step = _BATCH_CELLS // max(head.topics, 128)
     for first in range(0, len(texts), step):
         batch = slice(first, first + step)
         tokenised, probabilities, confidence[batch] = scorer(texts[batch], threads)
-        themes[batch] = np.where(tokenised.documents.lengths, probabilities.argmax(axis=1), FREE)
-    return Learnt(head, themes, confidence)
+        best, lengths = probabilities.argmax(axis=1), tokenised.documents.lengths
+        themes[batch] = np.where(lengths, best, FREE)
+        sizes += np.bincount(best, lengths, head.topics)
+    return Learnt(head, themes, confidence), sizes
 
 
-def _largest_first(learnt: Learnt, fixed: int) -> Learnt:
+def _largest_first(learnt: Learnt, sizes: np.ndarray, fixed: int) -> Learnt:
     head, themes, confidence = learnt
-    sizes = np.bincount(themes[themes != FREE], minlength=head.topics)
     order = np.r_[:fixed, fixed + np.argsort(-sizes[fixed:], kind="stable")]
     head = head._replace(table=head.table[:, order].sorted_indices(), biases=head.biases[order])
     return Learnt(head, np.r_[np.argsort(order), FREE].astype(np.int32)[themes], confidence)
@@ -130,6 +135,6 @@ def fit_themes(
     sample = Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
     head = distil(sample, layout.graph, found, earlier, threads)
     progress(5, _STEPS)
-    learnt = _largest_first(_label(Scorer(lexicon, head), texts, head, threads), fixed)
+    learnt = _largest_first(*_label(Scorer(lexicon, head), texts, head, threads), fixed)
     progress(_STEPS, _STEPS)
     return learnt
