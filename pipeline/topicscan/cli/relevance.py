@@ -3,6 +3,7 @@
 import os
 import posixpath
 import time
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
@@ -16,7 +17,7 @@ _KEYWORDS, _STOP_WORDS = 20, 50
 
 
 @app.command()
-@with_settings(*flags.LABELS, *flags.RELEVANCE, *flags.INPUT, *flags.TEXT)
+@with_settings(*flags.LABELS, *flags.RELEVANCE, *flags.EMBEDDING, *flags.INPUT, *flags.TEXT)
 def relevance(path: Input, out: ModelOut, settings: Settings, overwrite: Overwrite = False) -> None:
     """Learn each class's topic and a classifier, from labels or from a few words for each class."""
     settings.relevance.check_one_source_of_labels()
@@ -30,6 +31,8 @@ def relevance(path: Input, out: ModelOut, settings: Settings, overwrite: Overwri
 
     options = settings.relevance
     with open_input(path, settings) as source:
+        if settings.embedding.column:
+            source = replace(source, embedding_column=settings.embedding.column)
         if options.label_column:
             source, corpus = with_labels(source, options.label_column, options.labels)
         else:
@@ -37,7 +40,7 @@ def relevance(path: Input, out: ModelOut, settings: Settings, overwrite: Overwri
         with drafting(source, [model_target(source.locate(out))], overwrite) as [draft]:
             set_rejects_aside(source, draft)
             own = options, settings.text, settings.learn, settings.seed or 0
-            model, review = learn_relevance(corpus, *own, source.small_files)
+            model, review = learn_relevance(corpus, *own, source.small_files, settings.embedding)
             doubted = write_review(review, draft)
             write_model(model, settings, draft)
     printing.print_keywords(model)

@@ -21,7 +21,7 @@ from topicscan.ml.frames import (
     with_outputs,
     working_on,
 )
-from topicscan.ml.params import StageParams, param
+from topicscan.ml.params import EmbeddingParams, param
 from topicscan.ml.persistence import StoredModel
 from topicscan.models.settings import JobSettings
 from topicscan.relevance.learning import learn_relevance
@@ -38,7 +38,7 @@ def _array(values: list[Any], element: str) -> Column:
     return F.from_json(F.lit(json.dumps(values)), f"array<{element}>")
 
 
-class _ClassifierParams(StageParams):
+class _ClassifierParams(EmbeddingParams):
     labelCol, getLabelCol, setLabelCol = param(
         "labelCol", "Whole numbers, strings, or lists of either. Null is unlabelled."
     )
@@ -187,7 +187,9 @@ class RelevanceClassifier(
                 facts = {_LABELS_WERE_LISTS: True} if isinstance(kind, ArrayType) else {}
                 # So that `topicscan evaluate` knows where the true labels are.
                 options = options.but(label_column=self.getLabelCol())
-            corpus = FeaturesColumn(dataset, self.getFeaturesCol()).corpus(labels)
+            corpus = FeaturesColumn(dataset, self.getFeaturesCol()).corpus(
+                labels, settings.embedding.column
+            )
             own = options, settings.text, settings.learn, settings.seed or 0
-            model, _ = learn_relevance(corpus, *own, small_files(dataset))
+            model, _ = learn_relevance(corpus, *own, small_files(dataset), settings.embedding)
         return RelevanceClassifierModel(model.noting(**facts))._made_by(self)

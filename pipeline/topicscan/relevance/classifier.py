@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topicscan.engine.driver import check_fits, driver_threads
@@ -10,16 +11,24 @@ from topicscan.engine.progress import log, progress
 from topicscan.lda.fitting import learn_topics
 from topicscan.lda.settings import LearnSettings
 from topicscan.relevance.classes import Classes
+from topicscan.relevance.pool import Embed, pool_of, pool_rows
 from topicscan.text.choosing import cut_offs
 from topicscan.text.settings import TextSettings
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.kernels.documents import Documents, only_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
 from topicscan_udfs.relevance.scoring import LinearScorer
+from topicscan_udfs.relevance.teaching import Pool
 from topicscan_udfs.relevance.training import Trainer
+from topicscan_udfs.text.reader import Reader
+from topicscan_udfs.text.weighting import idf as idf_of
+from topicscan_udfs.text.wording import MOST_FEATURES, Wording, choose_wording
 
 _MOST_TOPICS, _DOCUMENTS_PER_TOPIC, _SWEEPS = 100, 20, 200
 _TOPIC_WEIGHT, _LEAST_SHARE, _PASSES = 0.4, 0.002, 3
+# In documents with more terms than this, small words and pairs add nothing, and slow a scan down.
+_MOST_WORDED_LENGTH = 50
+_MOST_WORDED_CELLS = 40_000_000  # features times classes
 # With many classes, all but the largest weights are dropped.
 _MOST_WEIGHTS = 10_000_000
 # The features and a fold's copy; a few sets of weights; held-out margins and their probabilities.
@@ -36,10 +45,20 @@ def _check_fits(tokens: int, words: int, labels: tuple[int, int], settings: Lear
 
 
 class Training(NamedTuple):
-    documents: Documents  # the labelled ones first
+    texts: pa.ChunkedArray  # the labelled ones first
+    documents: Documents
     labels: csr_array
     is_trusted: np.ndarray  # per labelled document
     classes: Classes
+    embed: Embed | None = None
+    most_embedded: int | None = None
+
+
+class Fitted(NamedTuple):
+    scorer: LinearScorer
+    held_out: np.ndarray  # the labelled documents' probabilities, from cross-validation
+    doubting_odds: float
+    embedded_documents: int
 
 
 def learn_features(
@@ -84,21 +103,54 @@ def _sampling_offsets(training: Training) -> np.ndarray:
     return offsets
 
 
+def _wording(training: Training, vocabulary: Vocabulary) -> Wording | None:
+    room = min(MOST_FEATURES, _MOST_WORDED_CELLS // training.labels.shape[1])
+    # Stems get a third of the room. With very many classes, that would lose words that they need.
+    is_cramped = room < min(MOST_FEATURES, 3 * len(vocabulary.words))
+    if is_cramped or training.documents.lengths.mean() > _MOST_WORDED_LENGTH:
+        return None
+    return choose_wording(training.texts, vocabulary.lexicon, room)
+
+
+def _pool(training: Training, stems: np.ndarray, threads: int) -> Pool | None:
+    _, documents, labels, is_trusted, classes, embed, most = training
+    is_single = not classes.is_multi_label
+    rows = pool_rows(documents, labels, int(is_trusted.sum()), most) if is_single else None
+    if rows is None:
+        if embed:
+            log.warning(
+                "The embeddings are not used. They serve to label unlabelled rows, which needs one "
+                "label for each document, and an unlabelled row for every two labelled ones."
+            )
+        return None
+    embeddings = embed(rows) if embed else None
+    return pool_of(rows, documents, stems, embeddings, labels.shape[1], threads)
+
+
 def fit_classifier(
     training: Training, vocabulary: Vocabulary, learn: LearnSettings, seed: int
-) -> tuple[LinearScorer, np.ndarray]:
-    """The classifier, and the labelled documents' probabilities from cross-validation."""
-    documents, labels, is_trusted, classes = training
-    words, threads = len(vocabulary.words), driver_threads(learn)
-    _check_fits(len(documents.words), words, labels.shape, learn)
+) -> Fitted:
+    texts, documents, labels, is_trusted, classes, *_ = training
+    threads, wording = driver_threads(learn), _wording(training, vocabulary)
+    worded = Reader(vocabulary.lexicon, wording)(texts).features if wording else documents
+    words = wording.size if wording else len(vocabulary.words)
+    _check_fits(len(worded.words), words, labels.shape, learn)
+    pool = _pool(training, wording.stems if wording else np.arange(words), threads)
     features = learn_features(documents, vocabulary, learn, seed)
+    if wording:
+        features = features._replace(idf=idf_of(worded, words), wording=wording)
     with progress("Training the classifier", "steps") as report:
-        rows = FeatureMaker(features)(documents, threads)
+        rows = FeatureMaker(features)(documents, worded, threads)
         trainer = Trainer(rows, words, labels, is_trusted, classes.is_multi_label, threads)
-        weights, calibration, held_out, recipe = trainer.train(report)
-    if recipe.self_trains:
+        weights, calibration, held_out, recipe, doubting_odds = trainer.train(pool, report)
+    if recipe.is_taught:
         log.info("Labels are few, so the classifier also learnt from the unlabelled rows.")
+    elif pool:
+        log.info("Guessing the unlabelled rows' classes did harm, so the guesses were dropped.")
     calibration = calibration._replace(offsets=calibration.offsets + _sampling_offsets(training))
-    return LinearScorer(features, _pruned(weights), calibration), calibration.probabilities(
-        held_out
+    return Fitted(
+        LinearScorer(features, _pruned(weights), calibration),
+        calibration.probabilities(held_out),
+        doubting_odds,
+        len(pool.rows) if pool and training.embed else 0,
     )

@@ -1,6 +1,7 @@
 """Fit a relevance model and its classifier to a labelled corpus."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from pyspark.sql import functions as F
@@ -15,12 +16,13 @@ from topicscan.lda.settings import LearnSettings
 from topicscan.relevance.class_topics import fit_class_topics
 from topicscan.relevance.classes import Classes, count_classes
 from topicscan.relevance.classifier import Training, fit_classifier
+from topicscan.relevance.embeddings import Embedder
 from topicscan.relevance.model import RelevanceModel
-from topicscan.relevance.retrieved_labels import retrieve_labels
+from topicscan.relevance.retrieved_labels import nearest_labels, retrieve_labels
 from topicscan.relevance.settings import RelevanceSettings
 from topicscan.relevance.training_sample import TrainingSample, draw_training_sample
 from topicscan.text.choosing import build_vocabulary
-from topicscan.text.settings import TextSettings
+from topicscan.text.settings import EmbeddingSettings, TextSettings
 from topicscan.text.stop_words import search_rules, text_rules
 from topicscan_udfs.engine.statuses import LABELS
 from topicscan_udfs.kernels.documents import Documents, take
@@ -72,18 +74,24 @@ def learn_relevance(
     learn: LearnSettings,
     seed: int,
     files: SmallFiles,
+    embedding: EmbeddingSettings,
 ) -> tuple[RelevanceModel, Results]:
     """The model, and its review of each (document, label). Class words stand in for LABELS."""
     rules = text_rules(text, corpus.ready_tokens, files)
+    learn.one_count("For a relevance model")  # before the work, and not after it
+    embedder = Embedder(corpus, embedding, seed)
     if options.class_words:
         class_words = read_class_words(files.locate(options.class_words), files.encoding)
         searching = search_rules(text, corpus.ready_tokens, files)
-        corpus = retrieve_labels(corpus, class_words, searching, seed)
-    learn.one_count("For a relevance model")  # before the work, and not after it
+        if embedder.encoder:
+            limits = learn.but(sample_docs=max(options.unlabelled_docs, embedding.docs))
+            corpus = nearest_labels(corpus, class_words, searching, embedder, limits, seed)
+        else:
+            corpus = retrieve_labels(corpus, class_words, searching, seed)
     with spark_progress(corpus.spark, "Drawing the samples"):
         classes = count_classes(corpus)
         check_no_collision(corpus, [LABEL, *review_columns(classes.labels.type).names])
-        sample = draw_training_sample(corpus, classes, options, learn, seed)
+        sample = draw_training_sample(corpus, classes, options, learn, seed, embedding.docs)
     # A small class needs its rare words, and the background is made of the commonest.
     text = text.with_defaults(min_docs=1, max_doc_share=1.0)
     vocabulary, documents = build_vocabulary(sample.texts, rules, text)
@@ -104,8 +112,11 @@ def learn_relevance(
         if options.class_words
         else np.ones(len(sample.hashes), bool)
     )
-    training = Training(documents, sample.labels, is_trusted, classes)
-    linear, held_out = fit_classifier(training, vocabulary, learn, seed)
+    training = Training(sample.texts, documents, sample.labels, is_trusted, classes)
+    if embedding.given:
+        embed = partial(embedder.of_rows, sample)
+        training = training._replace(embed=embed, most_embedded=embedding.docs)
+    linear, held_out, doubting_odds, embedded = fit_classifier(training, vocabulary, learn, seed)
     features = learn.model_dump(include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True)
     model = RelevanceModel(
         vocabulary,
@@ -121,11 +132,13 @@ def learn_relevance(
             "text": text.model_dump(),
             "relevance": options.model_dump(),
             "learn": features,
+            **({"embedding": embedding.model_dump(exclude_none=True)} if embedding.given else {}),
         },
         {
             "input": corpus.name,
             "labelled_documents": classes.labelled_documents,
             "sample_documents": documents.size,
+            "embedded_documents": embedded,
         },
     )
     job = ReviewJob(
@@ -135,5 +148,6 @@ def learn_relevance(
         roles,
         _held_out(sample, held_out),
         classes.documents,
+        doubting_odds,
     )
     return model, _review(corpus, classes, job)

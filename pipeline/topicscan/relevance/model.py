@@ -19,6 +19,8 @@ from topicscan.models.parts import (
     topics_from,
     topics_parts,
     vocabulary_from,
+    wording_from,
+    wording_parts,
 )
 from topicscan.models.settings import JobSettings
 from topicscan.output.outputs import Output
@@ -62,11 +64,15 @@ class RelevanceModel(Model):
     def is_multi_label(self) -> bool:
         return self.linear.calibration.is_multi_label
 
+    @property
+    def format_version(self) -> int:
+        return 2 if self.linear.wording else 1
+
     @cached_property
     def model_id(self) -> str:
-        (idf, topics, *options), weights, (scale, offsets, is_multi_label) = self.linear
+        (idf, topics, *options, wording), weights, (scale, offsets, is_multi_label) = self.linear
         numbers = [self.labels.to_pylist(), self.beta, topics.beta, *options, scale, is_multi_label]
-        arrays = (
+        arrays: tuple[np.ndarray | csr_array, ...] = (
             self.class_sizes,
             self.relevant,
             self.keyword_scores,
@@ -76,6 +82,8 @@ class RelevanceModel(Model):
             weights,
             offsets,
         )
+        if wording:
+            numbers, arrays = [*numbers, wording.words], (*arrays, wording.stems, wording.pairs)
         return fingerprint(self.vocabulary, numbers, arrays)
 
     def scorer(self, method: ClassifyMethod) -> Scorer:
@@ -103,10 +111,16 @@ class RelevanceModel(Model):
             "least_share": features.least_share,
             "passes": features.passes,
         }
+        words, worded = {"background_count": self.background}, {}
+        if features.wording:
+            worded = wording_parts(features.wording, features.idf)
+        else:
+            words["idf"] = features.idf
         parts = {
+            **worded,
             **topics_parts(features.topics),
             "classes.parquet": pa.table(classes),
-            "words.parquet": pa.table({"background_count": self.background, "idf": features.idf}),
+            "words.parquet": pa.table(words),
             "relevant.parquet": matrix_table(self.relevant, "class", "word", "count"),
             "keywords.parquet": matrix_table(self.keyword_scores, "class", "word", "score"),
             "weights.parquet": matrix_table(weights, "feature", "class", "weight"),
@@ -118,10 +132,15 @@ class RelevanceModel(Model):
     def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self:
         vocabulary, numbers = vocabulary_from(parts), parts["classifier.json"]
         classes, words = parts["classes.parquet"], parts["words.parquet"]
+        is_worded = manifest["format_version"] > 1
+        wording, idf = wording_from(parts) if is_worded else (None, np.array(words["idf"]))
         features = Features(
-            np.array(words["idf"]),
+            idf,
             topics_from(parts, len(words)),
-            *(numbers[name] for name in ("topic_weight", "least_share", "passes")),
+            numbers["topic_weight"],
+            numbers["least_share"],
+            numbers["passes"],
+            wording,
         )
         calibration = Calibration(
             numbers["scale"], classes["offset"].to_numpy(), numbers["multi_label"]

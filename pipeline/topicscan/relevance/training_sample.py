@@ -25,10 +25,16 @@ class TrainingSample(NamedTuple):
     labels: csr_array  # labelled documents x classes
     hashes: np.ndarray  # of the labelled documents
     weights: np.ndarray  # how many of the corpus's documents each one stands for
+    vectors: pa.ChunkedArray | None  # the user's own, of the first unlabelled documents
 
 
 def draw_training_sample(
-    corpus: Corpus, classes: Classes, options: RelevanceSettings, limits: DriverSettings, seed: int
+    corpus: Corpus,
+    classes: Classes,
+    options: RelevanceSettings,
+    limits: DriverSettings,
+    seed: int,
+    most_vectors: int,
 ) -> TrainingSample:
     rates = classes.rates_together(options.labelled_docs, limits.sample_megabytes * 1e6)
     check_sample_fits(int(classes.text_bytes @ rates), limits)
@@ -44,11 +50,12 @@ def draw_training_sample(
     chances = np.maximum.reduceat(rates[numbers], offsets[:-1])
 
     rest = replace(corpus, frame=corpus.frame.where(F.size(LABELS) == 0))
-    texts, total, *_ = draw_sample(rest, limits.but(sample_docs=options.unlabelled_docs), seed)
+    drawn = draw_sample(rest, limits.but(sample_docs=options.unlabelled_docs), seed, most_vectors)
+    texts, total = drawn.texts, drawn.drawn_from
     log.info(
         "The classifier's sample has %s of %s labelled documents, and %s of %s unlabelled ones.",
         *(f"{count:,}" for count in (len(rows), classes.labelled_documents, len(texts), total)),
     )
     weights = np.concatenate([1 / chances, np.full(len(texts), total / max(1, len(texts)))])
     together = pa.chunked_array([*large_texts(rows).chunks, *texts.chunks])
-    return TrainingSample(together, labels, rows["draw"].to_numpy(), weights)
+    return TrainingSample(together, labels, rows["draw"].to_numpy(), weights, drawn.vectors)

@@ -8,6 +8,16 @@ from topicscan_udfs.relevance.scoring import Calibration
 # A prior worth about one document, for when there are hardly any.
 _USUAL_SCALE = 5.0
 _MOST_CELLS = 1 << 21
+FOLDS = 4
+# A label is never doubted unless another is this many times as probable.
+LEAST_DOUBTING_ODDS = 5.0
+# About 2% of labels are taken to be wrong at least, or a lone blunder would never be doubted.
+_WRONG_LOG_ODDS = (-4, 3)
+
+
+def folds_of(numbers: np.ndarray) -> np.ndarray:
+    """Rows are dealt out class by class, so that each fold has its share of a small one."""
+    return np.argsort(np.argsort(numbers, kind="stable")) % FOLDS
 
 
 def calibrate(
@@ -30,3 +40,26 @@ def calibrate(
     )
     scale, offsets = float(_USUAL_SCALE * np.exp(best.x[0])), np.full(margins.shape[1], best.x[1])
     return Calibration(scale, offsets, is_multi_label), float(best.fun)
+
+
+def doubting_odds(margins: np.ndarray, labels: np.ndarray, calibration: Calibration) -> float:
+    """The odds against a label from which the label is likelier to be wrong than the classifier.
+
+    Fit p(label) = (1 − ε) softmax(scale × margins) + ε / C, where a share ε of the labels are
+    random. A weak classifier's mistakes are near misses, which the first term explains.
+    """
+    if calibration.is_multi_label or not len(margins):
+        return LEAST_DOUBTING_ODDS
+    step, classes = margins.size // _MOST_CELLS + 1, margins.shape[1]
+    logits, labels = calibration.scale * margins[::step].astype(float), labels[::step]
+
+    def loss(point: np.ndarray) -> float:
+        right, wrong = scipy.special.log_expit([-point[1], point[1]])
+        told = scipy.special.log_softmax(np.exp(point[0]) * logits, axis=1)[labels]
+        likelihood = np.logaddexp(right + told, wrong - np.log(classes)).sum()
+        return (point[0] ** 2 / 2 - right - wrong / 2 - likelihood) / (len(logits) + 1)
+
+    sharper, log_odds = scipy.optimize.minimize(
+        loss, [0.3, -2.0], method="L-BFGS-B", bounds=[(0, 3), _WRONG_LOG_ODDS], tol=1e-6
+    ).x
+    return max(LEAST_DOUBTING_ODDS, float(np.exp((np.log(classes) - log_odds) / np.exp(sharper))))

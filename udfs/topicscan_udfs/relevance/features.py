@@ -1,4 +1,4 @@
-"""What the linear classifier sees: tf-idf of the words, the root of the topic mixture, and a 1."""
+"""What the linear classifier sees: tf-idf of the text, the root of the topic mixture, and a 1."""
 
 from typing import NamedTuple
 
@@ -10,14 +10,16 @@ from topicscan_udfs.kernels.documents import Documents, count_words, renumber
 from topicscan_udfs.lda.gibbs import Sweeps
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.text.wording import Wording
 
 
 class Features(NamedTuple):
-    idf: np.ndarray  # per word
-    topics: TopicCounts  # over the same words; those that LDA left out have no counts
+    idf: np.ndarray  # per feature of the wording, or without one, per word
+    topics: TopicCounts  # over the words; those that LDA left out have no counts
     topic_weight: float  # the length of the mixture's part; that of the words' part is 1
     least_share: float  # a topic below it counts as absent, which keeps the rows sparse
     passes: int
+    wording: Wording | None = None
 
     @property
     def size(self) -> int:
@@ -66,13 +68,14 @@ class FeatureMaker:
         self._topic_rows = np.where(has_topics, np.cumsum(has_topics) - 1, -1)
         self._topics = from_counts(features.topics._replace(counts=counts[has_topics]))
 
-    def __call__(self, documents: Documents, threads: int = 1) -> csr_array:
+    def __call__(self, documents: Documents, worded: Documents, threads: int = 1) -> csr_array:
+        """`worded` has the same documents as the wording's features, or as they are."""
         features = self._features
         inference = Inference("expected", Sweeps(features.passes, 0, 1), 0)
         mixtures = infer_mixtures(
             renumber(documents, self._topic_rows), self._topics, inference, threads
         )
-        bags, counts = count_words(documents, len(features.idf))
+        bags, counts = count_words(worded, len(features.idf))
         rows = _rows(
             bags, counts, mixtures, features.idf, features.topic_weight, features.least_share
         )

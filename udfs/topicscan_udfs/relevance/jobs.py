@@ -15,6 +15,7 @@ from topicscan_udfs.relevance.review import HeldOut, RoleModel, role_shares, ver
 from topicscan_udfs.relevance.roles import RELEVANT
 from topicscan_udfs.relevance.scoring import Score, Scorer
 from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
+from topicscan_udfs.text.reader import Reader
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
 from topicscan_udfs.text.weighing import (
     NO_TOPIC,
@@ -25,8 +26,6 @@ from topicscan_udfs.text.weighing import (
     known_words,
 )
 
-# A label is doubted when another is this many times as probable, in a class of enough documents.
-_DOUBTING_ODDS = 5
 _LEAST_CLASS_TO_DOUBT = 5
 
 
@@ -35,7 +34,16 @@ SHARES = ("background_share", "relevant_share", "other_share")
 
 class Prepared(NamedTuple):
     tokenise: Tokeniser
+    reader: Reader | None
     score: Score
+
+    def scored(self, texts: pa.Array, threads: int) -> tuple[Tokenised, np.ndarray]:
+        """With each text's probability of each class."""
+        if self.reader:
+            tokenised, worded = self.reader(texts)
+        else:
+            worded = (tokenised := self.tokenise(texts)).documents
+        return tokenised, self.score(tokenised.documents, worded, threads)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +71,8 @@ class _ClassifierJob(Job):
     labels: pa.Array  # class number -> label
 
     def prepare(self) -> Prepared:
-        return Prepared(self.lexicon.tokeniser(), self.scorer.prepare())
+        reader = Reader(self.lexicon, self.scorer.wording) if self.scorer.wording else None
+        return Prepared(self.lexicon.tokeniser(), reader, self.scorer.prepare())
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +91,7 @@ class ClassifyJob(_ClassifierJob, ModelJob):
         )
 
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Weighed:
-        tokenised = state.tokenise(texts)
-        probabilities = state.score(tokenised.documents, threads)
+        tokenised, probabilities = state.scored(texts, threads)
         weights = np.where(tokenised.documents.lengths[:, None] > 0, probabilities, np.nan)
 
         def colour(rows: np.ndarray) -> list[Coloured]:
@@ -123,6 +131,7 @@ class ReviewJob(_ClassifierJob):
     roles: RoleModel
     held_out: HeldOut
     class_sizes: np.ndarray
+    doubting_odds: float  # A label is doubted when another is this many times as probable.
 
     @property
     def columns(self) -> pa.Schema:
@@ -131,16 +140,16 @@ class ReviewJob(_ClassifierJob):
     def process(
         self, prepared: Prepared, threads: int, texts: pa.Array, *extras: pa.Array
     ) -> Columns:
-        tokenised = prepared.tokenise(texts)
+        tokenised, probabilities = prepared.scored(texts, threads)
         documents, (classes, hashes) = tokenised.documents, (extra.to_numpy() for extra in extras)
         shares = role_shares(self.roles, documents, classes)
-        verdicts = verdicts_of(prepared.score(documents, threads), np.arange(len(texts)), classes)
+        verdicts = verdicts_of(probabilities, np.arange(len(texts)), classes)
         verdicts = self.held_out.replace_in(verdicts, hashes + classes)
 
         relevant, whole, *_ = self.roles.counts
         usual_share = relevant.sum(axis=1) / np.maximum(whole.sum(axis=1), 1)
         likely_wrong = (
-            (verdicts.best_probability > _DOUBTING_ODDS * verdicts.label_probability)
+            (verdicts.best_probability > self.doubting_odds * verdicts.label_probability)
             & (shares[:, RELEVANT] < usual_share[classes])
             & (self.class_sizes[classes] >= _LEAST_CLASS_TO_DOUBT)
         )

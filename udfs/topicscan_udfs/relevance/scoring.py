@@ -9,8 +9,10 @@ from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.documents import Documents, count_words
 from topicscan_udfs.relevance.features import FeatureMaker, Features
+from topicscan_udfs.text.wording import Wording
 
-Score = Callable[[Documents, int], np.ndarray]  # (documents, threads) -> documents x classes
+# (documents of words, the same of features, threads) -> documents x classes
+Score = Callable[[Documents, Documents, int], np.ndarray]
 
 
 class Calibration(NamedTuple):
@@ -34,11 +36,15 @@ class LinearScorer(NamedTuple):
     weights: csr_array  # features x classes, float32
     calibration: Calibration
 
+    @property
+    def wording(self) -> Wording | None:
+        return self.features.wording
+
     def prepare(self) -> Score:
         # A sparse matrix times a dense one sums each row alone; BLAS would vary with the batch.
         make, weights = FeatureMaker(self.features), self.weights.toarray()
-        return lambda documents, threads: self.calibration.probabilities(
-            make(documents, threads) @ weights
+        return lambda documents, worded, threads: self.calibration.probabilities(
+            make(documents, worded, threads) @ weights
         )
 
 
@@ -49,12 +55,16 @@ class BayesScorer(NamedTuple):
     beta: float
     class_sizes: np.ndarray  # in documents
 
+    @property
+    def wording(self) -> None:
+        return None
+
     def prepare(self) -> Score:
         words = self.relevant.shape[1]
         per_token = np.log(self.beta / (self.relevant.sum(axis=1) + words * self.beta))
         gains = (self.relevant / self.beta).log1p().T.tocsr()
 
-        def score(documents: Documents, _threads: int) -> np.ndarray:
+        def score(documents: Documents, _worded: Documents, _threads: int) -> np.ndarray:
             bags, counts = count_words(documents, words)
             logs = (csr_array((counts, *bags), (documents.size, words)) @ gains).toarray()
             logs += np.outer(documents.lengths, per_token) + np.log(self.class_sizes)

@@ -62,6 +62,12 @@ def _epoch(
     return float(largest)
 
 
+def one_label_each(numbers: np.ndarray, classes: int) -> csr_array:
+    """Rows x classes, true at each row's class number."""
+    rows = len(numbers)
+    return csr_array((np.ones(rows, bool), numbers, np.arange(rows + 1)), (rows, classes))
+
+
 def fit_svms(
     features: csr_array, labels: csr_array, costs: np.ndarray, threads: int = 1
 ) -> np.ndarray:
