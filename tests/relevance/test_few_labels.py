@@ -34,7 +34,7 @@ def test_a_stored_model_tells_texts_apart_by_their_small_words(tmp_path):
     assert model.model_id == "@ID@"
     assert model.labels == ["arrived", "missing"]
     scores = model.infer(["my parcel has arrived", "my parcel has not arrived", "zebra"])
-    assert scores[:2, 0] == pytest.approx(@SCORES@, abs=1e-5)
+    assert scores[:2, 0] == pytest.approx(["SCORES"], abs=1e-5)
     assert np.isnan(scores[2]).all()
     model.save(tmp_path / "again")
     assert version_of(tmp_path / "again") == 2

@@ -25,8 +25,7 @@ _FIRST_SHARE, _DISCRIMINANT_SHARE = 0.35, 0.4
 _OWN_SHARE = 0.55  # of a row's guess, against its neighbours'
 # The lengths of a row's parts in the first guess. An embedding's is 1.
 _PLACE_LENGTH, _LENGTH_BESIDE_EMBEDDING = 0.55, 0.7
-# The labels' shares of the classes may not be the corpus's, so guesses go only part way to them.
-_BALANCING_POWER = 0.5
+_BALANCING_POWER = 0.5  # Guesses go only part of the way to the labels' shares of the classes.
 _CALIBRATING_ROWS, _CALIBRATING_CELLS = 300, 50_000
 
 
@@ -46,6 +45,15 @@ def _logits(scores: np.ndarray, known: np.ndarray) -> np.ndarray:
     rows = np.flatnonzero(known != UNKNOWN)[: max(_CALIBRATING_ROWS, _CALIBRATING_CELLS // classes)]
     truth = one_label_each(known[rows], classes).toarray()
     return scores * calibrate(scores[rows], truth, False)[0].scale
+
+
+def telling_shares(counts: np.ndarray) -> np.ndarray | None:
+    """The classes' shares of the labels, if those say something of the corpus.
+
+    Counts that are about equal may well be a quota, such as ten for each class.
+    """
+    is_even = counts.var() <= 2 * counts.mean()
+    return None if is_even else ((counts + 1e-3) / counts.sum()).astype(np.float32)
 
 
 class Teacher:
@@ -94,18 +102,18 @@ class Teacher:
         truth = one_label_each(known[rows][has_fellows], self._classes).toarray()
         return calibrate(margins[has_fellows], truth, False)[0].scale
 
-    def guess(self, known: np.ndarray) -> np.ndarray:
-        """Each row's probability of each class."""
+    def guess(self, known: np.ndarray, shares: np.ndarray | None) -> np.ndarray:
+        """Each row's probability of each class. Without `shares`, the guesses give their own."""
         given = np.flatnonzero(known != UNKNOWN)
         truth = one_label_each(known[given], self._classes).toarray()
-        shares = ((truth.sum(axis=0) + 1e-3) / len(given)).astype(np.float32)
 
         def spread(logits: np.ndarray) -> np.ndarray:
             chances = scipy.special.softmax(logits, axis=1)
             chances[given] = truth
             chances = smooth(self._graph, chances, 1, _OWN_SHARE, self._threads)
-            chances *= (shares / (chances.mean(axis=0) + 1e-9)) ** _BALANCING_POWER
-            chances /= chances.sum(axis=1, keepdims=True)
+            if shares is not None:
+                chances *= (shares / (chances.mean(axis=0) + 1e-9)) ** _BALANCING_POWER
+                chances /= chances.sum(axis=1, keepdims=True)
             chances[given] = truth
             return chances
 
@@ -116,5 +124,7 @@ class Teacher:
             if self._embeddings is not None:
                 embedded = _logits(discriminant_scores(self._embeddings, chances), known)
                 logits += _DISCRIMINANT_SHARE * (embedded - logits)
-            chances = spread(_FIRST_SHARE * first + (1 - _FIRST_SHARE) * (logits + np.log(shares)))
+            if shares is None:
+                logits += np.log(chances.mean(axis=0) + 1e-6)
+            chances = spread(_FIRST_SHARE * first + (1 - _FIRST_SHARE) * logits)
         return chances

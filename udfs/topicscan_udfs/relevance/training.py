@@ -15,7 +15,7 @@ from topicscan_udfs.relevance.calibrating import FOLDS, calibrate, doubting_odds
 from topicscan_udfs.relevance.scoring import Calibration
 from topicscan_udfs.relevance.soft_models import bayes_weights
 from topicscan_udfs.relevance.svm import fit_svms, one_label_each
-from topicscan_udfs.relevance.teaching import UNKNOWN, Pool, Teacher
+from topicscan_udfs.relevance.teaching import UNKNOWN, Pool, Teacher, telling_shares
 
 _COSTS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _FIRST_COST = 3  # The search walks from here while it gains.
@@ -99,7 +99,9 @@ class Trainer:
         self, is_seen: np.ndarray, recipe: Recipe, teacher: Teacher, pool: np.ndarray
     ) -> list[np.ndarray]:
         known = self._known(is_seen)
-        chances = teacher.guess(known[pool])
+        # How many labels a search found for a class says little of its size.
+        shares = telling_shares(self._labels.sum(axis=0)) if self._is_trusted.all() else None
+        chances = teacher.guess(known[pool], shares)
         chances[np.isin(pool, np.flatnonzero(~is_seen))] = 0  # They are to test the fit.
         numbers, costs = known.clip(0), np.zeros(len(known))
         numbers[pool], costs[pool] = chances.argmax(axis=1), _GUESS_COST * chances.max(axis=1) ** 2
