@@ -114,15 +114,26 @@ STOP_LISTS = (
         "text.language",
         list[str],
         "CODE",
-        "A stop list, or none. Repeatable. Default: en.",
+        "A stop list, or none. Repeatable. Default: found from the sample.",
         _TEXT,
     ),
     Flag(
         "--stop-words", "text.stop_words", list[str], "FILE", "More stop words. Repeatable.", _TEXT
     ),
 )
+CLEAN = (
+    Flag(
+        "--clean/--no-clean",
+        "text.clean",
+        bool,
+        None,
+        "Skip markup, links, stack traces and boilerplate. Default: yes.",
+        _TEXT,
+    ),
+)
 TEXT = (
     *STOP_LISTS,
+    *CLEAN,
     Flag(
         "--stem/--no-stem",
         "text.stem",
@@ -168,6 +179,7 @@ METHOD = (
     Flag("--min-confidence", "scan.min_confidence", float, "P", "Mark rows below it as unsure."),
 )
 TOP = (Flag("--top", "scan.top", int, "N", "Write each document's N largest topics only."),)
+NAMES = (Flag("--names", "scan.names", bool, None, "Also write topic_name and top_weight."),)
 TOKENS = (
     Flag(
         "--token-topics", "scan.token_topics", bool, None, "Also write each word's topic and place."
@@ -221,6 +233,14 @@ STEMMER = (
 
 REPORT = (
     Flag("--time-column", "report.time_column", str, "NAME", "Show topics over time.", "Report"),
+    Flag(
+        "--time-format",
+        "report.time_format",
+        str,
+        "PATTERN",
+        "Such as %d/%m/%Y. Default: found from the column.",
+        "Report",
+    ),
     Flag("--by", "report.by", str, "NAME", "Show topics by this column's values.", "Report"),
     Flag(
         "--snippets/--no-snippets",

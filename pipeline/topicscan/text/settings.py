@@ -12,6 +12,7 @@ MOST_WORDS = 5_000_000
 class TextSettings(Section):
     language: Names | None = None  # "en" for plain text, and none for ready tokens
     stop_words: Names = Field(default_factory=list)
+    clean: bool = True
     stem: bool = False
     phrases: bool = False
     numbers: bool = False
