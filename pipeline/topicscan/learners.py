@@ -7,7 +7,7 @@ from topicscan.engine.progress import log
 from topicscan.input.small_files import SmallFiles
 from topicscan.lda.learning import learn_lda
 from topicscan.lda.model import LdaModel
-from topicscan.lda.plan import Learn, TopicPlan, plan_topics
+from topicscan.lda.plan import Learn, TopicPlan, cleaning_first, plan_topics
 from topicscan.lda.settings import LearnSettings
 from topicscan.settings import Settings
 from topicscan.text.embedding import encoder_of
@@ -52,7 +52,8 @@ def _by_settings(settings: Settings, earlier: LdaModel | None) -> tuple[str, str
 def _by_length(sample: Sample, rules: TextRules) -> tuple[str, str]:
     count = Lexicon(rules, []).tokeniser()
     chunks = sample.texts[:_DOCUMENTS_MEASURED].chunks
-    words = np.median(np.concatenate([count(chunk).form_counts for chunk in chunks]))
+    lengths = np.concatenate([count(chunk).form_counts for chunk in chunks])
+    words = np.median(lengths[lengths > 0]) if lengths.any() else 0
     learner, length = ("themes", "short") if words <= _MOST_WORDS_OF_SHORT else ("lda", "long")
     return learner, f"since the documents are {length}: the median has {words:,.0f} words"
 
@@ -72,4 +73,5 @@ def planned(
             log.info("The learner is %s, %s.", name, reason)
         return LEARNERS[name](sample, plan)
 
-    return plan._replace(embedding=embedding, encoder=encoder_of(embedding, corpus)), learn
+    plan = plan._replace(embedding=embedding, encoder=encoder_of(embedding, corpus))
+    return plan, cleaning_first(learn)

@@ -12,17 +12,24 @@ app = typer.Typer()
 
 @app.command()
 @with_settings(
-    *flags.PARSER, *flags.PARSER_MODEL, *flags.INCREMENTAL, *flags.INPUT, *flags.STOP_LISTS
+    *flags.PARSER,
+    *flags.PARSER_MODEL,
+    *flags.INCREMENTAL,
+    *flags.INPUT,
+    *flags.STOP_LISTS,
+    *flags.CLEAN,
 )
 def parse(path: Input, out: Out, settings: Settings, overwrite: Overwrite = False) -> None:
     """Turn every document into a graph of its words, for gtrf."""
     parser = settings.parse.required_parser()
     from topicscan.cli.opening import open_input, record_of
-    from topicscan.gtrf.parsing import graphs_output
+    from topicscan.gtrf.parsing import graphs_output, kept_rules
     from topicscan.output.saving import save_output
 
     with open_input(path, settings, parser) as source:
-        output = graphs_output(source.corpus, settings.parse, settings.text, source.small_files)
+        adds = settings.output.incremental and not overwrite
+        kept = kept_rules(source.locate(out)) if adds else None
+        output = graphs_output(source, settings.parse, settings.text, settings.seed or 0, kept)
         output = output.recording(record_of(source, settings))
         summary = save_output(source, output, source.locate(out), settings.output, overwrite)
     printing.print_rows(summary, out)

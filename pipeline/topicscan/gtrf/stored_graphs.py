@@ -45,6 +45,16 @@ def _check_fits_start(
         log.warning("With --from no LDA is learnt, so learn.%s has no effect.", unused[0])
 
 
+def _splitting_like(start: LdaModel, parsed_by: TextRules) -> LdaModel:
+    """A graph model must clean the texts that it scans as its graphs were cleaned."""
+    lexicon = start.vocabulary.lexicon
+    if lexicon.rules.ready_tokens:
+        return start
+    rules = replace(lexicon.rules, clean=parsed_by.clean, boilerplate=parsed_by.boilerplate)
+    vocabulary = replace(start.vocabulary, lexicon=lexicon._replace(rules=rules))
+    return replace(start, vocabulary=vocabulary)
+
+
 def plan_start(
     source: Source,
     text: TextSettings,
@@ -54,12 +64,17 @@ def plan_start(
 ) -> TopicPlan:
     """Of the LDA that EM starts from. If that is given, it is the plan's `earlier`."""
     parser, files = parser_of(source), source.small_files
+    parsed_by = TextRules.of((source.graphs or {})["rules"])
+    if text.with_defaults(clean=parsed_by.clean).clean != parsed_by.clean:
+        log.warning("Texts are cleaned by `parse`, so text.clean has no effect here.")
+    text = text.but(clean=parsed_by.clean)
     if start:
         _check_fits_start(start, text, options, files)
+        start = _splitting_like(start, parsed_by)
         return TopicPlan(start.vocabulary.lexicon.rules, text, options, seed or 0, None, start)
     check_no_phrases(text.phrases)
     stemmer = require_stemmer(text.with_defaults(language=[parser.language])) if text.stem else None
-    rules = with_more_stop_words(TextRules.of((source.graphs or {})["rules"]), text, files)
+    rules = with_more_stop_words(parsed_by, text, files)
     seed_words = seed_words_in(options, files)
     return TopicPlan(replace(rules, stemmer=stemmer), text, options, seed or 0, seed_words)
 

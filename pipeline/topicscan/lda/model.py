@@ -51,7 +51,7 @@ class LdaModel(WordTopics, Model):
 
     @property
     def format_version(self) -> int:
-        return 1 if self.method == "gibbs" else 2
+        return super().format_version if self.method == "gibbs" else 2
 
     def topic_fields(self) -> dict[str, Any]:
         """To build another kind of model on these topics."""

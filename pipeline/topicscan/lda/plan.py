@@ -1,6 +1,7 @@
 """All that learning topics needs besides the texts, read and checked before the long work."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from topicscan.engine.facts import CorpusFacts, Sample
@@ -8,8 +9,9 @@ from topicscan.input.small_files import SmallFiles
 from topicscan.input.word_lists import read_seed_words
 from topicscan.lda.model import LdaModel
 from topicscan.lda.settings import TOPICS, LearnSettings
+from topicscan.text.cleaning import first_rules, settle_rules, without_copies
 from topicscan.text.settings import EmbeddingSettings, TextSettings
-from topicscan.text.stop_words import text_rules, with_more_stop_words
+from topicscan.text.stop_words import with_more_stop_words
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.encoder import Encoder
 from topicscan_udfs.text.rules import TextRules
@@ -38,7 +40,8 @@ def _text_after(earlier: LdaModel, given: TextSettings, options: LearnSettings) 
             TOPICS,
             " cannot be fewer.",
         )
-    before = TextSettings(**earlier.settings["text"] | {"stop_words": []})
+    own = {"stop_words": [], "clean": earlier.vocabulary.lexicon.rules.clean}
+    before = TextSettings(**earlier.settings["text"] | own)
     for name in given.model_fields_set & {"stem", "numbers", "min_length"}:
         if getattr(given, name) != getattr(before, name):
             raise InputError(f"With --from, text.{name} must stay {getattr(before, name)}.")
@@ -58,9 +61,23 @@ def plan_topics(
         given, text = text, _text_after(earlier, text, options)
         earlier.vocabulary.check_applies(corpus)
         rules = with_more_stop_words(earlier.vocabulary.lexicon.rules, given, files)
+        clean = text.clean and not rules.ready_tokens
+        rules = replace(rules, clean=clean, boilerplate=rules.boilerplate if clean else ())
     else:
-        rules = text_rules(text, corpus.ready_tokens, files)
+        rules = first_rules(text, corpus.ready_tokens, files)
     return TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)
 
 
 Learn = Callable[[Sample, TopicPlan], LdaModel]
+
+
+def cleaning_first(learn: Learn) -> Learn:
+    """The learner, once the sample has given the rules its languages and its boilerplate."""
+
+    def cleaned(sample: Sample, plan: TopicPlan) -> LdaModel:
+        settled = settle_rules(plan.rules, plan.text, sample.texts)
+        sample = sample._replace(texts=without_copies(sample.texts, settled))
+        model = learn(sample, plan._replace(rules=settled.rules, text=settled.text))
+        return model.noting(**settled.facts)
+
+    return cleaned

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 
 from topicscan.gtrf.learning import first_model, fit_gtrf
 from topicscan.gtrf.model import GtrfModel, check_no_phrases
-from topicscan.gtrf.parsing import chosen_parser, graphs_of
+from topicscan.gtrf.parsing import chosen_parser, for_parser, graphs_of, settled_on
 from topicscan.gtrf.settings import GtrfSettings
 from topicscan.lda.from_input import learn_from_corpus
 from topicscan.lda.learning import learn_lda
@@ -60,7 +60,9 @@ class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultPara
         with working_on(dataset):
             texts = FeaturesColumn(dataset, self.getFeaturesCol()).corpus()
             parser = chosen_parser(texts.facts, settings.parse, settings.text)
-            plan = plan_for(texts, settings)
+            plan = plan_for(texts, settings.but(text=for_parser(settings.text, parser)))
+            rules, text, *_ = settled_on(texts, plan.rules, plan.text, plan.seed)
+            plan = plan._replace(rules=rules, text=text)
             with graphs_of(texts, parser, plan.rules) as graphs:
                 start = learn_from_corpus(graphs, plan, learn_lda)
                 model = first_model(graphs, start, parser, settings.gtrf)

@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame
 from topicscan.lda.from_input import learn_from_corpus
 from topicscan.lda.learning import learn_lda
 from topicscan.lda.model import LdaModel
+from topicscan.lda.plan import cleaning_first
 from topicscan.lda.settings import LearnSettings
 from topicscan.ml.frames import FeaturesColumn, working_on
 from topicscan.ml.params import Flags, param
@@ -204,7 +205,7 @@ class OneScanLDA(
             elif self.getVocabulary() is not None:
                 raise InputError(f"A vocabulary is for vectors, and {features.name!r} holds none.")
             corpus = features.corpus()
-            model = learn_from_corpus(corpus, plan_for(corpus, settings), learn_lda)
+            model = learn_from_corpus(corpus, plan_for(corpus, settings), cleaning_first(learn_lda))
         fitted = OneScanLDAModel(model.noting(**facts))
         return fitted._made_by(self)._setDefault(featuresCol=self.getFeaturesCol())
 

@@ -64,7 +64,7 @@ class Model(ABC):
     @property
     def format_version(self) -> int:
         """The oldest that holds it whole, so that an earlier release opens it if it can."""
-        return 1
+        return 2 if self.vocabulary.lexicon.rules.clean else 1
 
     @abstractmethod
     def files(self) -> tuple[Summary, Parts]:

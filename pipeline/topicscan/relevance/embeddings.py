@@ -14,9 +14,10 @@ from topicscan.engine.progress import log
 from topicscan.engine.sampling import candidates
 from topicscan.engine.versions import from_arrow, to_arrow
 from topicscan.relevance.training_sample import TrainingSample
-from topicscan.text.embedding import as_matrix, encoded, encoder_of
+from topicscan.text.embedding import as_matrix, encoded, encoder_of, readable
 from topicscan.text.settings import EmbeddingSettings
 from topicscan_udfs.engine.statuses import EMBEDDING
+from topicscan_udfs.text.rules import TextRules
 
 
 class Embedder:
@@ -45,11 +46,11 @@ class Embedder:
         found = to_arrow(rows.groupBy("draw").agg(F.min(EMBEDDING).alias(EMBEDDING)))
         return found[EMBEDDING].take(pc.index_in(draws, found["draw"].combine_chunks()))
 
-    def of_rows(self, sample: TrainingSample, rows: np.ndarray) -> np.ndarray:
+    def of_rows(self, sample: TrainingSample, rules: TextRules, rows: np.ndarray) -> np.ndarray:
         sizes = f"{len(rows):,}", f"{len(sample.texts):,}", self.most
         log.info("%s of the sample's %s documents get an embedding (embedding.docs = %d).", *sizes)
         if self.encoder:
-            return self.encode(sample.texts.take(rows))
+            return self.encode(readable(sample.texts.take(rows), rules))
         given = rows[rows < len(sample.hashes)]
         chunks = self._own(sample.hashes[given]).chunks
         if sample.vectors is not None:

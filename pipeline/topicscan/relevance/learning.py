@@ -22,8 +22,9 @@ from topicscan.relevance.retrieved_labels import nearest_labels, retrieve_labels
 from topicscan.relevance.settings import RelevanceSettings
 from topicscan.relevance.training_sample import TrainingSample, draw_training_sample
 from topicscan.text.choosing import build_vocabulary
+from topicscan.text.cleaning import SEARCHED_DOCUMENTS, first_rules, settle_rules
 from topicscan.text.settings import EmbeddingSettings, TextSettings
-from topicscan.text.stop_words import search_rules, text_rules
+from topicscan.text.stop_words import search_rules
 from topicscan_udfs.engine.statuses import LABELS
 from topicscan_udfs.kernels.documents import Documents, take
 from topicscan_udfs.relevance.fitting import Plan, keyword_scores
@@ -77,12 +78,12 @@ def learn_relevance(
     embedding: EmbeddingSettings,
 ) -> tuple[RelevanceModel, Results]:
     """The model, and its review of each (document, label). Class words stand in for LABELS."""
-    rules = text_rules(text, corpus.ready_tokens, files)
+    rules = first_rules(text, corpus.ready_tokens, files)
     learn.one_count("For a relevance model")  # before the work, and not after it
     embedder = Embedder(corpus, embedding, seed)
     if options.class_words:
         class_words = read_class_words(files.locate(options.class_words), files.encoding)
-        searching = search_rules(text, corpus.ready_tokens, files)
+        searching = replace(search_rules(text, corpus.ready_tokens, files), clean=rules.clean)
         if embedder.encoder:
             limits = learn.but(sample_docs=max(options.unlabelled_docs, embedding.docs))
             corpus = nearest_labels(corpus, class_words, searching, embedder, limits, seed)
@@ -92,6 +93,9 @@ def learn_relevance(
         classes = count_classes(corpus)
         check_no_collision(corpus, [LABEL, *review_columns(classes.labels.type).names])
         sample = draw_training_sample(corpus, classes, options, learn, seed, embedding.docs)
+    # The labelled texts come first, so they are mixed with the others.
+    mixed = np.random.default_rng(seed).permutation(len(sample.texts))[:SEARCHED_DOCUMENTS]
+    rules, text, cleaned, _ = settle_rules(rules, text, sample.texts.take(mixed))
     # A small class needs its rare words, and the background is made of the commonest.
     text = text.with_defaults(min_docs=1, max_doc_share=1.0)
     vocabulary, documents = build_vocabulary(sample.texts, rules, text)
@@ -114,7 +118,7 @@ def learn_relevance(
     )
     training = Training(sample.texts, documents, sample.labels, is_trusted, classes)
     if embedding.given:
-        embed = partial(embedder.of_rows, sample)
+        embed = partial(embedder.of_rows, sample, rules)
         training = training._replace(embed=embed, most_embedded=embedding.docs)
     linear, held_out, doubting_odds, embedded = fit_classifier(training, vocabulary, learn, seed)
     features = learn.model_dump(include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True)
@@ -139,6 +143,7 @@ def learn_relevance(
             "labelled_documents": classes.labelled_documents,
             "sample_documents": documents.size,
             "embedded_documents": embedded,
+            **cleaned,
         },
     )
     job = ReviewJob(

@@ -66,7 +66,7 @@ class RelevanceModel(Model):
 
     @property
     def format_version(self) -> int:
-        return 2 if self.linear.wording else 1
+        return 2 if self.linear.wording else super().format_version
 
     @cached_property
     def model_id(self) -> str:
@@ -132,7 +132,7 @@ class RelevanceModel(Model):
     def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self:
         vocabulary, numbers = vocabulary_from(parts), parts["classifier.json"]
         classes, words = parts["classes.parquet"], parts["words.parquet"]
-        is_worded = manifest["format_version"] > 1
+        is_worded = "idf" not in words.column_names
         wording, idf = wording_from(parts) if is_worded else (None, np.array(words["idf"]))
         features = Features(
             idf,

@@ -18,6 +18,7 @@ from topicscan.engine.versions import from_arrow
 from topicscan.relevance.embeddings import Embedder
 from topicscan.search.index import Index, query_words
 from topicscan.text.choosing import all_terms
+from topicscan.text.embedding import readable
 from topicscan_udfs.engine.statuses import LABELS, TEXT
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import from_lists
@@ -98,7 +99,7 @@ def nearest_labels(
     ]
     weights = idf(documents, len(terms))
     nearness = nearness_to_classes(
-        embedder.encode(texts),
+        embedder.encode(readable(texts, rules)),
         embedder.encode(pa.chunked_array([phrases], pa.large_string())),
         weighted_rows(documents, weights),
         weighted_rows(from_lists(queries), weights),

@@ -45,6 +45,15 @@ def _corpus(findings: Findings) -> Data:
     }
 
 
+def _cleaning(model: Model, findings: Findings | None) -> Data | None:
+    rules = model.vocabulary.lexicon.rules
+    quoted = sorted(findings.boilerplate.items()) if findings else []
+    shown = [(text, rules.boilerplate[number].share) for number, text in quoted]
+    removed = [*model.provenance.get("cleaned", {}).items()]
+    own = {"removed": removed, "passages": len(rules.boilerplate), "shown": shown}
+    return own if rules.clean else None
+
+
 def _documents_learnt_from(facts: Data) -> int | None:
     """A graph model counts its own. A refined model's counts are not from the sample."""
     if "refined_on" in facts:
@@ -64,6 +73,7 @@ def content(model: Model, findings: Findings | None, wrong: WrongLabels | None) 
         "sampleDocuments": _documents_learnt_from(model.provenance),
         "vocabularySize": len(model.vocabulary.words),
         "expectedUnknownShare": model.vocabulary.unknown_share,
+        "cleaning": _cleaning(model, findings),
         "words": word_data(model),
         "map": topic_map(model.word_counts()[0], shares),
         "corpus": findings and _corpus(findings),

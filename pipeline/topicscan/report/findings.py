@@ -30,3 +30,4 @@ class Findings(NamedTuple):
     examples: list[list[Example]]  # by topic
     periods: Breakdown | None
     categories: Breakdown | None
+    boilerplate: dict[int, str]  # by the passage's number in the model

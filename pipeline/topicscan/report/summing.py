@@ -15,6 +15,7 @@ from topicscan.report.examples import candidates_each, distinct_examples
 from topicscan.report.findings import Breakdown, Findings
 from topicscan_udfs.engine.running import side_column
 from topicscan_udfs.report.job import (
+    BOILERPLATE,
     EXAMPLE,
     FAILURE,
     NOTES_TABLE,
@@ -66,8 +67,8 @@ def findings_of(
     categories: Grouping | None = None,
 ) -> Findings:
     """Group 0 is the whole corpus. The periods' groups follow, and then the categories'."""
-    candidates, cells, failures = (
-        notes.filter(pc.field("kind") == kind) for kind in (EXAMPLE, SUM, FAILURE)
+    candidates, cells, failures, quoted = (
+        notes.filter(pc.field("kind") == kind) for kind in (EXAMPLE, SUM, FAILURE, BOILERPLATE)
     )
     if len(failures):
         raise RuntimeError(f"A task could not take its notes: {failures['passage'][0]}")
@@ -84,6 +85,7 @@ def findings_of(
         distinct_examples(candidates.to_pylist(), topics),
         trends,
         categories and _breakdown(categories, sums[split:]),
+        dict(zip(quoted["key"].to_pylist(), quoted["passage"].to_pylist(), strict=True)),
     )
 
 

@@ -36,8 +36,7 @@ def _warn_of_unspaced_script(texts: pa.ChunkedArray) -> None:
     if characters > 0.1 * len(excerpt) and characters > 4 * len(runs):
         log.warning(
             "Much of the text is in a script without spaces, such as Chinese, Japanese or Thai, so "
-            "whole phrases count as words. Split it with a segmenter, and give --text-column a "
-            "token column (lists of strings)."
+            "whole phrases count as words. With text.clean, it would be cut into words."
         )
 
 
@@ -67,11 +66,15 @@ def all_terms(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents, list
     return renumber(documents, numbers), names[0], names[1]
 
 
+def usual_min_docs(documents: int) -> int:
+    return 1 + sum(documents >= step for step in _MIN_DOCS_STEPS)
+
+
 def cut_offs(
     document_counts: np.ndarray, documents: int, settings: TextSettings
 ) -> tuple[int, float]:
     """The fewest documents that a word must be in, and the largest share that it may be in."""
-    min_docs = settings.min_docs or 1 + sum(documents >= step for step in _MIN_DOCS_STEPS)
+    min_docs = settings.min_docs or usual_min_docs(documents)
     is_large = min(documents, (document_counts >= min_docs).sum()) >= _LEAST_FOR_UPPER_CUT
     return min_docs, settings.max_doc_share or (_DEFAULT_MAX_DOC_SHARE if is_large else 1.0)
 
@@ -111,7 +114,7 @@ def choose_vocabulary(
 def build_vocabulary(
     texts: pa.ChunkedArray, rules: TextRules, settings: TextSettings
 ) -> tuple[Vocabulary, Documents]:
-    if not holds_tokens(texts.type):
+    if not holds_tokens(texts.type) and not rules.clean:
         _warn_of_unspaced_script(texts)
     documents, terms, words = all_terms(texts, rules)
     tokens = np.bincount(documents.words, minlength=len(terms))

@@ -7,9 +7,11 @@ import pyarrow.compute as pc
 from topicscan.engine.facts import CorpusFacts, RunTasks, Sample
 from topicscan.engine.progress import log
 from topicscan.text.settings import EmbeddingSettings
-from topicscan_udfs.engine.texts import holds_tokens
+from topicscan_udfs.engine.texts import holds_tokens, runs
 from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.text.cleaning.blanks import without_blanks
 from topicscan_udfs.text.encoder import Encoder
+from topicscan_udfs.text.rules import TextRules
 
 _TEXTS_PER_TASK = 500
 _CHARACTERS_PER_TOKEN = 16  # No more of a text is sent to the encoder.
@@ -18,6 +20,14 @@ _CHARACTERS_PER_TOKEN = 16  # No more of a text is sent to the encoder.
 def encoder_of(settings: EmbeddingSettings, corpus: CorpusFacts) -> Encoder | None:
     name = corpus.model_path(settings.encoder)
     return Encoder(name, settings.max_tokens) if name else None
+
+
+def readable(texts: pa.ChunkedArray, rules: TextRules) -> pa.ChunkedArray:
+    """Without what cleaning removes, which would otherwise use up the encoder's budget."""
+    if not rules.clean or holds_tokens(texts.type):
+        return texts
+    parts = (rules.cleaner.strings(chunk[run]) for chunk in texts.chunks for run in runs(chunk))
+    return pa.chunked_array([[*map(without_blanks, part)] for part in parts], pa.large_string())
 
 
 def encoded(texts: pa.ChunkedArray, encoder: Encoder, run_tasks: RunTasks) -> np.ndarray:
@@ -47,11 +57,13 @@ def as_matrix(vectors: pa.ChunkedArray, name: str) -> np.ndarray:
     raise InputError(f"The embeddings of {name} {fault}. Check ", Setting("embedding.column"), ".")
 
 
-def sample_embeddings(sample: Sample, encoder: Encoder | None, most: int) -> np.ndarray | None:
+def sample_embeddings(
+    sample: Sample, rules: TextRules, encoder: Encoder | None, most: int
+) -> np.ndarray | None:
     """The sample's order is as good as random, so its first documents stand for it."""
     if encoder or sample.vectors is not None:
         sizes = f"{min(most, len(sample.texts)):,}", f"{len(sample.texts):,}", most
         log.info("%s of the sample's %s documents get an embedding (embedding.docs = %d).", *sizes)
     if encoder:
-        return encoded(sample.texts[:most], encoder, sample.run_tasks)
+        return encoded(readable(sample.texts[:most], rules), encoder, sample.run_tasks)
     return None if sample.vectors is None else as_matrix(sample.vectors[:most], sample.name)

@@ -14,7 +14,7 @@ from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.input.names import plain_name
 from topicscan_udfs.text.rules import TextRules, fold
 
-NO_LANGUAGE = "none"
+NO_LANGUAGE, USUAL_LANGUAGE = "none", "en"
 _LANGUAGE = Setting("text.language")
 
 _HEADERS = {f"stop{gap}word{s}" for gap in ("", " ", "_", "-") for s in ("", "s")}
@@ -51,7 +51,7 @@ def _file_list(location: Location, encoding: str) -> set[str]:
     return _entries(_below_header(read_lines(location, "stop-word file", encoding), is_table))
 
 
-def _language_list(language: str) -> set[str]:
+def language_list(language: str) -> set[str]:
     if language == "en":
         return _entries(
             numbered_lines(
@@ -69,7 +69,7 @@ def _language_list(language: str) -> set[str]:
 
 
 def _languages(settings: TextSettings) -> list[str]:
-    given = settings.language if settings.language is not None else ["en"]
+    given = settings.language if settings.language is not None else [USUAL_LANGUAGE]
     return [code.lower() for code in given if code.lower() != NO_LANGUAGE]
 
 
@@ -100,7 +100,7 @@ def text_rules(
 ) -> TextRules:
     lists = [_file_list(files.locate(path), files.encoding) for path in settings.stop_words]
     if settings.language is not None or not ready_tokens:
-        lists += map(_language_list, _languages(settings))
+        lists += map(language_list, _languages(settings))
     return TextRules(
         stop_words=frozenset(fold(word) for words in lists for word in words),
         stemmer=require_stemmer(settings) if settings.stem else None,

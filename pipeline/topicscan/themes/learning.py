@@ -77,7 +77,7 @@ def learn_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     seeds = planned_seeds(vocabulary, plan)
     topics = options.topics if earlier else options.required_topics()
     _check_fits(documents, topics, options)
-    embeddings = sample_embeddings(sample, plan.encoder, plan.embedding.docs)
+    embeddings = sample_embeddings(sample, plan.rules, plan.encoder, plan.embedding.docs)
     with progress("Learning themes", "steps") as report:
         head, themes, _ = fit_themes(
             sample.texts,

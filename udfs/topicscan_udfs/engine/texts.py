@@ -30,6 +30,12 @@ def byte_sizes(texts: pa.Array) -> np.ndarray:
     return np.diff(before[list_offsets(texts)])
 
 
+def first_bytes(texts: pa.ChunkedArray, size: int) -> pa.ChunkedArray:
+    """The texts that start within so many bytes."""
+    ends = np.cumsum(np.concatenate([[0], *map(byte_sizes, texts.chunks)]))
+    return texts[: int(np.searchsorted(ends, size))]
+
+
 def runs(texts: pa.Array, size: int = _RUN_BYTES) -> Iterator[slice]:
     """Cut rows into runs of about `size` bytes of text. There is always at least one."""
     run_of_row = np.cumsum(byte_sizes(texts), dtype=np.int64) // size

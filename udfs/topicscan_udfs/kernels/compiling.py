@@ -12,6 +12,7 @@ from topicscan_udfs.kernels.numba_internals import (
     NO_REFERENCE_COUNTS,
     declared,
     first_address,
+    ignore_literals,
     keep_compiled,
     no_value,
 )
@@ -28,6 +29,7 @@ _POINTER, _INTEGER = ir.IntType(8).as_pointer(), ir.IntType(32)
 def _compile(function: Function, **options: Any) -> Function:
     compiled = numba.njit(nogil=True, error_model="numpy", **options)(function)
     keep_compiled(compiled, cache_folder(function.__module__))
+    ignore_literals(compiled)
     return cast(Function, compiled)
 
 

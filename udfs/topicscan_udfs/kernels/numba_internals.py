@@ -29,6 +29,14 @@ def keep_compiled(compiled: Any, folder: str) -> None:
     numba.config.CACHE_DIR = given
 
 
+def ignore_literals(compiled: Any) -> None:
+    """Numba would compile a kernel once more for each constant that another kernel passes it."""
+    template_for = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: template_for(
+        tuple(map(numba.types.unliteral, kinds)), named
+    )
+
+
 def first_address(context: Any, builder: Any, kind: Any, array: Any) -> Any:
     return context.make_array(kind)(context, builder, array).data
 

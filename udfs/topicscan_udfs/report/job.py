@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from topicscan_udfs.engine.columns import Columns
 from topicscan_udfs.engine.jobs import Job, Probe, SideRows
 from topicscan_udfs.kernels.documents import offsets_of
+from topicscan_udfs.report.boilerplate import Quotations
 from topicscan_udfs.report.passages import passage_of
 from topicscan_udfs.report.shortlist import (
     Shortlist,
@@ -25,7 +26,7 @@ from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.weighing import ModelJob, Weighed
 
 NOTES_TABLE = "notes"
-EXAMPLE, SUM, FAILURE = range(3)
+EXAMPLE, SUM, FAILURE, BOILERPLATE = range(4)
 EXAMPLE_COLUMNS = pa.schema(
     [
         ("cost", pa.float64()),  # With the draw it ranks the examples, so these two come first.
@@ -37,7 +38,8 @@ EXAMPLE_COLUMNS = pa.schema(
         ("sketch", pa.list_(pa.int64())),
     ]
 )
-# An EXAMPLE's key is its slot, and a SUM's its group. A FAILURE has its reason as the passage.
+# An EXAMPLE's key is its slot, a SUM's its group, and BOILERPLATE's its passage's number.
+# A FAILURE has its reason as the passage.
 NOTE_COLUMNS = pa.schema(
     [
         ("kind", pa.int32()),
@@ -94,6 +96,7 @@ class NotesJob(Job):
         weighed = self.scan.weigh(notes.scan_state, threads, texts, *extras[3:])
         columns = weighed.columns()
         notes.add(weighed._replace(weights=np.nan_to_num(weighed.weights)), columns, *extras[:3])
+        notes.quotations.add(texts, extras[1].to_numpy())
         return columns
 
     def finish(self, notes: "_Notes") -> SideRows:
@@ -107,6 +110,7 @@ class _Notes:
         self._sums = np.zeros((job.groups, job.topics + len(TALLIES)), np.int64)
         self._shortlist = Shortlist(job.topics, job.candidates)
         self._failure: str | None = None
+        self.quotations = Quotations(scan_state.tokenise.rules.boilerplate if job.snippets else ())
 
     def add(
         self, weighed: Weighed, columns: Columns, ids: pa.Array, draws: pa.Array, groups: pa.Array
@@ -189,4 +193,8 @@ class _Notes:
             for topic, held in enumerate(self._shortlist.by_topic)
             for slot, ((cost, draw), details) in held.items()
         ]
-        yield pa.Table.from_pylist(examples, NOTE_COLUMNS)
+        quoted = [
+            {"kind": BOILERPLATE, "topic": 0, "key": key, "cost": 0, "draw": draw, "passage": text}
+            for key, (draw, text) in self.quotations.found.items()
+        ]
+        yield pa.Table.from_pylist(examples + quoted, NOTE_COLUMNS)

@@ -106,6 +106,16 @@ def _strings(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(spans), *buffers)
 
 
+def bytes_and_edges(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """A copy of the strings' bytes, with PADDING, and where each string starts."""
+    strings = strings.cast(pa.large_string()).fill_null("")
+    _, offset_buffer, data_buffer = strings.buffers()
+    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
+    data = np.zeros(offsets[-1] - offsets[0] + PADDING, np.uint8)
+    data[:-PADDING] = np.frombuffer(data_buffer, np.uint8, len(data) - PADDING, offsets[0])
+    return data, offsets - offsets[0]
+
+
 class FormCache:
     """Remembers the code of up to `most_forms` spellings (a power of two), then starts afresh."""
 

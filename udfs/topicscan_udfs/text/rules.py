@@ -1,7 +1,7 @@
 """What a spelling means: the library calls that run once for each distinct form."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any, Self
 from unicodedata import normalize
@@ -11,9 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import Stemmer
 
+from topicscan_udfs.text.cleaning.blanks import GLUES, unglued
+from topicscan_udfs.text.cleaning.boilerplate import Passage
+from topicscan_udfs.text.cleaning.cleaner import Cleaner
 from topicscan_udfs.text.splitting import APOSTROPHES, JOINERS
 
 _PLAIN = str.maketrans(dict.fromkeys(JOINERS) | dict.fromkeys(APOSTROPHES, "'"))
+_GLUED = f"[{GLUES.decode()}]"
+_WHOLE_WORD = r"^[\p{Han}\p{Hangul}]$"  # In these scripts one character is often a word.
 
 
 def fold(form: str) -> str:
@@ -40,16 +45,43 @@ class TextRules:
     max_length: int = 60
     numbers: bool = False
     ready_tokens: bool = False  # the user split the text, so case, digits and length are theirs
+    clean: bool = False
+    boilerplate: tuple[Passage, ...] = ()
 
     def record(self) -> dict[str, Any]:
-        return asdict(self) | {"stop_words": sorted(self.stop_words)}
+        """Rules that do not clean are stored as they were in format version 1."""
+        record = {each.name: getattr(self, each.name) for each in fields(self)}
+        record["stop_words"] = sorted(self.stop_words)
+        record["boilerplate"] = [
+            {"share": share, "hashes": " ".join(f"{each:016x}" for each in hashes)}
+            for hashes, share in self.boilerplate
+        ]
+        if not self.clean:
+            del record["clean"], record["boilerplate"]
+        return record
 
     @classmethod
     def of(cls, record: dict[str, Any]) -> Self:
-        return replace(cls(**record), stop_words=frozenset(record["stop_words"]))
+        boilerplate = tuple(
+            Passage(tuple(int(part, 16) for part in each["hashes"].split()), each["share"])
+            for each in record.get("boilerplate", ())
+        )
+        stop_words = frozenset(record["stop_words"])
+        return cls(**record | {"stop_words": stop_words, "boilerplate": boilerplate})
+
+    @cached_property
+    def cleaner(self) -> Cleaner:
+        return Cleaner(self.boilerplate)
+
+    def spellings_of(self, forms: pa.Array) -> pa.Array:
+        """With the signs that cleaning glued into a word, and its entities' characters."""
+        if not self.clean:
+            return forms
+        return _changed(forms, pc.match_substring_regex(forms, _GLUED), unglued)
 
     def words_of(self, forms: pa.Array) -> pa.Array:
         """The word that each spelling stands for, or null when it is to be skipped."""
+        forms = self.spellings_of(forms)
         is_ascii, stop_words = pc.string_is_ascii(forms), self._stop_array
         words = _changed(pc.ascii_lower(forms), pc.invert(is_ascii), fold)
         if self.ready_tokens:
@@ -63,6 +95,8 @@ class TextRules:
             )
         words = _changed(words, pc.match_substring(words, "'"), self._main_part)
         lengths = pc.utf8_length(words).to_numpy()
+        if self.clean:
+            lengths = lengths + np.asarray(pc.match_substring_regex(words, _WHOLE_WORD))
         skipped = (lengths < self.min_length) | (lengths > self.max_length)
         skipped |= np.asarray(pc.is_in(words, stop_words))
         if not self.numbers:

@@ -10,7 +10,8 @@ from topicscan_udfs.engine.texts import holds_tokens, list_offsets, runs
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.compiling import kernel, unsigned
 from topicscan_udfs.kernels.documents import Documents, concatenate
-from topicscan_udfs.text.interning import MOST_FORMS, PADDING, FormCache
+from topicscan_udfs.text.cleaning.cleaner import split_cleaned
+from topicscan_udfs.text.interning import MOST_FORMS, FormCache, bytes_and_edges
 from topicscan_udfs.text.phrases import join_phrases, phrase_table
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.splitting import character_classes, split_words
@@ -32,7 +33,7 @@ class Tokenised(NamedTuple):
 class Forms(NamedTuple):
     """Every word of some texts, skipped and unknown ones too."""
 
-    data: np.ndarray  # the texts' bytes
+    data: np.ndarray  # the texts' bytes, cleaned if the rules say so
     edges: np.ndarray  # string s is data[edges[s] : edges[s + 1]]
     spans: np.ndarray  # each word's start and end in `data`
     codes: np.ndarray  # its number, or SKIPPED, or UNKNOWN
@@ -55,15 +56,6 @@ def _keep_known(codes: np.ndarray, offsets: np.ndarray) -> tuple[Documents, np.n
     return Documents(codes[:kept].copy(), kept_offsets), unknown_counts
 
 
-def _bytes_and_offsets(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    strings = strings.cast(pa.large_string()).fill_null("")
-    _, offset_buffer, data_buffer = strings.buffers()
-    offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-    data = np.zeros(offsets[-1] - offsets[0] + PADDING, np.uint8)
-    data[:-PADDING] = np.frombuffer(data_buffer, np.uint8, len(data) - PADDING, offsets[0])
-    return data, offsets - offsets[0]
-
-
 class Tokeniser:
     """Applies `rules`, then asks `number_of` for each word's number, or UNKNOWN, or SKIPPED."""
 
@@ -79,7 +71,7 @@ class Tokeniser:
             codes[np.asarray(words.is_valid())] = [*map(number_of, words.drop_null().to_pylist())]
             return codes
 
-        self._rules, self._phrases = rules, phrases
+        self.rules, self._phrases = rules, phrases
         self._cache = FormCache(codes_of, most_forms)
 
     def __call__(self, texts: pa.Array) -> Tokenised:
@@ -97,16 +89,24 @@ class Tokeniser:
         documents, unknown_counts = _keep_known(codes, offsets)
         return Tokenised(documents, np.diff(offsets), unknown_counts)
 
-    def forms(self, texts: pa.Array) -> Forms:
+    def codes(self, data: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        return self._cache.codes(data, spans)
+
+    def forms(self, texts: pa.Array, are_cleaned: bool = False) -> Forms:
         if holds_tokens(texts.type):
-            data, edges = _bytes_and_offsets(texts.flatten())
+            data, edges = bytes_and_edges(texts.flatten())
             spans = np.column_stack([edges[:-1], edges[1:]]).astype(np.int32)
             offsets = list_offsets(texts)
-        else:
-            check_splittable(self._rules)
-            data, edges = _bytes_and_offsets(texts)
+        elif not self.rules.clean:
+            check_splittable(self.rules)
+            data, edges = bytes_and_edges(texts)
             spans, offsets = split_words(data, edges, character_classes())
-        codes = self._cache.codes(data, spans)
+        elif are_cleaned:
+            data, edges = bytes_and_edges(texts)
+            spans, offsets = split_cleaned(data, edges)
+        else:
+            data, edges, spans, offsets, _ = self.rules.cleaner(texts)
+        codes = self.codes(data, spans)
         if self._phrases is not None:
             join_phrases(data, spans, codes, offsets, self._phrases, SKIPPED)
         return Forms(data, edges, spans, codes, offsets)

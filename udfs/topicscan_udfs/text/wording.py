@@ -47,12 +47,12 @@ class Coder(Tokeniser):
     """Splits texts as `rules` say, but leaves it to `codes_of` what each spelling stands for."""
 
     def __init__(self, rules: TextRules, codes_of: Callable[[pa.Array], np.ndarray]) -> None:
-        self._rules, self._phrases, self._cache = rules, None, FormCache(codes_of)
+        self.rules, self._phrases, self._cache = rules, None, FormCache(codes_of)
 
 
 def plain_words(forms: pa.Array, rules: TextRules) -> list[str]:
     """The word that each spelling stands for, or "" if it is no word."""
-    spellings = forms.to_pylist()
+    spellings = rules.spellings_of(forms).to_pylist()
     if rules.ready_tokens:
         return [normalize("NFC", form) if form.strip() else "" for form in spellings]
     return [

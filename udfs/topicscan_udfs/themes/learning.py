@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.texts import byte_sizes
+from topicscan_udfs.engine.texts import first_bytes
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import Documents, renumber, take
 from topicscan_udfs.kernels.products import serial_blas
@@ -35,11 +35,6 @@ class Learnt(NamedTuple):
     head: Head
     themes: np.ndarray  # int32, each document's top one by the head; -1 if it has no known word
     confidence: np.ndarray
-
-
-def _first_bytes(texts: pa.ChunkedArray, size: int) -> pa.ChunkedArray:
-    ends = np.cumsum(np.concatenate([[0], *map(byte_sizes, texts.chunks)]))
-    return texts[: int(np.searchsorted(ends, size))]
 
 
 def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +89,7 @@ def fit_themes(
     `topics` is a number, or some to choose from, or None for as many as there are. `embeddings` are
     those of the first documents. `pins` has a theme, or -1, for each of the lexicon's terms.
     """
-    teaching = _first_bytes(texts, _MOST_TEACHING_BYTES)
+    teaching = first_bytes(texts, _MOST_TEACHING_BYTES)
     wording = choose_wording(teaching, lexicon)
     earlier = brought_over(start.model, lexicon, wording) if start and start.model else None
     wording = earlier.wording if earlier else wording

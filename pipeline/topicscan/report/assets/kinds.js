@@ -8,7 +8,8 @@ function keywordsView() {
       table([head("Class"), numberHead("Documents"), head("Keywords")], byShare, (each) =>
         [cell(topicLink(each.topic)), numberCell(whole(each.documents)), cell(chips(each.keywords))])),
     pair(card("Background", "Common words that belong to no class.", chips(data.background)),
-      coverageCard()));
+      coverageCard()),
+    cleaningCard());
 }
 
 function wrongLabelsView() {

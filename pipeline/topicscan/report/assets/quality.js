@@ -73,6 +73,21 @@ function coverageCard() {
       + "too long a text, and so no part in the shares."));
 }
 
+function cleaningCard() {
+  if (!data.cleaning) return null;
+  const { removed, passages, shown } = data.cleaning;
+  const row = ([kind, share]) =>
+    [clipped(capital(kind)), bar(share, 1), el("span", { class: "number" }, percent(share))];
+  return card("Cleaning",
+    `The model skips markup, links, hashes, stack traces and ${counted(passages, "passage")} of `
+      + `boilerplate.${removed.length ? " These are their shares of the sample's words." : ""}`,
+    removed.length > 0 && el("div", { class: "bars" }, removed.map(row)),
+    shown.length > 0 && table([head("Boilerplate"), numberHead("Documents")], shown,
+      ([text, share]) => [el("td", { class: "quoted" }, text), numberCell(percent(share))]),
+    passages > 0 && !shown.length
+      && note("To see the passages, make the report with INPUT and without --no-snippets."));
+}
+
 function measuresCard(key = "share", sign = -1) {
   const sorted = [...byShare].sort((a, b) => sign * (a[key] - b[key]));
   const heads = Object.entries(MEASURES).map(([each, [title, meaning]]) => numberHead(el("button", {
@@ -95,5 +110,6 @@ function qualityView() {
     pair(convergenceCard(), coverageCard()),
     pair(candidatesCard("perplexity", "Perplexity", "Lower is better.", whole),
       candidatesCard("median_npmi", "Coherence", "Higher is better.", decimal)),
-    measuresCard());
+    measuresCard(),
+    cleaningCard());
 }

@@ -92,8 +92,9 @@ def parse_texts(
         graphs, form_counts = chain_graphs(texts, tokenise)
         return graphs, [NEXT], form_counts
     if parser.is_neural:
+        strings = rules.cleaner.strings(texts) if rules.clean else texts.to_pylist()
         with _parsing:
-            trees = parse_in_pieces(_loaded(parser, ASSIGNED_GPU.get(), threads), texts.to_pylist())
+            trees = parse_in_pieces(_loaded(parser, ASSIGNED_GPU.get(), threads), strings)
     else:
         trees = [*map(_read_conllu, texts.to_pylist())]
     return tree_graphs(trees, tokenise, rules.stop_words)

@@ -74,7 +74,7 @@ def tree_graphs(
     """The graphs, the relations' names, and how many words each text had before any was dropped."""
     tokens, relations = _token_graphs(texts)
     strings = [form for text in texts for each in text for form in _forms(each, stop_words)]
-    forms = tokenise.forms(pa.array(strings, pa.large_string()))
+    forms = tokenise.forms(pa.array(strings, pa.large_string()), are_cleaned=True)
 
     # A token becomes a node for each of its words, or else one that is dropped.
     word_counts = np.diff(forms.offsets)

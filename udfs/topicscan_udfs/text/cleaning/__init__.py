@@ -1,0 +1,1 @@
+"""Cleaning: what is no word is blanked where it stands, so every word keeps its place."""

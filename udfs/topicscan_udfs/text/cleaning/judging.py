@@ -1,0 +1,133 @@
+"""Tell boilerplate from what people really say, among the passages that recur.
+
+A passage is boilerplate if its documents say other things besides. Unless it is long, it must also
+tell nothing of their subjects: they must be hardly more alike than any documents are.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from topicscan_udfs.kernels.documents import Documents, keep_tokens, offsets_of, places_in
+from topicscan_udfs.text.cleaning.boilerplate import Passage
+from topicscan_udfs.text.cleaning.recurring import Candidate, Words, recurring
+from topicscan_udfs.text.weighting import idf, weighted_rows
+
+_LONG, _PHRASE, _TINY = 25, 10, 2  # words
+_LEAST_DOCUMENTS, _LEAST_SHARE_IF_LONG, _LEAST_SHARE = 5, 0.002, 0.005
+_LEAST_NEW_WORDS = 4  # Fewer, beside a passage that has gone, are the edge of the text around it.
+_LEAST_OTHER_WORDS, _MOST_ALONE = 3, 0.3
+_MOST_LIKENESS = 1.75  # times that of any two documents
+_COMPARED_DOCUMENTS, _COMPARED_WORDS = 200, 300
+_MOST_HASHES = 50_000
+
+
+class Verdicts(NamedTuple):
+    boilerplate: tuple[Passage, ...]
+    copied: tuple[Passage, ...]  # long passages that are all that their documents say
+
+
+class _Judge:
+    def __init__(self, words: Words, candidates: list[Candidate]) -> None:
+        self._words, codes = words, words.documents.words
+        self._is_left = np.ones(len(codes), bool)
+        self._is_own = codes >= 0  # a word that tells of the subject, and is in no candidate
+        for each in candidates:
+            self._is_own[each.words] = False
+        self._idf = idf(keep_tokens(words.documents, codes >= 0), int(codes.max(initial=0)) + 1)
+        self._others = self._sums(codes >= 0)
+        self._own = self._sums(self._is_own)
+        marks = np.cumsum(np.r_[np.uint64(0), words.hashes * (codes >= 0)], dtype=np.uint64)
+        self._contents = np.diff(marks[words.documents.offsets])
+        self._spellings, self._uses = np.unique(words.hashes, return_counts=True)
+        self._anyone = np.sort(np.unique(self._contents, return_index=True)[1])
+        self._usual_own = self._cosines(self._anyone, self._is_own)
+
+    def _sums(self, is_counted: np.ndarray) -> np.ndarray:
+        return np.diff(offsets_of(is_counted)[self._words.documents.offsets])
+
+    def _distinct(self, rows: np.ndarray) -> np.ndarray:
+        return rows[np.sort(np.unique(self._contents[rows], return_index=True)[1])]
+
+    def _cosines(self, rows: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
+        """Between each two of the first of these documents."""
+        rows, (codes, offsets) = rows[:_COMPARED_DOCUMENTS], self._words.documents
+        lengths = (offsets[rows + 1] - offsets[rows]).clip(max=_COMPARED_WORDS)
+        starts = Documents(np.repeat(offsets[rows], lengths), offsets_of(lengths))
+        places = starts.words + places_in(starts)
+        kept = keep_tokens(Documents(codes[places], starts.offsets), is_counted[places])
+        vectors = csr_array(weighted_rows(kept, self._idf)[kept.lengths > 0])
+        return (vectors @ vectors.T).toarray()[np.triu_indices(vectors.shape[0], 1)]
+
+    def _tells_nothing(self, rows: np.ndarray, places: np.ndarray, has_own_words: bool) -> bool:
+        """Where all is made of recurring passages, the others of those stand for the subject."""
+        is_counted, usual = self._is_own, self._usual_own
+        if not has_own_words:
+            is_counted = self._is_left & (self._words.documents.words >= 0)
+            is_counted[places] = False
+            usual = self._cosines(self._anyone, is_counted)
+        within = self._cosines(rows, is_counted)
+        if not (len(within) and len(usual)):
+            return False
+        return within.mean() <= _MOST_LIKENESS * usual.mean() + usual.std() / np.sqrt(len(within))
+
+    def _stands_apart(self, places: np.ndarray, size: float) -> bool:
+        """Whether a few words are a clause of their own, and not just a common turn of phrase."""
+        if size <= _TINY:
+            spellings, uses = np.unique(self._words.hashes[places], return_counts=True)
+            return bool((2 * uses >= self._uses[np.searchsorted(self._spellings, spellings)]).any())
+        gaps = np.flatnonzero(np.diff(places) > 1)
+        firsts, ends = places[np.r_[0, gaps + 1]], places[np.r_[gaps, -1]] + 1
+        starts, is_left = self._words.starts_clause, self._is_left
+        is_apart = starts[firsts] | ~is_left[firsts - 1]
+        return bool((is_apart & (starts[ends] | ~is_left[ends % len(is_left)])).mean() > 0.5)
+
+    def is_boilerplate(self, candidate: Candidate, least: int, least_if_long: int) -> bool:
+        places = candidate.words[self._is_left[candidate.words]]
+        size = candidate.size * len(places) / len(candidate.words)
+        if size < min(candidate.size * 0.9, _LEAST_NEW_WORDS):
+            return False
+        rows, owner = np.unique(self._words.owners[places], return_inverse=True)
+        telling = np.bincount(owner, self._words.documents.words[places] >= 0)
+        with_own = self._distinct(rows[self._own[rows] >= _LEAST_OTHER_WORDS])
+        if size >= _LONG and len(with_own) >= least_if_long:
+            return True
+        is_alone = self._others[rows] - telling < _LEAST_OTHER_WORDS - 1
+        distinct = self._distinct(rows[~is_alone])
+        return (
+            len(distinct) >= least
+            and is_alone.mean() <= _MOST_ALONE
+            and telling.any()
+            and (size >= _PHRASE or self._stands_apart(places, size))
+            and self._tells_nothing(distinct, places, 2 * len(with_own) >= len(distinct))
+        )
+
+    def remove(self, candidate: Candidate) -> None:
+        places = candidate.words[self._is_left[candidate.words]]
+        self._is_left[places] = False
+        np.subtract.at(
+            self._others, self._words.owners[places], self._words.documents.words[places] >= 0
+        )
+
+    def passage(self, candidate: Candidate) -> Passage:
+        share = len(np.unique(self._words.owners[candidate.words])) / self._words.documents.size
+        return Passage(tuple(candidate.hashes.tolist()), round(share, 4))
+
+
+def judge_passages(words: Words) -> Verdicts:
+    least, least_if_long = (
+        max(_LEAST_DOCUMENTS, round(share * words.documents.size))
+        for share in (_LEAST_SHARE, _LEAST_SHARE_IF_LONG)
+    )
+    if not (candidates := recurring(words, least_if_long)):
+        return Verdicts((), ())
+    judge, boilerplate, copied, room = _Judge(words, candidates), [], [], _MOST_HASHES
+    for each in candidates:
+        if len(each.hashes) <= room and judge.is_boilerplate(each, least, least_if_long):
+            judge.remove(each)
+            boilerplate.append(judge.passage(each))
+            room -= len(each.hashes)
+        elif each.size >= _LONG:
+            copied.append(judge.passage(each))
+    return Verdicts(tuple(boilerplate), tuple(copied))
