@@ -111,8 +111,9 @@ class Bench:
         self.command(name, *arguments, "--out", out, "--overwrite", **sections)
 
     def learn(self, corpus: Path, out: object, *flags: object, **sections: dict) -> LdaModel:
-        """LDA, unless the flags name another learner."""
-        self.write("learn", corpus, "--set=learn.learner=lda", *flags, out=out, **sections)
+        """LDA with no cleaning, as for the peers, unless the flags say otherwise."""
+        usual = "--set=learn.learner=lda", "--set=text.clean=false"
+        self.write("learn", corpus, *usual, *flags, out=out, **sections)
         return read_model(local_location(str(out)))
 
     def scan(self, corpus: Path, model: object, out: object, *flags: object) -> None:

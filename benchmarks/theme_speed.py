@@ -45,7 +45,9 @@ def theme_scan_speed(bench: Bench) -> None:
     split, texts = split_of(table), table["text"].to_pylist()
     small, medium, large = (_folder(bench, table, copies) for copies in (1, CORES, _COPIES))
     for learner in ("themes", "lda"):
-        bench.learn(small, bench.scratch / learner, "--topics", _TOPICS, "--learner", learner)
+        bench.learn(
+            small, bench.scratch / learner, "--topics", _TOPICS, "--learner", learner, "--clean"
+        )
     pipeline = mllib.text_pipeline(
         mllib.train(bench.spark, split, _TOPICS)[0], split.vocabulary.words
     )

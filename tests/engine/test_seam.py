@@ -5,7 +5,6 @@ import sys
 from pathlib import Path
 
 import topicscan
-from topicscan.engine.cluster import run_tasks
 
 CLASSIC_ONLY = {
     *("sparkContext", "sc", "rdd", "persist", "unpersist", "cache", "newSession"),
@@ -32,7 +31,7 @@ def test_executors_need_none_of_the_drivers_libraries(
 ):
     cli("scan", corpus_file, "--model", model_folder, "--out", tmp_path)
 
-    def loaded(_item, _threads):
+    def loaded(_item):
         return {"pydantic", "rich", "typer"}.intersection(sys.modules)
 
-    assert run_tasks(spark, "Looking", loaded, range(8)) == [set()] * 8
+    assert spark.sparkContext.parallelize(range(8), 8).map(loaded).collect() == [set()] * 8

@@ -167,7 +167,7 @@ def test_it_refuses_to_mix_results(growing, attempt, monkeypatch, tmp_path):
     before = growing.files()
     for flags, what in [
         (["--seed", 1], "seed: 0, not 1"),
-        (["--method", "expected"], "method"),
+        (["--method", "gibbs"], "method"),
         (["--top", 2], "--top"),
         (["--keep", "theme"], "set of columns"),
         (["--set", "scan.sweeps=9"], "sweeps"),

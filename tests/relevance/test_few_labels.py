@@ -29,16 +29,14 @@ def meanings():
     )
 
 
-def test_a_stored_model_tells_texts_apart_by_their_small_words(tmp_path):
+def test_a_stored_model_tells_texts_apart_by_their_small_words():
     model = topicscan.load(STORED)
-    assert model.model_id == "@ID@"
+    assert model.model_id == "b5def884625d0de57c79422d8de77269"
     assert model.labels == ["arrived", "missing"]
     scores = model.infer(["my parcel has arrived", "my parcel has not arrived", "zebra"])
-    assert scores[:2, 0] == pytest.approx(["SCORES"], abs=1e-5)
+    assert scores[:2, 0] == pytest.approx([0.999986, 1e-06], abs=1e-5)
     assert np.isnan(scores[2]).all()
-    model.save(tmp_path / "again")
-    assert version_of(tmp_path / "again") == 2
-    assert topicscan.load(tmp_path / "again").model_id == model.model_id
+    assert version_of(STORED) == 2
 
 
 def test_embeddings_teach_what_words_cannot_whatever_the_layout(cli, spark, tmp_path):

@@ -36,7 +36,7 @@ class Quotations:
                 number = passages[first := words[place]]
                 if own[place] < self._draws[number]:
                     after = passages[first : offsets[owners[place] + 1]] == number
-                    size = np.argmin([*after[:_MOST_WORDS], False])
+                    size = int(np.argmin([*after[:_MOST_WORDS], False]))
                     text = data[spans[first, 0] : spans[first + size - 1, 1]].tobytes().decode()
                     text = without_blanks(text.translate(WIDE_AS_SPACES))
                     self._draws[number] = own[place]

@@ -21,14 +21,14 @@ from topicscan_udfs.text.cleaning.blanks import (
 )
 
 OF_TRACE, OF_MARKUP, OF_NAME = 1, 2, 4
-HINTING = DIGITS | byte_set(b".:/\\()[]{!`#")
+HINTING = DIGITS | byte_set(b".:;/\\()[]{!`#")
 
 _DOT, _COLON, _SLASH, _BACKSLASH, _LEFT, _RIGHT, _OPEN, _CLOSE = b".:/\\()[]"
-_BRACE, _BANG, _TICK, _HASH, _ESCAPE, _H, _T = b"{!`#\x1bhT"
+_BRACE, _BANG, _TICK, _HASH, _SEMICOLON, _ESCAPE, _H, _T = b"{!`#;\x1bhT"
 _IN_NAME, _PARTING = ALPHANUMERIC | byte_set(b"_-$<>"), byte_set(b"./\\")
 _ESCAPED, _REFERRING, _AFTER_COLOUR = byte_set(b"nrtux0"), byte_set(b"~^"), byte_set(b";m")
 _LINE, _EXCEL, _WROTE = ascii_of(", line "), ascii_of("_x00"), ascii_of(" wrote:")
-_COM, _ORG, _EDU, _GOV = map(ascii_of, (".com", ".org", ".edu", ".gov"))
+_ENDINGS = np.array([*map(ascii_of, (".com", ".org", ".edu", ".gov", ".jav"))])
 _NOT_WHITE, _IN_LINE, _INDENT = ~WHITE, ~byte_set(b"\n"), ascii_of("\n    ")
 _LONGEST_PART, _REACH = 80, 240
 
@@ -54,8 +54,8 @@ def hint_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
     if _PARTING[byte]:
         is_name = LETTERS[following] and _follows_part(raw, at, first)
         if byte == _DOT and LOWER[following]:
-            for ending in (_COM, _ORG, _EDU, _GOV):
-                is_name |= has_at(raw, at, first, end, ending)
+            for ending in range(len(_ENDINGS)):
+                is_name |= has_at(raw, at, first, end, _ENDINGS[ending])
         is_name |= byte == _SLASH and DIGITS[following] and LOWER[before]
         return OF_NAME * is_name | OF_MARKUP * (byte == _BACKSLASH and _ESCAPED[following])
     if byte == _COLON:
@@ -73,7 +73,8 @@ def hint_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
         return OF_MARKUP * (is_level or is_colour or _REFERRING[following])
     return OF_MARKUP * (
         (byte == _CLOSE and following == _LEFT)
-        or (byte == _BRACE and LOWER[following])
+        or (byte == _BRACE and (LOWER[following] or following < SPACE))
+        or (byte == _SEMICOLON and following < SPACE)
         or (byte == _BANG and WHITE[before] and ALPHANUMERIC[following])
         or (byte == _TICK and before == _TICK and LETTERS[following])
     )

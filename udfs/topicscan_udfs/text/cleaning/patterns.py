@@ -42,6 +42,10 @@ _MARKUP = (
     # Markdown: the language of a block of code, and the target of a link.
     r"```[A-Za-z][\w+#-]{0,20}+(?=[ \r]{0,4}$)",
     r"\]\([^\s()]{1,400}+(?: \"[^\"\n]{0,200}+\")?\)",
+    # The keywords in a line of source code.
+    r"\b(?:abstract|boolean|catch|class|const|else|extends|false|final|import|int|long|new|null"
+    r"|package|private|protected|public|return|static|String|throws?|true|try|var|void)\b"
+    r"(?=[^\n]{0,200}[;{] ?\r?$)",
     # Terminal colours, also where the escape is spelt out or lost.
     r"(?:\x1b|\\(?:u001[bB]|x1[bB]|033))\[[\d;?]{0,30}+[A-Za-z]",
     r"\[(?:[01]?|[349]\d|\d{1,2}(?:;\d{1,3}){1,9})m(?![\])]|in\b)(?<!\[m)",
@@ -54,10 +58,11 @@ _MARKUP = (
     r"^[> ]{0,20}+On [^\n]{0,60}\d[^\n]{0,140} wrote:",
 )
 _NAMES = (
-    # A link with no scheme. Of a bare domain, only the ending goes.
+    # A link with no scheme. Of a bare domain, or a source file, only the ending goes.
     r"(?<![\w.-])(?!(?i:asp|vb|ado)\.net)(?:[\w-]++\.)++"
     r"(?:com|org|net|edu|gov|info|io|co|ly|me|gl|be|uk|de|fr|cn|jp|ai|dev|app)/[!#-;=?-Z_a-z~]*+",
     r"\.(?<=\w\.)(?:com|org|edu|gov)\b(?:\.[a-z]{2}\b)?",
+    r"\.(?<=\w\.)java\b",
     # The package before a class's name, and the folders before a file's.
     r"(?<![\w.-])(?:[a-z][a-z\d_]*+\.){2,}+(?=[A-Z])",
     r"(?<![\w.-])(?:org|com|javax?|sun|scala)\.(?:[a-z\d_]++\.)++(?=\w)",
