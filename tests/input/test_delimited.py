@@ -1,5 +1,8 @@
 import csv
 import io
+import tracemalloc
+from itertools import product
+from unittest.mock import patch
 
 import pyarrow as pa
 import pytest
@@ -8,6 +11,7 @@ from hypothesis import strategies as st
 
 from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.input import quoting
 from topicscan_udfs.input.decoding import CONTENT, ROW
 from topicscan_udfs.input.delimited import Dialect, delimited_records
 
@@ -73,7 +77,8 @@ def test_quoting_can_be_turned_off():
         (b"id,text\n1,a\n2,b,c\n", "line 3: the row has 3 field"),
         (b'Title\nid,text\n1,"a\nb"\n2\n', "line 5: the row has 1 field"),
         (b'id,text\n1,"never closed\n2,b\n', "quoted field is not closed"),
-        (b'id,text\n1,"a\\"b"\n', "line 2: a quoted field"),
+        (b'id,text\n1,"a\\"b"\n', "line 2: a quoted field.*add --escape backslash"),
+        (b'id,text\n1,"a\\",b"\n', "line 2: the row has 3.*add --escape backslash"),
         (b"id,body\n1,a\n", "no header that names the column 'text'.*id,body"),
         (b"text\na\n", "has no column 'id'"),
         (b"id,text,text\n1,a,b\n", "2 columns named 'text'"),
@@ -86,3 +91,41 @@ def test_quoting_can_be_turned_off():
 def test_faults_name_the_file_and_the_cause(data, message):
     with pytest.raises(InputError, match=f"^/data/1.csv.*{message}"):
         parse(b"id,text\n1,fine\n", data)
+
+
+def test_what_spark_wrote_comes_back_with_backslash_escapes(spark, tmp_path):
+    pieces = ["", "a", '"', "\\", ",", "\n", "C:\\temp"]
+    texts = sorted({"".join(each) for each in product(pieces, repeat=4)})
+    table = pa.table({"id": texts[::-1], "text": texts})
+    exact = {"ignoreLeadingWhiteSpace": False, "ignoreTrailingWhiteSpace": False}
+    frame = spark.createDataFrame(table.to_pandas()).coalesce(1)
+    frame.write.csv(str(tmp_path / "out"), header=True, **exact)
+    [file] = (tmp_path / "out").glob("*.csv")
+    found = parse(file.read_bytes(), lines_per_batch=1000, is_escaped=True)
+    assert [row[1:] for row in found] == [
+        (id or None, text or None) for id, text in zip(texts[::-1], texts, strict=True)
+    ]
+
+
+@settings(max_examples=200)
+@given(st.text('a,"\\\n\r', max_size=40), st.booleans())
+def test_looking_ahead_for_a_closing_quote_changes_no_row(body, is_escaped):
+    data, dialect = f"id,text\n{body}".encode(), {"is_tolerant": True, "is_escaped": is_escaped}
+    with patch.object(quoting, "_LONG_ROW_CHARACTERS", 0):
+        looking_ahead = parse(data, **dialect)
+    assert looking_ahead == parse(data, **dialect)
+
+
+def test_an_unclosed_quote_does_not_draw_the_file_into_memory():
+    def batch(lines):
+        return pa.record_batch({SOURCE: ["a.csv"] * len(lines), CONTENT: lines})
+
+    batches = [batch([b"id,text", b'1,"open']), *[batch([b"2," + b"word " * 2000] * 100)] * 50]
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="line 2: a quoted field is not closed"):
+            list(delimited_records(batches, Dialect("text"), ["text"]))
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 20e6  # of 50 MB

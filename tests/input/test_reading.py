@@ -9,9 +9,6 @@ import pytest
 from chispa import assert_df_equality
 
 from topicscan import InputError
-from topicscan.engine.faults import input_faults
-from topicscan.input.settings import InputSettings
-from topicscan.input.source import Source
 
 ROWS = [("007", 'Café, "quoted"\nsecond line\\', "a"), ("7", None, "b"), ("8", "plain", "b")]
 FRAME = pd.DataFrame(ROWS, columns=["id", "text", "kind"])
@@ -19,25 +16,6 @@ CSV, JSONL = (
     FRAME.to_csv(index=False),
     FRAME.to_json(orient="records", lines=True, force_ascii=False),
 )
-
-
-@pytest.fixture
-def read(spark):
-    def frame(location, **settings):
-        return Source.open(spark, str(location), InputSettings(**settings)).corpus.frame.drop(
-            "_source"
-        )
-
-    return frame
-
-
-@pytest.fixture
-def rows(read):
-    def collect(location, **settings):
-        with input_faults():
-            return sorted(map(tuple, read(location, **settings).collect()), key=repr)
-
-    return collect
 
 
 def write(path, content):
@@ -56,6 +34,12 @@ def write(path, content):
         ("a.csv", CSV.encode("utf-16"), {"encoding": "utf-16"}),
         ("a.dat", CSV.encode("cp1252"), {"encoding": "windows-1252", "format": "csv"}),
         ("a.jsonl", "\ufeff" + JSONL.replace("}\n", "}\r\n \r\n"), {}),
+        ("array.json", FRAME.to_json(orient="records"), {}),
+        (
+            "array.json",
+            FRAME.to_json(orient="records", indent=1).encode("utf-16"),
+            {"encoding": "utf-16"},
+        ),
         ("a.json.gz", gzip.compress(JSONL.encode("utf-16")), {"encoding": "utf-16"}),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",
@@ -109,8 +93,10 @@ def test_shards_are_matched_by_name_and_folders_are_columns(rows, tmp_path, endi
         ("parquet", pd.DataFrame({"text": ["same", "same"]}).to_parquet()),
         ("csv", "text\nsame\n\nsame\n"),
         ("jsonl", '{"text": "same"}\n\n{"text": "same"}'),
+        ("json", '[{"text": "same"}, {"text": "same"}]'),
+        ("json", '{\n"text": "same"\n}\n{\n"text": "same"\n}'),
     ],
-    ids=["parquet", "csv", "jsonl"],
+    ids=["parquet", "csv", "jsonl", "array", "indented"],
 )
 def test_derived_ids_are_file_and_row(rows, tmp_path, ending, content):
     names = [f"a b.{ending}", f"c.{ending}"]
@@ -171,7 +157,8 @@ GOOD_LINES = b'{"id": 1, "text": "fine"}\n' * 12_000  # more than is read before
         ("a.csv", CSV + "9,x,y,z\n", {}, "a.csv, line 6: the row has 4"),
         ("a.csv", "", {}, "a.csv is empty"),
         ("a.csv.gz", gzip.compress(CSV.encode())[:-20], {}, "Cannot read .*a.csv.gz"),
-        ("a.json", '[\n{"text": "a"}]', {}, "a.json, line 1 is not a JSON object"),
+        ("a.json", '[\n{"text": "a"}\n{}]', {}, "a.json, line 3: this is not valid JSON"),
+        ("a.json", '["a", "b"]', {}, "a.json, item 1 is not a JSON object"),
         ("a.jsonl", GOOD_LINES + b'{"id": 2, "text": "cut', {}, 'a.jsonl: a line is not.*"cut'),
         ("a.jsonl", GOOD_LINES + b'{"id": 2}{"id": 3}', {}, "a.jsonl: a line is not"),
         ("a.jsonl", GOOD_LINES + b'{"id": "007"}', {}, "a.jsonl: a line is not.*id:bigint"),
@@ -182,7 +169,8 @@ GOOD_LINES = b'{"id": 1, "text": "fine"}\n' * 12_000  # more than is read before
             "a.jsonl is not utf-8.*--encoding",
         ),
         ("a.txt", b"caf\xe9 noir", {}, "a.txt is not utf-8.*--encoding"),
-        ("a.xlsx", b"PK", {}, "--format"),
+        ("a.xlsx", b"PK", {}, "Cannot read .*a.xlsx as a workbook"),
+        ("a.ods", b"PK", {}, "--format"),
         ("_a.csv", CSV, {}, "Spark skips names"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",

@@ -4,6 +4,7 @@ Each command imports its work when it runs, so that `--help` waits for neither S
 """
 
 import io
+import logging
 import signal
 import sys
 from collections.abc import Sequence
@@ -14,11 +15,14 @@ import typer
 from topicscan.cli import gtrf, relevance, report, stemming, topics
 from topicscan.cli.flags import flag_of
 from topicscan.cli.printing import printable
+from topicscan.cli.repeats import WarningOfRepeats
 from topicscan.engine.progress import show_messages
 from topicscan.version import __version__
 from topicscan_udfs.errors import InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+app = typer.Typer(
+    cls=WarningOfRepeats, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
+)
 app.add_typer(report.app)
 app.add_typer(topics.app)
 app.add_typer(relevance.app)
@@ -44,6 +48,9 @@ def _topicscan(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit 0 on success, 2 on a fault of the input or the settings, and 1 otherwise."""
     show_messages()
+    # PySpark logs the whole trace of a faulty query, even where the error is caught and explained.
+    for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+        logging.getLogger(name).disabled = True
     if isinstance(sys.stdout, io.TextIOWrapper):  # A word must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Schedulers stop a job with SIGTERM, which would otherwise leave its drafts behind.

@@ -7,6 +7,9 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from topicscan.cli.repeats import warn_of_repeated_keys
+from topicscan.engine.progress import log
+
 _INPUT, _TEXT, _RUN = "Input", "Text", "Run"
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glob or table:NAME.")]
@@ -71,9 +74,17 @@ INPUT = (
     Flag(
         "--text-column",
         "input.text_column",
-        str,
+        list[str],
         "NAME",
-        "Strings, or lists of tokens. Default: text.",
+        "Repeat it to join several. A nested field is a.b.c. Default: text.",
+        _INPUT,
+    ),
+    Flag(
+        "--lists",
+        "input.lists",
+        str,
+        "KIND",
+        "What lists of strings hold: passages or tokens. Default: found from the first rows.",
         _INPUT,
     ),
     *WHERE,
@@ -90,7 +101,7 @@ INPUT = (
         "input.format",
         str,
         "NAME",
-        "parquet, jsonl, csv, tsv, txt or conllu. Default: by file name.",
+        "parquet, jsonl, csv, tsv, xlsx, txt or conllu. Default: by file name.",
         _INPUT,
     ),
     Flag("--encoding", "input.encoding", str, "NAME", "Of text files. Default: utf-8.", _INPUT),
@@ -100,6 +111,22 @@ INPUT = (
         str,
         "CHAR",
         "Of CSV files. Default: the header's.",
+        _INPUT,
+    ),
+    Flag(
+        "--escape",
+        "input.escape",
+        str,
+        "NAME",
+        'backslash, for CSV that has \\" for a quote.',
+        _INPUT,
+    ),
+    Flag(
+        "--sheet",
+        "input.sheet",
+        str,
+        "NAME",
+        "Of a workbook. Default: the one with the text column.",
         _INPUT,
     ),
     Flag("--max-rejects", "input.max_rejects", int, "N", "Set up to N broken rows aside.", _INPUT),
@@ -262,6 +289,16 @@ def flag_of(key: str) -> str:
     return _FLAG_OF.get(key, key)
 
 
+def _warn_of_text_rules(command: str, settings: Settings, flags: tuple[Flag, ...]) -> None:
+    """No error, since one file of settings may serve several commands."""
+    given = {f"text.{name}" for name in settings.text.model_fields_set}
+    if ignored := sorted(given - {flag.key for flag in flags}):
+        log.warning(
+            "%s ignores %s: a model keeps the text rules that it was learnt with.",
+            *(command, ", ".join(ignored)),
+        )
+
+
 def with_settings(*flags: Flag) -> Callable[[Command], Command]:
     """Give a command these flags and RUN's. It receives them, resolved, as `settings`."""
     flags = (*flags, *RUN)
@@ -279,7 +316,11 @@ def with_settings(*flags: Flag) -> Callable[[Command], Command]:
                 if flag.key and value not in (None, [])
             }
             file, assignments = (values[flag] for flag in RUN[:2])
-            command(settings=resolve_settings(file, assignments or [], flags=given), **arguments)
+            warn_of_repeated_keys(assignments or [])
+            settings = resolve_settings(file, assignments or [], flags=given)
+            if "model" in arguments:
+                _warn_of_text_rules(command.__name__, settings, flags)
+            command(settings=settings, **arguments)
 
         own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]
         parameters = [*own, *(flag.parameter for flag in flags)]

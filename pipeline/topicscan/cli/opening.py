@@ -43,7 +43,10 @@ def open_with_model(
 ) -> Iterator[tuple[Source, Kind]]:
     with _spark_for(path, settings) as spark:
         model = read_model_folder(Hadoop(spark).locate(model_path), kinds)
-        yield Source.open(spark, path, settings.input.for_parser(model.parser_name)), model
+        reading = settings.input.for_parser(model.parser_name)
+        if model.vocabulary.lexicon.rules.ready_tokens:
+            reading = reading.with_defaults(lists="tokens")
+        yield Source.open(spark, path, reading), model
 
 
 def record_of(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.types import ArrayType, DataType, NullType, StringType
+from pyspark.sql.types import ArrayType, DataType, NullType, StringType, StructType
 
 from topicscan.engine.cluster import is_local
 from topicscan.engine.facts import CorpusFacts
@@ -50,26 +50,34 @@ def _is_text(kind: DataType) -> bool:
     return isinstance(kind, StringType | NullType)
 
 
+def text_in(frame: DataFrame, text_column: str, name: str) -> Column:
+    """As a string, or a list of strings. `name` is the frame's."""
+    kind = frame.schema[text_column].dataType
+    is_list = isinstance(kind, ArrayType) and _is_text(kind.elementType)
+    if not (is_list or _is_text(kind)):
+        inner = getattr(kind, "elementType", kind)
+        has_fields = isinstance(inner, StructType) and inner.names
+        raise InputError(
+            f"The column {text_column!r} of {name} holds {kind.simpleString()}. ",
+            Setting("input.text_column"),
+            " must name a column of strings, or of lists of strings.",
+            f" Name a field inside it as {text_column}.FIELD." if has_fields else "",
+        )
+    return column(text_column).cast("array<string>" if is_list else "string")
+
+
 def corpus_of(
     frame: DataFrame,
-    text_column: str = "text",
+    text_column: str | Column = "text",
     copied: Sequence[str] = ("id",),
     name: str = "the input",
     ours: Mapping[str, Column] | None = None,
     also: Sequence[str] = (),
 ) -> Corpus:
     """The frame keeps the columns named in `also`, but they are not copied."""
-    kind = frame.schema[text_column].dataType
-    is_list = isinstance(kind, ArrayType) and _is_text(kind.elementType)
-    if not (is_list or _is_text(kind)):
-        raise InputError(
-            f"The column {text_column!r} of {name} holds {kind.simpleString()}. ",
-            Setting("input.text_column"),
-            " must name a column of strings, or of lists of strings.",
-        )
+    text = text_in(frame, text_column, name) if isinstance(text_column, str) else text_column
     if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT, *(ours or ())}.intersection([*copied, *also]):
         raise InputError(f"The column name {clashes.pop()!r} is reserved. Rename it in {name}.")
-    text = column(text_column).cast("array<string>" if is_list else "string")
     source = F.col(SOURCE) if SOURCE in frame.columns else F.lit(name)
     named = (each.alias(key) for key, each in {TEXT: text, SOURCE: source, **(ours or {})}.items())
     return Corpus(frame.select(*map(column, dict.fromkeys([*copied, *also])), *named), copied, name)

@@ -60,12 +60,18 @@ class Files:
 
     @property
     def asked_for(self) -> list[str]:
-        return [self.settings.id_column or "id", self.settings.text_column, *self.settings.keep]
+        return [self.settings.id_column or "id", *self.settings.text_columns, *self.settings.keep]
 
     def is_needed(self, name: str) -> bool:
         return plain_name(name) in map(plain_name, self.asked_for) or mentions(
             self.settings.where, name
         )
+
+    def usable_names(self, header: Sequence[str]) -> list[str]:
+        """Spark ignores case, so of two spellings one stays: the one that was asked for, if any."""
+        by_rank = sorted(header, key=lambda name: name not in self.asked_for)
+        kept = {plain_name(name): name for name in reversed(by_rank) if name not in ("", *RESERVED)}
+        return [name for name in dict.fromkeys(header) if name in kept.values()]
 
     def head(self, shard: Shard, size: int) -> bytes:
         try:
@@ -91,22 +97,24 @@ class Files:
 
         return [value(key) for key in keys if plain_name(key) not in map(plain_name, taken)]
 
-    def raw(self, shards: Sequence[Shard], unit: str) -> DataFrame:
+    def raw(self, shards: Sequence[Shard], unit: str, cut_at: str = "\n") -> DataFrame:
         """SOURCE and the bytes of CONTENT, by `unit`: "line", "line in order" or "file"."""
         reader = (self._unsplitting(shards) if unit == "line in order" else self.spark).read
         frame = reader.text(
             [shard.location.literal_uri for shard in shards],
             wholetext=unit == "file",
-            lineSep="\n" if unit == "line in order" else None,
+            lineSep=cut_at if unit == "line in order" else None,
             recursiveFileLookup=True,  # Stops Spark from making partition columns of its own.
         )
         source = F.col("_metadata.file_path")
         return frame.select(source.alias(SOURCE), F.col("value").cast("binary").alias(CONTENT))
 
-    def records(self, parse: Callable[..., Iterator[pa.RecordBatch]], width: int) -> DataFrame:
+    def records(
+        self, parse: Callable[..., Iterator[pa.RecordBatch]], width: int, cut_at: str = "\n"
+    ) -> DataFrame:
         """Give each file's lines, in order, to a function that ends in `record_batches`."""
         schema = from_arrow_schema(record_schema(width))
-        return self.raw(self.shards, "line in order").mapInArrow(parse, schema)
+        return self.raw(self.shards, "line in order", cut_at).mapInArrow(parse, schema)
 
     def _unsplitting(self, shards: Sequence[Shard]) -> SparkSession:
         """A session whose tasks take whole files: only from its start can a file be parsed."""

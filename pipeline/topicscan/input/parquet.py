@@ -1,6 +1,6 @@
 """The reader of Parquet."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,12 +53,20 @@ def footer(shard: Shard) -> pq.FileMetaData:
         raise InputError(f"Cannot read {shard.location} as Parquet: {error}") from None
 
 
+def _with_inner_names(fields: Iterable[pa.Field], outer: str = "") -> Iterator[str]:
+    for field in fields:
+        yield outer + field.name
+        if pa.types.is_struct(kind := getattr(field.type, "value_type", field.type)):
+            yield from _with_inner_names(kind, f"{outer}{field.name}.")
+
+
 def _check_columns_agree(files: Files, schemas: dict[str, pa.Schema]) -> None:
     """Spark takes one shard's columns for all, and reads a column that a shard lacks as nulls."""
-    for wanted in (files.settings.text_column, files.settings.id_column or "id"):
-        if any(find_column(wanted, each.names, file) is not None for file, each in schemas.items()):
-            for file, schema in schemas.items():
-                require_column(wanted, schema.names, file, " Other files of the input have it.")
+    names = {file: [*dict.fromkeys(_with_inner_names(each))] for file, each in schemas.items()}
+    for wanted in (*files.settings.text_columns, files.settings.id_column or "id"):
+        if any(find_column(wanted, each, file) is not None for file, each in names.items()):
+            for file, each in names.items():
+                require_column(wanted, each, file, " Other files of the input have it.")
 
 
 def _row_bytes(metadata: pq.FileMetaData) -> float:

@@ -15,10 +15,12 @@ from topicscan.input.settings import FORMATS_IN_WORDS, Format
 from topicscan_udfs.errors import InputError
 
 _COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
+_EXCEL_LOCK = re.compile(r"~\$.*\.xls[xm]", re.IGNORECASE)
 _FORMAT_OF_ENDING: dict[str, Format] = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
     **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
     **dict.fromkeys(["csv", "tsv"], "csv"),
+    **dict.fromkeys(["xlsx", "xlsm"], "xlsx"),
     "txt": "txt",
     "conllu": "conllu",
 }
@@ -111,6 +113,8 @@ def _root_of(given: Location, entry: Entry | None) -> Location:
 
 def _choose_format(path: str, names: Sequence[str]) -> Format:
     formats = sorted({found for name in names if (found := _format_of(name))})
+    if len(formats) > 1 and "xlsx" in formats:  # People save a workbook beside the data.
+        formats.remove("xlsx")
     if formats == ["conllu", "txt"]:  # A treebank comes with its licence.
         return "conllu"
     if len(formats) > 1:
@@ -155,6 +159,8 @@ def list_shards(hadoop: Hadoop, path: str, given_format: Format | None) -> Listi
         raise InputError(f"The input {path} does not exist.")
 
     visible = [file for file in files if not _is_hidden(file.location.name)]
+    # While Excel has a workbook open, a small file of the same ending lies beside it.
+    visible = [file for file in visible if not _EXCEL_LOCK.fullmatch(file.location.name)] or visible
     if not visible:
         raise InputError(f"{path} has no files to read. Spark skips names that start with _ or .")
     chosen = given_format or _choose_format(path, [file.location.name for file in visible])

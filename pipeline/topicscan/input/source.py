@@ -23,6 +23,7 @@ from topicscan.input.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, men
 from topicscan.input.graphs import graph_column, graphs_record
 from topicscan.input.json_lines import read_json_lines
 from topicscan.input.labels import join_labels, label_lists
+from topicscan.input.nested import MOST_LEVELS, levels_of, nested_columns, too_deep
 from topicscan.input.parquet import read_parquet
 from topicscan.input.rejects import invalid_strings
 from topicscan.input.settings import InputSettings
@@ -31,6 +32,8 @@ from topicscan.input.small_files import SmallFiles
 from topicscan.input.spreading import spread
 from topicscan.input.tables import TABLE_PREFIX, Table
 from topicscan.input.text_formats import read_conllu, read_delimited, read_texts
+from topicscan.input.texts import TextColumns
+from topicscan.input.workbooks import read_workbooks
 from topicscan_udfs.engine.rejects import FAULT
 from topicscan_udfs.engine.statuses import EMBEDDING, GRAPH, LABELS, SOURCE
 from topicscan_udfs.errors import InputError, Setting
@@ -44,6 +47,7 @@ _READERS = {
     "jsonl": read_json_lines,
     "csv": read_delimited,
     "tsv": read_delimited,
+    "xlsx": read_workbooks,
     "txt": read_texts,
     "conllu": read_conllu,
 }
@@ -61,6 +65,7 @@ class Source:
     label_column: str | None = None
     embedding_column: str | None = None
     more_columns: Mapping[str, str] = field(default_factory=dict)  # to read, by the setting's key
+    text_columns: TextColumns = field(default_factory=TextColumns)
 
     @classmethod
     def open(cls, spark: SparkSession, path: str, settings: InputSettings) -> Self:
@@ -76,7 +81,7 @@ class Source:
         if not self.graphs:
             return self.settings
         settings = self.settings.with_defaults(id_column=self.graphs["id_column"])
-        return settings.but(text_column=WORDS, max_rejects=0)
+        return settings.but(text_column=WORDS, lists="tokens", max_rejects=0)
 
     @cached_property
     def small_files(self) -> SmallFiles:
@@ -186,16 +191,20 @@ class Source:
 
     @cached_property
     def _whole(self) -> DataFrame:
-        if isinstance(self.origin, Table):
-            return self.origin.read()
         needed = [
             *self.settings.keep,
             *self.more_columns.values(),
             *filter(None, [self.label_column, self.embedding_column]),
         ]
-        files = replace(self.origin, settings=self.reading.but(keep=needed))
+        settings = self.reading.but(keep=needed)
         try:
-            return _READERS[self.listing.format](files)
+            if isinstance(self.origin, Table):
+                frame = self.origin.read()
+            else:
+                frame = _READERS[self.listing.format](replace(self.origin, settings=settings))
+            wanted = [*settings.text_columns, *filter(None, [settings.id_column]), *needed]
+            fields = nested_columns(frame.schema, wanted, self.path)
+            return frame.withColumns(fields) if fields else frame
         except (AnalysisException, SparkRuntimeException) as error:
             raise InputError(f"Cannot read {self.path}. {first_sentence(error)}") from None
 
@@ -239,13 +248,17 @@ class Source:
     @cached_property
     def _with_faults(self) -> Corpus:
         settings, frame = self.reading, self._whole
-        text_column = self._named(settings.text_column, "input.text_column")
+        texts = [self._named(name, "input.text_column") for name in settings.text_columns]
         copied = [
             *dict.fromkeys([self._id_name, *(self._named(n, "input.keep") for n in settings.keep)])
         ]
         also = [self._named(name, key) for key, name in self.more_columns.items()]
+        for name in {*copied, *also}.intersection(frame.columns):
+            if levels_of(frame.schema[name].dataType) > MOST_LEVELS:
+                raise too_deep(name, self.path)
         if settings.where:
             frame = self._matching(frame, settings.where)
+        text = self.text_columns.joined(frame, texts, settings.lists, self.path)
         if self.derives_ids:
             frame = frame.withColumn("id", F.col(DERIVED_ID))
         ours = {LABELS: self._labels()} if self.label_column else {}
@@ -257,7 +270,7 @@ class Source:
                 if DERIVED_ID in frame.columns
                 else F.lit("0")
             )
-            ours[FAULT] = invalid_strings(frame, [text_column, *copied, *also], row)
+            ours[FAULT] = invalid_strings(frame, [*texts, *copied, *also], row)
         if self.embedding_column:
             name = self._named(self.embedding_column, "embedding.column")
             where = f"The column {name!r} of {self.path}"
@@ -265,7 +278,7 @@ class Source:
         if self.graphs:
             ours[GRAPH] = graph_column()
         return replace(
-            corpus_of(frame, text_column, copied, self.path, ours, also),
+            corpus_of(frame, text, copied, self.path, ours, also),
             size=sum(shard.size for shard in self.shards) if self.locations else 0,
             most_rejects=settings.max_rejects,
             parser=self.graphs["parser"]["name"] if self.graphs else None,
@@ -282,6 +295,10 @@ def with_labels(source: Source, label_column: str, path: str | None) -> tuple[So
         id_column=source.corpus.copied[0],
         text_column=label_column,
         encoding=source.settings.encoding,
+        escape=source.settings.escape,
+        sheet=None
+        if source.locations and source.listing.format == "xlsx"
+        else source.settings.sheet,
     )
     labels = replace(Source.open(source.spark, path, own), label_column=label_column).labels()
     return source, join_labels(source.corpus, labels, path)

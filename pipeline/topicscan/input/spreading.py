@@ -4,6 +4,7 @@ from pyspark.sql import DataFrame
 
 from topicscan.engine.cluster import cluster_cores
 from topicscan.input.files import Files
+from topicscan.input.json_text import has_lines
 from topicscan.input.parquet import footer
 from topicscan.input.shards import is_compressed
 from topicscan_udfs.input.decoding import is_utf8
@@ -21,9 +22,8 @@ def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
         group_bytes = largest.size / max(1, footer(largest).num_row_groups)
         return group_bytes > max(1.5 * fair_share, _LEAST_PARQUET_BYTES)
     if kind == "jsonl":
-        return (
-            derives_ids or is_compressed(largest.relative) or not is_utf8(files.settings.encoding)
-        )
+        is_plain = is_utf8(files.settings.encoding) and not is_compressed(largest.relative)
+        return derives_ids or not (is_plain and has_lines(files, largest))
     return kind != "txt"
 
 

@@ -9,14 +9,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from topicscan.engine.versions import from_arrow
-from topicscan.input.files import RESERVED, Files
+from topicscan.input.files import Files
 from topicscan.input.shards import Shard
 from topicscan_udfs.engine.statuses import MOST_DOCUMENT_BYTES, SOURCE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.conllu_files import conllu_records
 from topicscan_udfs.input.decoding import CONTENT, decode, whole_texts
 from topicscan_udfs.input.delimited import Dialect, Header, delimited_records, read_header
-from topicscan_udfs.input.names import plain_name
 
 _HEADER_BYTES = 1 << 18
 _MOST_TEXT_FILE_BYTES = 4 * MOST_DOCUMENT_BYTES  # too long in any encoding
@@ -40,17 +39,14 @@ def read_delimited(files: Files) -> DataFrame:
     settings = files.settings
     separator = settings.separator or ("\t" if settings.format == "tsv" else None)
     dialect = Dialect(
-        settings.text_column,
+        settings.text_columns[0],
         settings.encoding,
         separator,
         settings.quoted,
         settings.max_rejects > 0,
+        settings.quoted and settings.escape == "backslash",
     )
-    header = _first_header(files, dialect).names
-    # Spark ignores case, so of two spellings one stays: the one that was asked for, if any.
-    by_rank = sorted(header, key=lambda name: name not in files.asked_for)
-    kept = {plain_name(name): name for name in reversed(by_rank) if name not in ("", *RESERVED)}
-    names = [name for name in dict.fromkeys(header) if name in kept.values()]
+    names = files.usable_names(_first_header(files, dialect).names)
     wanted = [name for name in names if files.is_needed(name)]
     records = files.records(partial(delimited_records, dialect=dialect, wanted=wanted), len(wanted))
     # Columns that nothing uses are not read, and stand here only for messages to list them.

@@ -59,18 +59,18 @@ def decode(data: bytes, file: str, encoding: str, is_whole: bool = True) -> str:
 class _Rejoined(io.RawIOBase):
     """A file's bytes, from runs of its lines."""
 
-    def __init__(self, runs: Iterable[bytes], unit: int) -> None:
-        self._chunks = self._with_breaks(runs, unit)
+    def __init__(self, runs: Iterable[bytes], unit: int, mark: bytes) -> None:
+        self._chunks = self._with_breaks(runs, unit, mark)
         self._chunk = io.BytesIO()
 
     @staticmethod
-    def _with_breaks(runs: Iterable[bytes], unit: int) -> Iterator[bytes]:
+    def _with_breaks(runs: Iterable[bytes], unit: int, mark: bytes) -> Iterator[bytes]:
         size = -1
         for run in runs:
-            yield run if size < 0 else b"\n" + run
+            yield run if size < 0 else mark + run
             size += len(run) + 1
-        if size % unit:  # The file's last byte was 0x0A, which Spark took for a line break.
-            yield b"\n"
+        if size % unit:  # The file's last byte was the mark, which Spark took for a line break.
+            yield mark
 
     def readable(self) -> bool:
         return True
@@ -83,23 +83,24 @@ class _Rejoined(io.RawIOBase):
         return count
 
 
-def _runs(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, bytes]]:
+def _runs(batches: Iterable[pa.RecordBatch], mark: bytes) -> Iterator[tuple[str, bytes]]:
     for batch in batches:
         sources = pc.run_end_encode(batch[SOURCE])
         edges = pa.array([0, *sources.run_ends.to_pylist()], pa.int32())
         lines = pa.ListArray.from_arrays(edges, batch[CONTENT].cast(pa.binary()))
-        joined = pc.binary_join(lines, b"\n")
+        joined = pc.binary_join(lines, mark)
         yield from zip(sources.values.to_pylist(), joined.to_pylist(), strict=True)
 
 
 def open_files(
-    batches: Iterable[pa.RecordBatch], encoding: str, newline: str = ""
+    batches: Iterable[pa.RecordBatch], encoding: str, cut_at: str = "\n"
 ) -> Iterator[tuple[str, TextIO]]:
     """Each (SOURCE, text stream) among rows of SOURCE and CONTENT, which come in file order."""
     unit = len("\n\n".encode(encoding)) - len("\n".encode(encoding))
-    for source, runs in groupby(_runs(batches), itemgetter(0)):
-        data = io.BufferedReader(_Rejoined(map(itemgetter(1), runs), unit), 1 << 16)
-        yield source, io.TextIOWrapper(data, codec_for(encoding), newline=newline)
+    mark = cut_at.encode()  # what Spark took for the end of a line
+    for source, runs in groupby(_runs(batches, mark), itemgetter(0)):
+        data = io.BufferedReader(_Rejoined(map(itemgetter(1), runs), unit, mark), 1 << 16)
+        yield source, io.TextIOWrapper(data, codec_for(encoding), newline="")
 
 
 def record_schema(width: int) -> pa.Schema:
@@ -122,13 +123,6 @@ def record_batches(source: str, records: Iterable[Record], width: int) -> Iterat
             return
         places = pa.repeat(source, len(rows)), range(done, done := done + len(rows))
         yield pa.record_batch([*zip(*rows, strict=True), *places, faults], record_schema(width))
-
-
-def numbered_lines(batches: Iterable[pa.RecordBatch], encoding: str) -> Iterator[pa.RecordBatch]:
-    """Every line that is not blank, as `record_batches` gives it."""
-    for source, stream in open_files(batches, encoding):
-        with decoding(file_named(source), encoding):
-            yield from record_batches(source, zip(filter(str.strip, stream)), 1)
 
 
 def whole_texts(batches: Iterable[pa.RecordBatch], encoding: str) -> Iterator[pa.RecordBatch]:

@@ -1,7 +1,6 @@
 """Standard CSV and TSV, strictly: each file by its own header, and no row guessed at."""
 
 import csv
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TextIO
@@ -13,11 +12,10 @@ from topicscan_udfs.engine.statuses import file_named
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import Record, decoding, open_files, record_batches
 from topicscan_udfs.input.names import plain_name, require_column
+from topicscan_udfs.input.quoting import MOST_FIELD_CHARACTERS, Lines, with_doubled_quotes
 
 _SEPARATORS = ",\t;|"
-_MOST_TITLE_LINES = 50
-# Far above the document limit, so that a long text is reported as too long and not as broken.
-_MOST_FIELD_CHARACTERS = 1 << 28
+MOST_TITLE_LINES = 50
 
 
 class Dialect(NamedTuple):
@@ -26,9 +24,10 @@ class Dialect(NamedTuple):
     separator: str | None = None
     quoted: bool = True
     is_tolerant: bool = False  # of broken rows
+    is_escaped: bool = False  # A backslash, and not only a second quote, escapes a quote.
 
     def reader(self, lines: Iterable[str], separator: str, strict: bool, spaced: bool) -> Any:
-        csv.field_size_limit(_MOST_FIELD_CHARACTERS)
+        csv.field_size_limit(MOST_FIELD_CHARACTERS)
         quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
         return csv.reader(
             lines,
@@ -50,11 +49,12 @@ def read_header(lines: Iterator[str], dialect: Dialect, file: str) -> Header | N
     """Consume lines up to the first that names the text column. None if the file is blank."""
     own_first = "\t" + _SEPARATORS if ".tsv" in file.rpartition("/")[2].lower() else _SEPARATORS
     first_line = ""
-    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), 1):
+    for number, line in enumerate(islice(lines, MOST_TITLE_LINES), 1):
         first_line = first_line or line.strip()
         readings: dict[tuple[str, ...], str] = {}
         for separator in dialect.separator or own_first:
-            names = tuple(map(str.strip, next(dialect.reader([line], separator, False, True), [])))
+            plain = with_doubled_quotes(line, separator, True) if dialect.is_escaped else line
+            names = tuple(map(str.strip, next(dialect.reader([plain], separator, False, True), [])))
             if plain_name(dialect.text_column) in map(plain_name, names):
                 readings.setdefault(names, separator)
         if len(readings) > 1:
@@ -77,27 +77,27 @@ def _rows(
     stream: TextIO, dialect: Dialect, header: Header, file: str
 ) -> Iterator[list[str] | Fault]:
     """After a broken quote, reading goes on at the next line, so no other row is lost."""
-    taken: list[str] = []  # the lines of the row being read
-    again: deque[str] = deque()
+    lines = Lines(stream, header.separator, header.is_spaced, dialect.is_escaped)
+    taken, width, number = lines.taken, len(header.names), header.line
 
-    def lines() -> Iterator[str]:
-        while line := again.popleft() if again else stream.readline():
-            taken.append(line)
-            yield line
-
-    width, number = len(header.names), header.line
+    def escape_advice() -> str:
+        if not (dialect.quoted and any('\\"' in line for line in taken)):
+            return ""
+        if dialect.is_escaped:
+            return ' If \\" does not stand for a quote in this file, leave out --escape.'
+        return ' If \\" stands for a quote, as in files that Spark writes, add --escape backslash.'
 
     def misfit(row: list[str]) -> Fault:
         reason = (
-            f"line {number}: the row has {len(row)} field(s) and the header has {width}. A text "
-            f"that holds {header.separator!r} or a line break must be in quotes; if the separator "
-            "is another, give --separator."
+            f"line {number}: the row has {len(row)} field(s) and the header has {width}."
+            f"{escape_advice()} A text that holds {header.separator!r} or a line break must be in "
+            "quotes; if the separator is another, give --separator."
         )
         return fault(file, reason, "".join(taken), dialect.is_tolerant)
 
     while True:
         try:
-            for row in dialect.reader(lines(), header.separator, True, header.is_spaced):
+            for row in dialect.reader(lines, header.separator, True, header.is_spaced):
                 number += len(taken)
                 # With no other column, a written "" is a document and not a blank row.
                 if len(row) == width == 1 or any(map(str.strip, row)):
@@ -106,13 +106,13 @@ def _rows(
             return
         except csv.Error as error:
             number += 1
-            reason = (
-                f"line {number}: a quoted field is not closed properly ({error}). Quotes inside a "
-                "field must be doubled. If the file uses no quoting, add --set input.quoted=false."
+            advice = escape_advice() or (
+                " Quotes inside a field must be doubled. If the file uses no quoting, add "
+                "--set input.quoted=false."
             )
+            reason = f"line {number}: a quoted field is not closed properly ({error}).{advice}"
             yield fault(file, reason, taken[0], dialect.is_tolerant)
-            again.extendleft(reversed(taken[1:]))
-            taken.clear()
+            lines.give_back_all_but_first()
 
 
 def _picked(rows: Iterable[list[str] | Fault], places: Sequence[int]) -> Iterator[Record]:

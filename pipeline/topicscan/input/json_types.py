@@ -1,0 +1,194 @@
+"""The columns of JSON and their types. They come from the first records, to save Spark's pass."""
+
+import io
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from pyspark.sql import Column
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, StructField, StructType
+
+from topicscan.engine.progress import log
+from topicscan.input.files import RESERVED, Files
+from topicscan.input.json_text import has_lines, json_texts, with_short_strings
+from topicscan.input.nested import MOST_LEVELS, is_inside, require_field, too_deep
+from topicscan.input.shards import Shard, evenly_spaced
+from topicscan.input.text_formats import decoded_head
+from topicscan_udfs.engine.rejects import ADVICE
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.input.decoding import CONTENT
+from topicscan_udfs.input.json_values import is_by_line, records_of
+from topicscan_udfs.input.names import plain_name
+
+_PROBED_SHARDS = 32
+_LATER_EXAMPLES, _EXAMPLE_STRING_BYTES = 20, 100
+_PROBED_BYTES = (1 << 18, 1 << 22)  # more only while no record is whole
+
+Record = dict[str, Any]
+
+
+class Layout(NamedTuple):
+    spellings: dict[str, list[str]]  # of each column
+    schema: StructType  # of the spellings that are needed
+    by_line: bool
+
+
+def _fetched(files: Files, by_line: bool, condition: Column, count: int) -> list[str]:
+    texts = json_texts(files, by_line, numbered=False).where(condition)
+    short = with_short_strings(F.col(CONTENT), _EXAMPLE_STRING_BYTES)
+    return [row[0] for row in texts.select(F.encode(short, "UTF-8").cast("string")).take(count)]
+
+
+def _first_texts(files: Files, shard: Shard) -> list[str]:
+    """Lines, blank ones too, or else the items of an array."""
+    for size in _PROBED_BYTES:
+        text, is_whole = decoded_head(files, shard, size)
+        stream = io.StringIO(text, newline="")
+        if is_by_line(text):
+            texts = stream.readlines()[: None if is_whole else -1]
+        else:
+            texts = []
+            with suppress(*(() if is_whole else (InputError,))):  # The last one is cut short.
+                texts.extend(records_of(stream, str(shard.location)))
+        if is_whole or any(map(str.strip, texts)):
+            return texts
+    return _fetched(files.only([shard]), is_by_line(text), F.lit(True), 1)
+
+
+def _first_records(files: Files, shard: Shard) -> list[Record]:
+    records = []
+    for number, text in enumerate(_first_texts(files, shard), 1):
+        try:
+            record, fault = json.loads(text), "is not a JSON object"
+        except ValueError:
+            record, fault = None, "is not a JSON object"
+        except RecursionError:
+            record, fault = None, "is nested too deeply"
+        if isinstance(record, dict):
+            records.append(record)
+        elif text.strip() and not files.settings.max_rejects:
+            raise InputError(
+                f"{shard.location}, {'line' if has_lines(files, shard) else 'item'} {number} "
+                f"{fault}: {text.strip()[:80]!r}. A file must have one whole object on each line, "
+                f"or be an array of objects. {ADVICE}"
+            )
+    return records
+
+
+def _fields(value: Any, wanted: Sequence[str], outer: str = "") -> Iterator[tuple[str, Any]]:
+    """Each key as a.b.c, with its value. Only objects that hold a wanted name are entered."""
+    for item in value if isinstance(value, list) else [value]:
+        for key, inner in item.items() if isinstance(item, dict) else ():
+            yield outer + key, inner
+            if any(is_inside(name, outer + key) for name in wanted):
+                yield from _fields(inner, wanted, f"{outer}{key}.")
+
+
+def _later_records(files: Files, by_line: bool, records: list[Record]) -> list[Record]:
+    """Examples of the needed columns that have had no value so far, such as a rare label."""
+    fields = [*_fields(records, files.asked_for)]
+    mentioned = {plain_name(name) for name, _ in fields}
+    seen = {plain_name(name) for name, value in fields if value not in (None, [])}
+    seen.update(plain_name(key) for shard in files.listing.shards for key in shard.partition)
+    texts = {*map(plain_name, files.settings.text_columns)}
+    # With no sign of any text column, a name is mistyped, which is better said at once.
+    if not any(name == key or is_inside(name, key) for name in texts for key in mentioned):
+        texts = set()
+    found = []
+    for name in sorted({*map(plain_name, files.settings.keep), *texts} - seen):
+        log.info("The first lines have no value of %r, so the input is searched for one.", name)
+        has_value = F.lit(True)
+        for part in map(re.escape, name.split(".")):
+            key = rf'[".]\s*{part}(?:\.|' if "." in name else rf'"\s*{part}(?:'
+            has_value &= F.col(CONTENT).rlike(rf'(?iu){key}\s*"\s*:\s*+(?!null|\[\s*\]))')
+        for text in _fetched(files.only(files.listing.shards), by_line, has_value, _LATER_EXAMPLES):
+            # The read itself will report a broken line.
+            with suppress(ValueError, TypeError, RecursionError):
+                found.append(dict(json.loads(text)))
+    return found
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MOST_LEVELS):
+        level = [
+            inner
+            for each in level
+            if isinstance(each, dict | list)
+            for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    return any(isinstance(each, dict | list) for each in level)
+
+
+def _needed_part(files: Files, name: str, value: Any, is_whole: bool) -> Any:
+    """Without the fields that nothing uses, whose types then cannot make a record broken."""
+    if is_whole:
+        if isinstance(value, dict | list) and _is_too_deep(value):
+            raise too_deep(name, str(files.listing.named[0]))
+        return value
+    if isinstance(value, list):
+        return [_needed_part(files, name, each, False) for each in value if isinstance(each, dict)]
+    if not isinstance(value, dict):
+        return None
+    asked_for, part = [*map(plain_name, files.asked_for)], {}
+    for key, inner in value.items():
+        is_named = plain_name(path := f"{name}.{key}") in asked_for
+        if is_named or any(is_inside(each, path) for each in asked_for):
+            part[key] = _needed_part(files, path, inner, is_named)
+    return part
+
+
+def _inferred(files: Files, examples: list[Record]) -> StructType:
+    [(ddl,)] = files.spark.sql(
+        "SELECT schema_of_json(:examples)", {"examples": json.dumps(examples)}
+    ).collect()
+    inferred = files.spark.range(0).select(F.lit(None).cast(ddl)).schema[0].dataType
+    assert isinstance(inferred, ArrayType)
+    assert isinstance(inferred.elementType, StructType)
+    return inferred.elementType
+
+
+def probe(files: Files) -> Layout:
+    probed = evenly_spaced([shard for shard in files.listing.shards if shard.size], _PROBED_SHARDS)
+    records = [record for shard in probed for record in _first_records(files, shard)]
+    if not any(records):
+        raise InputError(f"{files.listing.shards[0].location} is empty: it has no JSON object.")
+    by_line, place = all(has_lines(files, shard) for shard in probed), str(files.listing.named[0])
+    records += _later_records(files, by_line, records)
+    spellings = defaultdict(list)
+    for key in dict.fromkeys(key for record in records for key in record):
+        spellings[plain_name(key)].append(key)
+
+    whole = {name for name in spellings if name not in RESERVED and files.is_needed(name)}
+    nested = [name for name in files.asked_for if plain_name(name) not in spellings]
+    names = [*{plain_name(name): name for name, _ in _fields(records, nested)}.values()]
+    in_part = set()
+    for name in nested:
+        if outer := {key for key in spellings if is_inside(name, key)}:
+            require_field(name, names, place)
+            in_part |= outer
+
+    # All spellings of a column go by the first, so that they get one type.
+    needed = {
+        key: keys[0] for name, keys in spellings.items() if name in whole | in_part for key in keys
+    }
+    examples = []
+    for record in records:
+        example = {
+            needed[key]: _needed_part(files, key, value, plain_name(key) in whole)
+            for key, value in record.items()
+            if key in needed
+        }
+        if len(example) < len(needed.keys() & record.keys()):
+            raise InputError(
+                f"An object in {place} has keys that differ only in case: "
+                f"{', '.join(record)}. Rename one."
+            )
+        examples.append(example)
+    types = _inferred(files, examples)
+    fields = [StructField(key, types[first].dataType) for key, first in needed.items()]
+    return Layout(spellings, StructType(fields), by_line)
