@@ -21,6 +21,7 @@ from topicscan_udfs.input.json_values import (
 
 # Spark's parser stops at 20 million characters. Cut to this, a text is still too long.
 MOST_STRING_BYTES = 19_999_000
+_MOST_PARSED_BYTES = 64 << 20  # Spark holds many copies of what it parses.
 
 
 def has_lines(files: Files, shard: Shard) -> bool:
@@ -56,4 +57,10 @@ def json_texts(files: Files, by_line: bool, numbered: bool) -> DataFrame:
         usual = F.when(~is_invalid(content), content).otherwise(not_utf8)
     too_large = refuse(source_path(), f": a record is over {MOST_RECORD_BYTES >> 20} MiB.")
     text = F.when(is_usual, usual).when(size <= MOST_RECORD_BYTES, short).otherwise(too_large)
-    return lines.select(text.alias(CONTENT), SOURCE, ROW)
+    too_full = refuse(
+        source_path(),
+        f": a record is over {_MOST_PARSED_BYTES >> 20} MiB, and not because of one long string. "
+        "Each document must be a record of its own.",
+    )
+    parsed = F.when(size <= _MOST_PARSED_BYTES, content).otherwise(too_full)
+    return lines.select(text.alias(CONTENT), SOURCE, ROW).withColumn(CONTENT, parsed)

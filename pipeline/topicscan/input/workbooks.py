@@ -42,7 +42,7 @@ def read_workbooks(files: Files) -> DataFrame:
         raise too_large(f"The input {files.listing.named[0]} is")
     names: list[str] = []
     kinds: dict[str, set[type]] = {}  # of the cells of each column that is needed
-    tables = []
+    tables: list[pa.Table] = []
     for shard in files.shards:
         sheet, file = open_sheet(files, shard), str(shard.location)
         if not tables:
