@@ -31,6 +31,8 @@ _OPENING_CHARACTERS = 240
 
 def for_report(source: Source, options: ReportSettings) -> Source:
     """The same INPUT, whose corpus also has the columns that the report shows."""
+    if options.time_format and not options.time_column:
+        raise InputError("--time-format needs --time-column, the column that has the times.")
     reading = source.settings
     shown = {*map(plain_name, [*options.columns.values(), reading.id_column or "id"])}
     if not options.snippets and plain_name(reading.text_column) in shown:

@@ -58,10 +58,11 @@ class Notes:
         def named(wanted: str) -> str:
             return corpus.frame.columns[require_column(wanted, corpus.frame.columns, corpus.name)]
 
+        times, pattern = options.time_column, options.time_format
         with spark_progress(corpus.spark, "Finding the report's periods and categories"):
             return cls(
                 corpus.name,
-                by_period(corpus, named(options.time_column)) if options.time_column else None,
+                by_period(corpus, named(times), pattern) if times else None,
                 by_category(corpus, named(options.by)) if options.by else None,
                 options.snippets,
             )

@@ -1,4 +1,4 @@
-"""Read a column of times, and cut its range into periods. All times are in UTC."""
+"""Cut the range of a column of times into periods. All times are in UTC."""
 
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -7,23 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from pyspark.sql import Column, Row
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from topicscan.engine.corpus import Corpus, column
+from topicscan.engine.progress import log
 from topicscan.report.categories import Grouping
+from topicscan.report.time_formats import TIME_FORMAT, settle
+from topicscan.report.times import EPOCH, MISSING, UNREADABLE, is_written, read_times, spellings_of
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.report.times import DAY, HOUR, MONTH, SECONDS, YEAR
 
 MOST_PERIODS = 60
 
-_HOUR, _DAY, _MONTH, _YEAR = range(4)  # how finely a value is given
-_MISSING, _UNREADABLE = -1, -2
-_EPOCH = datetime(1970, 1, 1)
-_FIRST_YEAR, _LAST_YEAR = 1000, 2999
-# Spark's own cast takes far more, such as "12:30" for today. Pandas writes a year as 1999.0.
-_ISO = (
-    r"^(\d{4})(?:\.0+|-(\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d)(?::[0-6]\d(?:[.,]\d+)?)?"
-    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?)?\z"
-)
 # A few placeholders, such as 1970-01-01, must not squeeze all the rest into one period.
 _STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
 
@@ -31,92 +25,40 @@ _STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
 class _Step(NamedTuple):
     name: str
     grain: int  # the coarsest value that it can place
-    size: int  # in hours, or from _MONTH on in months
+    size: int  # in hours, or from MONTH on in months
     label: Callable[[datetime], str]
     shift: int = 0
 
     def number(self, hour: int) -> int:
-        time = _EPOCH + timedelta(hours=hour)
-        unit = hour if self.grain < _MONTH else 12 * time.year + time.month - 1
+        time = EPOCH + timedelta(hours=hour)
+        unit = hour if self.grain < MONTH else 12 * time.year + time.month - 1
         return (unit + self.shift) // self.size
 
     def numbers(self, hours: Column) -> Column:
         day = F.date_from_unix_date(F.floor(hours / 24).cast("int"))
-        unit = hours if self.grain < _MONTH else 12 * F.year(day) + F.month(day) - 1
+        unit = hours if self.grain < MONTH else 12 * F.year(day) + F.month(day) - 1
         return F.floor((unit + self.shift) / self.size)
 
     def start(self, number: int) -> datetime:
         unit = number * self.size - self.shift
-        if self.grain < _MONTH:
-            return _EPOCH + timedelta(hours=unit)
+        if self.grain < MONTH:
+            return EPOCH + timedelta(hours=unit)
         return datetime(unit // 12, unit % 12 + 1, 1)
 
 
 def _years(count: int) -> _Step:
-    return _Step(f"{count} years", _YEAR, 12 * count, lambda t: f"{t.year}–{t.year + count - 1}")
+    return _Step(f"{count} years", YEAR, 12 * count, lambda t: f"{t.year}–{t.year + count - 1}")
 
 
 _STEPS = (
-    _Step("hour", _HOUR, 1, "{:%Y-%m-%d %H:00}".format),
-    _Step("day", _DAY, 24, "{:%Y-%m-%d}".format),
-    _Step("week", _DAY, 7 * 24, "{:%Y-%m-%d}".format, shift=3 * 24),  # from Monday
-    _Step("month", _MONTH, 1, "{:%Y-%m}".format),
-    _Step("quarter", _MONTH, 3, lambda time: f"{time.year} Q{(time.month + 2) // 3}"),
-    _Step("year", _YEAR, 12, "{:%Y}".format),
+    _Step("hour", HOUR, 1, "{:%Y-%m-%d %H:00}".format),
+    _Step("day", DAY, 24, "{:%Y-%m-%d}".format),
+    _Step("week", DAY, 7 * 24, "{:%Y-%m-%d}".format, shift=3 * 24),  # from Monday
+    _Step("month", MONTH, 1, "{:%Y-%m}".format),
+    _Step("quarter", MONTH, 3, lambda time: f"{time.year} Q{(time.month + 2) // 3}"),
+    _Step("year", YEAR, 12, "{:%Y}".format),
     *map(_years, (5, 10, 50)),
 )
-
-
-def _hours_of(instants: Column) -> Column:
-    return F.floor(F.unix_micros(instants) / 3_600_000_000)
-
-
-def _using(value: Column, use: Callable[[Column], Column]) -> Column:
-    """`use(value)`, where Spark would otherwise work the value out again for each mention."""
-    return F.transform(F.array(value), use)[0]
-
-
-def _time(hours: Column, grain: Column) -> Column:
-    return F.struct(hours.alias("hour"), grain.alias("grain"))
-
-
-def _from_parts(parts: Column) -> Column:
-    def part(place: int, default: str) -> Column:
-        return F.when(parts[place] != "", parts[place]).otherwise(default)
-
-    whole = F.format_string(
-        "%s-%s-%sT%s:00%s", parts[0], part(1, "01"), part(2, "01"), part(3, "00:00"), part(4, "Z")
-    )
-    grain = sum(((parts[place] == "").cast("int") for place in (1, 2, 3)), F.lit(0))
-    return _time(_hours_of(F.try_to_timestamp(whole)), grain)
-
-
-def _read_times(corpus: Corpus, name: str) -> Column:
-    """The `hour` since 1970, and the `grain` or else why there is none."""
-    kind, values = corpus.frame.schema[name].dataType, column(name)
-    is_missing = values.isNull()
-    if isinstance(kind, T.TimestampType):
-        found = _time(_hours_of(values), F.lit(_HOUR))
-    elif isinstance(kind, T.DateType):
-        found = _time(F.unix_date(values).cast("long") * 24, F.lit(_DAY))
-    elif isinstance(kind, T.StringType | T.NumericType | T.TimestampNTZType | T.NullType):
-        text = F.trim(values.cast("string"))
-        is_missing |= text.isin("", "NaN")
-        parts = F.split(F.regexp_replace(text, _ISO, "$1/$2/$3/$4/$5"), "/")
-        found = F.when(text.rlike(_ISO), _using(parts, _from_parts))
-    else:
-        raise InputError(
-            f"The column {name!r} of {corpus.name} holds {kind.simpleString()}. --time-column "
-            "must name a column of timestamps, dates, ISO 8601 strings or years."
-        )
-    first, end = ((datetime(y, 1, 1) - _EPOCH).days * 24 for y in (_FIRST_YEAR, _LAST_YEAR + 1))
-
-    def checked(time: Column) -> Column:
-        is_sound = time["hour"].between(first, end - 1)
-        grain = F.when(is_missing, _MISSING).when(is_sound, time["grain"]).otherwise(_UNREADABLE)
-        return _time(F.when(is_sound, time["hour"]), grain)
-
-    return _using(found, checked)
 
 
 def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
@@ -147,20 +89,51 @@ def _without_strays(months: list[Row]) -> list[Row]:
     return [each for each in months if first - margin <= each.month <= last + margin]
 
 
-def by_period(corpus: Corpus, name: str) -> Grouping:
-    """Reads that column once, to find its range."""
-    times = _read_times(corpus, name)
-    census = _census(corpus, name, times)
+def _found_pattern(corpus: Corpus, name: str, iso_census: list[Row]) -> str | None:
+    """One that reads more rows than ISO 8601 does, and at least half of those that have a value."""
+    unread = sum(each.rows for each in iso_census if each.grain == UNREADABLE)
+    read = sum(each.rows for each in iso_census if each.grain >= 0)
+    if not unread:
+        return None
+    least = max(read + 1, (read + unread) / 2)
+    return settle(spellings_of(corpus, name), least, f"the column {name!r} of {corpus.name}")
+
+
+def _times_and_census(corpus: Corpus, name: str, pattern: str | None) -> tuple[Column, list[Row]]:
+    if not is_written(corpus, name):
+        if pattern:
+            log.warning("The column %r holds no text or numbers, so it needs no format.", name)
+        times = read_times(corpus, name)
+        return times, _census(corpus, name, times)
+    census = _census(corpus, name, times := read_times(corpus, name, pattern))
+    if not pattern and (pattern := _found_pattern(corpus, name, census)):
+        census = _census(corpus, name, times := read_times(corpus, name, pattern))
+    if readable := [each for each in census if each.grain >= 0]:
+        shown = "seconds since 1970" if pattern == SECONDS else pattern or "ISO 8601"
+        first = readable[0]
+        log.info(
+            "The times in %r are read as %s, so %r is in %s.",
+            *(name, shown, first.example, f"{first.month // 12}-{first.month % 12 + 1:02}"),
+        )
+    return times, census
+
+
+def by_period(corpus: Corpus, name: str, pattern: str | None = None) -> Grouping:
+    """Reads that column once to find its range, and up to twice more to find its format."""
+    times, census = _times_and_census(corpus, name, pattern)
     if not (readable := [each for each in census if each.grain >= 0]):
-        example = next((each.example for each in census if each.grain == _UNREADABLE), None)
+        example = next((each.example for each in census if each.grain == UNREADABLE), None)
         raise InputError(
-            f"The column {name!r} of {corpus.name} has no time that can be read"
+            f"The column {name!r} of {corpus.name} has no "
+            + (f"time that fits {pattern}" if pattern else "time that can be read")
             + (f": it has values like {example!r}" if example else "")
-            + ". --time-column takes timestamps, dates, years, or strings like 2024-05-31."
+            + ". If they are times, give their pattern with ",
+            TIME_FORMAT,
+            ", such as '%d/%m/%Y %H:%M'.",
         )
     months = _without_strays(readable)
     first, last = min(each.first for each in months), max(each.last for each in months)
-    finest = min(max(each.grain, _DAY * each.at_midnight) for each in months)
+    finest = min(max(each.grain, DAY * each.at_midnight) for each in months)
     step = next(
         step
         for step in _STEPS
@@ -176,8 +149,8 @@ def by_period(corpus: Corpus, name: str) -> Grouping:
 
     def group_of(time: Column) -> Column:
         return (
-            F.when(time["grain"] == _MISSING, len(numbers))
-            .when(time["grain"] == _UNREADABLE, len(numbers) + 1)
+            F.when(time["grain"] == MISSING, len(numbers))
+            .when(time["grain"] == UNREADABLE, len(numbers) + 1)
             .when(~time["hour"].between(first, last), len(numbers) + 3)
             .when(time["grain"] > step.grain, len(numbers) + 2)
             .otherwise(step.numbers(time["hour"]) - numbers[0])

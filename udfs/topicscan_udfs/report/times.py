@@ -1,0 +1,158 @@
+"""Read times as people write them. All the values of a column go by one pattern.
+
+A time of day and its zone can be read in only one way, so they are cut out first. That leaves the
+date, which has few spellings however long the column is, and pandas' strptime reads each once.
+"""
+
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd  # type: ignore[import-untyped]
+import pyarrow as pa
+import pyarrow.compute as pc
+
+HOUR, DAY, MONTH, YEAR = range(4)  # how finely a value is given
+SECONDS = "%s"
+# The digits that each unit has from 1973 to 2286, and how many of it make a second.
+SINCE_1970 = {
+    SECONDS: (r"\d{9,10}", 1),
+    "milliseconds since 1970": (r"\d{12,13}", 10**3),
+    "microseconds since 1970": (r"\d{15,16}", 10**6),
+    "nanoseconds since 1970": (r"\d{18,19}", 10**9),
+}
+
+# The names that the standard for mail has, and others that mean just one zone. In hours.
+_ZONES = {
+    **dict.fromkeys(["", "Z", "UT", "UTC", "GMT", "WET"], 0),
+    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
+    **{"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
+    **{"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+}
+_CLOCK = (
+    r"(?i)^(?P<before>|.*?(?:\dT|\d{4}:| ))(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
+    r"(?::[0-6]\d(?:[.,:]\d+)?)?(?: ?(?P<half>[ap])\.?m\.?)?"
+    rf"(?: ?(?P<zone>{'|'.join(filter(None, _ZONES))}))?"
+    r"(?: ?(?P<sign>[+-])(?P<zone_hours>[01]?\d)(?::?(?P<zone_minutes>[0-5]\d))?)?"
+    r"(?: ?\([^()]*\))?(?P<after>$|[ ,].*)$"
+)
+_PACKED_DATE = r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+# Each is a regular expression and its replacement.
+_SPACING = ((r"[\s\p{Z}]+", " "), (r"^ | $", ""), (r"^(\d+)\.0+$", r"\1"))
+_UNUSUAL_CLOCKS = (
+    (rf"^({_PACKED_DATE})T?([01]\d|2[0-3])$", r"\1 \2:00"),
+    (rf"^({_PACKED_DATE})[T _-]?([01]\d|2[0-3])([0-5]\d)(?:[0-5]\d)?(Z|[+-]\d+)?$", r"\1 \2:\3\4"),
+    (r"(?i) (\d\d?) ?([ap]\.?m\b)", r" \1:00 \2"),
+    (r" (\d\d?)\.(\d\d)(?:\.\d\d(?:\.\d+)?)?( ?[AaPp][Mm])?$", r" \1:\2\3"),
+)
+_AROUND_DATE = ((r"(?i)(\d)[T:]$|(?: at)?[ ,·-]*$", r"\1"), (r"^[ ,·-]+", ""))
+_PLAINER_DATE = (
+    (r"(?i)\b(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?\b\.?|,", " "),
+    (r"(?i)(\d)(?:st|nd|rd|th)\b(?: of\b)?", r"\1"),
+    (
+        r"(?i)\b(jan|feb|mar|apr|jun|jul|aug|sep|oct|nov|dec)"
+        r"(?:r?uary|ch|il|e|y|ust|t|tember|ober|ember)?(?:\.( )|\b)",
+        r"\1\2",
+    ),
+    (r"(?i)(\d)\. ([a-z])", r"\1 \2"),
+    *_SPACING,
+)
+_EXAMPLE = datetime(2003, 11, 22, 17, 45, tzinfo=UTC)
+
+
+class _Parts(NamedTuple):
+    dates: pa.Array
+    minutes: np.ndarray  # from the date's midnight in UTC; NaN if there is no time of day
+
+
+def grain_of(pattern: str) -> int:
+    """Raises ValueError unless strptime can find a year with it."""
+    if pattern in SINCE_1970:
+        return HOUR
+    read = datetime.strptime(_EXAMPLE.strftime(pattern), pattern)
+    if read.year != _EXAMPLE.year:
+        raise ValueError("it has no year")
+    return HOUR if read.hour else DAY if read.day > 1 else MONTH if read.month > 1 else YEAR
+
+
+def _replaced(texts: pa.Array, *replacements: tuple[str, str]) -> pa.Array:
+    for wanted, replacement in replacements:
+        texts = pc.replace_substring_regex(texts, wanted, replacement)
+    return texts
+
+
+def _spaced(values: pd.Series) -> pa.Array:
+    return _replaced(pa.array(values, pa.string()), *_SPACING)
+
+
+def _numbers(texts: pa.Array) -> np.ndarray:
+    return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
+
+
+def _parts(texts: pa.Array) -> _Parts:
+    found = pc.extract_regex(_replaced(texts, *_UNUSUAL_CLOCKS), _CLOCK)
+
+    def text(name: str) -> pa.Array:
+        return pc.utf8_upper(pc.struct_field(found, name))
+
+    def number(name: str) -> np.ndarray:
+        return _numbers(pc.utf8_lpad(text(name), 1, "0"))
+
+    def looked_up(name: str, table: dict[str, int]) -> np.ndarray:
+        return _numbers(pa.array(table.values()).take(pc.index_in(text(name), pa.array(table))))
+
+    hours, half = number("hour"), looked_up("half", {"A": 0, "P": 12})
+    hours = np.where(np.isnan(half) | (hours > 12), hours, hours % 12 + half)
+    offset = 60 * number("zone_hours") + number("zone_minutes")
+    zone = 60 * looked_up("zone", _ZONES) + looked_up("sign", {"": 0, "+": 1, "-": -1}) * offset
+    before, after = (pc.struct_field(found, side) for side in ("before", "after"))
+    dates = pc.binary_join_element_wise(_replaced(before, *_AROUND_DATE), after, "")
+    dates = pc.coalesce(_replaced(dates, *_AROUND_DATE), texts)
+    return _Parts(dates, 60 * hours + number("minute") - zone)
+
+
+def _minutes(texts: pa.Array, pattern: str) -> np.ndarray:
+    # pandas would read "now" and "today" with any pattern.
+    texts = pc.if_else(pc.match_substring_regex(texts, r"\d"), texts, None)
+    times = pd.to_datetime(texts.to_pandas(), format=pattern, errors="coerce", utc=True)
+    return ((times - pd.Timestamp(0, tz="UTC")) // pd.Timedelta(minutes=1)).to_numpy(float)
+
+
+def read_dates(dates: pa.Array, pattern: str) -> np.ndarray:
+    """Minutes since 1970, or NaN. A pattern need not mention weekdays, commas or "1st"."""
+    if pattern.replace("%", "") in ("Ymd", "Ym"):  # strptime would find a date in 202311 too.
+        width = len(_EXAMPLE.strftime(pattern))
+        dates = pc.if_else(pc.equal(pc.utf8_length(dates), width), dates, None)
+    distinct = pc.dictionary_encode(dates, null_encoding="encode")
+    exact = _minutes(distinct.dictionary, pattern)
+    plain = _minutes(_replaced(distinct.dictionary, *_PLAINER_DATE), pattern)
+    return np.where(np.isnan(exact), plain, exact)[distinct.indices.to_numpy()]
+
+
+def _is_count(texts: pa.Array, unit: str) -> pa.Array:
+    return pc.match_substring_regex(texts, rf"^-?{SINCE_1970[unit][0]}(\.\d+)?$")
+
+
+def spellings(values: pd.Series) -> pd.Series:
+    """Each value's date as it is written, or its key in SINCE_1970."""
+    dates = _parts(_spaced(values)).dates
+    for unit in SINCE_1970:
+        dates = pc.if_else(_is_count(dates, unit), unit, dates)
+    return dates.to_pandas()
+
+
+def read_times(values: pd.Series, pattern: str) -> pd.DataFrame:
+    """The `hour` since 1970 in UTC, null where the pattern does not fit, and the `grain`."""
+    texts, grains = _spaced(values), np.full(len(values), grain := grain_of(pattern), np.int32)
+    if pattern in SINCE_1970:
+        counts = _numbers(pc.if_else(_is_count(texts, pattern), texts, None))
+        minutes = counts / SINCE_1970[pattern][1] / 60
+    elif grain == HOUR:
+        minutes = _minutes(texts, pattern)
+    else:
+        dates, clocks = _parts(texts)
+        minutes = read_dates(dates, pattern)
+        if grain == DAY:
+            minutes += np.nan_to_num(clocks)
+            grains[~np.isnan(clocks)] = HOUR
+    return pd.DataFrame({"hour": pd.array(np.floor(minutes / 60), "Int64"), "grain": grains})
