@@ -15,6 +15,7 @@ from topicscan_udfs.errors import InputError
 _FOR_COMMANDS_ONLY = (
     *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "classify.top"),
     *(
+        "scan.names",
         "relevance.label_column",
         "relevance.labels",
         "learn.read_gigabytes",

@@ -32,11 +32,16 @@ from tests.ml.test_lda import (
     vectors,
 )
 from tests.output.test_incremental import growing, test_rows_outside_where_are_left_alone
+from tests.output.test_sheets import (
+    test_a_workbook_has_the_inputs_rows_and_the_topics,
+    test_rows_are_in_the_inputs_order,
+)
 from tests.report.test_report import (
     dated,
     test_run_reports_what_pandas_finds_and_what_report_does,
     test_times_fall_in_their_periods_in_any_time_zone,
 )
+from tests.report.test_times import test_columns_of_numbers
 
 
 def test_this_is_spark_3(spark):

@@ -104,7 +104,8 @@ def print_rows(summary: dict[str, Any], out: str) -> None:
     )
     print(f"Wrote {summary['rows_out']:,} rows to {out}" + f": {statuses}" * bool(statuses))
     if summary["rows_rejected"]:
-        print(f"{summary['rows_rejected']:,} broken rows are in {out.rstrip('/')}/_rejects")
+        place = summary.get("rejects_file", f"{out.rstrip('/')}/_rejects")
+        print(f"{summary['rows_rejected']:,} broken rows are in {place}")
     if shards := summary.get("incremental"):
         changes = ("read", "skipped", "vanished", "pruned")
         print("Files: " + ", ".join(f"{shards[f'files_{each}']:,} {each}" for each in changes))

@@ -10,6 +10,7 @@ import typer
 
 from topicscan.cli import flags, printing
 from topicscan.cli.flags import Input, Model, ModelOut, Out, Overwrite, Settings, with_settings
+from topicscan.cli.topics import RowsOut
 
 app = typer.Typer()
 
@@ -94,14 +95,15 @@ def keywords(
 @app.command()
 @with_settings(*flags.CLASSIFY, *flags.INCREMENTAL, *flags.INPUT)
 def classify(
-    path: Input, model: Model, out: Out, settings: Settings, overwrite: Overwrite = False
+    path: Input, model: Model, out: RowsOut, settings: Settings, overwrite: Overwrite = False
 ) -> None:
     """Give every document its labels, in one pass."""
-    from topicscan.cli.opening import apply_model, open_with_model
+    from topicscan.cli.opening import open_with_model
+    from topicscan.cli.sheets import write_rows_of
     from topicscan.relevance.model import RelevanceModel
 
     with open_with_model(path, model, [RelevanceModel], settings) as (source, opened):
-        printing.print_rows(apply_model(source, opened, out, settings, overwrite), out)
+        printing.print_rows(write_rows_of(source, opened, out, settings, overwrite), out)
 
 
 @app.command()

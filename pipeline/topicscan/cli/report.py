@@ -42,17 +42,35 @@ def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite =
 
 
 @app.command()
-@with_settings(*flags.LEARN, *flags.METHOD, *flags.TOP, *flags.INPUT, *flags.TEXT, *flags.REPORT)
-def run(path: Input, out: Out, settings: Settings, overwrite: Overwrite = False) -> None:
+@with_settings(
+    *flags.LEARN, *flags.METHOD, *flags.TOP, *flags.NAMES, *flags.INPUT, *flags.TEXT, *flags.REPORT
+)
+def run(
+    path: Input,
+    out: Out,
+    settings: Settings,
+    export: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write the rows as .csv or .xlsx.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
     """Learn, scan and report, into DIR/model, DIR/mixtures and DIR/report.html."""
     settings.learn.required_topics()
     from topicscan.cli.opening import open_input
-    from topicscan.cli.topic_runs import learn_and_scan
+    from topicscan.cli.topic_runs import learn_and_scan, learn_scan_and_export
+    from topicscan.output.sheets.files import is_sheet
 
+    if export is not None and not is_sheet(export):
+        raise InputError(f"--export needs a name that ends in .csv or .xlsx, not {export!r}.")
     with open_input(path, settings) as source:
-        model, summary = learn_and_scan(source, out, settings, overwrite)
+        if export:
+            model, summary = learn_scan_and_export(source, out, export, settings, overwrite)
+        else:
+            model, summary = learn_and_scan(source, out, settings, overwrite)
     print_topics(model)
     print_rows(summary, posixpath.join(out, "mixtures"))
+    if export:
+        print(f"The sheet is {export}")
     print(f"The report is {posixpath.join(out, 'report.html')}")
 
 

@@ -3,18 +3,23 @@
 from functools import partial
 
 from topicscan.cli.opening import record_of, warn_if_incremental, write_model
+from topicscan.cli.sheets import refuse_for_sheet, wants_sheet
 from topicscan.engine.facts import Summary
 from topicscan.engine.jobs import check_no_collision
 from topicscan.engine.locations import Location
+from topicscan.engine.progress import log
 from topicscan.input.source import Source
 from topicscan.lda.from_input import learn_from_input
 from topicscan.lda.model import LdaModel, layout_of
 from topicscan.lda.refining import scan_and_refine
+from topicscan.lda.sheet import for_sheet, sheet_names
 from topicscan.learners import planned
 from topicscan.models.folder import model_target
 from topicscan.output.claims import Draft
 from topicscan.output.folders import mark_complete, output_target
-from topicscan.output.publishing import Target
+from topicscan.output.publishing import Target, check_apart, check_replaceable
+from topicscan.output.sheets.files import sheet_target
+from topicscan.output.sheets.saving import check_sheet, write_sheet
 from topicscan.output.writing import drafting, write_output
 from topicscan.report.files import report_target
 from topicscan.report.from_input import for_report, page_after_scan
@@ -38,6 +43,8 @@ def scan_with_refining(
 ) -> Summary:
     if model.READS_GRAPHS or settings.output.incremental:
         raise InputError("--refined-model needs a model from `learn`, and no --incremental.")
+    if wants_sheet(source, out):
+        raise refuse_for_sheet("--refined-model", out)
     targets = [output_target(source.locate(out)), model_target(source.locate(refined_out))]
     with drafting(source, targets, overwrite) as [draft, refined_draft]:
         record = record_of(source, settings, model=model)
@@ -73,4 +80,24 @@ def learn_and_scan(
             mark_complete(draft.folder, output.kind, summary)
             draft.scratch.rename(report_draft.scratch)
         report_draft.folder.write(page_after_scan(source.spark, notes, model, report_draft.scratch))
+    return model, summary
+
+
+def learn_scan_and_export(
+    source: Source, out: str, export: str, settings: Settings, overwrite: bool
+) -> tuple[LdaModel, Summary]:
+    """The sheet has a scan of its own, once the rest is published, so its failure loses nothing."""
+    file, others = source.locate(export), run_targets(source.locate(out))
+    check_apart([sheet_target(file), *others], source.locations)
+    for target in others:
+        check_replaceable(target, overwrite)
+    with drafting(source, [sheet_target(file)], overwrite) as [draft]:
+        check_no_collision(source.corpus, layout_of(for_sheet(settings.scan)).columns.names)
+        check_sheet(source.corpus, sheet_names(settings.scan.min_confidence is not None), file)
+        model, summary = learn_and_scan(source, out, settings, overwrite)
+        log.info("The model, the mixtures and the report are in %s. Now the sheet is made.", out)
+        sheet = model.sheet(settings.for_model(model))
+        # The first scan has warned of any drift.
+        sheet = sheet._replace(output=sheet.output._replace(findings=lambda _: {}))
+        write_sheet(source, sheet, file, draft)
     return model, summary

@@ -11,7 +11,6 @@ from topicscan.cli.flags import (
     Input,
     Model,
     ModelOut,
-    Out,
     Overwrite,
     Settings,
     with_settings,
@@ -19,6 +18,11 @@ from topicscan.cli.flags import (
 from topicscan.cli.printing import print_changes, print_rows, print_topics
 
 app = typer.Typer()
+
+RowsOut = Annotated[
+    str,
+    typer.Option("--out", metavar="OUT", help="A folder for Parquet, or a .csv or .xlsx file."),
+]
 
 
 @app.command()
@@ -50,12 +54,13 @@ def learn(
 
 @app.command()
 @with_settings(
-    *flags.METHOD, *flags.TOP, *flags.TOKENS, *flags.INCREMENTAL, *flags.PARSER_MODEL, *flags.INPUT
+    *(*flags.METHOD, *flags.TOP, *flags.NAMES, *flags.TOKENS),
+    *(*flags.INCREMENTAL, *flags.PARSER_MODEL, *flags.INPUT),
 )
 def scan(
     path: Input,
     model: Model,
-    out: Out,
+    out: RowsOut,
     settings: Settings,
     refined_model: Annotated[
         str | None,
@@ -64,7 +69,8 @@ def scan(
     overwrite: Overwrite = False,
 ) -> None:
     """Give every document its topics, in one pass."""
-    from topicscan.cli.opening import apply_model, open_with_model
+    from topicscan.cli.opening import open_with_model
+    from topicscan.cli.sheets import write_rows_of
     from topicscan.cli.topic_runs import scan_with_refining
     from topicscan.registry import TOPIC_KINDS
 
@@ -72,7 +78,7 @@ def scan(
         if refined_model:
             summary = scan_with_refining(source, opened, out, refined_model, settings, overwrite)
         else:
-            summary = apply_model(source, opened, out, settings, overwrite)
+            summary = write_rows_of(source, opened, out, settings, overwrite)
     print_rows(summary, out)
 
 

@@ -13,6 +13,7 @@ from topicscan_udfs.engine.statuses import GRAPH, LABELS, SOURCE, TEXT
 from topicscan_udfs.errors import InputError, Setting
 
 UNIT = "_unit"  # in an incremental pass: the hash of the row's unit
+PLACE = "_place"  # for a sheet: sorting by it gives the input's order
 
 
 def column(name: str) -> Column:
@@ -41,6 +42,13 @@ class Corpus:
     @property
     def ready_tokens(self) -> bool:
         return isinstance(self.frame.schema[TEXT].dataType, ArrayType)
+
+    def with_places(self) -> "Corpus":
+        """Before any shuffle. Spark takes large files first, but each file's pieces in order."""
+        # Unescaped, so that files sort by their names. Only a URI has a slash.
+        file = F.url_decode(F.replace(F.regexp_extract(SOURCE, "/.*", 0), F.lit("+"), F.lit("%2B")))
+        place = F.struct(file.alias("file"), F.monotonically_increasing_id().alias("row"))
+        return replace(self, frame=self.frame.withColumn(PLACE, place))
 
     def copying_nothing(self) -> "Corpus":
         return replace(self, copied=[])

@@ -1,7 +1,7 @@
 """Files at any URI that Spark reaches. This is the only module that calls Hadoop in the JVM."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -94,9 +94,14 @@ class HadoopLocation(Location):
             stream.seek(offset)
             return bytes(stream.readAllBytes())
 
-    def write(self, data: bytes) -> None:
+    def head(self, size: int) -> bytes:
+        with self.hadoop.at(self.uri) as (files, path), closing(files.open(path)) as stream:
+            return bytes(stream.readNBytes(size))
+
+    def write_chunks(self, chunks: Iterable[bytes]) -> None:
         with self.hadoop.at(self.uri) as (files, path), closing(files.create(path)) as stream:
-            stream.write(data)
+            for chunk in chunks:
+                stream.write(chunk)
 
     def make_folder(self) -> None:
         with self.hadoop.at(self.uri) as (files, path):

@@ -6,7 +6,7 @@ import os
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -75,7 +75,14 @@ class Location(ABC):
     def read(self, offset: int = 0) -> bytes: ...
 
     @abstractmethod
-    def write(self, data: bytes) -> None: ...
+    def head(self, size: int) -> bytes:
+        """The first bytes, as they are stored."""
+
+    @abstractmethod
+    def write_chunks(self, chunks: Iterable[bytes]) -> None: ...
+
+    def write(self, data: bytes) -> None:
+        self.write_chunks([data])
 
     @abstractmethod
     def make_folder(self) -> None: ...
@@ -113,9 +120,14 @@ class ArrowLocation(Location):
             stream.seek(offset)
             return stream.read()
 
-    def write(self, data: bytes) -> None:
+    def head(self, size: int) -> bytes:
+        with self.files.open_input_file(self.path) as stream:
+            return stream.read(size)
+
+    def write_chunks(self, chunks: Iterable[bytes]) -> None:
         with self.files.open_output_stream(self.path, compression=None) as stream:
-            stream.write(data)
+            for chunk in chunks:
+                stream.write(chunk)
 
     def make_folder(self) -> None:
         self.files.create_dir(self.path)

@@ -95,7 +95,8 @@ class GtrfModel(LdaModel):
 
     def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
         reader = self.reader(corpus, settings.parser_model)
-        return GraphScanJob(reader, self.topics, self.coupling, layout_of(settings.own))
+        layout = layout_of(settings.own, self.names)
+        return GraphScanJob(reader, self.topics, self.coupling, layout)
 
     def decisive(self, settings: JobSettings) -> Summary:
         parser = self.parser._replace(model=settings.parser_model or self.parser.model)

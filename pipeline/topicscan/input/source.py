@@ -170,9 +170,9 @@ class Source:
             return corpus
         return replace(corpus, frame=corpus.frame.where(F.col(FAULT).isNull()).drop(FAULT))
 
-    def for_one_pass(self) -> Corpus:
+    def for_one_pass(self, with_places: bool = False) -> Corpus:
         """With its broken rows, for a job to set aside; and with work for every core."""
-        corpus = self._with_faults
+        corpus = self._with_faults.with_places() if with_places else self._with_faults
         if isinstance(self.origin, Table):
             return corpus
         return replace(corpus, frame=spread(corpus.frame, self.origin, self.derives_ids))

@@ -1,5 +1,6 @@
 """An LDA model: its stored form, its jobs, and what it shows. Other topic models build on it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -11,13 +12,15 @@ from scipy.sparse import csr_array
 from topicscan.engine.facts import CorpusFacts, Summary
 from topicscan.lda.content import topic_rows, topic_scores, topics_content
 from topicscan.lda.settings import ScanSettings
+from topicscan.lda.sheet import for_sheet, sheet_columns, sheet_names, topic_legend
 from topicscan.lda.topics import WordTopics
 from topicscan.models.base import Model
 from topicscan.models.content import WrongLabels
 from topicscan.models.folder import NAMES, Parts
 from topicscan.models.parts import topics_from, topics_parts, vocabulary_from
 from topicscan.models.settings import JobSettings
-from topicscan.output.outputs import Output
+from topicscan.output.outputs import WITH_NAMES, Output
+from topicscan.output.sheets.layout import Sheet
 from topicscan.text.vocabulary import fingerprint
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.engine.jobs import Job
@@ -97,7 +100,7 @@ class LdaModel(WordTopics, Model):
             self.vocabulary.lexicon,
             self.topics,
             self.inference(settings),
-            layout_of(settings.own),
+            layout_of(settings.own, self.names),
             step,
             self.vocabulary.is_common,
             refines,
@@ -111,9 +114,18 @@ class LdaModel(WordTopics, Model):
     def output(self, settings: JobSettings) -> Output:
         layout = [settings.own.top, settings.own.token_topics]
         decisive = {"choice of --top and --token-topics": layout} | self.decisive(settings)
+        decisive[WITH_NAMES] = settings.own.names
+        if settings.own.names:  # They can be edited, and are no part of the model's id.
+            decisive["set of topic names"] = self.names
         job = partial(self.job, settings=settings)
         record = {"seed": self.inference(settings).seed, "sampler_version": SAMPLER_VERSION}
         return self.output_of("mixtures", "Scanning", job, decisive).recording(record)
+
+    def sheet(self, settings: JobSettings) -> Sheet:
+        output = self.output(settings._replace(own=for_sheet(settings.own)))
+        names = sheet_names(settings.own.min_confidence is not None)
+        columns = partial(sheet_columns, names=self.names)
+        return Sheet(output, names, columns, "topics", topic_legend(self))
 
     def unigram(self) -> np.ndarray:
         smoothed = self.topics.counts.sum(axis=1) + 1
@@ -151,5 +163,5 @@ class LdaModel(WordTopics, Model):
         return topic_rows(self, words)
 
 
-def layout_of(settings: ScanSettings) -> MixtureLayout:
-    return MixtureLayout(settings.top, settings.token_topics)
+def layout_of(settings: ScanSettings, names: Sequence[str] = ()) -> MixtureLayout:
+    return MixtureLayout(settings.top, settings.token_topics, names if settings.names else None)

@@ -57,6 +57,7 @@ class ScanSettings(Section):
     sweeps: Annotated[SweepCount, Field(ge=1)] = 3
     top: PositiveInt | None = None
     token_topics: bool = False
+    names: bool = False
 
     @model_validator(mode="after")
     def _expected_needs_a_pass(self) -> Self:

@@ -17,6 +17,7 @@ from topicscan.models.folder import Parts, read_model_folder, write_model_folder
 from topicscan.models.parts import vocabulary_parts
 from topicscan.models.settings import JobSettings
 from topicscan.output.outputs import Output
+from topicscan.output.sheets.layout import Sheet
 from topicscan.text.vocabulary import Vocabulary, smoothed_rows
 from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.text.weighing import ModelJob
@@ -103,6 +104,10 @@ class Model(ABC):
     @abstractmethod
     def output(self, settings: JobSettings) -> Output:
         """That job, as an output to write."""
+
+    @abstractmethod
+    def sheet(self, settings: JobSettings) -> Sheet:
+        """That job, as the rows of a CSV file or a workbook."""
 
     def output_of(
         self, kind: str, activity: str, job: Callable[[CorpusFacts], Job], decisive: Summary

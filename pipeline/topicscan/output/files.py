@@ -9,6 +9,8 @@ import pyarrow.parquet as pq
 
 from topicscan.version import __version__
 
+ARCHIVE_COMMENT = b"made by topicscan"  # It ends a zip file of ours.
+
 
 def json_bytes(data: Any) -> bytes:
     return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()

@@ -6,6 +6,10 @@ from typing import NamedTuple
 from topicscan.engine.facts import CorpusFacts, Summary
 from topicscan_udfs.engine.jobs import Job
 
+WITH_NAMES = "choice of --names"
+# What is true of an output that was made before the choice existed, and so does not record it.
+UNRECORDED = {WITH_NAMES: False}
+
 
 class Output(NamedTuple):
     kind: str

@@ -86,7 +86,7 @@ def check_replaceable(target: Target, overwrite: bool) -> None:
             check_all_ours(location / child.name, target.what)
 
 
-def _check_apart(targets: Sequence[Target], inputs: Sequence[Location]) -> None:
+def check_apart(targets: Sequence[Target], inputs: Sequence[Location]) -> None:
     for first, second in permutations(targets, 2):
         if first.location.holds(second.location):
             raise InputError(
@@ -117,7 +117,7 @@ def swap_in(drafts: Sequence[Draft]) -> None:
 @contextmanager
 def claiming(targets: Sequence[Target], inputs: Sequence[Location]) -> Iterator[list[Draft]]:
     """A draft for each target, which no other run writes meanwhile."""
-    _check_apart(targets, inputs)
+    check_apart(targets, inputs)
     try:
         with ExitStack() as claims:
             yield [claims.enter_context(claim(target.location.real())) for target in targets]

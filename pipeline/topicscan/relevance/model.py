@@ -24,8 +24,10 @@ from topicscan.models.parts import (
 )
 from topicscan.models.settings import JobSettings
 from topicscan.output.outputs import Output
+from topicscan.output.sheets.layout import Sheet
 from topicscan.relevance.scores import class_scores
 from topicscan.relevance.settings import LABEL_COLUMN, ClassifyMethod
+from topicscan.relevance.sheet import sheet_columns, sheet_names
 from topicscan.relevance.wrong_labels import read_wrong_labels
 from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
 from topicscan_udfs.engine.jobs import Job
@@ -178,6 +180,13 @@ class RelevanceModel(Model):
         return self.output_of(
             "classes", "Classifying", partial(self.job, settings=settings), decisive
         )
+
+    def sheet(self, settings: JobSettings) -> Sheet:
+        output = self.output(settings._replace(own=settings.own.but(top=2)))
+        columns = partial(sheet_columns, is_multi_label=self.is_multi_label)
+        rows = pa.Table.from_pylist(self.table_rows(_KEYWORDS))
+        legend = rows.select(["label", "labelled_documents", "keywords"])
+        return Sheet(output, sheet_names(self.is_multi_label), columns, "classes", legend)
 
     def label_column(self, given: str | None) -> str:
         if name := given or self.settings["relevance"]["label_column"]:

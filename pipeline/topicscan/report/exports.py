@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import re
 import zipfile
 from typing import Any
 
@@ -11,19 +10,17 @@ import numpy as np
 
 from topicscan.models.base import Model
 from topicscan.models.content import clipped
-from topicscan.report.files import ARCHIVE_COMMENT
+from topicscan.output.files import ARCHIVE_COMMENT
+from topicscan.output.sheets.delimited import guarded
 from topicscan.report.findings import Findings
 
 _WORDS = 10
-# Some spreadsheets start a cell at a semicolon, a tab or a line break, whatever the quotes say.
-_BEFORE_FORMULA = re.compile(r'(?:^|(?<=[;\t\r\n]))(?=[\s"]*[=+\-@＝＋－＠])')
 
 
 def _cell(value: Any) -> Any:
-    """A spreadsheet would run a text that starts like a formula."""
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
-    return _BEFORE_FORMULA.sub("'", value) if isinstance(value, str) else value
+    return guarded(value) if isinstance(value, str) else value
 
 
 def topic_table(model: Model, findings: Findings | None) -> bytes:

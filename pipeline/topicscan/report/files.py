@@ -4,6 +4,7 @@ import posixpath
 from typing import Literal, cast, get_args
 
 from topicscan.engine.locations import Location
+from topicscan.output.files import ARCHIVE_COMMENT
 from topicscan.output.publishing import Target
 from topicscan_udfs.errors import InputError
 
@@ -11,7 +12,6 @@ Format = Literal["html", "csv", "npz"]
 
 PAGE_START = b'<!doctype html>\n<html lang="en" data-made-by="topicscan">'
 TABLE_STARTS = ("topic,name,share,top_words,", "class,label,share,keywords,")
-ARCHIVE_COMMENT = b"made by topicscan"
 
 _MOST_BYTES_TO_READ = 256 << 20
 

@@ -1,5 +1,6 @@
 """Settle one format for a column of times, from all the spellings of its dates."""
 
+import re
 from collections.abc import Mapping
 from itertools import product
 from typing import NamedTuple
@@ -42,7 +43,9 @@ class Reading(NamedTuple):
 
 def _readings(dates: pa.Array) -> list[Reading]:
     trial = dates[:_TRIAL_SPELLINGS]
-    patterns = [each for each in _PATTERNS if not np.isnan(read_dates(trial, each)).all()]
+    marks = {" ", *"".join(trial.to_pylist())}
+    possible = (each for each in _PATTERNS if marks.issuperset(re.sub("%.", "", each)))
+    patterns = [each for each in possible if not np.isnan(read_dates(trial, each)).all()]
     written = dates.to_numpy(zero_copy_only=False)
     return [
         *(Reading(pattern, read_dates(dates, pattern)) for pattern in patterns),

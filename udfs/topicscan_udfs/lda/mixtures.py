@@ -1,5 +1,6 @@
 """The columns of a scan's output."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -44,6 +45,7 @@ def top_token_topics(
 class MixtureLayout(NamedTuple):
     top: int | None = None
     tokens: bool = False
+    names: Sequence[str] | None = None  # of the topics, if the largest one's is wanted
 
     @property
     def columns(self) -> pa.Schema:
@@ -52,9 +54,9 @@ class MixtureLayout(NamedTuple):
             ("top_topics", pa.list_(_WEIGHTED_TOPIC)),
         )
         by_token = [("token_topics", pa.list_(_TOKEN_TOPIC))] * self.tokens
-        return pa.schema(
-            [sparse if self.top else dense, ("top_topic", pa.int32()), *by_token, *TOKEN_COLUMNS]
-        )
+        named = [("topic_name", pa.string()), ("top_weight", pa.float32())]
+        first = [("top_topic", pa.int32()), *named * (self.names is not None)]
+        return pa.schema([sparse if self.top else dense, *first, *by_token, *TOKEN_COLUMNS])
 
     def fill(
         self, documents: Documents, mixtures: np.ndarray, tokens: TokenTopics | None
@@ -62,6 +64,9 @@ class MixtureLayout(NamedTuple):
         """All but TOKEN_COLUMNS."""
         ok = documents.lengths > 0
         columns = {"top_topic": pa.array(mixtures.argmax(axis=1), pa.int32(), mask=~ok)}
+        if self.names is not None:
+            columns["topic_name"] = pa.array(self.names, pa.string()).take(columns["top_topic"])
+            columns["top_weight"] = pa.array(mixtures.max(axis=1), pa.float32(), mask=~ok)
         if self.top:
             top = min(self.top, mixtures.shape[1])
             pairs = [part.ravel() for part in largest(mixtures[ok], top)]

@@ -22,13 +22,13 @@ SINCE_1970 = {
     "nanoseconds since 1970": (r"\d{18,19}", 10**9),
 }
 
-# The names that the standard for mail has, and others that mean just one zone. In hours.
-_ZONES = {
-    **dict.fromkeys(["", "Z", "UT", "UTC", "GMT", "WET"], 0),
-    **{"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7},
-    **{"BST": 1, "WEST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "MSK": 3},
-    **{"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
-}
+# By their hours from UTC: the names that the standard for mail has, and some that exports use.
+_ZONE_NAMES = (
+    *((-8, "PST"), (-7, "PDT MST"), (-6, "MDT CST"), (-5, "CDT EST"), (-4, "EDT")),
+    *((0, "Z UT UTC GMT WET"), (1, "BST WEST CET"), (2, "CEST EET"), (3, "EEST MSK")),
+    *((8, "HKT SGT"), (9, "JST KST"), (10, "AEST"), (11, "AEDT"), (12, "NZST"), (13, "NZDT")),
+)
+_ZONES = {"": 0} | {name: hours for hours, names in _ZONE_NAMES for name in names.split()}
 _CLOCK = (
     r"(?i)^(?P<before>|.*?(?:\dT|\d{4}:| ))(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
     r"(?::[0-6]\d(?:[.,:]\d+)?)?(?: ?(?P<half>[ap])\.?m\.?)?"

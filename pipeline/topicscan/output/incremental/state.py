@@ -18,6 +18,7 @@ from topicscan.input.records import OUTPUT_VERSION
 from topicscan.input.shards import Shard
 from topicscan.output.files import json_bytes
 from topicscan.output.folders import STATE
+from topicscan.output.outputs import UNRECORDED
 from topicscan_udfs.errors import InputError
 
 
@@ -37,8 +38,10 @@ class State:
     last_drift: dict[str, Any] | None = None
 
     def check_same(self, decisive: dict[str, Any], folder: Location) -> None:
+        is_stored = bool(self.decisive)
         for name, value in json.loads(json_bytes(decisive)).items():
-            if (earlier := self.decisive.setdefault(name, value)) != value:
+            usual = UNRECORDED.get(name, value) if is_stored else value
+            if (earlier := self.decisive.setdefault(name, usual)) != value:
                 change = f": {earlier}, not {value}" * (len(f"{earlier}{value}") < 500)
                 raise InputError(
                     f"{folder} was made with another {name}{change}. --incremental does not mix "
