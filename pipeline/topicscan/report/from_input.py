@@ -35,9 +35,10 @@ def for_report(source: Source, options: ReportSettings) -> Source:
         raise InputError("--time-format needs --time-column, the column that has the times.")
     reading = source.settings
     shown = {*map(plain_name, [*options.columns.values(), reading.id_column or "id"])}
-    if not options.snippets and plain_name(reading.text_column) in shown:
+    quoted = [name for name in reading.text_columns if plain_name(name) in shown]
+    if quoted and not options.snippets:
         raise InputError(
-            f"With --no-snippets, the text column {reading.text_column!r} cannot also be "
+            f"With --no-snippets, the text column {quoted[0]!r} cannot also be "
             "--id-column, --time-column or --by, since the report shows their values."
         )
     return replace(source, more_columns=options.columns)

@@ -67,7 +67,8 @@ class TextRules:
             for each in record.get("boilerplate", ())
         )
         stop_words = frozenset(record["stop_words"])
-        return cls(**record | {"stop_words": stop_words, "boilerplate": boilerplate})
+        own: dict[str, Any] = {"stop_words": stop_words, "boilerplate": boilerplate}
+        return cls(**record | own)
 
     @cached_property
     def cleaner(self) -> Cleaner:

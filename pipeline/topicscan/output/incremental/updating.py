@@ -41,18 +41,20 @@ from topicscan_udfs.input.names import plain_name
 
 def _decisive(source: Source, output: Output) -> Summary:
     options = source.settings
+    texts = [*map(plain_name, options.text_columns)]
+    reading = {"encoding", "quoted", "escape", "sheet", "lists"}
     return {
         "input": str(source.locate(source.path).real()),
         "command": output.kind,
         "layout of partition folders": partition_keys(source.shards),
         **output.decisive,
         "sampler version": SAMPLER_VERSION,
-        "text column": plain_name(options.text_column),
+        "text column": texts if len(texts) > 1 else texts[0],
         "set of columns": [
             plain_name(options.id_column or "id"),
             sorted(map(plain_name, options.keep)),
         ],
-        "way to read the files": options.model_dump(include={"encoding", "quoted"}),
+        "way to read the files": options.model_dump(include=reading, exclude_none=True),
     }
 
 

@@ -19,7 +19,7 @@ GLUED = np.frombuffer(bytes.maketrans(_SIGNS, GLUES), np.uint8)
 _UNGLUED = str.maketrans(GLUES.decode(), _SIGNS.decode())
 
 # A character of two, three or four bytes becomes a separator of the same width.
-_BLANKED = np.repeat(np.uint8([SPACE, 0x80, 0xC2, 0xE2, 0xF3]), [128, 64, 32, 16, 16])
+_BLANKED = np.array([SPACE, 0x80, 0xC2, 0xE2, 0xF3], np.uint8).repeat([128, 64, 32, 16, 16])
 _BLANKED[LINE_FEED] = LINE_FEED
 WIDE_BLANKS = "\x80\u2000\U000c0000"
 _STRAY_SIGNS = re.compile(r"(?<=\s\s)[^\w\s\x0e-\x13]++(?=\s|$)")

@@ -28,6 +28,7 @@ _BRACE, _BANG, _TICK, _HASH, _SEMICOLON, _ESCAPE, _H, _T = b"{!`#;\x1bhT"
 _IN_NAME, _PARTING = ALPHANUMERIC | byte_set(b"_-$<>"), byte_set(b"./\\")
 _ESCAPED, _REFERRING, _AFTER_COLOUR = byte_set(b"nrtux0"), byte_set(b"~^"), byte_set(b";m")
 _LINE, _EXCEL, _WROTE = ascii_of(", line "), ascii_of("_x00"), ascii_of(" wrote:")
+_OMITTED, _CAUSED = ascii_of("... "), ascii_of("caused by:")
 _ENDINGS = np.array([*map(ascii_of, (".com", ".org", ".edu", ".gov", ".jav"))])
 _NOT_WHITE, _IN_LINE, _INDENT = ~WHITE, ~byte_set(b"\n"), ascii_of("\n    ")
 _LONGEST_PART, _REACH = 80, 240
@@ -47,7 +48,8 @@ def hint_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
     following = byte_at(raw, at + 1, first, end)
     if DIGITS[byte]:
         if before == SPACE:
-            return OF_TRACE * has_at(raw, at - len(_LINE), first, end, _LINE)
+            is_count = has_at(raw, at - len(_OMITTED), first, end, _OMITTED)
+            return OF_TRACE * (is_count or has_at(raw, at - len(_LINE), first, end, _LINE))
         is_time = before == _T and DIGITS[byte_at(raw, at - 2, first, end)]
         is_heading = before == _H and following == _DOT
         return OF_MARKUP * (is_time or is_heading or has_at(raw, at - 2, first, end, _EXCEL))
@@ -61,7 +63,8 @@ def hint_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
     if byte == _COLON:
         is_place = DIGITS[following] and LOWER[before] and _follows_part(raw, at, first)
         is_reply = has_at(raw, at - 6, first, end, _WROTE)
-        return OF_TRACE * (is_place or before == _RIGHT) | OF_MARKUP * is_reply
+        is_cause = has_at(raw, at - 9, first, end, _CAUSED)
+        return OF_TRACE * (is_place or is_cause or before == _RIGHT) | OF_MARKUP * is_reply
     if byte == _LEFT:
         return OF_TRACE * (_IN_NAME[before] and _follows_part(raw, at, first))
     if byte == _HASH:

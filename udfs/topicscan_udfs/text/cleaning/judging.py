@@ -95,7 +95,7 @@ class _Judge:
             return True
         is_alone = self._others[rows] - telling < _LEAST_OTHER_WORDS - 1
         distinct = self._distinct(rows[~is_alone])
-        return (
+        return bool(
             len(distinct) >= least
             and is_alone.mean() <= _MOST_ALONE
             and telling.any()

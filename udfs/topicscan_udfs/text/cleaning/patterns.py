@@ -13,14 +13,15 @@ from topicscan_udfs.text.cleaning.blanks import LINKS, MARKUP, TRACES, blank_all
 from topicscan_udfs.text.cleaning.hints import OF_MARKUP, OF_NAME, OF_TRACE, excerpts
 
 _METHOD = r"[\w$<>/@.`-]"
+_JAR = r" {1,3}~?\[[^\]\n]{0,150}+\]"  # A logger may add it to a frame.
 _TRACES = (
-    # Java and Scala, with the jar that a logger may add.
+    # Java and Scala
     rf"(?<!{_METHOD})(?:at )?{_METHOD}{{3,300}}+ ?"
     r"\((?:[\w$-]{1,100}+\.\w{1,6}+(?::\d++|(?<=java))|Native Method|Unknown Source[:\d]*+"
-    r"|<generated>)\)(?: {1,3}~?\[[^\]\n]{0,150}+\])?",
-    # .NET
+    rf"|<generated>)\)(?:{_JAR})?",
+    # .NET, and an indented frame of Java
     rf"(?:^[^\w\n]{{0,40}}+|   )at {_METHOD}{{3,300}}+(?:\[\w{{1,40}}\])?\([^()\n]{{0,300}}+\)"
-    r"(?: in [^\n]{1,240}?:line \d++)?",
+    rf"(?: in [^\n]{{1,240}}?:line \d++|{_JAR})?",
     # JavaScript
     r"\bat (?:async |new )?(?:[^\s(]{1,200}+(?: \[as \w{1,60}\])? \()?[^\s()]{1,300}:\d++:\d++"
     r"(?<![ :]\d\d:\d\d:\d\d)(?<! \d:\d\d:\d\d)",
