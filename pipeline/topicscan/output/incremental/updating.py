@@ -42,7 +42,7 @@ from topicscan_udfs.input.names import plain_name
 def _decisive(source: Source, output: Output) -> Summary:
     options = source.settings
     texts = [*map(plain_name, options.text_columns)]
-    reading = {"encoding", "quoted", "escape", "sheet", "lists"}
+    reading = {"encoding", "quoted", "escape", "sheet"}
     return {
         "input": str(source.locate(source.path).real()),
         "command": output.kind,
