@@ -170,7 +170,9 @@ def test_it_refuses_to_mix_results(growing, attempt, monkeypatch, tmp_path):
         (["--method", "gibbs"], "method"),
         (["--top", 2], "--top"),
         (["--keep", "theme"], "set of columns"),
-        (["--set", "scan.sweeps=9"], "sweeps"),
+        (["--set", "scan.passes=9"], "passes"),
+        (["--escape", "backslash"], "way to read the files"),
+        (["--text-column", "text", "--text-column", "theme"], "text column"),
         (["--model", Path(__file__).parents[1] / "fixtures/lda-v1"], "another model"),
         (["--refined-model", tmp_path / "refined"], "no --incremental"),
     ]:

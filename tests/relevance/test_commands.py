@@ -42,6 +42,7 @@ def fitted(spark, tmp_path_factory):
         rows["theme"].mask(rows["id"].isin(WRONG), "sport").mask(rows.index % 5 == 1, None)
     )
     arguments = ["--label-column", "theme", *QUICK, "--set", "relevance.class_docs=50"]
+    arguments.append("--no-clean")  # The closing words would be boilerplate, not background.
     assert (
         exit_code(
             "relevance",

@@ -29,7 +29,7 @@ from topicscan_udfs.report.job import FAILURE, NotesJob
 from topicscan_udfs.report.shortlist import Shortlist
 
 FIXTURES = ROOT / "tests/fixtures"
-QUICK = ["--topics", 4, "--sweeps", 30]
+QUICK = ["--topics", 4, "--sweeps", 30, "--no-clean"]  # Cleaning would skip the near copies.
 
 
 def content_of(file):

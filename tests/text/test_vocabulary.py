@@ -69,7 +69,7 @@ def test_a_script_without_spaces_draws_a_warning(monkeypatch, text, warns):
     warnings = []
     monkeypatch.setattr(stage.log, "warning", warnings.append)
     build([text])
-    assert ["token column" in warning for warning in warnings] == [True] * warns
+    assert ["text.clean" in warning for warning in warnings] == [True] * warns
 
 
 @pytest.mark.parametrize(
