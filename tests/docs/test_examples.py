@@ -40,7 +40,9 @@ def supply_users_files(folder):
     rows = rows.rename(columns={"text": "body", "package": "category"})
 
     bug_columns = {"id": "Issue id", "body": "Summary", "category": "Priority"}
-    rows.rename(columns=bug_columns).to_csv(folder / "bugs.csv", index=False)
+    days = pd.date_range("2024-01-01", periods=len(rows)).strftime("%d/%b/%y %H:%M")
+    bugs = rows.rename(columns=bug_columns).assign(Description=rows["id"], Created=days)
+    bugs.to_csv(folder / "bugs.csv", index=False)
 
     checked, known = rows[:100], rows[100:]
     checked.to_csv(folder / "checked.csv", index=False)
@@ -147,7 +149,7 @@ def test_the_examples_run_and_write_what_they_name(run_page, page):
     folder = run_page(page)
     for command in (line for block in blocks_of(page) for line in block.commands()):
         if command.startswith("topicscan "):
-            for out in re.findall(r"(?:--out|>) ([^\s\"]+)", re.sub(r'".*?"', "", command)):
+            for out in re.findall(r"(?:--out|--export|>) ([^\s\"]+)", re.sub(r'".*?"', "", command)):
                 assert (folder / out).stat().st_size
 
 
