@@ -149,7 +149,9 @@ def test_the_examples_run_and_write_what_they_name(run_page, page):
     folder = run_page(page)
     for command in (line for block in blocks_of(page) for line in block.commands()):
         if command.startswith("topicscan "):
-            for out in re.findall(r"(?:--out|--export|>) ([^\s\"]+)", re.sub(r'".*?"', "", command)):
+            for out in re.findall(
+                r"(?:--out|--export|>) ([^\s\"]+)", re.sub(r'".*?"', "", command)
+            ):
                 assert (folder / out).stat().st_size
 
 
