@@ -32,7 +32,7 @@ def submit(python):
 def commands(corpus, queries, out):
     learning = ["--topics", 4, "--sweeps", 20]
     return [
-        ["run", corpus, *learning, "--out", out],
+        ["run", corpus, "--topics", 4, "--learner", "themes", "--out", out],
         ["evaluate", corpus, "--model", out / "model"],
         ["report", corpus, "--model", out / "model", "--by", "theme", "--out", out / "by.csv"],
         [

@@ -2,6 +2,7 @@ import json
 import os
 import sys
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -49,7 +50,7 @@ def fake_submit(folder, script):
 
 def test_nights_with_a_repeat_a_lying_exit_code_and_drift(airflow, tmp_path):
     corpus, root = tmp_path / "in {{ 1 }}", tmp_path / "results"
-    settings = ["input.text_column=body", "learn.sweeps=40", "relevance.sweeps=20", "gtrf.rounds=1"]
+    settings = ["input.text_column=body", "relevance.sweeps=20", "gtrf.rounds=1"]
     params = {
         "input": str(corpus),
         "root": str(root),
@@ -83,7 +84,8 @@ def test_nights_with_a_repeat_a_lying_exit_code_and_drift(airflow, tmp_path):
     assert night(1, {"where": "day = 1"}) == first
     assert ids(first["mixtures"]) == 300
 
-    add_day(corpus, 3, ["violin cello piano sonata opera choir " * 5] * 80)
+    music = ["violin", "cello", "piano", "sonata", "opera", "choir", "tenor", "flute"]
+    add_day(corpus, 3, [*map(" ".join, np.random.default_rng(0).choice(music, (80, 30)))])
     second = night(3)
     assert second["generation"] == 2
     assert ids(second["mixtures"]) == ids(first["mixtures"]) == 380
