@@ -118,6 +118,7 @@ def test_the_head_tells_arrived_from_not_arrived():
     assert "not" not in model.vocabulary
 
 
+@pytest.mark.slow
 def test_the_report_is_the_commands(cli, model, tmp_path):
     pq.write_table(TABLE, tmp_path / "the texts.parquet")
     model.save(tmp_path / "model")

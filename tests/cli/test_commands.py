@@ -180,6 +180,7 @@ def test_invalid_utf8_in_parquet_names_the_file(attempt, model_folder, tmp_path,
     assert "in/bad.parquet: a string is not valid UTF-8." in result.error
 
 
+@pytest.mark.slow
 def test_an_earlier_output_outlives_a_refusal_and_a_failure(
     cli, attempt, corpus_file, model_folder, tmp_path
 ):

@@ -54,6 +54,7 @@ def test_graphs_texts_and_python_give_one_result(cli, folder, tmp_path):
     assert np.mean(agreeing) > 0.95
 
 
+@pytest.mark.slow
 def test_edges_lower_perplexity_and_the_other_couplings_run(cli, folder, tmp_path):
     def perplexity(model):
         return json.loads(cli("evaluate", folder / "graphs", "--model", model).out)["perplexity"]
@@ -67,6 +68,7 @@ def test_edges_lower_perplexity_and_the_other_couplings_run(cli, folder, tmp_pat
     assert found["edge"] < found["global"]
 
 
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_to_the_same_model_at_another_partitioning(
     cli, attempt, folder, tmp_path, monkeypatch
 ):
@@ -94,6 +96,7 @@ def test_a_stopped_run_goes_on_to_the_same_model_at_another_partitioning(
     assert sorted(path.name for path in tmp_path.iterdir()) == ["graphs", "model"]
 
 
+@pytest.mark.slow
 def test_lda_gives_token_topics_too(cli, model_folder, tmp_path):
     text = "Ünknown comet, the ORBIT and garlic"
     pq.write_table(pa.table({"id": [1], "text": [text]}), tmp_path / "in.parquet")
@@ -111,6 +114,7 @@ def test_lda_gives_token_topics_too(cli, model_folder, tmp_path):
     assert tokens[0]["topic"] == tokens[1]["topic"] != tokens[2]["topic"]
 
 
+@pytest.mark.slow
 def test_conllu_files_are_cut_into_documents(cli, attempt, folder, tmp_path):
     sentence = ["1 Rocket 2 nsubj", "2 orbits 0 root", ""]
     lines = conllu(*sentence, "# newdoc id = a b", *sentence, *sentence, "# newdoc", "1 x 5 dep")
@@ -128,6 +132,7 @@ def test_conllu_files_are_cut_into_documents(cli, attempt, folder, tmp_path):
     assert "parsed by conllu, and the model's graphs by neighbours" in refused.error
 
 
+@pytest.mark.slow
 def test_a_treebank_is_read_whole(cli, public_data, tmp_path):
     file = public_data / "ud-ewt" / "en_ewt-ud-dev.conllu"
     cli("parse", file, "--parser", "conllu", "--keep", "text", "--out", tmp_path / "graphs")

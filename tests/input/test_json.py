@@ -62,6 +62,7 @@ def test_cutting_strings_leaves_valid_json_with_the_start_of_each(spark):
         assert text.startswith(cut["a"].rstrip("\ud83d"))
 
 
+@pytest.mark.slow
 def test_nesting_has_a_limit_only_in_columns_that_are_used(
     cli, attempt, model_folder, rows, tmp_path
 ):

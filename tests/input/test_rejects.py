@@ -39,6 +39,7 @@ def parquet_with_bad_bytes():
     ],
     ids=["csv", "jsonl", "parquet"],
 )
+@pytest.mark.slow
 def test_broken_rows_stop_the_run_or_are_set_aside(
     cli, attempt, model_folder, tmp_path, name, content, reasons, first
 ):
@@ -60,6 +61,7 @@ def test_broken_rows_stop_the_run_or_are_set_aside(
     assert [record[key] for key in ("rows_in", "rows_out", "rows_rejected")] == [4, 2, 2]
 
 
+@pytest.mark.slow
 def test_learn_lists_its_rejects_without_their_text(cli, attempt, tmp_path):
     learning = [
         "learn",
@@ -77,6 +79,7 @@ def test_learn_lists_its_rejects_without_their_text(cli, attempt, tmp_path):
     cli(*learning, "--max-rejects", 5, "--overwrite")
 
 
+@pytest.mark.slow
 def test_an_increment_replaces_the_rejects_of_the_files_that_it_reads(cli, model_folder, tmp_path):
     write(tmp_path / "in/a.csv", "id,text\n1,a,b\n")
     write(tmp_path / "in/b.csv", "id,text\n2,a,b\n")
@@ -98,6 +101,7 @@ def test_an_increment_replaces_the_rejects_of_the_files_that_it_reads(cli, model
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.jsonl.gz"])
+@pytest.mark.slow
 def test_one_large_file_is_shared_among_the_cores(spark, tmp_path, name):
     texts = [np.random.default_rng(row).bytes(1000).hex() for row in range(1500)]
     frame = pd.DataFrame({"id": range(len(texts)), "text": texts})
@@ -120,6 +124,7 @@ def test_long_rows_come_in_small_batches(spark, tmp_path):
     assert int(session.conf.get("spark.sql.parquet.columnarReaderBatchSize")) * 1.4e6 < 40e6
 
 
+@pytest.mark.slow
 def test_a_huge_text_file_is_too_long_and_is_not_read(cli, model_folder, tmp_path):
     write(tmp_path / "in/small.txt", "bank")
     with open(tmp_path / "in/huge.txt", "wb") as file:

@@ -18,6 +18,7 @@ def top_words(model, topic, count=8):
     return {model.vocabulary[word] for word in np.argsort(-model.topic_word[topic])[:count]}
 
 
+@pytest.mark.slow
 def test_seed_words_pin_named_topics_also_when_learning_again(cli, corpus_file, tmp_path):
     seeds, options = tmp_path / "seeds.txt", ["--sweeps", 60, "--seed-words"]
     seeds.write_text("Banking: Loan, hedgehog\nNothing: zebra\nSpace: orbit comet\n")
@@ -44,6 +45,7 @@ def test_seeds_need_room(attempt, corpus_file, tmp_path):
     assert "2 topics have names, so --topics cannot be 1" in attempt(*learning, "--topics", 1).error
 
 
+@pytest.mark.slow
 def test_phrases_are_learnt_stored_and_scanned(cli, attempt, tmp_path):
     endings = {"money": " Prime lending rate.", "sky": " Black hole, big. Bang"}
     rows = planted_table(400).to_pylist()
@@ -77,6 +79,7 @@ def test_a_phrase_is_pinned_with_its_seed_words():
     }
 
 
+@pytest.mark.slow
 def test_compressing_counts_a_stems_documents_once(cli, tmp_path):
     rows = planted_table(300).to_pylist()
     rows += [{"id": f"more{row}", "text": "digging digs digs dig"} for row in range(3)]
@@ -87,6 +90,7 @@ def test_compressing_counts_a_stems_documents_once(cli, tmp_path):
     assert {"word": "digs", "term": "dig", "token_count": 12, "document_count": 3} in words
 
 
+@pytest.mark.slow
 def test_compressing_sees_every_document_in_any_layout(cli, monkeypatch, tmp_path):
     monkeypatch.setattr(compress, "_CHUNK_DOCUMENTS", 700)
     monkeypatch.setattr(compress, "_LEAST_SHARE", 0.2)

@@ -27,6 +27,7 @@ def classifier(texts):
     return RelevanceClassifier(labelCol="theme", **QUICK).fit(fewer_skies)
 
 
+@pytest.mark.slow
 def test_the_classifier_gives_the_clis_scores_in_sparks_columns(spark, classifier, tmp_path):
     rows = [("bank loan", "money"), ("rocket goal comet", "poetry"), ("zzz", "sky"), (None, None)]
     classifier.save(tmp_path / "model")

@@ -122,6 +122,7 @@ def test_a_vector_model_opens_in_the_cli_with_its_words(
         assert row.terms == [WORDS[index] for index in row.termIndices]
 
 
+@pytest.mark.slow
 def test_on_text_it_is_the_clis_model_with_the_clis_results(
     cli, texts, text_model, corpus_file, model_folder, tmp_path
 ):

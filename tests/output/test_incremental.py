@@ -87,6 +87,7 @@ def test_it_reads_what_changed_and_ends_equal_to_a_full_scan(growing, spark, cli
     cli("scan", growing.input, "--model", growing.model, "--out", growing.out, "--overwrite")
 
 
+@pytest.mark.slow
 def test_a_rewritten_partition_neither_loses_nor_doubles_a_row(growing):
     growing.add("day=1/a.parquet", range(5))
     growing.add("day=1/b.parquet", range(5, 10))
@@ -99,6 +100,7 @@ def test_a_rewritten_partition_neither_loses_nor_doubles_a_row(growing):
     assert growing.ids() == [*range(3, 12)]
 
 
+@pytest.mark.slow
 def test_partitions_outside_where_are_left_alone(growing):
     for day in range(3):
         growing.add(f"day={day}/a.parquet", [day])
@@ -111,6 +113,7 @@ def test_partitions_outside_where_are_left_alone(growing):
     assert growing.ids() == [0, 2]
 
 
+@pytest.mark.slow
 def test_rows_outside_where_are_left_alone(growing):
     growing.add("a.parquet", [0, 1, 20, 40])
     growing.add("b.parquet", [2, 41])
@@ -130,6 +133,7 @@ def test_rows_outside_where_are_left_alone(growing):
     assert "share the id 00000" in growing.attempt_scan("--where", "theme = 'food'").error
 
 
+@pytest.mark.slow
 def test_a_nights_files_do_not_decide_the_columns(growing):
     write(growing.input / "day=1/a.csv", "id,text,day\n1,bank,1\n2,loan,late\n")
     growing.scan("--where", "day = '1'")
@@ -142,6 +146,7 @@ def test_a_nights_files_do_not_decide_the_columns(growing):
     assert "day=4/a.csv has no column 'id'" in growing.attempt_scan().error
 
 
+@pytest.mark.slow
 def test_rows_that_ids_cannot_tell_apart_are_not_dropped(growing):
     growing.add("day=1/a.parquet", [0])
     growing.add("day=1/b.parquet", [0])
@@ -192,6 +197,7 @@ def test_it_refuses_to_mix_results(growing, attempt, monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize("names", [["a", "b"], ["day=1/x", "day=2/x"]], ids=["flat", "days"])
+@pytest.mark.slow
 def test_the_next_run_finishes_a_change_that_stopped_at_any_step(
     growing, monkeypatch, tmp_path, names
 ):
@@ -238,6 +244,7 @@ def test_drift_shows_new_words_and_new_mixtures_of_old_ones(growing):
     assert growing.scan()["incremental"]["last_drift"]["unknown_word_share"] == 0.75
 
 
+@pytest.mark.slow
 def test_learning_again_keeps_numbers_and_names_and_reports_changes(
     cli, attempt, model_folder, tmp_path
 ):

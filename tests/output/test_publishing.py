@@ -78,6 +78,7 @@ def test_overwrite_deletes_only_what_was_published(tmp_path, targets, inputs, me
     assert contents(tmp_path) == before
 
 
+@pytest.mark.slow
 def test_everything_works_through_another_hadoop_scheme(cli, spark, corpus_file, tmp_path):
     spark.sparkContext._jsc.hadoopConfiguration().set(
         "fs.viewfs.mounttable.test.link./work", tmp_path.as_uri()

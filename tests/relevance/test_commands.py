@@ -91,6 +91,7 @@ def test_every_labelled_document_is_reviewed(fitted):
     ]
 
 
+@pytest.mark.slow
 def test_layout_and_a_labels_file_change_no_bit(cli, fitted, tmp_path):
     model, rows, arguments = fitted
     (tmp_path / "in").mkdir()
@@ -143,6 +144,7 @@ def test_classify_keeps_every_row_and_agrees_with_infer(spark, fitted, method):
     assert np.isnan(scores[2:]).all()
 
 
+@pytest.mark.slow
 def test_several_integer_labels_with_the_online_model(cli, tmp_path):
     def rows_of(seed):
         one, other = (
@@ -197,6 +199,7 @@ def test_several_integer_labels_with_the_online_model(cli, tmp_path):
     assert result["accuracy"] > 0.9
 
 
+@pytest.mark.slow
 def test_class_words_in_place_of_labels(cli, attempt, tmp_path):
     corpus, words, model = (
         saved(tickets(400), tmp_path / "in.parquet"),

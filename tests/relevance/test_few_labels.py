@@ -39,6 +39,7 @@ def test_a_stored_model_tells_texts_apart_by_their_small_words():
     assert version_of(STORED) == 2
 
 
+@pytest.mark.slow
 def test_embeddings_teach_what_words_cannot_whatever_the_layout(cli, spark, tmp_path):
     rows = meanings()
     flags = "--label-column", "label", "--embedding-column", "vector", "--out", tmp_path / "model"

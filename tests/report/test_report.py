@@ -58,6 +58,7 @@ def dated(tmp_path_factory):
     return folder, frame
 
 
+@pytest.mark.slow
 def test_run_reports_what_pandas_finds_and_what_report_does(cli, dated, tmp_path):
     (folder, frame), groups = dated, ["--time-column", "day", "--by", "shop"]
     ran = cli("run", folder / "whole.parquet", *QUICK, *groups, "--top", 2, "--out", tmp_path)

@@ -128,6 +128,7 @@ def test_columns_of_numbers(spark, kind, expected):
     assert periods_of(spark, kind, expected) == [*expected.values()]
 
 
+@pytest.mark.slow
 def test_the_last_row_can_settle_the_format_and_doubt_stops_a_run_early(
     cli, attempt, model_folder, tmp_path
 ):

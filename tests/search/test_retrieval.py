@@ -105,6 +105,7 @@ def test_bm25_feedback_adds_the_theme(expand, tmp_path, mode):
     assert found["rank"].tolist() == [*range(1, 151)]
 
 
+@pytest.mark.slow
 def test_judgments_and_a_ranking_steer_the_query(expand, tmp_path):
     food, sport = [f"{n:05}" for n in range(160, 170)], [f"{n:05}" for n in range(310, 320)]
     qrels = [*(f"a 0 {key} 1" for key in food), *(f"a 0 {key} 0" for key in sport)]
@@ -125,6 +126,7 @@ def test_faults_of_queries_and_feedback(expand):
     )
 
 
+@pytest.mark.slow
 def test_stems_are_tokens_that_other_commands_read(cli, expand, tmp_path):
     random, rows = np.random.default_rng(0), []
     for number in range(200):
