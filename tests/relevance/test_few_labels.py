@@ -77,8 +77,9 @@ def test_embeddings_that_are_broken_or_of_no_use(cli, attempt, tmp_path):
 
 
 @pytest.mark.slow
-def test_long_documents_give_a_model_that_the_first_release_reads(cli, tmp_path):
+def test_long_uncleaned_documents_give_a_model_that_the_first_release_reads(cli, tmp_path):
     rows = tickets(40)
     corpus = saved(rows.assign(text=(rows["text"] + " ") * 10), tmp_path / "in.parquet")
-    cli("relevance", corpus, "--label-column", "theme", *QUICK, "--out", tmp_path / "model")
+    flags = "--label-column", "theme", "--no-clean", *QUICK
+    cli("relevance", corpus, *flags, "--out", tmp_path / "model")
     assert version_of(tmp_path / "model") == 1
