@@ -6,14 +6,21 @@ from tests.cli.test_commands import (
     test_the_refined_model_holds_the_scans_expected_counts,
 )
 from tests.gtrf.test_commands import folder, test_graphs_texts_and_python_give_one_result
+from tests.input.conftest import read, rows
+from tests.input.test_columns import (
+    test_a_run_on_nested_fields_and_passages,
+    test_lists_are_passages_or_tokens,
+    test_nested_fields,
+    test_text_columns_are_joined_in_the_order_given,
+)
+from tests.input.test_json import test_an_array_longer_than_what_is_read_beforehand
 from tests.input.test_reading import (
-    read,
-    rows,
     test_every_format_gives_the_same_corpus,
     test_faults_name_the_file_and_the_cause,
     test_timestamps_as_pandas_writes_them,
 )
 from tests.input.test_rejects import test_broken_rows_stop_the_run_or_are_set_aside
+from tests.input.test_workbooks import test_a_sheet_as_people_keep_it
 from tests.lda.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
 from tests.lda.test_steering import test_compressing_sees_every_document_in_any_layout
 from tests.ml.test_classifier import (
@@ -31,6 +38,7 @@ from tests.ml.test_lda import (
     vector_model,
     vectors,
 )
+from tests.ml.test_themes import test_themes_is_fit_on_a_dataframe
 from tests.output.test_incremental import growing, test_rows_outside_where_are_left_alone
 from tests.output.test_sheets import (
     test_a_workbook_has_the_inputs_rows_and_the_topics,
