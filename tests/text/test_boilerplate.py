@@ -60,6 +60,15 @@ def test_what_many_people_really_say_stays():
     assert not STOCK_WORDS & set(model.vocabulary)
 
 
+@pytest.mark.parametrize("sentences", [1, 2, 3])
+def test_documents_made_only_of_stock_sentences_keep_their_words(sentences):
+    random, stock = np.random.default_rng(0), [f"{body}." for body in bodies(8)]
+    texts = wrapped([" ".join(random.choice(stock, sentences)) for _ in range(600)])
+    model = topicscan.fit(texts, 4)
+    assert model.label(texts)["top_topic"].isna().mean() <= 0.01
+    assert "addressee" not in model.vocabulary
+
+
 @pytest.mark.parametrize("learner", ["themes", "lda"])
 @pytest.mark.parametrize("is_quoted", [False, True])
 def test_copies_and_quotations_of_one_document_make_no_topic(learner, is_quoted):

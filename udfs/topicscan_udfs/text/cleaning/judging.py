@@ -18,6 +18,7 @@ _LONG, _PHRASE, _TINY = 25, 10, 2  # words
 _LEAST_DOCUMENTS, _LEAST_SHARE_IF_LONG, _LEAST_SHARE = 5, 0.002, 0.005
 _LEAST_NEW_WORDS = 4  # Fewer, beside a passage that has gone, are the edge of the text around it.
 _LEAST_OTHER_WORDS, _MOST_ALONE = 3, 0.3
+_MOST_ALONE_AMONG_STOCK = 0.01  # Where documents are all stock sentences, those are the subjects.
 _MOST_LIKENESS = 1.75  # times that of any two documents
 _COMPARED_DOCUMENTS, _COMPARED_WORDS = 200, 300
 _MOST_HASHES = 50_000
@@ -95,12 +96,13 @@ class _Judge:
             return True
         is_alone = self._others[rows] - telling < _LEAST_OTHER_WORDS - 1
         distinct = self._distinct(rows[~is_alone])
+        has_own_words = 2 * len(with_own) >= len(distinct)
         return bool(
             len(distinct) >= least
-            and is_alone.mean() <= _MOST_ALONE
+            and is_alone.mean() <= (_MOST_ALONE if has_own_words else _MOST_ALONE_AMONG_STOCK)
             and telling.any()
             and (size >= _PHRASE or self._stands_apart(places, size))
-            and self._tells_nothing(distinct, places, 2 * len(with_own) >= len(distinct))
+            and self._tells_nothing(distinct, places, has_own_words)
         )
 
     def remove(self, candidate: Candidate) -> None:
