@@ -18,6 +18,7 @@ from topicscan_udfs.engine.jobs import ASSIGNED_GPU
 from topicscan_udfs.text.encoder import Encoder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 # No two texts of a theme share a word, so only their meaning can join them.
 WORDS = {
@@ -46,6 +47,22 @@ def test_the_encoder_finds_what_words_cannot_and_the_model_does_without_it(cli, 
         "learn", tmp_path / "in.parquet", "--from", tmp_path / "model", "--out", tmp_path / "b"
     )
     assert "get an embedding" in again.err
+
+
+def test_a_multilingual_encoder_joins_translations():
+    translations = [
+        "I lost my card|Ich habe meine Karte verloren|He perdido mi tarjeta|J'ai perdu ma carte|"
+        "我的银行卡丢了|カードをなくしました|Ho perso la mia carta|Ik ben mijn bankpas kwijt",
+        "The parcel has not arrived|Das Paket ist nicht angekommen|El paquete no ha llegado|"
+        "Le colis n'est pas arrivé|包裹还没有送到|荷物がまだ届きません|Il pacco non è arrivato|"
+        "Het pakket is niet bezorgd",
+        "I forgot my password|Ich habe mein Passwort vergessen|Olvidé mi contraseña|"
+        "J'ai oublié mon mot de passe|我忘记了密码|パスワードを忘れました|"
+        "Ho dimenticato la password|Ik ben mijn wachtwoord vergeten",
+    ]
+    texts = "|".join(translations).split("|")
+    model = topicscan.fit(texts, 3, encoder=MULTILINGUAL)
+    assert adjusted_rand_score(TRUTH, model.infer(texts).argmax(axis=1)) == 1
 
 
 def test_vectors_are_the_librarys_in_the_texts_order(tmp_path):

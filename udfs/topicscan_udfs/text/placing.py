@@ -21,6 +21,7 @@ _OWN_SHARE = 0.1
 class Layout(NamedTuple):
     graph: csr_array
     places: np.ndarray  # centred unit vectors
+    embeddings: np.ndarray | None = None  # the same, but not smoothed
 
 
 def lay_out(
@@ -47,4 +48,5 @@ def lay_out(
     rows = weighted_rows(stems, weights)
     graph = neighbour_graph(rows, min(most, _EMBEDDED_NEIGHBOURS), embeddings, threads)
     vectors = principal_rows(embeddings, DIMENSIONS)
-    return Layout(graph, centred(smooth(graph, vectors, _EMBEDDED_STEPS, _OWN_SHARE, threads)))
+    places = centred(smooth(graph, vectors, _EMBEDDED_STEPS, _OWN_SHARE, threads))
+    return Layout(graph, places, embeddings)

@@ -46,7 +46,7 @@ def merge_cells(graph: csr_array, cells: np.ndarray) -> np.ndarray:
 
 def natural_groups(layout: Layout, random: np.random.Generator, threads: int) -> np.ndarray:
     """Each document's group, in as many groups as the middle one of several runs finds."""
-    graph, places = layout
+    graph, places, _ = layout
     free, cells = np.full(len(places), FREE), min(_MOST_CELLS, 2 * isqrt(len(places)))
 
     def run(stream: np.random.Generator) -> np.ndarray:

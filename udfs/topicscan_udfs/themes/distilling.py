@@ -8,6 +8,7 @@ from scipy.sparse import csr_array, vstack
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.kernels.products import in_blocks
 from topicscan_udfs.text.grouping import FREE
+from topicscan_udfs.text.placing import Layout
 from topicscan_udfs.text.weighting import rows_and_lengths
 from topicscan_udfs.text.wording import Wording
 from topicscan_udfs.themes.confidence import fits
@@ -53,11 +54,11 @@ def _pruned(table: csr_array) -> csr_array:
 
 
 def distil(
-    sample: Examples, graph: csr_array, found: Found, earlier: Earlier | None, threads: int
+    sample: Examples, layout: Layout, found: Found, earlier: Earlier | None, threads: int
 ) -> Head:
     rows, lengths = rows_and_lengths(sample.features, sample.weights)
     count, size = found.topics, len(found.groups)
-    groups = relabel(rows[:size], graph, found.groups, found.anchors, threads, _ROUNDS)
+    groups = relabel(rows[:size], layout, found.groups, found.anchors, threads, _ROUNDS)
     judged = slice(min(size, _JUDGED))
 
     def calibrated(taught: Taught) -> tuple[np.ndarray, float]:

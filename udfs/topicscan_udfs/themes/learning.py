@@ -128,7 +128,7 @@ def fit_themes(
     progress(4, _STEPS)
 
     sample = Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
-    head = distil(sample, layout.graph, found, earlier, threads)
+    head = distil(sample, layout, found, earlier, threads)
     progress(5, _STEPS)
     learnt = _largest_first(*_label(Scorer(lexicon, head), texts, head, threads), fixed)
     progress(_STEPS, _STEPS)

@@ -22,13 +22,13 @@ def sharpen(
     layout: Layout, rows: csr_array, topics: int, random: np.random.Generator, threads: int
 ) -> Layout:
     """With too few documents for groups much smaller than themes, the layout stays as it is."""
-    graph, places = layout
+    graph, places, _ = layout
     free, wanted = np.full(len(places), FREE), max(_CELLS_PER_THEME * topics, _LEAST_CELLS)
     count = min(wanted, _MOST_CELLS, len(places) // _DOCUMENTS_PER_CELL)
     if count < 2 * topics:
         return layout
     cells = k_means(places, free, first_centres(places, free, count, random))
-    cells = relabel(rows, graph, cells, free, threads, _ROUNDS)
+    cells = relabel(rows, layout, cells, free, threads, _ROUNDS)
     scores = left_out(teach(rows, cells, count), rows, cells)
     vectors = centred(scores - scores.mean(axis=1, keepdims=True))
     if count > DIMENSIONS:

@@ -12,13 +12,15 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.compiling import kernel
-from topicscan_udfs.kernels.products import members_of, parts_of
-from topicscan_udfs.text.grouping import FREE
+from topicscan_udfs.kernels.products import members_of, parts_of, serial_blas
+from topicscan_udfs.text.grouping import FREE, centres_of
 from topicscan_udfs.text.neighbours import smooth
+from topicscan_udfs.text.placing import Layout
 from topicscan_udfs.themes.summing import laid_out, scores_of, to_probabilities
 
 BETA = 0.05
 _OWN_SHARE = 0.5
+_EMBEDDING_WEIGHT = 0.5  # beside 1 for the wording, which says much of the same
 # A group that a round would cut to less than this share of its first size keeps its members.
 _LEAST_KEPT = 0.3
 _CALIBRATING_ROWS, _CALIBRATING_CELLS = 4000, 200_000
@@ -92,7 +94,7 @@ def fit_scale(scores: np.ndarray, biases: np.ndarray, groups: np.ndarray) -> flo
 
 def relabel(
     rows: csr_array,
-    graph: csr_array,
+    layout: Layout,
     groups: np.ndarray,
     anchors: np.ndarray,
     threads: int,
@@ -100,16 +102,22 @@ def relabel(
 ) -> np.ndarray:
     """Move each document to the group that its own wording and its neighbours' point to.
 
-    The table knows the whole of a group, so it often judges better than the grouping did.
+    The table knows the whole of a group, so it often judges better than the grouping did. But where
+    texts share few words, as across languages, it would undo good groups, so embeddings count too.
     """
-    count, scale = int(groups.max()) + 1, None
+    count, scale, cosine_scale = int(groups.max()) + 1, None, None
     least = _LEAST_KEPT * np.bincount(groups)
     for _ in range(rounds):
         taught = teach(rows, groups, count)
         scores = left_out(taught, rows, groups)
         scale = scale or fit_scale(scores, taught.biases, groups)
+        if layout.embeddings is not None:
+            with serial_blas():
+                cosines = layout.embeddings @ centres_of(layout.embeddings, groups, count).T
+            cosine_scale = cosine_scale or fit_scale(cosines, taught.biases, groups)
+            scores += _EMBEDDING_WEIGHT * cosine_scale / scale * cosines
         chances = to_probabilities(scores, scale, taught.biases)
-        moved = smooth(graph, chances, 1, _OWN_SHARE, threads).argmax(axis=1)
+        moved = smooth(layout.graph, chances, 1, _OWN_SHARE, threads).argmax(axis=1)
         is_dwindling = np.bincount(moved, minlength=count) < least
         groups = np.where((anchors != FREE) | is_dwindling[groups], groups, moved)
     return groups
