@@ -11,7 +11,7 @@ CHART = Path(__file__).parents[1] / "docs" / "quality-and-cost.png"
 
 # Each point's label, its system in the two tables, and whether it is ours.
 _POINTS = (
-    ("topicscan themes,\nMiniLM on the sample", "themes, MiniLM on the sample", "themes", True),
+    ("topicscan themes, MiniLM on the sample", "themes, MiniLM on the sample", "themes", True),
     ("topicscan themes", "themes", "themes", True),
     ("topicscan LDA", "our LDA", "our LDA", True),
     ("BERTopic, k-means", "BERTopic, k-means", "BERTopic", False),

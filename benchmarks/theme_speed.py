@@ -20,10 +20,12 @@ _ENCODED, _INFERENCE_SWEEPS = 2_000, 20  # for the peers
 _LEARNT, _FITTED = 200_000, 5_000
 
 _FIT = """
-import resource, sys, time, pyarrow.parquet as pq, topicscan
+import sys, time, pyarrow.parquet as pq, topicscan
 texts, started = pq.read_table(sys.argv[1])["text"].to_pylist(), time.perf_counter()
 topicscan.fit(texts, int(sys.argv[2]), learner=sys.argv[3])
-print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+# getrusage would count the parent's memory too.
+peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
+print(time.perf_counter() - started, int(peak.split()[1]) / 1e6)
 """
 
 

@@ -57,13 +57,10 @@ def word_hashes(data: np.ndarray, spans: np.ndarray) -> np.ndarray:
 @inlined
 def _is_break(data: np.ndarray, start: int, end: int) -> bool:
     """Whether a gap has a line break, punctuation beside a space, or something blanked."""
-    if end - start == 1:
-        return data[unsigned(start)] == LINE_FEED
-    return end - start > 2 or (
-        end > start
-        and (WHITE[data[start]] or WHITE[data[start + 1]])
-        and not (data[start] == SPACE and data[start + 1] == SPACE)
-    )
+    size, first, second = end - start, data[unsigned(start)], data[unsigned(start + 1)]
+    is_mixed = (WHITE[first] | WHITE[second]) & ((first != SPACE) | (second != SPACE))
+    # With `and` and `or`, the branches would be mispredicted.
+    return (size > 2) | ((size == 2) & is_mixed) | ((size == 1) & (first == LINE_FEED))
 
 
 @kernel
