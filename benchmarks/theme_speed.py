@@ -74,8 +74,10 @@ def theme_scan_speed(bench: Bench) -> None:
         "BERTopic": (_ENCODED, lambda: bertopic.transform(texts[:_ENCODED])),
     }
     seconds = defaultdict(list)
+    by_mllib()  # The JVM's first run of anything is slow.
     for _ in range(bench.runs):  # They take turns, so that a slow spell hits them all.
-        bench.scan(medium, bench.scratch / "themes", out)  # Idle workers are stopped.
+        for model in ("lda", "themes"):  # Idle workers are stopped, so these start new ones.
+            bench.scan(large, bench.scratch / model, out)
         for system, (_, work) in systems.items():
             seconds[system].append(timed(work))
     rates = {name: size / statistics.median(seconds[name]) for name, (size, _) in systems.items()}

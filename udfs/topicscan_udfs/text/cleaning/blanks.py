@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import kernel, unsigned
+from topicscan_udfs.kernels.compiling import tight_kernel, unsigned
 from topicscan_udfs.text.splitting import LETTER, SEPARATOR, character_classes
 
 KINDS = ("markup", "links and addresses", "hashes and blobs", "stack traces", "boilerplate")
@@ -61,27 +61,27 @@ def without_blanks(cleaned: str) -> str:
     return unglued(" ".join(_STRAY_SIGNS.sub(" ", cleaned).split()))
 
 
-@kernel
+@tight_kernel
 def byte_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
     """Outside its text, a byte is a line feed."""
     return int(raw[unsigned(at)]) if first <= at < end else LINE_FEED
 
 
-@kernel
+@tight_kernel
 def run_end(raw: np.ndarray, at: int, end: int, members: np.ndarray) -> int:
     while at < end and members[raw[unsigned(at)]]:
         at += 1
     return at
 
 
-@kernel
+@tight_kernel
 def run_start(raw: np.ndarray, at: int, first: int, members: np.ndarray) -> int:
     while at > first and members[raw[unsigned(at - 1)]]:
         at -= 1
     return at
 
 
-@kernel
+@tight_kernel
 def has_at(raw: np.ndarray, at: int, first: int, end: int, word: np.ndarray) -> bool:
     """Whether `word` stands there, in any letter case."""
     if at < first or at + len(word) > end:
@@ -93,7 +93,7 @@ def has_at(raw: np.ndarray, at: int, first: int, end: int, word: np.ndarray) -> 
     return True
 
 
-@kernel
+@tight_kernel
 def blank(data: np.ndarray, start: int, end: int) -> int:
     """Returns the number of words that were there."""
     words, was_inside = 0, False
@@ -104,7 +104,7 @@ def blank(data: np.ndarray, start: int, end: int) -> int:
     return words
 
 
-@kernel
+@tight_kernel
 def blank_all(data: np.ndarray, spans: np.ndarray) -> int:
     words = 0
     for span in range(len(spans)):

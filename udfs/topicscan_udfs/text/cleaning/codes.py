@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.compiling import tight_kernel
 from topicscan_udfs.text.cleaning.blanks import (
     ALPHANUMERIC,
     DIGITS,
@@ -29,7 +29,7 @@ _SHORTEST_HASH, _LONGEST_ERROR_CODE, _SHORTEST_BLOB, _LONGEST_CODE_PREFIX = 7, 1
 _LEAST_CHANGES = 0.27
 
 
-@kernel
+@tight_kernel
 def _changes(raw: np.ndarray, start: int, end: int) -> int:
     changes = 0
     for at in range(start + 1, end):
@@ -42,13 +42,13 @@ def _changes(raw: np.ndarray, start: int, end: int) -> int:
     return changes
 
 
-@kernel
+@tight_kernel
 def _is_blob(raw: np.ndarray, start: int, end: int) -> bool:
     size = end - start
     return size >= _SHORTEST_BLOB and _changes(raw, start, end) >= _LEAST_CHANGES * size
 
 
-@kernel
+@tight_kernel
 def _hash_end(raw: np.ndarray, start: int, after: int, end: int) -> int:
     """The end of the hash or UUID that starts with the word from `start` to `after`; or 0."""
     if after - start < _SHORTEST_HASH:
@@ -64,7 +64,7 @@ def _hash_end(raw: np.ndarray, start: int, after: int, end: int) -> int:
     return at - 1 if is_uuid else after * (_changes(raw, start, after) >= 2)
 
 
-@kernel
+@tight_kernel
 def sort_out_run(raw: np.ndarray, data: np.ndarray, start: int, stop: int, end: int) -> int:
     """Blank the hashes in a run of IN_BLOB, and glue its codes. Returns the words blanked."""
     if _is_blob(raw, start, stop):
@@ -89,7 +89,7 @@ def sort_out_run(raw: np.ndarray, data: np.ndarray, start: int, stop: int, end: 
     return words
 
 
-@kernel
+@tight_kernel
 def glue_language(raw: np.ndarray, data: np.ndarray, at: int, first: int, end: int) -> bool:
     """Keep the sign at `at` in its word, if that is C++, C#, .NET or the like."""
     byte, before = raw[at], byte_at(raw, at - 1, first, end)
@@ -104,5 +104,5 @@ def glue_language(raw: np.ndarray, data: np.ndarray, at: int, first: int, end: i
         is_name &= following != _DOT or not LETTERS[byte_at(raw, at + 5, first, end)]
     if not is_name or LETTERS[following]:
         return False
-    data[at : at + size] = GLUED[byte]
+    data[at] = data[at + size - 1] = GLUED[byte]
     return True

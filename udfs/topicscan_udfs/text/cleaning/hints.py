@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.compiling import kernel, tight_kernel
 from topicscan_udfs.text.cleaning.blanks import (
     ALPHANUMERIC,
     DIGITS,
@@ -34,14 +34,14 @@ _NOT_WHITE, _IN_LINE, _INDENT = ~WHITE, ~byte_set(b"\n"), ascii_of("\n    ")
 _LONGEST_PART, _REACH = 80, 240
 
 
-@kernel
+@tight_kernel
 def _follows_part(raw: np.ndarray, at: int, first: int) -> bool:
     """Whether the name before `at` itself follows a dot or a slash."""
     start = run_start(raw, at, max(first, at - _LONGEST_PART), _IN_NAME)
     return first < start < at - 1 and _PARTING[raw[start - 1]]
 
 
-@kernel
+@tight_kernel
 def hint_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
     """For a byte of HINTING. A false hint costs only time."""
     byte, before = raw[at], byte_at(raw, at - 1, first, end)
@@ -83,7 +83,7 @@ def hint_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
     )
 
 
-@kernel
+@tight_kernel
 def _line_end(raw: np.ndarray, at: int, end: int) -> int:
     return run_end(raw, at, min(end, at + _REACH), _IN_LINE)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.compiling import tight_kernel
 from topicscan_udfs.text.cleaning.blanks import (
     ALPHANUMERIC,
     WHITE,
@@ -23,7 +23,7 @@ _ESCAPED_OPEN, _ESCAPED_SPACE = ascii_of("&lt;"), ascii_of("&nbsp;")
 _LONGEST_SCHEME, _LONGEST_MAILBOX, _LONGEST_HOST = 10, 64, 255
 
 
-@kernel
+@tight_kernel
 def link_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, int]:
     """Of the link whose scheme, or whose www, ends at `at`."""
     start, depth = run_start(raw, at, max(first, at - _LONGEST_SCHEME), ALPHANUMERIC), 0
@@ -40,7 +40,7 @@ def link_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, in
     return start, at - (raw[at - 1] == _DOT and raw[at - 2] != _DOT and at - start > 4)
 
 
-@kernel
+@tight_kernel
 def address_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, int]:
     """Of the address or handle whose @ is at `at`. They are equal if it is neither."""
     start = run_start(raw, at, max(first, at - _LONGEST_MAILBOX), _IN_MAILBOX)

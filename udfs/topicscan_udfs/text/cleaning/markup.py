@@ -5,7 +5,7 @@ from html.entities import html5
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import kernel
+from topicscan_udfs.kernels.compiling import tight_kernel
 from topicscan_udfs.text.cleaning.blanks import (
     ALPHANUMERIC,
     DIGITS,
@@ -30,7 +30,7 @@ _LONGEST_ENTITY, _NAME_BASE, _NAME_MODULUS = 32, 131, (1 << 52) - 47
 HIDING_KINDS = 3  # comments, styles and scripts
 
 
-@kernel
+@tight_kernel
 def _attributes_end(raw: np.ndarray, at: int, end: int, is_escaped: bool, is_sure: bool) -> int:
     """Where a tag ends, from the end of its name; or 0 for prose such as "a <b or c> d".
 
@@ -58,7 +58,7 @@ def _attributes_end(raw: np.ndarray, at: int, end: int, is_escaped: bool, is_sur
     return at if is_quoted and quote else 0  # An export may cut a text inside a tag.
 
 
-@kernel
+@tight_kernel
 def _after(raw: np.ndarray, at: int, end: int, closing: np.ndarray) -> int:
     for place in range(at, end):
         if raw[place] == closing[0] and has_at(raw, place, 0, end, closing):
@@ -66,7 +66,7 @@ def _after(raw: np.ndarray, at: int, end: int, closing: np.ndarray) -> int:
     return 0
 
 
-@kernel
+@tight_kernel
 def tag_end(raw: np.ndarray, start: int, end: int, unclosed: np.ndarray) -> int:
     """The end of the tag at `start`, with all that a comment, style or script holds; or 0.
 
@@ -112,7 +112,7 @@ def entity_table() -> np.ndarray:
     return np.array([[key, classes[ord(named[key][0])]] for key in sorted(named)]).T.copy()
 
 
-@kernel
+@tight_kernel
 def entity_end(
     raw: np.ndarray, start: int, end: int, named: np.ndarray, classes: np.ndarray
 ) -> tuple[int, int]:

@@ -5,7 +5,7 @@ No byte is read more than a few times, whatever the text.
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import inlined, kernel, unsigned
+from topicscan_udfs.kernels.compiling import inlined, tight_kernel, unsigned
 from topicscan_udfs.text.cleaning.blanks import (
     ALPHANUMERIC,
     BLOBS,
@@ -51,7 +51,7 @@ def _next_telling(raw: np.ndarray, at: int, end: int) -> int:
     return at
 
 
-@kernel
+@tight_kernel
 def _is_in_word(raw: np.ndarray, start: int, after: int, first: int, end: int, kind: int) -> bool:
     """Whether an entity of this class is a part of a word."""
     if kind != APOSTROPHE:
@@ -60,18 +60,22 @@ def _is_in_word(raw: np.ndarray, start: int, after: int, first: int, end: int, k
     return ALPHANUMERIC[before] and LETTERS[following]
 
 
-@kernel
+@tight_kernel
 def _is_keycap(raw: np.ndarray, at: int, end: int) -> bool:
     return has_at(raw, at + 1, 0, end, _EMOJI_STYLE) or has_at(raw, at + 1, 0, end, _KEYCAP)
 
 
-@kernel
-def scrub(
-    raw: np.ndarray, edges: np.ndarray, named: np.ndarray, classes: np.ndarray, removed: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The cleaned bytes, and a hint for each. `removed` counts the words that go, by kind."""
-    data, hints = raw.copy(), np.zeros(len(raw), np.uint8)
-    unclosed = np.zeros(HIDING_KINDS, np.bool_)
+@tight_kernel
+def _scrub(
+    raw: np.ndarray,
+    edges: np.ndarray,
+    named: np.ndarray,
+    classes: np.ndarray,
+    removed: np.ndarray,
+    data: np.ndarray,
+    hints: np.ndarray,
+    unclosed: np.ndarray,
+) -> None:
     for text in range(len(edges) - 1):
         first, end = edges[text], edges[text + 1]
         done = sorted_out = first  # Nothing looks back past what is done.
@@ -115,4 +119,12 @@ def scrub(
                 removed[kind] += blank(data, start, after)
                 done = after
             at = _next_telling(raw, max(at + 1, after), end)
+
+
+def scrub(
+    raw: np.ndarray, edges: np.ndarray, named: np.ndarray, classes: np.ndarray, removed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cleaned bytes, and a hint for each. `removed` counts the words that go, by kind."""
+    data, hints = raw.copy(), np.zeros(len(raw), np.uint8)
+    _scrub(raw, edges, named, classes, removed, data, hints, np.zeros(HIDING_KINDS, np.bool_))
     return data, hints
