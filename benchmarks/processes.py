@@ -62,8 +62,9 @@ def whole_run(bench: Bench) -> None:
     )
     pq.write_table(table.filter(pc.field("split") == "train"), source, row_group_size=2000)
     words.write_text(json.dumps(split.vocabulary.words))
+    same_as_mllib = ("--learner", "lda", "--no-clean", "--topics", 100)
     commands = {
-        "topicscan": (*_OURS, "run", source, "--topics", 100, "--out", ours, "--overwrite"),
+        "topicscan": (*_OURS, "run", source, *same_as_mllib, "--out", ours, "--overwrite"),
         "MLlib": ("-m", "benchmarks.peers.mllib_run", source, words, theirs),
     }
     seconds = _in_turns(bench, commands)
