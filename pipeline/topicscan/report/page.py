@@ -1,5 +1,6 @@
 """Put the content, the style and the scripts into one HTML file."""
 
+import fnmatch
 import hashlib
 import html
 import json
@@ -11,11 +12,29 @@ from typing import Any
 
 from topicscan.report.files import PAGE_START
 
-_SCRIPTS = ("basics", "charts", "map", "examples", "topics", "trends", "quality", "kinds", "main")
+_ASSETS = files("topicscan.report") / "assets"
+
+# In the order in which they run. The files that match one pattern run in the order of their names.
+_SCRIPTS = (
+    "basics.js",
+    "charts.js",
+    "map.js",
+    "examples.js",
+    "topics.js",
+    "trends-*.js",
+    "trends.js",
+    "quality.js",
+    "kinds.js",
+    "main.js",
+)
+_STYLES = ("report.css", "*.css")
 
 
-def _asset(name: str) -> str:
-    return (files("topicscan.report") / "assets" / name).read_text("utf-8")
+def _joined(*patterns: str) -> str:
+    """The text of the assets that match, each one once."""
+    names = sorted(asset.name for asset in _ASSETS.iterdir())
+    matching = dict.fromkeys(name for each in patterns for name in fnmatch.filter(names, each))
+    return "\n".join((_ASSETS / name).read_text("utf-8") for name in matching)
 
 
 def _digest(source: str) -> str:
@@ -24,11 +43,11 @@ def _digest(source: str) -> str:
 
 def page(content: Mapping[str, Any]) -> bytes:
     """Users' text enters only as JSON, which the scripts turn into text nodes and never markup."""
-    style = _asset("report.css")
-    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    style = _joined(*_STYLES)
+    script = '"use strict";\n' + _joined(*_SCRIPTS)
     # With no "<" in it, nothing in the JSON can end its element or open a comment.
     data = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
-    filled = Template(_asset("page.html")).substitute(
+    filled = Template(_joined("page.html")).substitute(
         style=style,
         script=script,
         style_digest=_digest(style),
