@@ -1,7 +1,7 @@
 """The words that the page needs for its relevance slider and its search."""
 
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -43,8 +43,14 @@ def _main_topics(by_word: csr_array, word: int) -> list[int]:
     ]
 
 
-def word_data(model: Model) -> dict[str, Any]:
-    counts, beta = model.word_counts()
+class _Choice(NamedTuple):
+    shown: int  # the number of a topic's words that the page shows at a time
+    by_topic: list[tuple[np.ndarray, np.ndarray]]  # the words that it may show, and their shares
+    overall: np.ndarray  # every word's share of all the topics
+    listed: np.ndarray
+
+
+def _choose(counts: csr_array, beta: float) -> _Choice:
     topics, words = counts.shape
     sizes = counts.sum(axis=1)
     smoothed_sizes = sizes + words * beta
@@ -62,7 +68,18 @@ def word_data(model: Model) -> dict[str, Any]:
         chosen.append((own[best], in_topic[best]))
     common = np.argsort(-overall, kind="stable")[:_COMMON_WORDS]
     listed = np.unique(np.concatenate([common, *(own for own, _ in chosen)]))
-    by_word = counts.T.tocsr()
+    return _Choice(shown, chosen, overall, listed)
+
+
+def listed_words(model: Model) -> list[int]:
+    """The model's numbers of the words that the page holds, in the page's order."""
+    return _choose(*model.word_counts()).listed.tolist()
+
+
+def word_data(model: Model) -> dict[str, Any]:
+    counts, beta = model.word_counts()
+    shown, chosen, overall, listed = _choose(counts, beta)
+    sizes, by_word = counts.sum(axis=1), counts.T.tocsr()
     return {
         "shown": shown,
         "sizes": rounded(sizes / sizes.sum()),
