@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from topicscan.engine.facts import CorpusFacts, Summary
 from topicscan.lda.content import curve
-from topicscan.lda.model import LdaModel, layout_of
+from topicscan.lda.model import LdaModel
 from topicscan.models.content import WrongLabels, clipped
 from topicscan.models.folder import Parts
 from topicscan.models.settings import JobSettings
@@ -44,7 +44,7 @@ class GtrfModel(LdaModel):
         check_no_phrases(bool(self.vocabulary.lexicon.phrases))
 
     @cached_property
-    def model_id(self) -> str:
+    def learnt_id(self) -> str:
         """Where the parser's files lie is no part of it."""
         (counts, alpha, beta), (name, relations, rho, lambda2) = self.topics, self.coupling
         facts = [beta, name, relations, lambda2, self.parser.name, self.parser.language]
@@ -95,8 +95,7 @@ class GtrfModel(LdaModel):
 
     def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
         reader = self.reader(corpus, settings.parser_model)
-        layout = layout_of(settings.own, self.names)
-        return GraphScanJob(reader, self.topics, self.coupling, layout)
+        return GraphScanJob(reader, self.topics, self.coupling, self.layout(settings.own))
 
     def decisive(self, settings: JobSettings) -> Summary:
         parser = self.parser._replace(model=settings.parser_model or self.parser.model)
@@ -112,9 +111,10 @@ class GtrfModel(LdaModel):
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         relations = self.relation_weights()[:_MOST_RELATIONS_SHOWN]
         rounds = [*enumerate(self.provenance.get("perplexities") or [], 1)]
+        converged = bool(self.provenance.get("converged"))
         return super().report_content(wrong) | {
             "kind": self.KIND,
-            "convergence": curve("round", rounds),
+            "convergence": curve("round", rounds) | {"converged": converged},
             "coupling": self.coupling.name,
             "lambda2": self.coupling.lambda2,
             "parser": self.parser.name,

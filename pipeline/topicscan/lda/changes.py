@@ -1,12 +1,15 @@
 """What became of each topic, between a model and the one that was learnt from it."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from topicscan.engine.progress import log
 from topicscan.lda.model import LdaModel
-from topicscan.text.vocabulary import Vocabulary
+from topicscan.text.vocabulary import Vocabulary, ranked_words
+
+Later = TypeVar("Later", bound=LdaModel)
 
 # The cosine of a topic's word counts with its earlier ones, and the ratio of its shares.
 _KEPT_SIMILARITY, _KEPT_RATIO = 0.7, 2.0
@@ -14,7 +17,7 @@ _VANISHED_SIMILARITY, _VANISHED_RATIO = 0.3, 10.0
 
 
 def counts_in(vocabulary: Vocabulary, model: LdaModel) -> csr_array:
-    """The model's counts, in the word numbers of another vocabulary."""
+    """The learnt topics' counts, in the word numbers of another vocabulary."""
     numbers = {term: number for number, term in enumerate(vocabulary.lexicon.terms)}
     cells = model.topics.counts.tocoo()
     rows = np.array([numbers.get(term, -1) for term in model.vocabulary.lexicon.terms])[cells.row]
@@ -32,9 +35,10 @@ def _change(similarity: float, before: float, after: float) -> str:
 
 
 def topic_changes(earlier: LdaModel, later: LdaModel) -> list[dict[str, Any]]:
-    old, counts = len(earlier.topics.alpha), later.topics.counts
-    shared = counts_in(later.vocabulary, earlier).multiply(counts[:, :old]).sum(axis=0)
-    squares = earlier.topics.counts.power(2).sum(axis=0) * counts.power(2).sum(axis=0)[:old]
+    old, counts = earlier.size, later.shown.counts
+    known = earlier.layer.summed(counts_in(later.vocabulary, earlier))
+    shared = known.multiply(counts[:, :old]).sum(axis=0)
+    squares = earlier.shown.counts.power(2).sum(axis=0) * counts.power(2).sum(axis=0)[:old]
     similarities, shares = shared / np.sqrt(np.maximum(squares, 1e-9)), later.shares().tolist()
     rows = [
         (_change(similarity, before, after), similarity, before)
@@ -55,7 +59,28 @@ def topic_changes(earlier: LdaModel, later: LdaModel) -> list[dict[str, Any]]:
     ]
 
 
-def with_changes(model: LdaModel, earlier: LdaModel) -> LdaModel:
+def _warn_of_dropped(model: LdaModel, earlier: LdaModel) -> None:
+    """A dropped topic that has turned to other words would hide a real theme."""
+    if not (dropped := earlier.layer.dropped):
+        return
+    before, after = (
+        counts_in(model.vocabulary, earlier)[:, dropped],
+        model.topics.counts[:, dropped],
+    )
+    squares = before.power(2).sum(axis=0) * after.power(2).sum(axis=0)
+    similarities = before.multiply(after).sum(axis=0) / np.sqrt(squares.clip(1e-9))
+    shares = after.sum(axis=0) / model.topics.counts.sum()
+    is_other = (similarities < _VANISHED_SIMILARITY) & (shares > 1 / _VANISHED_RATIO / model.size)
+    for words in ranked_words(model.vocabulary, after[:, is_other].T.tocsr(), 5):
+        log.warning(
+            "A dropped topic now has other words (%s), and is still dropped. "
+            "`topicscan edit --undo` brings it back.",
+            ", ".join(word for word, _ in words),
+        )
+
+
+def with_changes(model: Later, earlier: LdaModel) -> Later:
+    _warn_of_dropped(model, earlier)
     before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
     facts = {
         "learnt_from": earlier.model_id,

@@ -8,6 +8,7 @@ import numpy as np
 from topicscan.engine.facts import Summary
 from topicscan.engine.totals import account
 from topicscan.lda.diagnostics import diagnose, diversity
+from topicscan.lda.overview import overview
 from topicscan.lda.topics import WordTopics
 from topicscan.models.content import clipped
 from topicscan.models.drift import drift_of
@@ -36,6 +37,7 @@ def topics_content(model: WordTopics) -> Summary:
             | {"name": clipped(each.name, _MOST_NAME_CHARACTERS)}
             for each in diagnose(model)
         ],
+        "groups": overview(model),
         "diversity": diversity(model),
         "convergence": curve("sweep", [(each["sweep"], each["perplexity"]) for each in history]),
         "candidates": model.provenance.get("candidates") or [],

@@ -60,7 +60,7 @@ def _distances_from_corpus(by_topic: csr_array) -> np.ndarray:
 
 def _exclusivities(model: WordTopics) -> list[float]:
     """The mean, over a topic's top words, of its part of Σ_k Φ_kw."""
-    counts, _, beta = model.topics
+    counts, _, beta = model.shown
     inverse = 1 / (counts.sum(axis=0) + counts.shape[0] * beta)
     # Nearly empty topics are all smoothing, and would otherwise seem to hold every word.
     word_sums, by_topic = counts @ inverse, counts.T.tocsr()
@@ -87,7 +87,7 @@ def _is_junk(model: WordTopics, npmi: np.ndarray) -> np.ndarray:
 
 def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosis]:
     """`npmi` is from other documents. Warnings prefer the sample's, as a rule the larger."""
-    by_topic, shares = model.topics.counts.T.tocsr(), model.shares()
+    by_topic, shares = model.shown.counts.T.tocsr(), model.shares()
     own = model.provenance.get(COHERENCE)
     shown = npmi.tolist() if npmi is not None else own or [None] * len(shares)
     nearest, similarities = _nearest(by_topic)

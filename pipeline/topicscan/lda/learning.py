@@ -6,9 +6,10 @@ import numpy as np
 
 from topicscan.engine.facts import RunTasks, Sample
 from topicscan.engine.progress import log
-from topicscan.lda.changes import counts_in, with_changes
+from topicscan.lda.changes import counts_in
 from topicscan.lda.choosing import choose_topics
 from topicscan.lda.diagnostics import COHERENCE
+from topicscan.lda.finishing import finished
 from topicscan.lda.fitting import Curve, learn_topics, learn_topics_from
 from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import TopicPlan
@@ -97,8 +98,7 @@ def described(
         COHERENCE: np.round(coherence(documents, model.coherence_words()), 4).tolist(),
         SEED_WORDS: seeds.record(vocabulary),
     }
-    model = model.noting(**provenance)
-    return with_changes(model, plan.earlier) if plan.earlier else model
+    return model.noting(**provenance)
 
 
 def learn_lda(sample: Sample, plan: TopicPlan) -> LdaModel:
@@ -110,4 +110,4 @@ def learn_lda(sample: Sample, plan: TopicPlan) -> LdaModel:
     if material.summary:
         fixed = len(counts.alpha) if plan.earlier else len(seeds.names)
         counts = largest_first(weighted(counts, material.summary), fixed)
-    return described(counts, sample, material, seeds, plan).noting(**facts)
+    return finished(described(counts, sample, material, seeds, plan).noting(**facts), sample, plan)

@@ -13,10 +13,12 @@ from topicscan.engine.facts import CorpusFacts, Summary
 from topicscan.lda.content import topic_rows, topic_scores, topics_content
 from topicscan.lda.settings import ScanSettings
 from topicscan.lda.sheet import for_sheet, sheet_columns, sheet_names, topic_legend
+from topicscan.lda.stored_edits import edit_parts, with_stored_edits
 from topicscan.lda.topics import WordTopics
 from topicscan.models.base import Model
 from topicscan.models.content import WrongLabels
-from topicscan.models.folder import NAMES, Parts
+from topicscan.models.folder import Parts
+from topicscan.models.names_file import NAMES, names_record
 from topicscan.models.parts import topics_from, topics_parts, vocabulary_from
 from topicscan.models.settings import JobSettings
 from topicscan.output.outputs import WITH_NAMES, Output
@@ -48,25 +50,36 @@ class LdaModel(WordTopics, Model):
 
     @cached_property
     def model_id(self) -> str:
+        """Names are no part of it."""
+        if self.layer.is_plain:
+            return self.learnt_id
+        return fingerprint(self.vocabulary, [self.learnt_id, self.layer.numbers], [])
+
+    @cached_property
+    def learnt_id(self) -> str:
+        """Its id before any edit."""
         counts, alpha, beta = self.topics
-        method = [self.method] * (self.format_version > 1)
+        method = [self.method] * (self.method != "gibbs" or self.vocabulary.lexicon.rules.clean)
         return fingerprint(self.vocabulary, [self.seed, beta, *method], [counts, alpha])
 
     @property
     def format_version(self) -> int:
-        return super().format_version if self.method == "gibbs" else 2
+        is_newer = self.method != "gibbs" or self.edits or self.name_phrases
+        return 2 if is_newer else super().format_version
 
     def topic_fields(self) -> dict[str, Any]:
         """To build another kind of model on these topics."""
         return {each.name: getattr(self, each.name) for each in fields(WordTopics)}
 
     def word_counts(self) -> tuple[csr_array, float]:
-        return self.topics.counts.T.tocsr(), self.topics.beta
+        return self.shown.counts.T.tocsr(), self.topics.beta
 
     def files(self) -> tuple[Summary, Parts]:
-        parts = topics_parts(self.topics) | {NAMES: dict(enumerate(self.names))}
-        method = {"method": self.method} if self.format_version > 1 else {}
-        return {"topics": self.size, "seed": self.seed, **method}, parts
+        facts, parts = {"topics": self.size, "seed": self.seed}, topics_parts(self.topics)
+        if self.format_version == 1:
+            return facts, parts | {NAMES: names_record(self.names, None)}
+        names = {NAMES: names_record(self.names, self.model_id)}
+        return {**facts, "method": self.method}, parts | names | edit_parts(self)
 
     @classmethod
     def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
@@ -74,7 +87,7 @@ class LdaModel(WordTopics, Model):
         topics = topics_from(parts, len(vocabulary.words))
         facts = manifest["seed"], manifest["settings"], manifest["provenance"]
         method = manifest.get("method", "gibbs")
-        return cls(vocabulary, topics, *facts, given_names=parts[NAMES], method=method, **own)
+        return with_stored_edits(cls(vocabulary, topics, *facts, method=method, **own), parts)
 
     def completed(self, own: ScanSettings) -> ScanSettings:
         if not self.HAS_HEAD and (key := own.needing_a_head()):
@@ -91,6 +104,9 @@ class LdaModel(WordTopics, Model):
         method = "gibbs" if own.method == "gibbs" else "expected"
         return Inference(method, Sweeps(*own.schedule), self.seed if seed is None else seed)
 
+    def layout(self, own: ScanSettings) -> MixtureLayout:
+        return layout_of(own, self.names)._replace(groups=self.layer.regrouping())
+
     def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
         """If it `refines`, it also leaves its expected counts as a side table."""
         self.vocabulary.check_applies(corpus)
@@ -100,7 +116,7 @@ class LdaModel(WordTopics, Model):
             self.vocabulary.lexicon,
             self.topics,
             self.inference(settings),
-            layout_of(settings.own, self.names),
+            self.layout(settings.own),
             step,
             self.vocabulary.is_common,
             refines,

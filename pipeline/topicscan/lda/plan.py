@@ -23,7 +23,7 @@ class TopicPlan(NamedTuple):
     options: LearnSettings
     seed: int = 0
     seed_words: Mapping[str, str] | None = None
-    earlier: LdaModel | None = None  # Its topics keep their numbers and names.
+    earlier: LdaModel | None = None  # Its topics keep their numbers, names and edits.
     embedding: EmbeddingSettings = EmbeddingSettings()
     encoder: Encoder | None = None
 
@@ -63,6 +63,8 @@ def plan_topics(
         rules = with_more_stop_words(earlier.vocabulary.lexicon.rules, given, files)
         clean = text.clean and not rules.ready_tokens
         rules = replace(rules, clean=clean, boilerplate=rules.boilerplate if clean else ())
+        if isinstance(options.topics, int):  # The user counts the topics that are shown.
+            options = options.but(topics=options.topics + earlier.learnt_size - earlier.size)
     else:
         rules = first_rules(text, corpus.ready_tokens, files)
     return TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)

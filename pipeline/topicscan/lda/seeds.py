@@ -65,7 +65,7 @@ def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: WordTopi
     """A name that an `earlier` topic has is that topic's. Other names get the next numbers."""
     pins, names = (
         _earlier_pins(vocabulary, earlier),
-        dict(enumerate(earlier.names if earlier else [])),
+        dict(enumerate(earlier.learnt_names() if earlier else [])),
     )
     known = _known_words(vocabulary, lines)
     uses = np.bincount([word for words in known.values() for word in words], minlength=len(pins))

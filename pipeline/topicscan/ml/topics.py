@@ -124,7 +124,7 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         return len(self._fitted.vocabulary.words)
 
     def estimatedDocConcentration(self) -> DenseVector:
-        return DenseVector(self._fitted.topics.alpha.copy())
+        return DenseVector(self._fitted.shown.alpha.copy())
 
     def topicsMatrix(self) -> DenseMatrix:
         """vocabSize x k. A column is p(word | topic), and sums to 1."""
@@ -137,7 +137,7 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         if maxTermsPerTopic < 1:
             raise InputError(f"maxTermsPerTopic must be 1 or more, not {maxTermsPerTopic}.")
         model, indices = self._model(), self._term_indices()
-        counts, beta = model.topics.counts.T.tocsr(), model.topics.beta
+        counts, beta = model.word_counts()
         rows = []
         for topic in range(self.getK()):  # One at a time, since K x V may not fit in memory.
             weights = counts[[topic]].toarray()[0] + beta

@@ -42,13 +42,12 @@ def with_words(model: LdaModel, tokens: Sequence[str]) -> LdaModel:
     lexicon = old.lexicon._replace(
         terms=named(old.lexicon.terms), common_terms=named(old.lexicon.common_terms)
     )
-    # A saved model has a name for every topic, and those that nobody chose are made of indices.
-    automatic = replace(model, given_names={}).names
     return replace(
         model,
         vocabulary=replace(old, lexicon=lexicon, words=named(old.words)),
         provenance=model.provenance | {WORDS_ARE_INDICES: False},
-        given_names={k: name for k, name in model.given_names.items() if name != automatic[k]},
+        default_names={},  # These are made of indices.
+        name_phrases=None,
     )
 
 

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from topicscan.engine.locations import Location
+from topicscan.models.names_file import NAMES, read_names
 from topicscan.output.files import json_bytes, parquet_bytes, stamp
 from topicscan.output.publishing import Target
 from topicscan_udfs.errors import InputError
@@ -16,7 +17,6 @@ from topicscan_udfs.errors import InputError
 MANIFEST = "manifest.json"
 FORMAT = "topicscan-model"
 FORMAT_VERSION = 2  # the newest
-NAMES = "names.json"  # the user's to edit, so it has no checksum
 
 Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
 
@@ -49,7 +49,7 @@ def write_model_folder(
     for name, part in parts.items():
         data = json_bytes(part) if name.endswith(".json") else parquet_bytes(part)
         (folder / name).write(data)
-        if name != NAMES:
+        if name != NAMES:  # It is the user's to edit.
             checksums[name] = hashlib.sha256(data).hexdigest()
     side_tables = sorted(entry.name for entry in folder.children() if entry.is_folder)
     facts = {**facts, "side_tables": side_tables}
@@ -85,19 +85,6 @@ def _read_manifest(folder: Location) -> dict[str, Any]:
     return manifest
 
 
-def _read_names(folder: Location, topics: int) -> dict[int, str]:
-    file, data = folder / NAMES, _read_file(folder, NAMES)
-    try:
-        names = {int(topic): name.strip() for topic, name in json.loads(data).items()}
-        if strays := sorted(names.keys() - range(topics)):
-            raise ValueError(f"there is no topic {strays[0]}")
-    except (ValueError, AttributeError) as error:
-        raise InputError(
-            f'{file} must be JSON like {{"0": "A name", "1": "Another"}}: {error}'
-        ) from None
-    return names
-
-
 def _read_verified(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
     manifest, parts = _read_manifest(folder), {}
     by_name = {each.KIND: each for each in kinds}
@@ -110,7 +97,7 @@ def _read_verified(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
             raise _damaged(folder, f"{name} does not match its checksum")
         parts[name] = _decode(name, data)
     if "topics" in manifest:
-        parts[NAMES] = _read_names(folder, manifest["topics"])
+        parts[NAMES] = read_names(folder, manifest["model_id"], manifest["topics"])
     model = by_name[kind].from_files(manifest, parts)
     if model.model_id != manifest["model_id"]:
         raise _damaged(folder, f"the model_id in {MANIFEST} is not that of its contents")

@@ -9,6 +9,7 @@ from topicscan.engine.driver import check_fits, driver_threads
 from topicscan.engine.facts import Sample
 from topicscan.engine.progress import log, progress
 from topicscan.lda.changes import counts_in
+from topicscan.lda.finishing import finished
 from topicscan.lda.learning import Material, described, planned_seeds
 from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import TopicPlan
@@ -48,7 +49,7 @@ def _start_from(earlier: LdaModel, sample: Sample) -> Start:
         themes.append(np.where(np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)))
         confidences.append(confidence)
     found = np.concatenate(themes), np.concatenate(confidences)
-    return Start(earlier.size, *found, (lexicon, head) if head else None)
+    return Start(earlier.learnt_size, *found, (lexicon, head) if head else None)
 
 
 def _with_absent_themes(counts: TopicCounts, known: csr_array) -> TopicCounts:
@@ -99,6 +100,6 @@ def learn_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     # A column's name means nothing to a later sample, but an encoder's does.
     embedding = plan.embedding.model_dump(exclude={"column"}, exclude_none=True)
     own: dict[str, Any] = {"settings": model.settings | {"embedding": embedding}}
-    return ThemesModel(**model.topic_fields() | own, method="direct", head=head).noting(
-        embedded_documents=0 if embeddings is None else len(embeddings)
-    )
+    model = ThemesModel(**model.topic_fields() | own, method="direct", head=head)
+    embedded = 0 if embeddings is None else len(embeddings)
+    return finished(model.noting(embedded_documents=embedded), sample, plan)

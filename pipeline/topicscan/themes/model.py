@@ -27,7 +27,7 @@ class ThemesModel(LdaModel):
     head: Head
 
     @cached_property
-    def model_id(self) -> str:
+    def learnt_id(self) -> str:
         (counts, alpha, beta), (wording, *arrays, scale, usual_fit) = self.topics, self.head
         facts = [self.seed, beta, self.method, wording.words, scale, usual_fit]
         arrays = [counts, alpha, wording.stems, wording.pairs, *arrays]

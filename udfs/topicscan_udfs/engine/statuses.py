@@ -17,6 +17,7 @@ GRAPH = "_graph"  # In a corpus of stored graphs, TEXT is their words and this i
 
 STATUSES = OK, EMPTY, NO_KNOWN_WORDS, TOO_LONG = "ok", "empty", "no_known_words", "too_long"
 UNSURE = "unsure"  # Only a job with a least confidence gives it.
+DROPPED = "dropped"  # Only a model that has dropped topics gives it.
 MOST_DOCUMENT_BYTES = 16 << 20
 
 

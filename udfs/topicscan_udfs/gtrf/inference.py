@@ -11,6 +11,7 @@ from topicscan_udfs.gtrf.layout import Findings, Forest
 from topicscan_udfs.gtrf.leaving_out import left_out
 from topicscan_udfs.kernels.threads import even_cuts, in_threads
 from topicscan_udfs.lda.expected import scratch_for
+from topicscan_udfs.lda.regrouping import Regrouping, regrouping_of
 from topicscan_udfs.lda.topics import TopicCounts, Topics
 
 # θ starts from passes that ignore the links, which cost a fraction of those that follow them.
@@ -33,6 +34,7 @@ def findings_for(forest: Forest, topics: Topics, tokens: bool = False) -> Findin
         np.zeros((0, count), np.float32),
         np.zeros(len(forest.tokens) * tokens, np.int32),
         np.zeros(len(forest.tokens) * tokens, np.float32),
+        regrouping_of([]),
         np.zeros((0, count), np.int64),
         np.zeros(0, np.int64),
         np.zeros(count, np.int64),
@@ -66,10 +68,16 @@ def infer_into(
 
 
 def infer(
-    forest: Forest, topics: Topics, coupling: Coupling, threads: int = 1, tokens: bool = False
+    forest: Forest,
+    topics: Topics,
+    coupling: Coupling,
+    threads: int = 1,
+    tokens: bool = False,
+    groups: Regrouping | None = None,
 ) -> Findings:
     """A document without words gets NaN for θ."""
     found = findings_for(forest, topics, tokens)
+    found = found._replace(groups=groups or found.groups)
     infer_into(forest, topics, coupling, [found] * threads)
     return found
 

@@ -1,7 +1,7 @@
 """A graph model's jobs: to keep graphs for EM, to scan, and to evaluate."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -117,6 +117,10 @@ class GraphScanJob(ModelJob):
         return self.layout.columns
 
     @property
+    def statuses(self) -> Sequence[str]:
+        return self.layout.statuses
+
+    @property
     def network_probe(self) -> Probe | None:
         return self.reader.probe
 
@@ -131,16 +135,14 @@ class GraphScanJob(ModelJob):
 
         @cache
         def inferred(with_tokens: bool) -> list[Findings]:
-            return [
-                infer(each, state.topics, self.coupling, threads, with_tokens) for each in forests
-            ]
+            own = state.topics, self.coupling, threads, with_tokens, self.layout.groups
+            return [infer(each, *own) for each in forests]
 
         def columns() -> Columns:
             parts = []
-            for run, words, found in zip(graphs, tokenised, findings, strict=True):
+            for run, words, found, mixtures in zip(graphs, tokenised, findings, shown, strict=True):
                 tokens = TokenTopics(run.spans, found.top_topics, found.top_weights)
-                mixtures = self.layout.fill(run.documents, found.mixtures, tokens)
-                parts.append(token_columns(words) | mixtures)
+                parts.append(self.layout.fill(words, mixtures, tokens))
             return with_stored_statuses(joined(parts), *stored)
 
         def readable(rows: np.ndarray) -> pa.Array:
@@ -158,7 +160,8 @@ class GraphScanJob(ModelJob):
             return coloured(chosen, offsets, np.vstack([g.spans for g in graphs])[tokens], topics)
 
         findings = inferred(self.layout.tokens)
-        return Weighed(np.vstack([found.mixtures for found in findings]), columns, readable, colour)
+        shown = [self.layout.shown(found.mixtures) for found in findings]
+        return Weighed(np.vstack(shown), columns, readable, colour)
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from topicscan_udfs.input.graphs import ROOT, Graphs
 from topicscan_udfs.kernels.compiling import inlined, kernel, unsigned
 from topicscan_udfs.kernels.documents import Documents, owners
 from topicscan_udfs.lda.refining import COUNT_SCALE
+from topicscan_udfs.lda.regrouping import Regrouping, largest_group
 
 # Sums over documents are integers in this unit, so that their order changes no bit.
 SUM_SCALE = 1 << 20
@@ -32,6 +33,7 @@ class Findings(NamedTuple):
     marginals: np.ndarray  # p(z = k | w, θ) of each token, in reading order
     top_topics: np.ndarray  # the largest of those, and its size
     top_weights: np.ndarray
+    groups: Regrouping  # If it has members, that is the largest of these groups.
     counts: np.ndarray  # V x K: the marginals summed by word, in units of 1 / COUNT_SCALE
     copies: np.ndarray  # for each ρ: the tokens expected to have copied their head
     log_mixtures: np.ndarray  # Σ_d E[log θ_k]
@@ -92,7 +94,9 @@ def record_token(forest: Forest, place: int, marginal: np.ndarray, found: Findin
     if len(found.marginals):
         for k in range(unsigned(found.marginals.shape[1])):
             found.marginals[token, k] = marginal[k]
-    if len(found.top_topics):
+    if len(found.top_topics) and len(found.groups.members):
+        found.top_topics[token], found.top_weights[token] = largest_group(marginal, found.groups)
+    elif len(found.top_topics):
         best = 0
         for topic in range(found.mixtures.shape[1]):
             best = topic if marginal[topic] > marginal[best] else best

@@ -15,10 +15,10 @@ from topicscan_udfs.kernels.documents import Documents, offsets_of, take
 from topicscan_udfs.lda.baseline import fit_of
 from topicscan_udfs.lda.completion import LOG_SCALE
 from topicscan_udfs.lda.inference import Inference, infer_mixtures
-from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics, top_token_topics
+from topicscan_udfs.lda.mixtures import MixtureLayout, TokenTopics
 from topicscan_udfs.lda.refining import COUNT_COLUMNS, ExpectedCounts, doubt_in
 from topicscan_udfs.lda.topics import TopicCounts, Topics, from_counts
-from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
+from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.locating import places
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
 from topicscan_udfs.text.weighing import Coloured, ModelJob, Weighed, coloured, known_words
@@ -46,6 +46,10 @@ class ScanJob(ModelJob):
     @property
     def columns(self) -> pa.Schema:
         return pa.schema([*self.layout.columns, *FIT_COLUMNS])
+
+    @property
+    def statuses(self) -> Sequence[str]:
+        return self.layout.statuses
 
     @property
     def summed(self) -> Sequence[str]:
@@ -79,25 +83,27 @@ class ScanJob(ModelJob):
     ) -> Weighed:
         """All that follows from the mixtures, however they were found."""
         documents, phi = tokenised.documents, state.topics.phi
+        shown = self.layout.shown(mixtures)
         if state.counts:
             state.counts.add(documents, mixtures)
 
         def token_topics() -> TokenTopics:
             forms, are_tokens = state.tokenise.forms(texts), holds_tokens(texts.type)
             spans = stored_spans(texts, *stored) if stored else places(forms, are_tokens)
-            return TokenTopics(spans[forms.codes >= 0], *top_token_topics(documents, phi, mixtures))
+            found = self.layout.token_topics(documents, phi, mixtures)
+            return TokenTopics(spans[forms.codes >= 0], *found)
 
         def columns() -> Columns:
             tokens = token_topics() if self.layout.tokens else None
-            found = token_columns(tokenised) | self.layout.fill(documents, mixtures, tokens)
+            found = self.layout.fill(tokenised, shown, tokens)
             return with_stored_statuses(found | self._fit(documents, state.topics), *stored)
 
         def colour(rows: np.ndarray) -> list[Coloured]:
             words, spans = known_words(state.tokenise, chosen := texts.take(rows))
-            topics, _ = top_token_topics(words, phi, mixtures[rows])
+            topics, _ = self.layout.token_topics(words, phi, mixtures[rows])
             return coloured(chosen, words.offsets, spans, topics)
 
-        return Weighed(mixtures, columns, texts.take, colour)
+        return Weighed(shown, columns, texts.take, colour)
 
     def _fit(self, documents: Documents, topics: Topics) -> Columns:
         """Completion of the documents that a sum of their words picks, wherever they are stored."""

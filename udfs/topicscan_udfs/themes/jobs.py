@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from topicscan_udfs.engine.columns import Columns, null_where
 from topicscan_udfs.engine.jobs import SideRows
-from topicscan_udfs.engine.statuses import STATUS, STATUSES, UNSURE
+from topicscan_udfs.engine.statuses import STATUS, UNSURE
 from topicscan_udfs.lda.jobs import Prepared, ScanJob
 from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.tokeniser import Tokeniser
@@ -43,7 +43,7 @@ class ThemesJob(ModelJob):
 
     @property
     def statuses(self) -> Sequence[str]:
-        return STATUSES if self.min_confidence is None else (*STATUSES, UNSURE)
+        return [*self.scan.statuses, *[UNSURE] * (self.min_confidence is not None)]
 
     @property
     def summed(self) -> Sequence[str]:

@@ -1,0 +1,34 @@
+"""The last step of every learner: from topics to a model that people can read."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+from topicscan.engine.facts import Sample
+from topicscan.lda.changes import with_changes
+from topicscan.lda.model import LdaModel
+from topicscan.lda.naming import named_from_sample, with_default_names
+from topicscan.lda.plan import TopicPlan
+
+Learnt = TypeVar("Learnt", bound=LdaModel)
+
+
+def _with_edits_of(earlier: LdaModel, model: Learnt) -> Learnt:
+    """Of the model's own names, only those that seeds gave to new topics are new."""
+    numbers = earlier.layer.covering(model.learnt_size).numbers
+    seeded = {
+        numbers[topic]: name
+        for topic, name in model.given_names.items()
+        if topic >= earlier.learnt_size
+    }
+    given = earlier.given_names | seeded
+    return replace(
+        model, edits=earlier.edits, given_names=given, default_names=earlier.default_names
+    )
+
+
+def finished(model: Learnt, sample: Sample, plan: TopicPlan) -> Learnt:
+    """`model` has no edits yet, so its topics are the learnt ones."""
+    model = named_from_sample(model, sample.texts)
+    if plan.earlier:
+        model = with_changes(_with_edits_of(plan.earlier, model), plan.earlier)
+    return with_default_names(model)
