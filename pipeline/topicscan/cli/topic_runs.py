@@ -21,9 +21,11 @@ from topicscan.output.publishing import Target, check_apart, check_replaceable
 from topicscan.output.sheets.files import sheet_target
 from topicscan.output.sheets.saving import check_sheet, write_sheet
 from topicscan.output.writing import drafting, write_output
+from topicscan.report.commands import Invocation
 from topicscan.report.files import report_target
 from topicscan.report.from_input import for_report, page_after_scan
 from topicscan.report.notes import Notes
+from topicscan.report.replacing import warn_of_losses
 from topicscan.settings import Settings
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.themes.jobs import CONFIDENCE
@@ -62,7 +64,7 @@ def run_targets(folder: Location) -> list[Target]:
 
 
 def learn_and_scan(
-    source: Source, out: str, settings: Settings, overwrite: bool
+    source: Source, out: str, settings: Settings, overwrite: bool, asked: Invocation
 ) -> tuple[LdaModel, Summary]:
     """The scan takes the report's notes as it goes, so no text is read for the report alone."""
     source = for_report(source, settings.report)
@@ -72,19 +74,21 @@ def learn_and_scan(
     report, *targets = run_targets(source.locate(out))
     with drafting(source, [report], overwrite) as [report_draft]:
         with drafting(source, targets, overwrite) as [model_draft, draft]:
-            notes = Notes.plan(source.corpus, settings.report)
+            notes = Notes.plan(source.corpus, settings.report, source.settings.where)
             model = learn_into(model_draft, source, settings)
             output = model.output(settings.for_model(model))
             output = output.recording(record_of(source, settings, model=model))
             summary = write_output(source, output, draft, partial(notes.run, topics=model.size))
             mark_complete(draft.folder, output.kind, summary)
             draft.scratch.rename(report_draft.scratch)
-        report_draft.folder.write(page_after_scan(source.spark, notes, model, report_draft.scratch))
+        page = page_after_scan(source.spark, notes, model, report_draft.scratch, asked)
+        report_draft.folder.write(page)
+        warn_of_losses(report.location, has_input=True, has_trends=bool(settings.report.columns))
     return model, summary
 
 
 def learn_scan_and_export(
-    source: Source, out: str, export: str, settings: Settings, overwrite: bool
+    source: Source, out: str, export: str, settings: Settings, overwrite: bool, asked: Invocation
 ) -> tuple[LdaModel, Summary]:
     """The sheet has a scan of its own, once the rest is published, so its failure loses nothing."""
     file, others = source.locate(export), run_targets(source.locate(out))
@@ -94,7 +98,7 @@ def learn_scan_and_export(
     with drafting(source, [sheet_target(file)], overwrite) as [draft]:
         check_no_collision(source.corpus, layout_of(for_sheet(settings.scan)).columns.names)
         check_sheet(source.corpus, sheet_names(settings.scan.min_confidence is not None), file)
-        model, summary = learn_and_scan(source, out, settings, overwrite)
+        model, summary = learn_and_scan(source, out, settings, overwrite, asked)
         log.info("The model, the mixtures and the report are in %s. Now the sheet is made.", out)
         sheet = model.sheet(settings.for_model(model))
         # The first scan has warned of any drift.

@@ -1,28 +1,17 @@
 """Put each row in a bounded number of groups, by a column of categories."""
 
-from typing import NamedTuple
-
 from pyspark.sql import Column
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from topicscan.engine.corpus import Corpus, column
 from topicscan.models.content import MOST_LABEL_CHARACTERS, clipped
+from topicscan.report.grouping import Grouping
+from topicscan.report.ordering import in_time_order
 from topicscan_udfs.errors import InputError
 
 MOST_CATEGORIES = 30
-
-
-class Grouping(NamedTuple):
-    column: str
-    step: str | None
-    labels: list[str]  # of the first groups
-    reasons: list[str]  # of the rest, whose rows are only counted
-    groups: Column  # each row's, as a list of numbers
-
-    @property
-    def size(self) -> int:
-        return len(self.labels) + len(self.reasons)
+MOST_PERIODS_AS_CATEGORIES = 120  # To combine the rarer of these would leave holes in time.
 
 
 def _labels_of(corpus: Corpus, name: str) -> Column:
@@ -50,11 +39,19 @@ def by_category(corpus: Corpus, name: str) -> Grouping:
         )
         .count()
         .orderBy(F.desc("count"), "start", "hash")
-        .limit(MOST_CATEGORIES + 1)
+        .limit(MOST_PERIODS_AS_CATEGORIES + 1)
         .collect()
     )
-    named = commonest[:MOST_CATEGORIES]
-    shown = [clipped(each.start) for each in named] + ["(all others)"] * (commonest != named)
+    starts = [each.start for each in commonest]
+    order = in_time_order(starts) if len(starts) <= MOST_PERIODS_AS_CATEGORIES else []
+    if not order:
+        order = in_time_order(starts := starts[:MOST_CATEGORIES])
+    in_time = len(order)
+    order += sorted({*range(len(starts))} - {*order})
+    named = [commonest[at] for at in order]
+    shown = [clipped(each.start) for each in named] + ["(all others)"] * (
+        len(named) < len(commonest)
+    )
     hashes = F.array(*(F.lit(each.hash) for each in named)).cast("array<long>")
 
     def number_of(label: Column) -> Column:
@@ -62,4 +59,13 @@ def by_category(corpus: Corpus, name: str) -> Grouping:
         return F.when(place > 0, place - 1).otherwise(len(named)).cast("int")
 
     groups = F.when(F.size(labels) > 0, F.array_distinct(F.transform(labels, number_of)))
-    return Grouping(name, None, shown, ["no value"], groups.otherwise(F.array(F.lit(len(shown)))))
+    return Grouping(
+        name,
+        None,
+        shown,
+        ["no value"],
+        groups.otherwise(F.array(F.lit(len(shown)))),
+        in_time,
+        largest_first=sorted(range(len(order)), key=order.__getitem__),
+        overlaps=isinstance(corpus.frame.schema[name].dataType, T.ArrayType),
+    )

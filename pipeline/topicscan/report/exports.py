@@ -23,15 +23,23 @@ def _cell(value: Any) -> Any:
     return guarded(value) if isinstance(value, str) else value
 
 
+def _input_columns(findings: Findings) -> list[tuple[str, Any]]:
+    """Each has its heading, and a value for each topic. The shares come before all the counts."""
+    shares, counts = [("input_share", findings.shares)], [("input_documents", findings.counts)]
+    for each in filter(None, (findings.periods, *findings.categories)):
+        headings = [f"{each.column}: {label}" for label in each.labels]
+        shares += zip(headings, each.shares, strict=True)
+        counts += zip(
+            (f"documents with {heading}" for heading in headings), each.counts, strict=True
+        )
+    where = [("input_where", [findings.where] * len(findings.counts))] if findings.where else []
+    return [*shares, *counts, *where]
+
+
 def topic_table(model: Model, findings: Findings | None) -> bytes:
     rows = model.table_rows(_WORDS)
-    header, columns = [*rows[0]], []
-    if findings:
-        header.append("input_share")
-        columns.append(findings.shares)
-        for breakdown in filter(None, (findings.periods, findings.categories)):
-            header += [f"{breakdown.column}: {label}" for label in breakdown.labels]
-            columns += [*breakdown.shares]
+    added = _input_columns(findings) if findings else []
+    header, columns = [*rows[0], *(name for name, _ in added)], [values for _, values in added]
     text = io.StringIO()
     csv.writer(text).writerow(map(_cell, header))
     csv.writer(text).writerows(

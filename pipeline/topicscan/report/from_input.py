@@ -15,6 +15,7 @@ from topicscan.models.content import WrongLabels, clipped
 from topicscan.models.settings import JobSettings
 from topicscan.output.rows import read_side_table
 from topicscan.output.writing import set_rejects_aside
+from topicscan.report.commands import Invocation
 from topicscan.report.files import Format
 from topicscan.report.findings import Findings
 from topicscan.report.notes import Notes, short_id
@@ -31,8 +32,9 @@ _OPENING_CHARACTERS = 240
 
 def for_report(source: Source, options: ReportSettings) -> Source:
     """The same INPUT, whose corpus also has the columns that the report shows."""
-    if options.time_format and not options.time_column:
-        raise InputError("--time-format needs --time-column, the column that has the times.")
+    for flag, value in (("--time-format", options.time_format), ("--time-step", options.time_step)):
+        if value and not options.time_column:
+            raise InputError(f"{flag} needs --time-column, the column that has the times.")
     reading = source.settings
     shown = {*map(plain_name, [*options.columns.values(), reading.id_column or "id"])}
     quoted = [name for name in reading.text_columns if plain_name(name) in shown]
@@ -46,12 +48,14 @@ def for_report(source: Source, options: ReportSettings) -> Source:
 
 def _findings(source: Source, model: Model, scan: JobSettings, options: ReportSettings) -> Findings:
     set_rejects_aside(source)
-    notes, corpus = Notes.plan(source.corpus, options), source.for_one_pass()
+    notes, corpus = Notes.plan(source.corpus, options, source.settings.where), source.for_one_pass()
     results = notes.run(corpus, model.job(corpus.facts, scan), model.size, copies=False)
     with spark_progress(source.spark, "Finding examples and shares"):
         findings = notes.findings(results.side_table(NOTES_TABLE), model.size)
     if not findings.tallies["documents"]:
-        log.warning("No row of %s has a word that the model knows.", source.path)
+        has_words = findings.tallies["dropped"] or findings.tallies["unsure"]
+        lack = "was given a topic" if has_words else "has a word that the model knows"
+        log.warning("No row of %s %s.", source.path, lack)
     return findings
 
 
@@ -79,6 +83,7 @@ def report_on(
     wrong: WrongLabels | None,
     scan: JobSettings,
     options: ReportSettings,
+    asked: Invocation,
 ) -> bytes:
     if kind == "npz":
         log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
@@ -86,15 +91,21 @@ def report_on(
     findings = _findings(source, model, scan, options)
     if kind == "html" and wrong and options.snippets:
         wrong = _with_texts(source.corpus, wrong)
-    return render(kind, model, findings, wrong)
+    return render(kind, model, findings, wrong, asked)
 
 
-def page_after_scan(spark: SparkSession, notes: Notes, model: Model, scratch: Location) -> bytes:
+def page_after_scan(
+    spark: SparkSession,
+    notes: Notes,
+    model: Model,
+    scratch: Location,
+    asked: Invocation,
+) -> bytes:
     """From the notes that a scan left in its scratch folder."""
     try:
         with spark_progress(spark, "Making the report"):
             rows = read_side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS)
-            return render("html", model, notes.findings(rows, model.size), None)
+            return render("html", model, notes.findings(rows, model.size), None, asked)
     except Exception as error:  # The work that took long is published, so the run has succeeded.
         reason = str(error).strip().partition("\n")[0] or repr(error)
         message = (

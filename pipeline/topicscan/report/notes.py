@@ -13,9 +13,10 @@ from topicscan.engine.sampling import draw_of
 from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
 from topicscan.models.content import MOST_LABEL_CHARACTERS
-from topicscan.report.categories import Grouping, by_category
+from topicscan.report.categories import by_category
 from topicscan.report.examples import candidates_each
 from topicscan.report.findings import Findings
+from topicscan.report.grouping import Groups
 from topicscan.report.periods import by_period
 from topicscan.report.settings import ReportSettings
 from topicscan.report.summing import findings_of
@@ -42,48 +43,48 @@ def _merged(notes: DataFrame, candidates: int) -> pa.Table:
 
 @dataclass(frozen=True)
 class Notes:
-    """What to note while scanning. Group 0 is the whole corpus; periods and categories follow."""
+    """What to note while scanning."""
 
     name: str
-    periods: Grouping | None
-    categories: Grouping | None
+    groups: Groups
     snippets: bool
+    where: str | None
 
     @classmethod
-    def plan(cls, corpus: Corpus, options: ReportSettings) -> Self:
+    def plan(cls, corpus: Corpus, options: ReportSettings, where: str | None = None) -> Self:
         """The corpus must have the columns that the options name. Only they are read."""
         if not options.columns:
-            return cls(corpus.name, None, None, options.snippets)
+            return cls(corpus.name, Groups(), options.snippets, where)
 
         def named(wanted: str) -> str:
             return corpus.frame.columns[require_column(wanted, corpus.frame.columns, corpus.name)]
 
-        times, pattern = options.time_column, options.time_format
+        times, pattern, step = options.time_column, options.time_format, options.time_step
         with spark_progress(corpus.spark, "Finding the report's periods and categories"):
-            return cls(
-                corpus.name,
-                by_period(corpus, named(times), pattern) if times else None,
-                by_category(corpus, named(options.by)) if options.by else None,
-                options.snippets,
-            )
-
-    def _groups(self) -> tuple[Column, int]:
-        lists, count = [F.array(F.lit(0))], 1
-        for grouping in filter(None, (self.periods, self.categories)):
-            lists.append(_shifted(grouping.groups, count))
-            count += grouping.size
-        return F.concat(*lists), count
+            periods = by_period(corpus, named(times), pattern, step) if times else None
+            columns = dict.fromkeys(map(named, options.by))
+            categories = [by_category(corpus, name) for name in columns]
+        return cls(corpus.name, Groups(periods, categories), options.snippets, where)
 
     def run(self, corpus: Corpus, scan: Job, topics: int, copies: bool = True) -> Results:
         """The rows of a model's job, and the notes as a side table."""
-        groups, count = self._groups()
-        job = NotesJob(cast(ModelJob, scan), topics, count, candidates_each(topics), self.snippets)
-        extras = [short_id(corpus), draw_of(corpus, 0), groups]
+        groups = self.groups
+        job = NotesJob(
+            cast(ModelJob, scan),
+            topics,
+            groups.size,
+            candidates_each(topics),
+            self.snippets,
+            groups.period_count,
+            groups.crossed(topics),
+        )
+        lists = (_shifted(grouping.groups, first) for first, grouping in groups.numbered)
+        extras = [short_id(corpus), draw_of(corpus, 0), F.concat(F.array(F.lit(0)), *lists)]
         return run_over(corpus if copies else corpus.copying_nothing(), job, extras)
 
     def findings(self, notes: DataFrame, topics: int) -> Findings:
         merged = _merged(notes, candidates_each(topics))
-        return findings_of(merged, topics, self.name, self.periods, self.categories)
+        return findings_of(merged, topics, self.name, self.groups, self.where)
 
 
 def short_id(corpus: Corpus) -> Column:

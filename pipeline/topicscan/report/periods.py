@@ -1,8 +1,6 @@
 """Cut the range of a column of times into periods. All times are in UTC."""
 
-from collections.abc import Callable
-from datetime import datetime, timedelta
-from typing import NamedTuple
+from datetime import datetime
 
 import numpy as np
 from pyspark.sql import Column, Row
@@ -10,61 +8,23 @@ from pyspark.sql import functions as F
 
 from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.progress import log
-from topicscan.report.categories import Grouping
+from topicscan.report.grouping import Grouping
+from topicscan.report.steps import STEPS, Span, asked_step, partial_periods, usual_step
 from topicscan.report.time_formats import TIME_FORMAT, settle
 from topicscan.report.times import EPOCH, MISSING, UNREADABLE, is_written, read_times, spellings_of
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.report.times import DAY, HOUR, MONTH, SECONDS, YEAR
-
-MOST_PERIODS = 60
+from topicscan_udfs.report.times import DAY, SECONDS
 
 # A few placeholders, such as 1970-01-01, must not squeeze all the rest into one period.
 _STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
-
-
-class _Step(NamedTuple):
-    name: str
-    grain: int  # the coarsest value that it can place
-    size: int  # in hours, or from MONTH on in months
-    label: Callable[[datetime], str]
-    shift: int = 0
-
-    def number(self, hour: int) -> int:
-        time = EPOCH + timedelta(hours=hour)
-        unit = hour if self.grain < MONTH else 12 * time.year + time.month - 1
-        return (unit + self.shift) // self.size
-
-    def numbers(self, hours: Column) -> Column:
-        day = F.date_from_unix_date(F.floor(hours / 24).cast("int"))
-        unit = hours if self.grain < MONTH else 12 * F.year(day) + F.month(day) - 1
-        return F.floor((unit + self.shift) / self.size)
-
-    def start(self, number: int) -> datetime:
-        unit = number * self.size - self.shift
-        if self.grain < MONTH:
-            return EPOCH + timedelta(hours=unit)
-        return datetime(unit // 12, unit % 12 + 1, 1)
-
-
-def _years(count: int) -> _Step:
-    return _Step(f"{count} years", YEAR, 12 * count, lambda t: f"{t.year}–{t.year + count - 1}")
-
-
-_STEPS = (
-    _Step("hour", HOUR, 1, "{:%Y-%m-%d %H:00}".format),
-    _Step("day", DAY, 24, "{:%Y-%m-%d}".format),
-    _Step("week", DAY, 7 * 24, "{:%Y-%m-%d}".format, shift=3 * 24),  # from Monday
-    _Step("month", MONTH, 1, "{:%Y-%m}".format),
-    _Step("quarter", MONTH, 3, lambda time: f"{time.year} Q{(time.month + 2) // 3}"),
-    _Step("year", YEAR, 12, "{:%Y}".format),
-    *map(_years, (5, 10, 50)),
-)
+_LEAST_PLACED = 0.75  # By default, the step is long enough to place this share of the times.
 
 
 def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
     """A row for each grain and month: at most 100,000, however large the corpus."""
     written = F.substring(column(name).cast("string"), 1, 40).alias("written")
-    month = next(step for step in _STEPS if step.name == "month").numbers(F.col("hour"))
+    month = STEPS["month"].numbers(F.col("hour"))
+    day = F.dayofmonth(F.date_from_unix_date(F.floor(F.col("hour") / 24).cast("int")))
     found = (
         corpus.frame.select(F.inline(F.array(times)), written)
         .groupBy("grain", month.alias("month"))
@@ -73,6 +33,7 @@ def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
             F.min("hour").alias("first"),
             F.max("hour").alias("last"),
             F.bool_and(F.col("hour") % 24 == 0).alias("at_midnight"),
+            F.bit_or(F.call_function("shiftleft", F.lit(1), day - 1)).alias("days"),  # a bit each
             F.min("written").alias("example"),
         )
         .collect()
@@ -87,6 +48,24 @@ def _without_strays(months: list[Row]) -> list[Row]:
     first, last = months[inner[0]].month, months[inner[-1]].month
     margin = _STRAY_STRETCH * max(last - first, 3)
     return [each for each in months if first - margin <= each.month <= last + margin]
+
+
+def _span(months: list[Row]) -> Span:
+    grains = [max(each.grain, DAY * each.at_midnight) for each in months]
+    placed = np.bincount(grains, [each.rows for each in months]).cumsum()
+    days = {
+        (datetime(each.month // 12, each.month % 12 + 1, day + 1) - EPOCH).days
+        for each in months
+        for day in range(31)
+        if each.days >> day & 1
+    }
+    return Span(
+        min(each.first for each in months),
+        max(each.last for each in months),
+        int(placed[-1]),
+        int(placed.searchsorted(_LEAST_PLACED * placed[-1])),
+        sorted(days),
+    )
 
 
 def _found_pattern(corpus: Corpus, name: str, iso_census: list[Row]) -> str | None:
@@ -118,7 +97,9 @@ def _times_and_census(corpus: Corpus, name: str, pattern: str | None) -> tuple[C
     return times, census
 
 
-def by_period(corpus: Corpus, name: str, pattern: str | None = None) -> Grouping:
+def by_period(
+    corpus: Corpus, name: str, pattern: str | None = None, step_name: str | None = None
+) -> Grouping:
     """Reads that column once to find its range, and up to twice more to find its format."""
     times, census = _times_and_census(corpus, name, pattern)
     if not (readable := [each for each in census if each.grain >= 0]):
@@ -131,15 +112,13 @@ def by_period(corpus: Corpus, name: str, pattern: str | None = None) -> Grouping
             TIME_FORMAT,
             ", such as '%d/%m/%Y %H:%M'.",
         )
-    months = _without_strays(readable)
-    first, last = min(each.first for each in months), max(each.last for each in months)
-    finest = min(max(each.grain, DAY * each.at_midnight) for each in months)
-    step = next(
-        step
-        for step in _STEPS
-        if step.grain >= finest and step.number(last) - step.number(first) < MOST_PERIODS
-    )
-    numbers = range(step.number(first), step.number(last) + 1)
+    span = _span(months := _without_strays(readable))
+    if step_name:
+        finest = min(each.grain for each in months)
+        step = asked_step(step_name, span, finest, f"the column {name!r} of {corpus.name}")
+    else:
+        step = usual_step(span)
+    numbers = span.periods(step)
     reasons = [
         "no time",
         "a time that cannot be read",
@@ -151,11 +130,13 @@ def by_period(corpus: Corpus, name: str, pattern: str | None = None) -> Grouping
         return (
             F.when(time["grain"] == MISSING, len(numbers))
             .when(time["grain"] == UNREADABLE, len(numbers) + 1)
-            .when(~time["hour"].between(first, last), len(numbers) + 3)
+            .when(~time["hour"].between(span.first, span.last), len(numbers) + 3)
             .when(time["grain"] > step.grain, len(numbers) + 2)
             .otherwise(step.numbers(time["hour"]) - numbers[0])
             .cast("int")
         )
 
     labels = [step.label(step.start(number)) for number in numbers]
-    return Grouping(name, step.name, labels, reasons, F.transform(F.array(times), group_of))
+    groups = F.transform(F.array(times), group_of)
+    partial = partial_periods(span, step)
+    return Grouping(name, step.name, labels, reasons, groups, len(labels), partial)

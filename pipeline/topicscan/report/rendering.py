@@ -3,6 +3,7 @@
 from topicscan.engine.locations import Location
 from topicscan.models.base import Model
 from topicscan.models.content import WrongLabels
+from topicscan.report.commands import Invocation
 from topicscan.report.content import content
 from topicscan.report.exports import pyldavis_arrays, topic_table
 from topicscan.report.files import Format
@@ -17,8 +18,12 @@ def check_outside(model_folder: Location, file: Location) -> None:
 
 
 def render(
-    kind: Format, model: Model, findings: Findings | None, wrong: WrongLabels | None
+    kind: Format,
+    model: Model,
+    findings: Findings | None,
+    wrong: WrongLabels | None,
+    asked: Invocation | None = None,
 ) -> bytes:
     if kind == "html":
-        return page(content(model, findings, wrong))
+        return page(content(model, findings, wrong, asked))
     return topic_table(model, findings) if kind == "csv" else pyldavis_arrays(model)

@@ -1,8 +1,6 @@
 """From the merged notes of a scan to the report's findings. This needs no Spark."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,21 +11,19 @@ from topicscan.engine.progress import log
 from topicscan.models.content import clipped
 from topicscan.report.examples import candidates_each, distinct_examples
 from topicscan.report.findings import Breakdown, Findings
+from topicscan.report.grouping import Grouping, Groups
 from topicscan_udfs.engine.running import side_column
 from topicscan_udfs.report.job import (
     BOILERPLATE,
+    COUNT,
     EXAMPLE,
     FAILURE,
     NOTES_TABLE,
     SUM,
-    TALLIES,
-    WEIGHT_SCALE,
     NotesJob,
 )
+from topicscan_udfs.report.sums import TALLIES, WEIGHT_SCALE
 from topicscan_udfs.text.weighing import ModelJob
-
-if TYPE_CHECKING:
-    from topicscan.report.categories import Grouping
 
 
 def _tally(sums: np.ndarray, name: str) -> np.ndarray:
@@ -39,16 +35,33 @@ def _means(sums: np.ndarray) -> np.ndarray:
     return sums[:, : -len(TALLIES)] / WEIGHT_SCALE / np.where(documents, documents, np.nan)
 
 
-def _breakdown(grouping: Grouping, sums: np.ndarray) -> Breakdown:
-    shown, rest = np.split(sums, [len(grouping.labels)])
-    counts = zip(grouping.reasons, _tally(rest, "rows").tolist(), strict=True)
+def _dense(cells: pa.Table, groups: int, width: int) -> np.ndarray:
+    totals = np.zeros((groups, width), np.int64)
+    totals[cells["key"].to_numpy(), cells["topic"].to_numpy()] = cells["total"].to_numpy()
+    return totals
+
+
+def _breakdown(
+    first: int,
+    grouping: Grouping,
+    sums: np.ndarray,
+    counts: np.ndarray,
+    over_time: dict[int, np.ndarray],
+) -> Breakdown:
+    """`first` is the number of its first group. The last three have all the groups."""
+    end = first + len(grouping.labels)
+    rest = _tally(sums[end : first + grouping.size], "rows").tolist()
     return Breakdown(
         grouping.column,
         grouping.step,
         grouping.labels,
-        _tally(shown, "documents"),
-        _means(shown),
-        {reason: rows for reason, rows in counts if rows},
+        counts[first:end],
+        _means(sums[first:end]),
+        {reason: rows for reason, rows in zip(grouping.reasons, rest, strict=True) if rows},
+        grouping.in_time,
+        grouping.partial,
+        grouping.overlaps,
+        {group - first: own for group, own in over_time.items() if first <= group < end},
     )
 
 
@@ -60,32 +73,32 @@ def _warn_of_lost_times(periods: Breakdown) -> None:
 
 
 def findings_of(
-    notes: pa.Table,
-    topics: int,
-    name: str,
-    periods: Grouping | None = None,
-    categories: Grouping | None = None,
+    notes: pa.Table, topics: int, name: str, groups: Groups, where: str | None = None
 ) -> Findings:
-    """Group 0 is the whole corpus. The periods' groups follow, and then the categories'."""
-    candidates, cells, failures, quoted = (
-        notes.filter(pc.field("kind") == kind) for kind in (EXAMPLE, SUM, FAILURE, BOILERPLATE)
+    candidates, summed, counted, failures, quoted = (
+        notes.filter(pc.field("kind") == kind)
+        for kind in (EXAMPLE, SUM, COUNT, FAILURE, BOILERPLATE)
     )
     if len(failures):
         raise RuntimeError(f"A task could not take its notes: {failures['passage'][0]}")
-    split = 1 + (periods.size if periods else 0)
-    groups = split + (categories.size if categories else 0)
-    sums = np.zeros((groups, topics + len(TALLIES)), np.int64)
-    sums[cells["key"].to_numpy(), cells["topic"].to_numpy()] = cells["total"].to_numpy()
-    if trends := periods and _breakdown(periods, sums[1:split]):
+    crossed, periods = groups.crossed(topics), groups.period_count
+    sums = _dense(summed, groups.size, topics + len(TALLIES))
+    counts = _dense(counted, groups.size + len(crossed) * periods, topics)
+    by_period = counts[groups.size :].reshape(len(crossed), periods, topics)
+    over_time = dict(zip(crossed, by_period, strict=True))
+    breakdowns = [_breakdown(*each, sums, counts, over_time) for each in groups.numbered]
+    if trends := breakdowns.pop(0) if groups.periods else None:
         _warn_of_lost_times(trends)
     return Findings(
         name,
         dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
         _means(sums[:1])[0],
+        counts[0],
         distinct_examples(candidates.to_pylist(), topics),
         trends,
-        categories and _breakdown(categories, sums[split:]),
+        breakdowns,
         dict(zip(quoted["key"].to_pylist(), quoted["passage"].to_pylist(), strict=True)),
+        where,
     )
 
 
@@ -98,4 +111,4 @@ def findings_in_memory(
     shown, groups = pa.array(map(clipped, names), pa.string()), pa.repeat([0], len(texts))
     rows = run_in_memory(job, prepared, texts, shown, draws, groups)
     notes = pa.Table.from_struct_array(pc.list_flatten(rows[side_column(NOTES_TABLE)]))
-    return findings_of(notes, topics, "the texts")
+    return findings_of(notes, topics, "the texts", Groups())

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array
+import pyarrow.compute as pc
 
 from topicscan_udfs.engine.columns import Columns
 from topicscan_udfs.engine.jobs import Job, Probe, SideRows
-from topicscan_udfs.kernels.documents import offsets_of
+from topicscan_udfs.engine.statuses import DROPPED, STATUS, UNSURE
 from topicscan_udfs.report.boilerplate import Quotations
 from topicscan_udfs.report.passages import passage_of
 from topicscan_udfs.report.shortlist import (
@@ -22,11 +22,12 @@ from topicscan_udfs.report.shortlist import (
     slots_of,
     substance,
 )
+from topicscan_udfs.report.sums import Sums
 from topicscan_udfs.text.columns import TOKEN_COLUMNS
 from topicscan_udfs.text.weighing import ModelJob, Weighed
 
 NOTES_TABLE = "notes"
-EXAMPLE, SUM, FAILURE, BOILERPLATE = range(4)
+EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT = range(5)
 EXAMPLE_COLUMNS = pa.schema(
     [
         ("cost", pa.float64()),  # With the draw it ranks the examples, so these two come first.
@@ -38,8 +39,8 @@ EXAMPLE_COLUMNS = pa.schema(
         ("sketch", pa.list_(pa.int64())),
     ]
 )
-# An EXAMPLE's key is its slot, a SUM's its group, and BOILERPLATE's its passage's number.
-# A FAILURE has its reason as the passage.
+# An EXAMPLE's key is its slot, a SUM's or a COUNT's its group, and BOILERPLATE's its passage's
+# number. A FAILURE has its reason as the passage.
 NOTE_COLUMNS = pa.schema(
     [
         ("kind", pa.int32()),
@@ -49,9 +50,6 @@ NOTE_COLUMNS = pa.schema(
         *EXAMPLE_COLUMNS,
     ]
 )
-# These are summed as if they were more topics.
-TALLIES = ("rows", "documents", "tokens", "unknown_tokens")
-WEIGHT_SCALE = 1 << 24  # Integers add up alike in any order.
 
 _NOTES_PER_BATCH = 2_000
 
@@ -65,6 +63,8 @@ class NotesJob(Job):
     groups: int
     candidates: int  # for each topic
     snippets: bool
+    periods: int = 0  # They are the groups from 1 on.
+    crossed: Sequence[int] = ()  # the groups that are also counted by period
 
     @property
     def columns(self) -> pa.Schema:
@@ -104,10 +104,22 @@ class NotesJob(Job):
             yield from ((NOTES_TABLE, batch) for batch in table.to_batches(_NOTES_PER_BATCH))
 
 
+def _has_status(columns: Columns, status: str) -> np.ndarray:
+    return pc.equal(columns[STATUS], status).to_numpy(zero_copy_only=False)
+
+
+def _cells(kind: int, totals: np.ndarray) -> pa.Table:
+    """Only those that are not 0, so that a task with few rows has little to send."""
+    groups, topics = np.nonzero(totals)
+    cells = [np.full(len(groups), kind), topics, groups, totals[groups, topics]]
+    blanks = [pa.nulls(len(groups), field.type) for field in EXAMPLE_COLUMNS]
+    return pa.table([*cells, *blanks], schema=NOTE_COLUMNS)
+
+
 class _Notes:
     def __init__(self, job: NotesJob, scan_state: Any) -> None:
         self._job, self.scan_state = job, scan_state
-        self._sums = np.zeros((job.groups, job.topics + len(TALLIES)), np.int64)
+        self._sums = Sums(job.topics, job.groups, job.periods, job.crossed)
         self._shortlist = Shortlist(job.topics, job.candidates)
         self._failure: str | None = None
         self.quotations = Quotations(scan_state.tokenise.rules.boilerplate if job.snippets else ())
@@ -118,24 +130,13 @@ class _Notes:
         tokens, unknown = (columns[name].to_numpy() for name in TOKEN_COLUMNS.names)
         try:
             if not self._failure:
-                self._add_to_sums(weighed.weights, groups, tokens, unknown)
+                every, has_topic = np.ones_like(tokens), weighed.weights.any(axis=1)
+                set_aside = (_has_status(columns, status) for status in (DROPPED, UNSURE))
+                tallies = np.column_stack([every, has_topic, tokens, unknown, *set_aside])
+                self._sums.add(weighed.weights, groups, tallies)
                 self._add_examples(weighed, ids, draws.to_numpy(), tokens, tokens - unknown)
         except Exception as error:  # The scan's rows, and the model behind them, matter more.
             self._failure = repr(error)
-
-    def _add_to_sums(
-        self, weights: np.ndarray, groups: pa.Array, tokens: np.ndarray, unknown: np.ndarray
-    ) -> None:
-        numbers = groups.flatten().to_numpy()
-        offsets = offsets_of(groups.value_lengths().to_numpy())
-        members = csr_array(
-            (np.ones(len(numbers), np.int64), numbers, offsets), (len(groups), self._job.groups)
-        ).T
-        tallies = np.column_stack([np.ones_like(tokens), weights.any(axis=1), tokens, unknown])
-        self._sums[:, : self._job.topics] += members @ np.rint(weights * WEIGHT_SCALE).astype(
-            np.int64
-        )
-        self._sums[:, self._job.topics :] += members @ tallies
 
     def _add_examples(
         self,
@@ -184,10 +185,8 @@ class _Notes:
         if self._failure:
             yield pa.Table.from_pylist([{"kind": FAILURE, "passage": self._failure}], NOTE_COLUMNS)
             return
-        groups, topics = np.nonzero(self._sums)
-        sums = [np.full(len(groups), SUM), topics, groups, self._sums[groups, topics]]
-        blanks = [pa.nulls(len(groups), field.type) for field in EXAMPLE_COLUMNS]
-        yield pa.table([*sums, *blanks], schema=NOTE_COLUMNS)
+        yield _cells(SUM, self._sums.weights)
+        yield _cells(COUNT, self._sums.counts)
         examples = [
             {"kind": EXAMPLE, "topic": topic, "key": slot, "cost": cost, "draw": draw, **details}
             for topic, held in enumerate(self._shortlist.by_topic)

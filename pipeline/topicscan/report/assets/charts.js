@@ -37,14 +37,26 @@ function spacedLabels(points, x, width) {
   });
 }
 
-// A point has x, y (null for a gap), a label and a tip, and may have a kind.
-function lineChart(points, { height = 200, fromZero = false, mean = null, format, description }) {
+// The runs of neighbouring points that a line joins.
+function joinedRuns(points) {
+  const runs = [[]];
+  for (const point of points) {
+    if (point.y == null || point.isApart) runs.push([]);
+    else runs.at(-1).push(point);
+  }
+  return runs.filter((run) => run.length);
+}
+
+// A point has x, y (null for a gap), a label and a tip. It may have a kind, a range for the band,
+// and `isApart` to stay off the line. With `highest`, a point above the scale becomes an arrow.
+function lineChart(points, { height = 200, fromZero = false, highest = null, mean = null, format, description }) {
   const known = points.filter((point) => point.y != null);
   const values = known.map((point) => point.y);
   const low = fromZero ? 0 : Math.min(...values);
-  const ticks = roundTicks(low, Math.max(low, ...values), height > 150 ? 4 : 2);
+  const ticks = roundTicks(low, highest ?? Math.max(low, ...values), height > 150 ? 4 : highest == null ? 2 : 3);
+  const top = ticks.at(-1);
   const [first, last] = [points[0].x, points.at(-1).x];
-  const y = (value) => 6 + (height - 28) * (ticks.at(-1) - value) / (ticks.at(-1) - ticks[0]);
+  const y = (value) => 6 + (height - 28) * (top - Math.min(value, top)) / (top - ticks[0]);
   const left = 12 + 6.5 * largest(ticks.map((tick) => format(tick).length));
   const holder = el("div", { class: "chart", style: { height: `${height}px` } });
 
@@ -52,9 +64,19 @@ function lineChart(points, { height = 200, fromZero = false, mean = null, format
     const x = (at) => left + 8 + (width - left - 20) * (last > first ? (at - first) / (last - first) : 0.5);
     const level = (value, kind) =>
       svg("line", { class: kind, x1: left, x2: width, y1: y(value), y2: y(value) });
-    const path = points.map((point, at) => point.y == null ? ""
-      : `${points[at - 1]?.y == null ? "M" : "L"}${x(point.x)},${y(point.y)}`);
-    const radius = (point) => (point.kind === "chosen" ? 6 : height > 150 ? 2.6 : 1.8);
+    const through = (run, valueOf) => run.map((point) => `${x(point.x)},${y(valueOf(point))}`).join("L");
+    const runs = joinedRuns(points);
+    const path = runs.map((run) => `M${through(run, (point) => point.y)}`);
+    const band = runs.filter(([point]) => point.range).map((run) => {
+      // A lone point's band needs some width.
+      const wide = run.length > 1 ? run : [-0.15, 0.15].map((side) => ({ ...run[0], x: run[0].x + side }));
+      return `M${through(wide, (point) => point.range[1])}L${through([...wide].reverse(), (point) => point.range[0])}Z`;
+    });
+    const radius = (point) => (point.kind === "chosen" ? 6 : point.kind === "thin" || height > 150 ? 2.6 : 1.8);
+    const mark = (point) => (point.y > top + 1e-9 * Math.abs(top)
+      ? svg("path", { class: "beyond", d: `M${x(point.x)},2l4,7h-8Z` }, svg("title", {}, point.tip))
+      : svg("circle", { class: `dot ${point.kind ?? ""}`, cx: x(point.x), cy: y(point.y), r: radius(point) },
+        svg("title", {}, point.tip)));
     holder.replaceChildren(svg("svg", { width, height, role: "img", "aria-label": description },
       ticks.map((tick) => [
         level(tick, "grid"),
@@ -62,10 +84,9 @@ function lineChart(points, { height = 200, fromZero = false, mean = null, format
       ]),
       spacedLabels(points, x, width).map((point) =>
         svg("text", { x: x(point.x), y: height - 5, "text-anchor": "middle" }, point.label)),
-      mean != null && mean <= ticks.at(-1) && level(mean, "mean"),
+      band.length > 0 && svg("path", { class: "band", d: band.join("") }),
+      mean != null && mean <= top && level(mean, "mean"),
       svg("path", { class: "line", d: path.join("") }),
-      known.map((point) => svg("circle",
-        { class: `dot ${point.kind ?? ""}`, cx: x(point.x), cy: y(point.y), r: radius(point) },
-        svg("title", {}, point.tip)))));
+      known.map(mark)));
   });
 }

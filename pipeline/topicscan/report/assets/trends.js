@@ -1,92 +1,197 @@
-// Shares over time and by category: of one topic, and of all.
+// Topics over time and by category: the cards of one topic, and the tab with them all.
 
-const FEW_DOCUMENTS = 10;
-const MEAN_SHARE = hasClasses ? "Mean predicted probability" : "Mean share of a document";
+const hasTrends = Boolean(corpus?.periods || corpus?.categories);
+const categoryColumns = corpus?.categories ?? [];
+// With no column of times, a column of periods can still say what grew.
+const trendTimeline = corpus?.periods ?? categoryColumns.find((each) => each.inTime && !each.overlaps);
+const trendComparisons = trendTimeline ? comparisonsOf(trendTimeline) : [];
+const trendChoice = { comparison: 0, among: 0 }; // It outlasts a visit to another tab.
 
-function leftOut({ leftOut: counts }) {
-  const parts = Object.entries(counts).map(([why, rows]) => `${counted(rows, "row")} with ${why}`);
-  return parts.length > 0 && el("p", { class: "note left-out" }, `Left out: ${parts.join("; ")}.`);
+// The sets of documents that are counted by period: all of them, and the larger categories.
+const trendSubsets = [
+  { name: "All documents", groups: trendTimeline },
+  ...categoryColumns.flatMap(({ column, labels, overTime }) =>
+    overTime.map((groups) => ({ name: `${column}: ${labels[groups.at]}`, groups }))),
+];
+
+function countingNote() {
+  const isMerged = byShare.some(({ topic }) => learntTopicsOf(topic).length > 1);
+  const isEdited = isMerged || byShare.length < topics.length;
+  return el("p", { class: "note counting" },
+    `A document counts once, for its ${hasClasses ? "most probable class" : "largest topic"}.`,
+    corpus.where && [" Only the rows where ", el("code", {}, corpus.where), " are counted."],
+    isEdited && " Your edits are applied to these counts. The edited model weighs each document anew, "
+      + "so some may move in its report.");
 }
 
-function periodChart(topic, height) {
-  const { labels, documents, byTopic } = corpus.periods;
-  const points = labels.map((label, at) => ({
-    x: at,
-    y: byTopic[topic][at],
-    label,
-    kind: documents[at] < FEW_DOCUMENTS ? "thin" : "",
-    tip: `${label}: ${percent(byTopic[topic][at])}, in ${counted(documents[at], "document")}`,
-  }));
-  return lineChart(points, {
-    height,
-    fromZero: true,
-    mean: corpus.shares[topic],
-    format: (share) => `${+(100 * share).toPrecision(6)}%`,
-    description: `${titleOf(topic)} over time`,
-  });
+// Periods and numbers keep their order, with "(all others)" last.
+function categoryOrder({ labels, inTime }) {
+  if (inTime) return [...labels.keys()];
+  const isRest = (at) => labels[at] === "(all others)";
+  return [...labels.keys()].sort((a, b) => isRest(a) - isRest(b)
+    || (areNumbers(labels) ? labels[a] - labels[b] : labels[a].localeCompare(labels[b], "en", { numeric: true })));
 }
 
-function periodsExplained() {
-  const { column, step, documents } = corpus.periods;
-  const isThin = documents.some((count) => count > 0 && count < FEW_DOCUMENTS);
-  return `${MEAN_SHARE}, by ${step} of “${column}”. The dashed line is the overall mean.`
-    + (isThin ? ` A hollow point has under ${FEW_DOCUMENTS} documents.` : "");
+// "3.10" is a version, which comes after "3.9".
+const areNumbers = (labels) =>
+  labels.every((label) => label === "(all others)" || /^-?\d+(\.(0|\d*[1-9]))?$/.test(label));
+
+const overlapNote = ({ overlaps }) => overlaps && note("A document counts in each of its categories.");
+
+function topicChangeNote(topic) {
+  const [halves] = trendComparisons;
+  const change = halves && changesOf(trendTimeline, halves)?.find((each) => each.topic === topic);
+  if (!change) return null;
+  const [earlier, later] = [halves.before, halves.after].map((each) => stretchName(trendTimeline.labels, each));
+  return el("p", { class: "topic-change" }, el("b", {}, changeVerdict(change)),
+    `: ${signedPoints(change.change)} points in ${later}, against ${earlier}. `,
+    changeInWords(change, trendTimeline.labels));
 }
 
 function periodsCard(topic) {
-  return card("Over time", periodsExplained(), periodChart(topic, 230), leftOut(corpus.periods));
+  const { periods } = corpus;
+  const { sizes, of, dropped } = countsOnShow(periods, topic);
+  const [counts, description] = [of(topic), `${titleOf(topic)} over time`];
+  return card("Over time", sharesExplained(sizes),
+    topicChangeNote(topic),
+    shareChart(description, counts, sizes, 230),
+    countingNote(), partialNote(periods), leftOutNote(periods, dropped),
+    onDemand("The numbers", () => sharesTable(description, "Period", periodNames(periods), counts, sizes)));
 }
 
-function categoriesCard(topic) {
-  const { column, labels, documents, byTopic } = corpus.categories;
-  const shares = byTopic[topic];
-  const order = [...labels.keys()].sort((a, b) => shares[b] - shares[a]);
-  const bars = el("div", { class: "bars", id: "categories" });
-  const more = inLots(order, 10, bars, (at) => fill(new DocumentFragment(), {}, [
-    clipped(labels[at]),
-    bar(shares[at] / (largest(shares) || 1)),
-    el("span", { class: "note number", title: counted(documents[at], "document") }, percent(shares[at])),
-  ]));
-  return card(`By ${column}`, `${MEAN_SHARE}.`, bars, more, leftOut(corpus.categories));
+function categoryBars(breakdown, topic) {
+  const { column, labels, inTime } = breakdown;
+  const { sizes, of, dropped } = countsOnShow(breakdown, topic);
+  const counts = of(topic);
+  const intervals = sizes.map((size, at) => (size ? shareInterval(counts[at], size) : [0, 0]));
+  const shares = sizes.map((size, at) => (size ? counts[at] / size : 0));
+  const keepsOrder = inTime || areNumbers(labels);
+  // By the interval's low end, so that one document out of one does not lead.
+  const order = keepsOrder ? categoryOrder(breakdown)
+    : [...labels.keys()].sort((a, b) => intervals[b][0] - intervals[a][0]);
+  const { isThin } = thinGroups(sizes);
+  const widest = largest(intervals.map(([, high], at) => (isThin[at] ? 0 : high))) || 1;
+  const place = (share) => `${100 * Math.min(1, share / widest)}%`;
+  const bars = el("div", { class: "category-bars" });
+  const more = inLots(order, keepsOrder ? 24 : 10, bars, (at) => el("div", {},
+    el("bdi", {}, labels[at]),
+    el("span", { class: `change-bar${isThin[at] ? " thin" : ""}`, "aria-hidden": true },
+      el("span", { style: { width: place(shares[at]) } }),
+      el("span", { class: "whisker", style: { left: place(intervals[at][0]), right: `calc(100% - ${place(intervals[at][1])})` } })),
+    el("span", { class: "note number" }, sizes[at] ? sampleInWords([counts[at], sizes[at]]) : "no documents")));
+  const hasThin = isThin.some((each, at) => each && counts[at]);
+  const description = `${titleOf(topic)} by ${column}`;
+  return card(`By ${column}`,
+    `Share of the documents, with its 95% interval.${hasThin ? " A hollow bar's group has few documents." : ""}`,
+    breakdown === trendTimeline && topicChangeNote(topic),
+    bars, more, overlapNote(breakdown), leftOutNote(breakdown, dropped),
+    onDemand("The numbers", () => sharesTable(description, column, labels, counts, sizes)));
 }
 
-function allPeriodsCard() {
-  const { labels, documents } = corpus.periods;
-  const sizes = labels.map((label, at) =>
-    ({ x: at, y: documents[at], label, tip: `${label}: ${counted(documents[at], "document")}` }));
-  const options = { height: 110, fromZero: true, format: (count) => count.toLocaleString("en") };
-  const grid = el("div", { class: "multiples" },
-    el("div", {}, el("b", {}, "Documents"), lineChart(sizes, { ...options, description: "Documents" })));
-  const more = inLots(byShare, 23, grid,
-    ({ topic }) => el("div", {}, topicLink(topic), periodChart(topic, 110)));
-  return card("Over time", `${periodsExplained()} Each chart has its own scale.`,
-    leftOut(corpus.periods), grid, more);
+const categoriesCard = (topic) => categoryColumns.map((each) => categoryBars(each, topic));
+
+function uncrossedNote({ column, labels, overTime }) {
+  if (!corpus.periods || overTime.length === labels.length) return null;
+  const which = overTime.length > 1 ? `Only the ${whole(overTime.length)} largest values of “${column}” are`
+    : overTime.length ? `Only the largest value of “${column}” is` : `No value of “${column}” is`;
+  return note(`${which} counted by period. For another, make a report with --where.`);
 }
 
-function heatTable() {
-  const { column, labels, documents, byTopic } = corpus.categories;
-  const darkest = largest(byTopic.map(largest)) || 1;
-  const [least, decimals] = topics.length > 100 ? [0.05, 1] : [0.5, 0];
-  function heatCell(share, at) {
-    const depth = Math.sqrt((share ?? 0) / darkest);
-    return el("td", {
-      class: "number",
-      title: `${labels[at]}: ${percent(share)}, in ${counted(documents[at], "document")}`,
-      style: { background: `rgb(36 88 179 / ${depth ** 1.4})`, color: depth > 0.72 ? "white" : "" },
-    }, 100 * share >= least && (100 * share).toFixed(decimals));
+function categoriesOverTimeCard(breakdown, topic) {
+  const { column, labels, overTime } = breakdown;
+  const order = categoryOrder(breakdown);
+  const series = overTime.map((groups) => {
+    const { sizes, of } = countsOnShow(groups, topic);
+    return { at: groups.at, label: labels[groups.at], sizes, counts: of(topic) };
+  }).sort((a, b) => (breakdown.inTime ? order.indexOf(a.at) - order.indexOf(b.at) : total(b.sizes) - total(a.sizes)));
+  // One scale for all, which a category that is thin throughout does not set.
+  const solid = series.filter(({ sizes }) => thinGroups(sizes).usual >= FEW_DOCUMENTS);
+  const highest = largest((solid.length ? solid : series).map(({ counts, sizes }) => highestShare(counts, sizes)));
+  const grid = el("div", { class: "trend-multiples" });
+  const more = inLots(series, 6, grid, ({ label, counts, sizes }) => el("div", {},
+    el("p", {}, el("b", {}, el("bdi", {}, label)), " ",
+      total(sizes) > 0 && el("span", { class: "note" }, sampleInWords([total(counts), total(sizes)]))),
+    shareChart(`${titleOf(topic)} over time, in ${label}`, counts, sizes, 110, highest)));
+  return card(`Over time, by ${column}`,
+    `${sharesExplained(...series.map(({ sizes }) => sizes))} The charts have one scale.`,
+    grid, more, uncrossedNote(breakdown),
+    onDemand("The numbers", () => pinnedTable(`${titleOf(topic)} by period and ${column}`, column,
+      periodNames(corpus.periods), series,
+      ({ label, counts, sizes }) => [el("bdi", {}, label), heatCells(counts, sizes, true)])));
+}
+
+// All of one topic's trends, as a list of cards.
+function topicTrendCards(topic) {
+  if (!hasTrends) return [];
+  const crossed = categoryColumns.filter(({ overTime }) => overTime.length);
+  return present([
+    corpus.periods && periodsCard(topic),
+    categoriesCard(topic),
+    crossed.map((each) => categoriesOverTimeCard(each, topic)),
+  ]);
+}
+
+function allPeriodsCards({ name, groups }) {
+  const { periods } = corpus;
+  const shown = countsOnShow(groups);
+  const among = groups === periods ? "" : ` (${name})`;
+  const grid = el("div", { class: "trend-multiples" },
+    el("div", {}, el("b", {}, "Documents"), documentsChart(shown.sizes)));
+  const more = inLots(byShare, 23, grid, ({ topic }) => el("div", {},
+    topicLink(topic), shareChart(`${titleOf(topic)} over time`, shown.of(topic), shown.sizes, 110)));
+  const title = `By ${periods.step} of ${periods.column}${among}`;
+  return [
+    card(`Over time${among}`, `${sharesExplained(shown.sizes)} Each chart has its own scale.`, grid, more),
+    card(title, `Documents, and their share of the period. ${SHADES_EXPLAINED}`,
+      topicsByGroups(title, periodNames(periods), shown)),
+  ];
+}
+
+function allCategoriesCard(breakdown) {
+  const [shown, title] = [countsOnShow(breakdown), `By ${breakdown.column}`];
+  return card(title, `Documents, and their share of the column. ${SHADES_EXPLAINED}`,
+    topicsByGroups(title, breakdown.labels, shown, categoryOrder(breakdown)),
+    breakdown !== trendTimeline && [!trendTimeline && countingNote(), leftOutNote(breakdown, shown.dropped)],
+    overlapNote(breakdown), uncrossedNote(breakdown));
+}
+
+function trendChooser(label, key, options, redraw) {
+  function onchange(event) {
+    trendChoice[key] = event.target.selectedIndex;
+    redraw();
   }
-  const isRest = (at) => labels[at] === "(all others)";
-  const order = [...labels.keys()].sort((a, b) =>
-    isRest(a) - isRest(b) || labels[a].localeCompare(labels[b], "en", { numeric: true }));
-  const isCrowded = total(labels.map((label) => label.length + 3)) > 130;
-  return card(`By ${column}`, `${MEAN_SHARE}, in percent. A blank is under ${least}.`,
-    leftOut(corpus.categories),
-    table([head(capital(noun)), order.map((at) => head(clipped(labels[at])))], byShare,
-      ({ topic }) => [cell(topicLink(topic)), order.map((at) => heatCell(byTopic[topic][at], at))],
-      isCrowded ? "heat upright" : "heat"));
+  const select = el("select", { id: `trend-${key}`, onchange }, options.map(({ name }) => el("option", {}, name)));
+  select.selectedIndex = trendChoice[key];
+  return options.length > 1 && el("label", {}, el("span", {}, label), select);
+}
+
+// A choice redraws only what follows from it, so that the focus stays where it is.
+function timelineCards() {
+  const growth = el("div", { id: "growth", class: "trend-parts" });
+  const byPeriod = corpus.periods && el("div", { id: "by-period", class: "stack" });
+  function drawGrowth() {
+    const comparison = trendComparisons[trendChoice.comparison];
+    growth.replaceChildren(...present([comparison
+      ? growthOf(trendTimeline, trendSubsets[trendChoice.among].groups, comparison)
+      : note("The documents are in fewer than two periods, so there is nothing to compare.")]));
+  }
+  function drawAll() {
+    drawGrowth();
+    byPeriod?.replaceChildren(...allPeriodsCards(trendSubsets[trendChoice.among]));
+  }
+  drawAll();
+  const choosers = present([
+    trendChooser("Compare", "comparison", trendComparisons, drawGrowth),
+    trendChooser("Among", "among", trendSubsets, drawAll),
+  ]);
+  return [
+    card("What grew?", null, choosers.length > 0 && el("div", { class: "trend-choosers" }, choosers), growth,
+      el("div", {}, countingNote(), partialNote(trendTimeline),
+        leftOutNote(trendTimeline, countsOnShow(trendTimeline).dropped))),
+    byPeriod,
+  ];
 }
 
 function trendsView() {
-  return el("div", { class: "stack" },
-    corpus.periods && allPeriodsCard(), corpus.categories && heatTable());
+  return el("div", { class: "stack" }, trendTimeline && timelineCards(), categoryColumns.map(allCategoriesCard));
 }

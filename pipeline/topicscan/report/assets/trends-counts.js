@@ -1,0 +1,42 @@
+// Whole documents by their largest topic. All is summed when it is drawn, so it follows the edits.
+
+const learntTopicsOf = (number) => topics[number].parts ?? [number];
+
+// In a packed list, -n stands for n zeros.
+function addPackedCounts(packed, sums, sign = 1) {
+  let at = 0;
+  for (const each of packed) {
+    if (each < 0) at -= each;
+    else sums[at++] += sign * each;
+  }
+}
+
+// `groups` is periods or categories, with their `documents` and `counts`. The documents of dropped
+// topics leave the sizes, as they do in an edited model's report, unless `kept` is such a topic.
+function countsOnShow(groups, kept = null) {
+  const shown = new Set(byShare.flatMap(({ topic }) => learntTopicsOf(topic)));
+  if (kept != null) learntTopicsOf(kept).forEach((part) => shown.add(part));
+  const sizes = [...groups.documents];
+  groups.counts.forEach((packed, part) => shown.has(part) || addPackedCounts(packed, sizes, -1));
+  function of(number) {
+    const counts = sizes.map(() => 0);
+    for (const part of learntTopicsOf(number)) addPackedCounts(groups.counts[part], counts);
+    return counts;
+  }
+  return { sizes, of, dropped: total(groups.documents) - total(sizes) };
+}
+
+function leftOutNote(breakdown, dropped) {
+  const parts = Object.entries(breakdown.leftOut).map(([why, rows]) => `${counted(rows, "row")} with ${why}`);
+  if (dropped && !breakdown.overlaps) parts.push(`${counted(dropped, "document")} of dropped topics`);
+  else if (dropped) parts.push("the documents of dropped topics");
+  return parts.length > 0 && el("p", { class: "note left-out" }, `Left out: ${parts.join("; ")}.`);
+}
+
+function partialNote({ partial, labels }) {
+  const sentences = partial.map(([at, how]) => `${labels[at]} is partial, since the times ${how}.`);
+  return partial.length > 0 && el("p", { class: "note partial" }, sentences.join(" "));
+}
+
+const periodNames = ({ labels, partial }) =>
+  labels.map((label, at) => label + (partial.some(([place]) => place === at) ? " (partial)" : ""));

@@ -1,0 +1,48 @@
+"""The commands that the page shows: apply its edits, relabel the rows, and report again."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from typing import NamedTuple
+
+_MOST_WORKBOOK_ROWS = 1_048_575  # below the heading
+_ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
+
+
+class Invocation(NamedTuple):
+    """How a report was asked for. The paths are as the user typed them."""
+
+    model: str | None = None
+    input: str | None = None
+    scan_flags: Sequence[str] = ()  # that say how to read and weigh the rows
+    report_flags: Sequence[str] = ()
+
+
+def shown_path(path: str | None, stand_in: str) -> str:
+    """A report is passed around, and the folders on its maker's disk are nobody's business."""
+    if not path or _ABSOLUTE.match(path):
+        return stand_in
+    return f"./{path}" if path.startswith("-") else path
+
+
+def _beside(model: str) -> str:
+    if posixpath.basename(model) in (".", ".."):  # An ending would name a place inside it.
+        return posixpath.normpath(posixpath.join(model, "..", "model-edited"))
+    return f"{model}-edited"
+
+
+def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
+    """They run from the folder where the report was made."""
+    model = shown_path(asked.model, "MODEL").rstrip("/")
+    edited = _beside(model)
+    applying = [shown_path(asked.input, "INPUT"), "--model", edited, *asked.scan_flags]
+    sheet = edited + (".xlsx" if rows <= _MOST_WORKBOOK_ROWS else ".csv")
+    words = {
+        "edit": ["--model", model, "--edits", "edits.json", "--out", edited],
+        "scan": [*applying, "--out", sheet],
+        "report": [*applying, *asked.report_flags, "--out", f"{edited}.html"],
+    }
+    return {"model": model} | {
+        name: shlex.join(["topicscan", name, *rest]) for name, rest in words.items()
+    }
