@@ -46,7 +46,8 @@ def relevance(path: Input, out: ModelOut, settings: Settings, overwrite: Overwri
             write_model(model, settings, draft)
     printing.print_keywords(model)
     print(f"Each labelled document's shares are in {posixpath.join(out, DOCUMENTS)}")
-    print(f"{doubted:,} likely wrong labels are in {posixpath.join(out, WRONG_LABELS)}")
+    if model.labels_were_given:
+        print(f"{doubted:,} likely wrong labels are in {posixpath.join(out, WRONG_LABELS)}")
 
 
 def _locate_model(path: str, settings: Settings) -> Any:

@@ -17,10 +17,13 @@ from topicscan.relevance.class_topics import fit_class_topics
 from topicscan.relevance.classes import Classes, count_classes
 from topicscan.relevance.classifier import Training, fit_classifier
 from topicscan.relevance.embeddings import Embedder
+from topicscan.relevance.misspellings import meant_classes
 from topicscan.relevance.model import RelevanceModel
 from topicscan.relevance.retrieved_labels import nearest_labels, retrieve_labels
+from topicscan.relevance.review import text_hash
 from topicscan.relevance.settings import RelevanceSettings
 from topicscan.relevance.training_sample import TrainingSample, draw_training_sample
+from topicscan.relevance.wrong_labels import TEXT_HASH
 from topicscan.text.choosing import build_vocabulary
 from topicscan.text.cleaning import SEARCHED_DOCUMENTS, first_rules, settle_rules
 from topicscan.text.settings import EmbeddingSettings, TextSettings
@@ -49,22 +52,24 @@ def _cleaned(sample: TrainingSample, documents: Documents, roles: RoleModel) -> 
     return is_kept
 
 
-def _held_out(sample: TrainingSample, probabilities: np.ndarray) -> HeldOut:
+def _held_out(sample: TrainingSample, probabilities: np.ndarray, meant: np.ndarray) -> HeldOut:
     rows, classes = sample.labels.nonzero()
     keys, firsts = np.unique(sample.hashes[rows] + classes, return_index=True)
-    return HeldOut(keys, verdicts_of(probabilities, rows[firsts], classes[firsts]))
+    verdicts = verdicts_of(probabilities, sample.labels, rows[firsts], classes[firsts], meant)
+    return HeldOut(keys, verdicts)
 
 
 def _review(corpus: Corpus, classes: Classes, job: ReviewJob) -> Results:
     copies = replace(
         corpus,
-        frame=corpus.frame.withColumn(LABEL, F.explode(LABELS)),
-        copied=[*corpus.copied, LABEL],
+        frame=corpus.frame.withColumn(TEXT_HASH, text_hash()).withColumn(LABEL, F.explode(LABELS)),
+        copied=[*corpus.copied, LABEL, TEXT_HASH],
     )
     number = classes.number_of(F.col(LABEL))
     # A class whose every text is empty or too long was never counted.
+    given = F.array_compact(F.transform(LABELS, lambda label: classes.number_of(label)))
     return run_over(
-        copies, job, extras=[F.coalesce(number, F.lit(0)), draw_of(corpus, job.roles.seed)]
+        copies, job, extras=[F.coalesce(number, F.lit(0)), draw_of(corpus, job.roles.seed), given]
     )
 
 
@@ -91,7 +96,7 @@ def learn_relevance(
             corpus = retrieve_labels(corpus, class_words, searching, seed)
     with spark_progress(corpus.spark, "Drawing the samples"):
         classes = count_classes(corpus)
-        check_no_collision(corpus, [LABEL, *review_columns(classes.labels.type).names])
+        check_no_collision(corpus, [LABEL, TEXT_HASH, *review_columns(classes.labels.type).names])
         sample = draw_training_sample(corpus, classes, options, learn, seed, embedding.docs)
     # The labelled texts come first, so they are mixed with the others.
     mixed = np.random.default_rng(seed).permutation(len(sample.texts))[:SEARCHED_DOCUMENTS]
@@ -146,13 +151,16 @@ def learn_relevance(
             **cleaned,
         },
     )
+    meant = meant_classes(classes.labels, classes.documents)
     job = ReviewJob(
         vocabulary.lexicon,
         linear,
         classes.labels,
         roles,
-        _held_out(sample, held_out),
+        _held_out(sample, held_out, meant),
         classes.documents,
         doubting_odds,
+        meant,
+        model.labels_were_given,
     )
     return model, _review(corpus, classes, job)

@@ -28,7 +28,7 @@ from topicscan.output.sheets.layout import Sheet
 from topicscan.relevance.scores import class_scores
 from topicscan.relevance.settings import LABEL_COLUMN, ClassifyMethod
 from topicscan.relevance.sheet import sheet_columns, sheet_names
-from topicscan.relevance.wrong_labels import read_wrong_labels
+from topicscan.relevance.wrong_labels import page_content, read_wrong_labels
 from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
 from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.errors import InputError
@@ -65,6 +65,11 @@ class RelevanceModel(Model):
     @property
     def is_multi_label(self) -> bool:
         return self.linear.calibration.is_multi_label
+
+    @property
+    def labels_were_given(self) -> bool:
+        """Otherwise they are what a search for each class's words found."""
+        return not self.settings["relevance"].get("class_words")
 
     @property
     def format_version(self) -> int:
@@ -203,7 +208,9 @@ class RelevanceModel(Model):
         return own | class_scores(corpus.name, self.labels, totals, sums)
 
     def wrong_labels(self, folder: Location) -> WrongLabels | None:
-        return read_wrong_labels(folder)
+        if not self.labels_were_given:  # Earlier releases doubted a search's guesses too.
+            return WrongLabels(0, [])
+        return read_wrong_labels(folder, self.provenance["input"])
 
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         sizes = self.class_sizes.tolist()
@@ -221,7 +228,8 @@ class RelevanceModel(Model):
                 for number, keywords in enumerate(self.keywords(_KEYWORDS))
             ],
             "background": [clipped(word) for word, _ in self.background_words(_BACKGROUND_WORDS)],
-            "wrongLabels": wrong and wrong._asdict(),
+            "wrongLabels": wrong and page_content(wrong),
+            "labelsWereGiven": self.labels_were_given,
         }
 
     def table_rows(self, words: int) -> list[Summary]:

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from topicscan_udfs.engine.columns import Columns, largest, lists_of
 from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.engine.statuses import STATUS, statuses_of
-from topicscan_udfs.kernels.documents import owners
-from topicscan_udfs.relevance.review import HeldOut, RoleModel, role_shares, verdicts_of
+from topicscan_udfs.kernels.documents import offsets_of, owners
+from topicscan_udfs.relevance.review import NO_CLASS, HeldOut, RoleModel, role_shares, verdicts_of
 from topicscan_udfs.relevance.roles import RELEVANT
 from topicscan_udfs.relevance.scoring import Score, Scorer
 from topicscan_udfs.text.columns import TOKEN_COLUMNS, token_columns
@@ -126,12 +127,17 @@ def review_columns(label: pa.DataType) -> pa.Schema:
 
 @dataclass(frozen=True, eq=False)
 class ReviewJob(_ClassifierJob):
-    """Takes a row for each (document, label), with its class number and the document's hash."""
+    """Takes a row for each (document, label).
+
+    Beside the text come the label's class, the document's hash, and all the document's classes.
+    """
 
     roles: RoleModel
     held_out: HeldOut
     class_sizes: np.ndarray
     doubting_odds: float  # A label is doubted when another is this many times as probable.
+    meant: np.ndarray  # per class: the one whose label it may misspell
+    doubts: bool  # not if nobody gave the labels
 
     @property
     def columns(self) -> pa.Schema:
@@ -141,25 +147,30 @@ class ReviewJob(_ClassifierJob):
         self, prepared: Prepared, threads: int, texts: pa.Array, *extras: pa.Array
     ) -> Columns:
         tokenised, probabilities = prepared.scored(texts, threads)
-        documents, (classes, hashes) = tokenised.documents, (extra.to_numpy() for extra in extras)
+        documents, (classes, hashes) = tokenised.documents, (each.to_numpy() for each in extras[:2])
         shares = role_shares(self.roles, documents, classes)
-        verdicts = verdicts_of(probabilities, np.arange(len(texts)), classes)
+        numbers = extras[2].flatten().to_numpy()
+        offsets = offsets_of(pc.list_value_length(extras[2]).to_numpy())
+        given = csr_array((np.ones(len(numbers), bool), numbers, offsets), probabilities.shape)
+        verdicts = verdicts_of(probabilities, given, np.arange(len(texts)), classes, self.meant)
         verdicts = self.held_out.replace_in(verdicts, hashes + classes)
 
         relevant, whole, *_ = self.roles.counts
         usual_share = relevant.sum(axis=1) / np.maximum(whole.sum(axis=1), 1)
-        likely_wrong = (
+        is_outdone = (
             (verdicts.best_probability > self.doubting_odds * verdicts.label_probability)
             & (shares[:, RELEVANT] < usual_share[classes])
             & (self.class_sizes[classes] >= _LEAST_CLASS_TO_DOUBT)
         )
+        likely_wrong = (is_outdone | verdicts.is_misspelt) & self.doubts
         no_words = documents.lengths == 0
+        no_best = no_words | (verdicts.best_class == NO_CLASS)
         reals = zip(
             (*SHARES, "label_probability"), (*shares.T, verdicts.label_probability), strict=True
         )
         return {
             STATUS: statuses_of(tokenised.documents, tokenised.form_counts),
             **{name: pa.array(values.astype(np.float32), mask=no_words) for name, values in reals},
-            "suggested_label": self.labels.take(pa.array(verdicts.best_class, mask=no_words)),
+            "suggested_label": self.labels.take(pa.array(verdicts.best_class, mask=no_best)),
             "likely_wrong": pa.array(likely_wrong, mask=no_words),
         }

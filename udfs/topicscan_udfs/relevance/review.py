@@ -3,14 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, owners
 from topicscan_udfs.kernels.randomness import stream_of
+from topicscan_udfs.relevance.calibrating import LEAST_DOUBTING_ODDS
 from topicscan_udfs.relevance.fitting import RoleCounts
 from topicscan_udfs.relevance.roles import RolePriors, Shared, run_apart
 
 _SWEEPS = 40
+NO_CLASS = -1
+# A classifier often misses a document's lesser labels. So where it finds another of the document's
+# labels the most probable, a label is doubted only if a rival is plausible, or it is next to
+# impossible itself.
+_PLAUSIBLE, _NEXT_TO_IMPOSSIBLE = 0.3, 0.01
 
 
 class RoleModel(NamedTuple):
@@ -67,13 +74,31 @@ class Verdicts(NamedTuple):
     """The classifier's view of (document, label) pairs."""
 
     label_probability: np.ndarray
-    best_class: np.ndarray
+    best_class: np.ndarray  # never another of the document's labels; NO_CLASS to drop the label
     best_probability: np.ndarray
+    is_misspelt: np.ndarray  # Then the best class is the one that was meant.
 
 
-def verdicts_of(probabilities: np.ndarray, rows: np.ndarray, classes: np.ndarray) -> Verdicts:
-    best = probabilities.argmax(axis=1)[rows]
-    return Verdicts(probabilities[rows, classes], best, probabilities[rows, best])
+def verdicts_of(
+    probabilities: np.ndarray,
+    given: csr_array,
+    rows: np.ndarray,
+    classes: np.ndarray,
+    meant: np.ndarray,
+) -> Verdicts:
+    """`given` is true for each document's labels. `meant` has the class that each may misspell."""
+    lacking = probabilities.copy()
+    lacking[given.nonzero()] = -1
+    own, rivals = probabilities[rows, classes], lacking.argmax(axis=1)[rows]
+    rival, top = lacking[rows, rivals], probabilities.max(axis=1)[rows]
+    has_rival = (rival > own) & (rival >= np.minimum(top, _PLAUSIBLE))
+    is_needless = (own < _NEXT_TO_IMPOSSIBLE) & (top > own)
+    # A likeness of spelling may be chance, so the text must suit that class too.
+    alike = np.where(meant[classes] == NO_CLASS, -1, lacking[rows, meant[classes]])
+    is_misspelt = (alike > own) & (LEAST_DOUBTING_ODDS * alike > rival)
+    cases = [is_misspelt, has_rival, is_needless]
+    best = np.select(cases, [meant[classes], rivals, NO_CLASS], classes)
+    return Verdicts(own, best, np.select(cases, [alike, rival, top], own), is_misspelt)
 
 
 class HeldOut(NamedTuple):
