@@ -16,15 +16,11 @@ _ASSETS = files("topicscan.report") / "assets"
 
 # In the order in which they run. The files that match one pattern run in the order of their names.
 _SCRIPTS = (
-    "basics.js",
-    "charts.js",
-    "map.js",
-    "examples.js",
-    "topics.js",
-    "trends-*.js",
-    "trends.js",
-    "quality.js",
-    "kinds.js",
+    *("basics.js", "keyboard.js", "address.js", "charts.js"),
+    *("edits.js", "edits-file.js", "journal.js", "editing.js", "edits-view.js", "merging.js"),
+    *("reading.js", "search.js"),
+    *("words.js", "groups.js", "list.js", "map.js", "examples.js", "topics.js"),
+    *("trends-*.js", "trends.js", "quality.js", "classes.js", "relations.js"),
     "main.js",
 )
 _STYLES = ("report.css", "*.css")

@@ -7,8 +7,7 @@ each stem takes.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import chain, product
-from os.path import commonprefix
+from itertools import chain, product, takewhile
 from typing import Any
 
 from topicscan.models.base import Model
@@ -26,7 +25,8 @@ def _endings(words: Sequence[str], stem_of: Callable[[str], str]) -> list[Ending
     """The likeliest come first."""
     seen: Counter[Ending] = Counter()
     for word in words:
-        shared = len(commonprefix([stem := stem_of(word), word]))
+        stem = stem_of(word)
+        shared = sum(takewhile(bool, map(str.__eq__, stem, word)))
         if shared and word != stem:
             seen[stem[shared:], word[shared:]] += 1
     found = [

@@ -1,19 +1,24 @@
 // The data, the state, and the small parts that every view is built from.
 
 const data = JSON.parse(document.getElementById("data").textContent);
-const { topics, corpus, words } = data;
+const { corpus, words } = data;
 const hasClasses = data.kind === "relevance";
 const [noun, nouns] = hasClasses ? ["class", "classes"] : ["topic", "topics"];
+
+// `data.topics` stays as the model gave it, while these two follow the edits. A topic's `parts` are
+// the model's numbers that it stands for. It is `shownAs` itself, a merged topic, or null if dropped.
+const topics = data.topics.map((each) => ({ ...each, parts: [each.topic], shownAs: each.topic }));
 const byShare = [...topics].sort((a, b) => b.share - a.share);
-const firstSound = byShare.find((topic) => !topic.warnings.length) ?? byShare[0];
-const state = { tab: nouns, topic: firstSound.topic, query: "", lambda: 0.6 };
+
+// A group, if one is chosen, is on show in place of the topic.
+const state = { tab: nouns, topic: null, group: null, query: "", lambda: 0.6 };
 
 // Strings among the children become text nodes, so no text is ever read as markup.
 function fill(node, properties, children) {
   for (const [key, value] of Object.entries(properties)) {
     if (key === "style") Object.assign(node.style, value);
     else if (key.startsWith("on")) node.addEventListener(key.slice(2), value);
-    else node.setAttribute(key, value);
+    else if (value != null) node.setAttribute(key, value);
   }
   node.append(...present(children));
   return node;
@@ -22,6 +27,7 @@ function fill(node, properties, children) {
 const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 const el = (tag, properties = {}, ...children) =>
   fill(document.createElement(tag), properties, children);
+const refill = (node, ...children) => node.replaceChildren(...present(children));
 const byId = (id) => document.getElementById(id);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value ?? 0), 0);
 const total = (values) => values.reduce((sum, value) => sum + value, 0);
@@ -30,6 +36,8 @@ const capital = (text) => text[0].toUpperCase() + text.slice(1);
 const whole = (value) => Math.round(value).toLocaleString("en");
 const decimal = (value) => (value == null ? "–" : value.toFixed(2));
 const counted = (count, one, many = `${one}s`) => `${whole(count)} ${count === 1 ? one : many}`;
+const inWords = (items) => new Intl.ListFormat("en-GB").format(items.map(String));
+const quoted = (text) => `“${text}”`;
 
 function percent(share) {
   if (share == null) return "–";
@@ -37,8 +45,15 @@ function percent(share) {
   return `${(100 * share).toFixed(share > 0 && share < 0.00995 ? 2 : 1)}%`;
 }
 
+function setText(node, text) {
+  if (node.textContent !== text) node.textContent = text;
+}
+
 const note = (...children) => el("p", { class: "note" }, children);
 const titleOf = (number) => (hasClasses ? "" : `${number} · `) + topics[number].name;
+const action = (label, onclick, more = {}) =>
+  el("button", { type: "button", class: "action", onclick, ...more }, label);
+const actions = (...children) => el("div", { class: "actions" }, children);
 
 function card(title, explanation, ...children) {
   const top = el("div", {}, el("h2", {}, title), explanation && note(explanation));
@@ -50,13 +65,23 @@ function pair(...cards) {
 }
 
 function figures(rows) {
-  return present(rows.map((row) => row && el("div", { title: row[2] ?? "" },
-    el("dt", {}, row[0]), el("dd", { class: "clip" }, row[1]))));
+  return present(rows.map((row) => row && el("div", {}, el("dt", {}, row[0]), el("dd", {}, row[1]))));
 }
 
+function glossary(rows) {
+  return el("dl", { class: "glossary" },
+    rows.map((row) => row && el("div", {}, el("dt", {}, row[0]), el("dd", {}, row[1]))));
+}
+
+const folded = (summary, ...children) => el("details", {}, el("summary", {}, summary), children);
+
+// While a name is typed, only these nodes are written again.
+const nameOf = (number) => el("bdi", { "data-name-of": number }, topics[number].name);
+
 function topicLink(number, kind = "link") {
-  const onclick = () => openTopic(number);
-  return el("button", { class: `${kind} clip`, title: titleOf(number), onclick }, titleOf(number));
+  const topic = topics[number].shownAs ?? number;
+  return linkTo({ tab: nouns, topic, group: null }, `${kind} clip`,
+    !hasClasses && `${topic} · `, nameOf(topic));
 }
 
 function bar(share, behind = 0, colour = "") {
@@ -69,7 +94,13 @@ function bar(share, behind = 0, colour = "") {
 // Thousands of charts or rows at once would make the page slow, so they come in lots.
 function inLots(items, size, holder, build) {
   let shown = 0;
-  const more = el("button", { class: "action", onclick: add });
+  const more = action("", () => {
+    const before = holder.lastElementChild;
+    add();
+    // The keyboard goes on from the first new item, and the button may be gone.
+    const first = before?.nextElementSibling;
+    if (first) focusOn(first.querySelector("a, button, input") ?? first);
+  });
   function add() {
     holder.append(...items.slice(shown, (shown += size)).map(build));
     more.textContent = `Show more (${whole(items.length - shown)} left)`;
@@ -86,8 +117,8 @@ function table(heads, items, cellsOf, kind = "") {
   return [el("div", { class: "scroll" }, grid), more];
 }
 
-const head = (...children) => el("th", {}, children);
-const numberHead = (...children) => el("th", { class: "number" }, children);
+const head = (...children) => el("th", { scope: "col" }, children);
+const numberHead = (...children) => el("th", { scope: "col", class: "number" }, children);
 const cell = (...children) => el("td", {}, children);
 const numberCell = (text) => el("td", { class: "number" }, text);
-const clipped = (text) => el("span", { class: "clip", title: text, dir: "auto" }, text);
+const clipped = (text) => el("span", { class: "clip", dir: "auto" }, text);

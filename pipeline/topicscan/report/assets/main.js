@@ -1,84 +1,103 @@
-// The frame: the header, the tabs, and the topics' names.
+// The frame: the header, the tabs, and which view is on show.
 
 const VIEWS = new Map([
   [nouns, topicsView],
   hasClasses && ["keywords", keywordsView],
-  hasClasses && ["wrong labels", wrongLabelsView],
+  hasClasses && data.labelsWereGiven !== false && ["wrong labels", wrongLabelsView],
   data.kind === "gtrf" && ["relations", relationsView],
-  (corpus?.periods || corpus?.categories) && ["trends", trendsView],
+  hasTrends && ["trends", trendsView],
   !hasClasses && ["quality", qualityView],
+  !hasClasses && ["edits", editsView],
 ].filter(Boolean));
 
-const givenNames = topics.map((topic) => topic.name);
-let savedNames = givenNames;
-const hasUnsavedNames = () => topics.some((topic) => topic.name !== savedNames[topic.topic]);
+const KINDS = { lda: "LDA model", themes: "Themes", gtrf: "Graph model (GTRF)", relevance: "Relevance model" };
+const reportTitle = `${capital(nouns)} in ${corpus?.name ?? data.learntFrom}`;
 
-function showTab(tab) {
-  state.tab = tab;
-  for (const button of byId("tabs").children) {
-    button.setAttribute("aria-current", button.value === tab);
-  }
-  byId("view").replaceChildren(VIEWS.get(tab)());
-  if (tab === nouns) {
-    listTopics();
-    showTopic();
-  }
+// An edit or an address may name a topic that is now a part of another, or a group that is gone.
+function settlePlace() {
+  if (state.topic == null && state.group == null && showsGroups()) state.group = shownGroups()[0].group;
+  const members = groups[state.group]?.members;
+  if (members?.length < 2) Object.assign(state, { group: null, topic: members[0]?.topic });
+  state.topic ??= (byShare.find((topic) => !topic.warnings.length) ?? byShare[0]).topic;
+  state.topic = topics[state.topic].shownAs ?? state.topic;
 }
 
-function openTopic(number) {
-  state.topic = number;
-  if (state.tab === nouns) showTopic();
-  else showTab(nouns);
-  if (byId("topic").getBoundingClientRect().top < 0) byId("topic").scrollIntoView();
+function drawView() {
+  for (const button of byId("tabs").children) button.setAttribute("aria-current", button.value === state.tab);
+  const scrolled = byId("topic-list")?.scrollTop ?? 0;
+  refill(byId("view"), VIEWS.get(state.tab)());
+  if (state.tab !== nouns) return;
+  listTopics();
+  if (scrolled) drawRowsTo(listing.drawn + scrolled / 30); // No row is lower than that.
+  byId("topic-list").scrollTop = scrolled;
+  showTopic();
 }
 
-function rename(topic, name) {
-  topic.name = name.trim() || givenNames[topic.topic];
-  const row = byId("topic-list").querySelector(`[data-topic="${topic.topic}"] .named .clip`);
-  row?.replaceWith(clipped(topic.name));
-  redrawMap();
-  for (const link of byId("topic").querySelectorAll(".legend .shade-0")) {
-    link.replaceWith(topicLink(topic.topic, "shade-0"));
-  }
-  byId("names-note").textContent = hasUnsavedNames() ? "Names are not saved in this file." : "";
+// The title tells the entries of the browser's history apart.
+function showTitle() {
+  const chosen = state.tab === nouns ? (groups[state.group] ?? topics[state.topic]).name : capital(state.tab);
+  document.title = `${chosen} – ${reportTitle}`;
 }
 
-function downloadNames() {
-  savedNames = topics.map((topic) => topic.name);
-  const text = `${JSON.stringify({ ...savedNames }, null, 2)}\n`;
-  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  el("a", { href, download: "names.json" }).click();
-  byId("names-note").textContent = "Put names.json in the model's folder to keep the names.";
+function showPlace(place) {
+  const tabBefore = state.tab;
+  Object.assign(state, place);
+  settlePlace();
+  keepingFocus(state.tab === nouns && tabBefore === nouns ? showTopic : drawView);
+}
+
+function showTotals() {
+  const warned = warnedTopics().length;
+  const toQuality = (text) => linkTo({ tab: "quality" }, "link", text);
+  refill(byId("totals"), figures([
+    [byShare.length === 1 ? noun : nouns, whole(byShare.length)],
+    corpus && ["documents", whole(corpus.rows)],
+    corpus?.dropped > 0 && ["in dropped topics", whole(corpus.dropped)],
+    knownShare != null && ["of words known", percent(knownShare)],
+    warned > 0 && ["with warnings", toQuality(whole(warned))],
+    data.verdict && ["quality", toQuality(GRADES[data.verdict.grade][0])],
+    VIEWS.has("wrong labels") && data.wrongLabels && ["doubted labels", whole(data.wrongLabels.total)],
+  ]));
+}
+
+// After the topics have changed.
+function redraw() {
+  document.querySelector("dialog")?.close();
+  settlePlace();
+  keepingFocus(() => {
+    showTotals();
+    if (!hasClasses) showEditState();
+    drawView();
+  });
+  writeAddress(true);
 }
 
 function showFrame() {
-  document.title = `${capital(nouns)} in ${corpus?.name ?? data.learntFrom}`;
-  byId("title").textContent = document.title;
-  const kinds = { lda: "LDA model", themes: "Themes", gtrf: "Graph model (GTRF)", relevance: "Relevance model" };
-  const kind = kinds[data.learner ?? data.kind] ?? "Model";
+  byId("title").textContent = reportTitle;
   const sample = data.sampleDocuments ? `${counted(data.sampleDocuments, "document")} of ` : "";
-  byId("origin").textContent = `${kind}, learnt from ${sample}${data.learntFrom}`;
-  byId("totals").append(...figures([
-    [nouns, whole(topics.length)],
-    corpus && ["documents", whole(corpus.rows)],
-    ["words known", whole(data.vocabularySize)],
-    knownShare != null && ["coverage", percent(knownShare), "The share of the words that are known."],
-    !hasClasses && ["diversity", decimal(data.diversity), "The share of distinct top words."],
-    !hasClasses && ["with warnings", whole(warned.length)],
-    data.wrongLabels && ["doubted labels", whole(data.wrongLabels.total)],
-  ]));
-  byId("tabs").append(...[...VIEWS.keys()].map((tab) =>
-    el("button", { value: tab, onclick: () => showTab(tab) }, capital(tab))));
-  if (!hasClasses) {
-    byId("saving").append(
-      el("span", { id: "names-note", class: "note", role: "status" }),
-      el("button", { class: "action", onclick: downloadNames }, "Download names.json"));
-  }
+  const filter = (condition) => [" where ", el("code", {}, condition)];
+  refill(byId("origin"), `${KINDS[data.learner ?? data.kind] ?? "Model"}, learnt from ${sample}${data.learntFrom}`,
+    data.learntWhere && filter(data.learntWhere));
+  if (corpus?.where) refill(byId("filter"), "This report covers only the rows", filter(corpus.where));
+  refill(byId("tabs"), [...VIEWS.keys()].map((tab) => el("button", { value: tab, onclick: () => go({ tab }) },
+    capital(tab), tab === "edits" && el("span", { id: "edit-count", class: "tag" }))));
+  if (!hasClasses) refill(byId("saving"), editButtons());
   byId("colophon").textContent = `Made by topicscan ${data.version} from the model ${data.modelId}.`;
 }
 
-addEventListener("beforeunload", (event) => {
-  if (hasUnsavedNames()) event.preventDefault();
-});
+function onTabKey(event) {
+  const tabs = [...byId("tabs").children];
+  const place = placeAfter(event.key, tabs.indexOf(event.target), tabs.length, ["ArrowLeft", "ArrowRight"]);
+  if (place == null || hasModifier(event)) return;
+  event.preventDefault();
+  tabs[place].focus();
+  go({ tab: tabs[place].value }, { replaces: true });
+}
+
 showFrame();
-showTab(state.tab);
+applyEdits(NO_EDITS);
+if (!hasClasses) startEditing();
+Object.assign(state, placeInAddress());
+redraw();
+byId("tabs").addEventListener("keydown", onTabKey);
+addEventListener("hashchange", () => go(placeInAddress(), { replaces: true }));

@@ -1,4 +1,4 @@
-// The views that only one kind of model has.
+// The tabs of a relevance model.
 
 const chips = (texts) => el("div", { class: "chips" }, texts.map(clipped));
 
@@ -32,36 +32,3 @@ function wrongLabelsView() {
       hasTexts && el("td", { class: "note opening", dir: "auto" }, row.text),
     ]));
 }
-
-function relationsCard() {
-  if (data.coupling !== "edge") {
-    return card("Relation weights", data.coupling === "global"
-      ? `The global coupling treats all links alike, with λ₂ = ${data.lambda2}. Lower couples more.`
-      : "This model was fitted with no coupling, so links have no weight.");
-  }
-  const rows = data.relations.map(([name, isIndirect, rho, links]) => [
-    el("span", { class: "clip" }, name, isIndirect && ", indirect",
-      el("span", { class: "note" }, ` ${counted(links, "link")}`)),
-    bar(rho, 1),
-    el("span", { class: "number" }, decimal(rho)),
-  ]);
-  return card("Relation weights",
-    `ρ is the chance that a word copies its head's topic, by relation (parser: ${data.parser}). `
-      + "The commonest come first.",
-    el("div", { class: "bars", id: "relations" }, rows));
-}
-
-function colouredDocumentsCard() {
-  const examples = (corpus?.examples ?? [])
-    .flatMap((each, topic) => each.map((example) => ({ example, topic })))
-    .filter(({ example }) => example.passage != null);
-  if (!examples.length) {
-    return card("Coloured documents", "These need a corpus, and a report with snippets.");
-  }
-  // The coupling shows best where topics meet.
-  const mixed = examples.sort((a, b) => a.example.weight - b.example.weight).slice(0, 4);
-  return card("Coloured documents", "Linked words tend to share a topic, so colours come in runs.",
-    mixed.map(({ example, topic }) => exampleOf(example, topic)));
-}
-
-const relationsView = () => pair(relationsCard(), colouredDocumentsCard());
