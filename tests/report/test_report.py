@@ -36,6 +36,15 @@ def content_of(file):
     return json.loads(re.search(r'id="data">(.*?)</script>', file.read_text("utf-8"))[1])
 
 
+def unpacked(groups):
+    """A page's counts, as groups x topics."""
+    counts = np.zeros((len(groups["documents"]), len(groups["counts"])), int)
+    for topic, packed in enumerate(groups["counts"]):
+        own = [count for each in packed for count in ([each] if each > 0 else [0] * -each)]
+        counts[: len(own), topic] = own
+    return counts
+
+
 @pytest.fixture(scope="module")
 def dated(tmp_path_factory):
     """With 200 near copies of a text that would be its topic's best example."""
@@ -64,20 +73,21 @@ def test_run_reports_what_pandas_finds_and_what_report_does(cli, dated, tmp_path
     ran = cli("run", folder / "whole.parquet", *QUICK, *groups, "--top", 2, "--out", tmp_path)
     found = content_of(tmp_path / "report.html")["corpus"]
     mixtures = pd.DataFrame(topicscan.load(tmp_path / "model").infer(frame.text)).dropna()
+    largest = mixtures.idxmax(axis=1)
 
     months = pd.to_datetime(frame.day, format="%Y-%m-%d", errors="coerce").dt.strftime("%Y-%m")
-    expected, periods = mixtures.groupby(months).mean(), found["periods"]
+    expected, periods = pd.crosstab(months, largest), found["periods"]
     assert periods["labels"] == [*expected.index]
-    np.testing.assert_allclose(periods["byTopic"], expected.T, atol=1e-4)
+    np.testing.assert_array_equal(unpacked(periods), expected)
     assert periods["leftOut"] == {"no time": 5, "a time that cannot be read": 3}
     assert "leave out 3 row(s) with a time that cannot be read" in ran.err
 
-    shops, sizes = found["categories"], frame.shop.value_counts()
+    [shops], sizes = found["categories"], frame.shop.value_counts()
     named = shops["labels"][:-1]
     assert [*sizes[named]] == [*sizes[:30]]
     lumped = frame.shop.where(frame.shop.isin(named) | frame.shop.isna(), "(all others)")
-    expected = mixtures.groupby(lumped).mean().loc[shops["labels"]]
-    np.testing.assert_allclose(shops["byTopic"], expected.T, atol=1e-4)
+    expected = pd.crosstab(lumped, largest).loc[shops["labels"]]
+    np.testing.assert_array_equal(unpacked(shops), expected)
     assert (shops["leftOut"], found["rows"], found["documents"]) == ({"no value": 2}, 801, 800)
 
     ids = [each["id"] for examples in found["examples"] for each in examples]
@@ -135,11 +145,11 @@ def test_no_snippets_leaves_text_out_and_long_values_are_clipped(
     shutil.copy(tmp_path / "open.html", tmp_path / "private.html")
     cli(*command, "--no-snippets", "--overwrite", "--out", "viewfs://report/work/private.html")
     assert "Secret plan" in (tmp_path / "open.html").read_text("utf-8")
-    assert (tmp_path / "open.html").stat().st_size < 70_000
+    assert len(json.dumps(content_of(tmp_path / "open.html"))) < 30_000
     assert not re.search("Secret|orbit the", (tmp_path / "private.html").read_text("utf-8"))
     found = content_of(tmp_path / "private.html")["corpus"]
-    assert found["categories"]["labels"] == ["b", "x" * 119 + "…"]
-    assert found["categories"]["documents"] == [1, 1]
+    assert found["categories"][0]["labels"] == ["b", "x" * 119 + "…"]
+    assert found["categories"][0]["documents"] == [1, 1]
     assert sum(map(len, found["examples"])) == 1
 
 

@@ -135,7 +135,15 @@ def test_the_last_row_can_settle_the_format_and_doubt_stops_a_run_early(
     days = ["01/02/2024 09:30", "03/04/2024 10:00"] * 3_000
     frame = pd.DataFrame({"text": "comet", "when": [*days, "04/30/2024 11:00"]})
     frame.to_parquet(file := tmp_path / "in.parquet")
-    flags = [file, "--time-column", "when", "--out", page := tmp_path / "a.html"]
+    flags = [
+        file,
+        "--time-column",
+        "when",
+        "--time-step",
+        "week",
+        "--out",
+        page := tmp_path / "a.html",
+    ]
     said = cli("report", *flags, "--model", model_folder).err
     assert "'when' are read as %m/%d/%Y, so '01/02/2024 09:30' is in 2024-01." in said
     periods = content_of(page)["corpus"]["periods"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 _MOST_WORKBOOK_ROWS = 1_048_575  # below the heading
 _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
+_ACTIVE = re.compile(r'["$`\\]|!(?![= ])')  # what a shell acts on between double quotes
 
 
 class Invocation(NamedTuple):
@@ -32,6 +33,11 @@ def _beside(model: str) -> str:
     return f"{model}-edited"
 
 
+def _quoted(word: str) -> str:
+    """SQL has single quotes, which are far easier to read between double ones."""
+    return f'"{word}"' if "'" in word and not _ACTIVE.search(word) else shlex.quote(word)
+
+
 def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
     """They run from the folder where the report was made."""
     model = shown_path(asked.model, "MODEL").rstrip("/")
@@ -44,5 +50,5 @@ def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
         "report": [*applying, *asked.report_flags, "--out", f"{edited}.html"],
     }
     return {"model": model} | {
-        name: shlex.join(["topicscan", name, *rest]) for name, rest in words.items()
+        name: " ".join(["topicscan", name, *map(_quoted, rest)]) for name, rest in words.items()
     }

@@ -3,31 +3,27 @@
 from dataclasses import replace
 
 from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import Corpus
 from topicscan.engine.locations import Location
 from topicscan.engine.progress import log
 from topicscan.engine.tracking import spark_progress
 from topicscan.input.source import Source
 from topicscan.models.base import Model
-from topicscan.models.content import WrongLabels, clipped
+from topicscan.models.content import WrongLabels
 from topicscan.models.settings import JobSettings
 from topicscan.output.rows import read_side_table
 from topicscan.output.writing import set_rejects_aside
 from topicscan.report.commands import Invocation
 from topicscan.report.files import Format
 from topicscan.report.findings import Findings
-from topicscan.report.notes import Notes, short_id
+from topicscan.report.notes import Notes
 from topicscan.report.page import apology
 from topicscan.report.rendering import render
 from topicscan.report.settings import ReportSettings
-from topicscan_udfs.engine.statuses import TEXT
+from topicscan.report.wrong_texts import with_texts
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.names import plain_name
 from topicscan_udfs.report.job import NOTE_COLUMNS, NOTES_TABLE
-
-_OPENING_CHARACTERS = 240
 
 
 def for_report(source: Source, options: ReportSettings) -> Source:
@@ -59,23 +55,6 @@ def _findings(source: Source, model: Model, scan: JobSettings, options: ReportSe
     return findings
 
 
-def _with_texts(corpus: Corpus, wrong: WrongLabels) -> WrongLabels:
-    """Each row gains the opening of the text that has its id, if just one text has."""
-    text = F.concat_ws(" ", TEXT) if corpus.ready_tokens else F.col(TEXT)
-    opening = F.substring(text, 1, _OPENING_CHARACTERS + 1)
-    found = (
-        corpus.frame.select(short_id(corpus).alias("id"), opening.alias("opening"))
-        .where(F.col("id").isin([row["id"] for row in wrong.rows]))
-        .groupBy("id")
-        .agg(F.min("opening"), F.max("opening"))
-        .collect()
-    )
-    texts = {
-        key: clipped(least, _OPENING_CHARACTERS) for key, least, most in found if least == most
-    }
-    return wrong._replace(rows=[row | {"text": texts.get(row["id"])} for row in wrong.rows])
-
-
 def report_on(
     source: Source,
     kind: Format,
@@ -90,7 +69,7 @@ def report_on(
         return render(kind, model, None, wrong)
     findings = _findings(source, model, scan, options)
     if kind == "html" and wrong and options.snippets:
-        wrong = _with_texts(source.corpus, wrong)
+        wrong = with_texts(source.corpus, wrong, source.derives_ids)
     return render(kind, model, findings, wrong, asked)
 
 

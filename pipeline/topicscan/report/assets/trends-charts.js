@@ -22,7 +22,7 @@ function sharePoints(counts, sizes) {
 function highestShare(counts, sizes) {
   const { usual, isThin } = thinGroups(sizes);
   return largest(sizes.map((size, at) => {
-    if (size && size >= usual) return shareInterval(counts[at], size)[1];
+    if (size && size >= usual / 2) return shareInterval(counts[at], size)[1];
     return isThin[at] ? 0 : counts[at] / size;
   }));
 }

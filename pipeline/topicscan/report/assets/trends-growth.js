@@ -27,7 +27,7 @@ function comparisonsOf({ documents, inTime, partial, step }) {
 
 const inStretch = (values, [first, last]) => values.slice(first, last + 1);
 const stretchName = (labels, [first, last]) =>
-  (first === last ? labels[first] : `${labels[first]} to ${labels[last]}`);
+  (first === last ? labels[first] : `${labels[first]} – ${labels[last]}`);
 
 // The period that has most of a topic's documents in a stretch, and few of all the documents.
 function burstIn(counts, sizes, stretch) {

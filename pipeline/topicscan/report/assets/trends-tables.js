@@ -27,7 +27,7 @@ function onDemand(title, build) {
 }
 
 const sizedHeading = (label, size) =>
-  [el("bdi", {}, label), el("span", { class: "group-size" }, counted(size, "document"))];
+  [el("bdi", {}, label), el("span", { class: "group-size" }, `${whole(size)} in all`)];
 
 // By the near end of the interval, so that a few documents get no strong colour. Even the deepest
 // shades are light, and so one dark ink is legible on them all.
@@ -67,6 +67,6 @@ function sharesTable(description, corner, labels, counts, sizes) {
   return pinnedTable(description, corner, columns, [...labels.keys()], (at) => {
     const [count, size] = [counts[at], sizes[at]];
     const shares = size ? [percent(count / size), shareInterval(count, size).map(percent).join(" to ")] : ["–", "–"];
-    return [labels[at], [whole(count), whole(size), ...shares].map((text) => el("td", { class: "number" }, text))];
+    return [el("bdi", {}, labels[at]), [whole(count), whole(size), ...shares].map((text) => el("td", { class: "number" }, text))];
   });
 }
