@@ -12,9 +12,12 @@ from topicscan.engine.corpus import Corpus
 from topicscan.engine.jobs import run_over
 from topicscan.engine.progress import log, progress
 from topicscan.engine.resident import Resident
+from topicscan.engine.sampling import draw_sample
+from topicscan.engine.tracking import spark_progress
 from topicscan.gtrf.model import GtrfModel
 from topicscan.gtrf.settings import GtrfSettings
-from topicscan.lda.diagnostics import COHERENCE
+from topicscan.lda.evidence import COHERENCE, EVIDENCE
+from topicscan.lda.measuring import OWN_SAMPLE, measured_anew
 from topicscan.lda.model import LdaModel
 from topicscan.models.drift import EXPECTED_PERPLEXITY
 from topicscan_udfs.engine.statuses import GRAPH
@@ -55,7 +58,8 @@ def first_model(
     own: dict[str, Any] = {
         "settings": start.settings | {"gtrf": options.model_dump()},
         "provenance": inherited
-        | {"input": corpus.name, "perplexities": [], EXPECTED_PERPLEXITY: None, COHERENCE: None},
+        | {"input": corpus.name, "perplexities": []}
+        | dict.fromkeys([EXPECTED_PERPLEXITY, COHERENCE, EVIDENCE]),
     }
     return GtrfModel(
         **start.topic_fields() | own,
@@ -112,4 +116,7 @@ def fit_gtrf(
             report(len(history), options.rounds)
     if not model.provenance["converged"]:
         log.info("EM stopped at gtrf.rounds = %d, before it converged.", options.rounds)
+    with spark_progress(corpus.spark, "Measuring the topics"):
+        texts = draw_sample(corpus, OWN_SAMPLE, model.seed).texts
+    model = model.noting(**measured_anew(model, texts))
     return replace(model, settings=model.settings | {"gtrf": options.model_dump()})

@@ -8,13 +8,16 @@ import numpy as np
 from topicscan.engine.facts import Summary
 from topicscan.engine.totals import account
 from topicscan.lda.diagnostics import diagnose, diversity
+from topicscan.lda.faults import WARNING_KINDS
 from topicscan.lda.overview import overview
 from topicscan.lda.topics import WordTopics
+from topicscan.lda.verdict import verdict_of
 from topicscan.models.content import clipped
 from topicscan.models.drift import drift_of
 from topicscan_udfs.lda.coherence import TOP_WORDS, npmi
 from topicscan_udfs.lda.completion import LOG_SCALE
 
+_MODEL_PATH = "MODEL"  # A page may be moved away from its model, so its reader gives the path.
 _MOST_CURVE_POINTS = 200
 _MOST_NAME_CHARACTERS = 500  # Names go back into names.json, so a sane one is never clipped.
 
@@ -37,6 +40,8 @@ def topics_content(model: WordTopics) -> Summary:
             | {"name": clipped(each.name, _MOST_NAME_CHARACTERS)}
             for each in diagnose(model)
         ],
+        "verdict": verdict_of(model, _MODEL_PATH)._asdict(),
+        "warningKinds": WARNING_KINDS,
         "groups": overview(model),
         "diversity": diversity(model),
         "convergence": curve("sweep", [(each["sweep"], each["perplexity"]) for each in history]),
@@ -47,7 +52,7 @@ def topics_content(model: WordTopics) -> Summary:
 def topic_rows(model: WordTopics, count: int) -> list[Summary]:
     return [
         {"topic": each.topic, "name": each.name, "share": each.share, "top_words": ", ".join(words)}
-        | each._asdict()
+        | {key: value for key, value in each._asdict().items() if key != "reasons"}
         | {"warnings": " ".join(each.warnings)}
         for each, words in zip(diagnose(model), model.top_words(count), strict=True)
     ]

@@ -6,17 +6,13 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
+from topicscan.lda.evidence import COHERENCE
+from topicscan.lda.faults import faults_of
+from topicscan.lda.nearness import nearest_by_cosine
 from topicscan.lda.topics import WordTopics
 from topicscan_udfs.lda.coherence import TOP_WORDS
 
-COHERENCE = "npmi"  # in a model's provenance: each topic's NPMI in the sample
-
 _DIVERSITY_WORDS = 25
-_DEAD_SHARE = 0.05  # of an average topic's
-_DUPLICATE_SIMILARITY = 0.85
-_JUNK_NPMI = -0.05
-_JUNK_FRAGMENTS = 0.7  # of the top words
-_TOPICS_AT_ONCE = 256
 
 
 class Diagnosis(NamedTuple):
@@ -28,26 +24,14 @@ class Diagnosis(NamedTuple):
     distance_from_corpus: float
     nearest_topic: int | None
     nearest_similarity: float
-    warnings: list[str]  # of "junk", "near_duplicate" and "dead"
+    warnings: list[str]  # of WARNING_KINDS
+    reasons: list[str]  # a sentence for each warning
 
 
 def diversity(model: WordTopics) -> float:
     """The share of distinct words among all the topics' top words."""
     words = np.concatenate(model.top_numbers(_DIVERSITY_WORDS))
     return len(np.unique(words)) / len(words)
-
-
-def _nearest(by_topic: csr_array) -> tuple[np.ndarray, np.ndarray]:
-    """By the cosine of their word counts."""
-    lengths = np.sqrt(by_topic.power(2).sum(axis=1)).clip(1e-9)
-    units = csr_array(by_topic.multiply(1 / lengths[:, None]))
-    by_word, places, cosines = units.T.tocsr(), [], []
-    for first in range(0, len(lengths), _TOPICS_AT_ONCE):
-        block = (units[first : first + _TOPICS_AT_ONCE] @ by_word).toarray()
-        np.fill_diagonal(block[:, first:], -1)
-        places.append(block.argmax(axis=1))
-        cosines.append(block.max(axis=1).clip(0, 1))
-    return np.concatenate(places), np.concatenate(cosines)
 
 
 def _distances_from_corpus(by_topic: csr_array) -> np.ndarray:
@@ -72,32 +56,19 @@ def _exclusivities(model: WordTopics) -> list[float]:
     ]
 
 
-def _is_fragment(word: str) -> bool:
-    return word.isascii() and (len(word) <= 3 or any(map(str.isdigit, word)))
-
-
-def _is_junk(model: WordTopics, npmi: np.ndarray) -> np.ndarray:
-    """Where most topics have a fault, it is the corpus's nature and tells no topic apart."""
-    fragments = [
-        sum(map(_is_fragment, words)) / max(len(words), 1) for words in model.top_words(TOP_WORDS)
-    ]
-    faults = np.array(fragments) >= _JUNK_FRAGMENTS, npmi < _JUNK_NPMI
-    return np.any([fault & (fault.mean() < 0.5) for fault in faults], axis=0)
+def _recorded_npmi(model: WordTopics) -> list[float | None]:
+    """A merged topic has other top words than its parts, so it has none."""
+    learnt = model.provenance.get(COHERENCE)
+    return [learnt[parts[0]] if learnt and len(parts) == 1 else None for parts in model.layer.parts]
 
 
 def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosis]:
-    """`npmi` is from other documents. Warnings prefer the sample's, as a rule the larger."""
-    by_topic, shares = model.shown.counts.T.tocsr(), model.shares()
-    own = model.provenance.get(COHERENCE)
-    shown = npmi.tolist() if npmi is not None else own or [None] * len(shares)
-    nearest, similarities = _nearest(by_topic)
-    is_dead = shares < _DEAD_SHARE / len(shares)
-    faults = {
-        "junk": _is_junk(model, np.array(own or shown, float)) & ~is_dead,
-        "near_duplicate": (similarities >= _DUPLICATE_SIMILARITY) & ~is_dead & ~is_dead[nearest],
-        "dead": is_dead,
-    }
-    exclusivities, distances = _exclusivities(model), _distances_from_corpus(by_topic)
+    """Of the shown topics. `npmi` is from other documents, and has no part in the warnings."""
+    shares, faults = model.shares(), faults_of(model)
+    shown = _recorded_npmi(model) if npmi is None else npmi.tolist()
+    nearest, similarities = nearest_by_cosine(model)
+    exclusivities = _exclusivities(model)
+    distances = _distances_from_corpus(model.shown.counts.T.tocsr())
     return [
         Diagnosis(
             k,
@@ -108,7 +79,8 @@ def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosi
             float(distances[k]),
             int(nearest[k]) if len(shares) > 1 else None,
             float(similarities[k]),
-            [fault for fault, topics in faults.items() if topics[k]],
+            [fault.kind for fault in faults[k]],
+            [fault.reason for fault in faults[k]],
         )
         for k, name in enumerate(model.names)
     ]

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 from topicscan.engine.facts import Sample
 from topicscan.lda.changes import with_changes
+from topicscan.lda.evidence import EVIDENCE
+from topicscan.lda.measuring import evidence_of
 from topicscan.lda.model import LdaModel
 from topicscan.lda.naming import named_from_sample, with_default_names
 from topicscan.lda.plan import TopicPlan
@@ -28,6 +30,7 @@ def _with_edits_of(earlier: LdaModel, model: Learnt) -> Learnt:
 
 def finished(model: Learnt, sample: Sample, plan: TopicPlan) -> Learnt:
     """`model` has no edits yet, so its topics are the learnt ones."""
+    model = model.noting(**{EVIDENCE: evidence_of(model, sample.texts).record()})
     model = named_from_sample(model, sample.texts)
     if plan.earlier:
         model = with_changes(_with_edits_of(plan.earlier, model), plan.earlier)

@@ -10,10 +10,13 @@ from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
 from topicscan.engine.facts import Summary
+from topicscan.engine.sampling import draw_sample
 from topicscan.engine.tracking import spark_progress
 from topicscan.engine.versions import to_arrow
+from topicscan.input.budget import choose_shards
 from topicscan.input.source import Source
-from topicscan.lda.diagnostics import COHERENCE
+from topicscan.lda.evidence import COHERENCE, EVIDENCE
+from topicscan.lda.measuring import OWN_SAMPLE, measured_anew
 from topicscan.lda.model import LdaModel
 from topicscan.models.settings import JobSettings
 from topicscan.output.claims import Draft
@@ -23,6 +26,8 @@ from topicscan.output.writing import write_output
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.jobs import COUNTS_TABLE
 from topicscan_udfs.lda.refining import COUNT_COLUMNS, COUNT_SCALE
+
+_MEASURED_BYTES = 256e6  # of files, from which the sample for the verdict is drawn
 
 
 def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> LdaModel:
@@ -34,8 +39,19 @@ def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> 
     cells = np.divmod(summed["cell"].to_numpy(), shape[1])
     counts = csr_array((summed["count"].to_numpy() / COUNT_SCALE, cells), shape).sorted_indices()
     provenance = model.provenance | {"refined_from": model.model_id, "refined_on": corpus_name}
-    provenance[COHERENCE] = None  # It was that of other top words.
+    provenance |= {COHERENCE: None, EVIDENCE: None}  # They were those of other top words.
     return replace(model, topics=model.topics._replace(counts=counts), provenance=provenance)
+
+
+def _measured(model: LdaModel, source: Source) -> LdaModel:
+    """Its top words are known only after the scan, so a few of the files are read again."""
+    if sum(shard.size for shard in source.shards) > _MEASURED_BYTES:
+        matching = source.matching_folders([shard.relative for shard in source.shards])
+        shards = [shard for shard in source.shards if not matching or shard.relative in matching]
+        source = source.only(choose_shards(shards, _MEASURED_BYTES, model.seed))
+    with spark_progress(source.spark, "Measuring the refined model"):
+        texts = draw_sample(source.corpus, OWN_SAMPLE, model.seed).texts
+    return model.noting(**measured_anew(model, texts))
 
 
 def scan_and_refine(
@@ -48,6 +64,7 @@ def scan_and_refine(
     with spark_progress(source.spark, "Summing the refined model"):
         counts = read_side_table(source.spark, draft.scratch, COUNTS_TABLE, COUNT_COLUMNS)
         refined = refined_model(model, counts, source.path)
+    refined = _measured(refined, source)
     summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
     mark_complete(draft.folder, output.kind, summary)
     return refined, summary
