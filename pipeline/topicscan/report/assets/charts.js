@@ -48,12 +48,12 @@ function joinedRuns(points) {
 }
 
 // A point has x, y (null for a gap), a label and a tip. It may have a kind, a range for the band,
-// and `isApart` to stay off the line. With `highest`, a point above the scale becomes an arrow.
+// and `isApart` to stay off the line. A gap that `isWithheld` gets a cross. `highest` sets the scale.
 function lineChart(points, { height = 200, fromZero = false, highest = null, mean = null, format, description }) {
   const known = points.filter((point) => point.y != null);
   const values = known.map((point) => point.y);
   const low = fromZero ? 0 : Math.min(...values);
-  const ticks = roundTicks(low, highest ?? Math.max(low, ...values), height > 150 ? 4 : highest == null ? 2 : 3);
+  const ticks = roundTicks(low, highest ?? Math.max(low, ...values), height > 150 || highest != null ? 4 : 2);
   const top = ticks.at(-1);
   const [first, last] = [points[0].x, points.at(-1).x];
   const y = (value) => 6 + (height - 28) * (top - Math.min(value, top)) / (top - ticks[0]);
@@ -73,10 +73,6 @@ function lineChart(points, { height = 200, fromZero = false, highest = null, mea
       return `M${through(wide, (point) => point.range[1])}L${through([...wide].reverse(), (point) => point.range[0])}Z`;
     });
     const radius = (point) => (point.kind === "chosen" ? 6 : point.kind === "thin" || height > 150 ? 2.6 : 1.8);
-    const mark = (point) => (point.y > top + 1e-9 * Math.abs(top)
-      ? svg("path", { class: "beyond", d: `M${x(point.x)},2l4,7h-8Z` }, svg("title", {}, point.tip))
-      : svg("circle", { class: `dot ${point.kind ?? ""}`, cx: x(point.x), cy: y(point.y), r: radius(point) },
-        svg("title", {}, point.tip)));
     holder.replaceChildren(svg("svg", { width, height, role: "img", "aria-label": description },
       ticks.map((tick) => [
         level(tick, "grid"),
@@ -87,6 +83,10 @@ function lineChart(points, { height = 200, fromZero = false, highest = null, mea
       band.length > 0 && svg("path", { class: "band", d: band.join("") }),
       mean != null && mean <= top && level(mean, "mean"),
       svg("path", { class: "line", d: path.join("") }),
-      known.map(mark)));
+      points.filter((point) => point.isWithheld).map((point) =>
+        svg("path", { class: "withheld", d: `M${x(point.x) - 2},${y(ticks[0]) - 2}l4,4m0,-4l-4,4` })),
+      known.map((point) => svg("circle",
+        { class: `dot ${point.kind ?? ""}`, cx: x(point.x), cy: y(point.y), r: radius(point) },
+        svg("title", {}, point.tip)))));
   });
 }

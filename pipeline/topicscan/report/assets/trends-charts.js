@@ -5,30 +5,32 @@ function sharePoints(counts, sizes) {
   const { isThin } = thinGroups(sizes);
   return labels.map((label, at) => {
     const [count, size] = [counts[at], sizes[at]];
-    if (!size) return { x: at, y: null, label };
+    if (isThin[at]) return { x: at, y: null, label, isWithheld: size > 0 };
     return {
       x: at,
       y: count / size,
       label,
       range: shareInterval(count, size),
-      isApart: isThin[at],
-      kind: isThin[at] || partial.some(([place]) => place === at) ? "thin" : "",
+      kind: partial.some(([place]) => place === at) ? "thin" : "",
       tip: `${label}: ${sampleInWords([count, size])}`,
     };
   });
 }
 
-// Thin periods do not set the scale. The usual periods' intervals do, so that noise looks small.
+// The scale holds the usual periods' intervals too, so that noise looks small.
 function highestShare(counts, sizes) {
   const { usual, isThin } = thinGroups(sizes);
   return largest(sizes.map((size, at) => {
-    if (size && size >= usual / 2) return shareInterval(counts[at], size)[1];
-    return isThin[at] ? 0 : counts[at] / size;
+    if (isThin[at]) return 0;
+    return size >= usual / 2 ? shareInterval(counts[at], size)[1] : counts[at] / size;
   }));
 }
 
+const canBeCharted = (sizes) => largest(sizes) >= FEW_DOCUMENTS;
+const tooFewNote = () => note(`No period has ${FEW_DOCUMENTS} documents, so there is no chart. A longer --time-step may give one.`);
+
 function shareChart(description, counts, sizes, height, highest = highestShare(counts, sizes)) {
-  if (!total(sizes)) return note("There are no documents.");
+  if (!canBeCharted(sizes)) return tooFewNote();
   return lineChart(sharePoints(counts, sizes), {
     height,
     highest,
@@ -54,8 +56,7 @@ function documentsChart(sizes) {
 function sharesExplained(...allSizes) {
   const { column, step, partial } = corpus.periods;
   const hasThin = allSizes.some((sizes) => thinGroups(sizes).isThin.some((isThin, at) => isThin && sizes[at]));
-  const hollow = [hasThin && "has few documents", partial.length > 0 && "is partial"].filter(Boolean);
   return `Share of the documents, by ${step} of “${column}”. The band is the 95% interval, and the dashed line the overall share.`
-    + (hollow.length ? ` A hollow point's period ${hollow.join(" or ")}.` : "")
-    + (hasThin ? " An arrow stands for such a point above the scale." : "");
+    + (partial.length ? " A hollow point is a partial period." : "")
+    + (hasThin ? " A cross is a period with too few documents to chart." : "");
 }

@@ -95,7 +95,7 @@ function allChangesTable(changes) {
 
 function growthSummary(changes, rising, falling, [earlier, later]) {
   const sizes = ["before", "after"].map((side) => counted(changes[0][side][1], "document"));
-  const leader = ([each], verb) => each && [" ", el("b", {}, el("bdi", {}, topics[each.topic].name)), ` ${verb} most.`];
+  const leader = ([each], verb) => each && [" ", el("b", {}, nameOf(each.topic)), ` ${verb} most.`];
   return el("p", { class: "growth-summary" },
     `This compares ${later} (${sizes[1]}) with ${earlier} (${sizes[0]}).`,
     leader(rising, "grew"), leader(falling, "fell"),

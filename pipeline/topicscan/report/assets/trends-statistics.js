@@ -66,6 +66,6 @@ function judgedChanges(pairs) {
 function thinGroups(sizes) {
   const filled = sizes.filter(Boolean).sort((a, b) => a - b);
   const usual = filled[filled.length >> 1] ?? 0;
-  const least = Math.max(FEW_DOCUMENTS, Math.min(10 * FEW_DOCUMENTS, Math.ceil(usual / 5)));
-  return { usual, least, isThin: sizes.map((size) => size < least) };
+  const least = Math.max(FEW_DOCUMENTS, Math.min(3 * FEW_DOCUMENTS, Math.ceil(usual / 5)));
+  return { usual, isThin: sizes.map((size) => size < least) };
 }

@@ -104,20 +104,25 @@ function categoriesOverTimeCard(breakdown, topic) {
     const { sizes, of } = countsOnShow(groups, topic);
     return { at: groups.at, label: labels[groups.at], sizes, counts: of(topic) };
   }).sort((a, b) => (breakdown.inTime ? order.indexOf(a.at) - order.indexOf(b.at) : total(b.sizes) - total(a.sizes)));
-  // One scale for all, which a category that is thin throughout does not set.
-  const solid = series.filter(({ sizes }) => thinGroups(sizes).usual >= FEW_DOCUMENTS);
-  const highest = largest((solid.length ? solid : series).map(({ counts, sizes }) => highestShare(counts, sizes)));
+  const charted = series.filter(({ sizes }) => canBeCharted(sizes));
+  const highest = largest(charted.map(({ counts, sizes }) => highestShare(counts, sizes)));
+  const uncharted = series.length - charted.length;
   const grid = el("div", { class: "trend-multiples" });
-  const more = inLots(series, 6, grid, ({ label, counts, sizes }) => el("div", {},
+  const more = inLots(charted, 6, grid, ({ label, counts, sizes }) => el("div", {},
     el("p", {}, el("b", {}, el("bdi", {}, label)), " ",
-      total(sizes) > 0 && el("span", { class: "note" }, sampleInWords([total(counts), total(sizes)]))),
+      el("span", { class: "note" }, sampleInWords([total(counts), total(sizes)]))),
     shareChart(`${titleOf(topic)} over time, in ${label}`, counts, sizes, 110, highest)));
-  return card(`Over time, by ${column}`,
-    `${sharesExplained(...series.map(({ sizes }) => sizes))} The charts have one scale.`,
-    grid, more, uncrossedNote(breakdown),
+  const made = card(`Over time, by ${column}`,
+    `${sharesExplained(...charted.map(({ sizes }) => sizes))} The charts have one scale.`,
+    grid, more,
+    uncharted > 0 && note(`${counted(uncharted, "value has", "values have")} under ${FEW_DOCUMENTS} documents `
+      + "in every period, and so no chart. The numbers have them all."),
+    uncrossedNote(breakdown),
     onDemand("The numbers", () => pinnedTable(`${titleOf(topic)} by period and ${column}`, column,
       periodNames(corpus.periods), series,
       ({ label, counts, sizes }) => [el("bdi", {}, label), heatCells(counts, sizes, true)])));
+  made.classList.add("whole-row");
+  return made;
 }
 
 // All of one topic's trends, as a list of cards.
@@ -137,7 +142,7 @@ function allPeriodsCards({ name, groups }) {
   const among = groups === periods ? "" : ` (${name})`;
   const grid = el("div", { class: "trend-multiples" },
     el("div", {}, el("b", {}, "Documents"), documentsChart(shown.sizes)));
-  const more = inLots(byShare, 23, grid, ({ topic }) => el("div", {},
+  const more = !canBeCharted(shown.sizes) ? tooFewNote() : inLots(byShare, 23, grid, ({ topic }) => el("div", {},
     topicLink(topic), shareChart(`${titleOf(topic)} over time`, shown.of(topic), shown.sizes, 110)));
   const title = `By ${periods.step} of ${periods.column}${among}`;
   return [
@@ -171,9 +176,9 @@ function timelineCards() {
   const byPeriod = corpus.periods && el("div", { id: "by-period", class: "stack" });
   function drawGrowth() {
     const comparison = trendComparisons[trendChoice.comparison];
-    growth.replaceChildren(...present([comparison
+    refill(growth, comparison
       ? growthOf(trendTimeline, trendSubsets[trendChoice.among].groups, comparison)
-      : note("The documents are in fewer than two periods, so there is nothing to compare.")]));
+      : note("The documents are in fewer than two periods, so there is nothing to compare."));
   }
   function drawAll() {
     drawGrowth();
