@@ -14,6 +14,7 @@ class TopicEvidence(NamedTuple):
     uses: int  # of its top words, in the text that was measured
     lift: float  # how many times as often as by chance they share a passage
     surprise: float  # how far that is above chance, in standard deviations
+    telling_lift: float  # the lift of the words that set it apart from the other topics
     removed: float  # the share that cleaning would have removed
     copied: float  # the share in passages that many documents have word for word
     closed: float  # the share of their neighbours that are the topic's own words

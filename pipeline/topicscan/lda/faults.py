@@ -6,16 +6,21 @@ from typing import NamedTuple
 import numpy as np
 
 from topicscan.lda.evidence import Evidence, TopicEvidence
-from topicscan.lda.nearness import nearest_by_cosine
+from topicscan.lda.nearness import nearest_by_cosine, overlaps
 from topicscan.lda.spelling import are_fragments, is_keyboard_mash, is_placeholder
 from topicscan.lda.topics import WordTopics
 from topicscan_udfs.lda.coherence import TOP_WORDS
 
-JUNK, VAGUE, MIXED, DUPLICATE, DEAD = "junk", "vague", "mixed", "near_duplicate", "dead"
+JUNK, NOISY, VAGUE, MIXED = "junk", "noisy", "vague", "mixed"
+DUPLICATE, DEAD = "near_duplicate", "dead"
 WARNING_KINDS = {
     JUNK: {
         "name": "junk",
         "advice": "Such a topic is about no subject. Drop it, or clean the text and learn again.",
+    },
+    NOISY: {
+        "name": "noisy",
+        "advice": "Such a topic has markup or boilerplate in its top words. Learn with --clean.",
     },
     VAGUE: {
         "name": "vague",
@@ -39,16 +44,20 @@ WARNING_KINDS = {
 UNCLEANED, CHANCE = "uncleaned", "chance"
 
 _LEAST_USES = 20  # of a topic's top words. With fewer, its measures are mostly noise.
-_LEAST_TOKENS, _LEAST_STRUCTURE = 2_000, 1.05
+_LEAST_TOKENS = 2_000  # With fewer, real text too may show no structure.
+_LEAST_STRUCTURE, _STRUCTURE_MARGIN = 1.12, 20  # The margin falls with the root of the tokens.
 # A topic with a share s can have a lift of 1 / s at most, so less is asked of a large one.
 _LEAST_LIFT, _PART_OF_MOST_LIFT = 1.5, 0.15
-_LEAST_SURPRISE = 4.0
+_LEAST_SURPRISE, _LEAST_TELLING_LIFT = 4.0, 1.75  # Either of these makes junk merely vague.
 _LARGE_SHARE = 0.2  # From here on, a low lift may come of holding several subjects.
-_REMOVED = 0.5
+_REMOVED, _PARTLY_REMOVED = 0.5, 0.2
 # Each with the most that is usual. In a corpus made of templates, every topic is like that.
 _COPIED, _USUALLY_COPIED = 0.5, 0.2
 _CLOSED, _USUALLY_CLOSED = 0.75, 0.5
-_SAME_SUBJECT, _SAME_WORDS, _RELATED = 0.7, 0.85, 0.6
+# Relatedness times overlap. LDA may also deal one subject's words out to two topics, which then
+# have no overlap, so a relatedness of nearly 1 is enough by itself.
+_SAME_SUBJECT, _SURELY_SAME_SUBJECT = 0.5, 0.95
+_SAME_WORDS = 0.85  # a cosine
 _DEAD_SHARE = 0.05  # of an average topic's
 
 
@@ -59,18 +68,28 @@ class Fault(NamedTuple):
     twin: int | None = None  # of a near duplicate
 
 
+def _has_structure(evidence: Evidence) -> bool:
+    margin = _STRUCTURE_MARGIN / max(evidence.tokens, 1) ** 0.5
+    return evidence.structure >= _LEAST_STRUCTURE + margin
+
+
+def is_too_little(evidence: Evidence) -> bool:
+    """Whether there is so little text that it cannot be told from shuffled words."""
+    return evidence.tokens < _LEAST_TOKENS and not _has_structure(evidence)
+
+
 def is_noise(evidence: Evidence) -> bool:
     """Whether there is enough text to say that it is no better than shuffled words."""
-    return evidence.tokens >= _LEAST_TOKENS and evidence.structure < _LEAST_STRUCTURE
+    return evidence.tokens >= _LEAST_TOKENS and not _has_structure(evidence)
 
 
 def unjudged(model: WordTopics, evidence: Evidence) -> list[int]:
     """The shown topics of which too little text was seen."""
-    is_unclear = evidence.tokens < _LEAST_TOKENS and evidence.structure < _LEAST_STRUCTURE
     return [
         topic
         for topic, parts in enumerate(model.layer.parts)
-        if is_unclear or all(evidence.topics[part].uses < _LEAST_USES for part in parts)
+        if is_too_little(evidence)
+        or all(evidence.topics[part].uses < _LEAST_USES for part in parts)
     ]
 
 
@@ -84,18 +103,18 @@ def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) ->
     )
 
     def fault(own: TopicEvidence, share: float) -> Fault | None:
+        uncleaned = (
+            f"{own.removed:.0%} of the uses of its top words are in markup, links or boilerplate, "
+            "which cleaning would remove."
+        )
         if own.removed >= _REMOVED:
-            return Fault(
-                JUNK,
-                f"{own.removed:.0%} of the uses of its top words are in markup, links or "
-                "boilerplate, which cleaning would remove.",
-                UNCLEANED,
-            )
+            return Fault(JUNK, uncleaned, UNCLEANED)
+        noisy = Fault(NOISY, uncleaned, UNCLEANED) if own.removed >= _PARTLY_REMOVED else None
         if is_noise(evidence):
             reason = "The words of the sample occur together no more than shuffled words do."
-            return Fault(JUNK, reason, CHANCE)
-        if own.uses < _LEAST_USES:
-            return None
+            return noisy or Fault(JUNK, reason, CHANCE)
+        if own.uses < _LEAST_USES or is_too_little(evidence):
+            return noisy
         if own.copied >= _COPIED and is_copying_rare:
             return Fault(
                 JUNK,
@@ -108,12 +127,16 @@ def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) ->
                 f"{own.closed:.0%} of the words beside its top words are its own, as in code or "
                 "filler and not in sentences.",
             )
+        if noisy:
+            return noisy
         least = min(_LEAST_LIFT, 1 + _PART_OF_MOST_LIFT * (1 / max(share, 1e-9) - 1))
         is_lone = share > 1 - 1e-9
         if own.lift < least and not (is_lone or (own.subjects and share >= _LARGE_SHARE)):
-            if own.surprise < _LEAST_SURPRISE:
+            if own.surprise < _LEAST_SURPRISE and own.telling_lift < _LEAST_TELLING_LIFT:
                 return Fault(JUNK, "Its top words occur together no more than by chance.", CHANCE)
-            reason = f"Its top words occur together only {own.lift - 1:.0%} more than by chance."
+            reason = (
+                f"Its top words occur together just {own.lift:.1f} times as often as by chance."
+            )
             return Fault(VAGUE, reason, CHANCE)
         if own.subjects:
             groups = "; ".join(
@@ -129,7 +152,7 @@ def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) ->
 
 def _of_parts(faults: list[Fault | None], parts: list[int], shares: np.ndarray) -> Fault | None:
     """A merged topic has the fault that most of its weight has."""
-    for kind in (JUNK, VAGUE, MIXED):
+    for kind in (JUNK, NOISY, VAGUE, MIXED):
         having = [part for part in parts if (fault := faults[part]) and fault.kind == kind]
         if having and 2 * shares[having].sum() >= shares[parts].sum():
             return faults[max(having, key=shares.__getitem__)]
@@ -174,20 +197,22 @@ def _duplicates(
                 found.setdefault(one, Fault(DUPLICATE, reason.format(twin), twin=twin))
 
     pairs = [(v, a, b) for a, own in enumerate(relatives or []) for b, v in own.items()]
-    for value, topic, other in sorted(pairs, reverse=True):
-        if value >= _SAME_SUBJECT:
-            note(topic, other, "Its words meet those of topic {} nearly as often as each other.")
+    pairs.sort(reverse=True)
+    for (value, topic, other), overlap in zip(
+        pairs, overlaps(model, [pair[1:] for pair in pairs]), strict=True
+    ):
+        if value * overlap >= _SAME_SUBJECT or value >= _SURELY_SAME_SUBJECT:
+            note(topic, other, "Its words turn up with those of topic {} as if the two were one.")
     for topic, (other, cosine) in enumerate(zip(*nearest_by_cosine(model), strict=True)):
-        # One very common word can make the cosine high between different subjects.
+        # One very common word can make the cosine high, so it counts only for want of evidence.
         is_merged = len(model.layer.parts[topic] + model.layer.parts[other]) > 2
-        is_related = relatives is None or is_merged or relatives[topic].get(other, 0) >= _RELATED
-        if cosine >= _SAME_WORDS and is_related:
+        if cosine >= _SAME_WORDS and (relatives is None or is_merged):
             note(topic, int(other), "It has nearly the same words as topic {}.")
     return found
 
 
 def faults_of(model: WordTopics) -> list[list[Fault]]:
-    """Junk and dead topics are to be dropped, so nothing else is said of them."""
+    """A topic has one fault of its own at most. If it has a subject, it may be a duplicate too."""
     shares, evidence = model.shares(), Evidence.of(model.provenance)
     own, relatives = _spelling_faults(model), None
     if evidence:
@@ -196,10 +221,13 @@ def faults_of(model: WordTopics) -> list[list[Fault]]:
         learnt = _learnt_faults(model, evidence, learnt_shares)
         for topic, parts in enumerate(model.layer.parts):
             measured = _of_parts(learnt, parts, learnt_shares)
-            if not own[topic] or (measured and measured.cause == UNCLEANED):
+            if not own[topic] or (
+                measured and (measured.kind, measured.cause) == (JUNK, UNCLEANED)
+            ):
                 own[topic] = measured
-        relatives = _relatives(model, evidence, learnt_shares)
+        if not is_too_little(evidence):
+            relatives = _relatives(model, evidence, learnt_shares)
     for topic in np.flatnonzero(shares <= _DEAD_SHARE * shares.mean()).tolist():
         own[topic] = Fault(DEAD, f"Its share is under {_DEAD_SHARE:.0%} of an average topic's.")
-    twins = _duplicates(model, relatives, [not each or each.kind == MIXED for each in own])
+    twins = _duplicates(model, relatives, [not each or each.kind in (NOISY, MIXED) for each in own])
     return [[*filter(None, (each, twins.get(topic)))] for topic, each in enumerate(own)]

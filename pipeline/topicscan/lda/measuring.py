@@ -108,12 +108,14 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
         is_inside = (words.parts >= _CIRCLE_PART) & (uses[words.numbers] >= _CIRCLE_USES)
         is_inside[:_CIRCLE_WORDS] = True
         telling.append(_telling(words, tokens))
-        subjects = subjects_of(company, telling[-1].numbers, telling[-1].parts)
+        numbers, _, parts = telling[-1]
+        subjects = subjects_of(company, numbers, parts)
         topics.append(
             TopicEvidence(
                 round(float((company.counts[top.numbers] * top.parts).sum())),
                 round(meetings.lift(), 2),
                 round(company.surprise(meetings), 1),
+                round(company.meetings(numbers, parts).lift(), 2),
                 top.mean(removed[top.numbers]),
                 top.mean(copied[top.numbers]),
                 top.mean(neighbours.shares_within(top.numbers, words.numbers[is_inside])),
@@ -123,7 +125,7 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
         )
     related = zip(topics, _relatives(company, telling), strict=True)
     topics = [each._replace(relatives=relatives) for each, relatives in related]
-    structure = round(company.structure(model.seed), 3)
+    structure = round(company.structure(), 3)
     return Evidence(documents.size, len(documents.words), structure, topics)
 
 

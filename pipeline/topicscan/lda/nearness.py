@@ -1,4 +1,4 @@
-"""Each shown topic's nearest other, by the cosine of their word counts."""
+"""How alike the shown topics' word counts are."""
 
 from weakref import WeakKeyDictionary
 
@@ -13,7 +13,7 @@ _found: WeakKeyDictionary[WordTopics, tuple[np.ndarray, np.ndarray]] = WeakKeyDi
 
 
 def nearest_by_cosine(model: WordTopics) -> tuple[np.ndarray, np.ndarray]:
-    """The topics, and the cosines."""
+    """Each topic's nearest other, and their cosine."""
     if model in _found:
         return _found[model]
     by_topic = model.shown.counts.T.tocsr()
@@ -26,3 +26,10 @@ def nearest_by_cosine(model: WordTopics) -> tuple[np.ndarray, np.ndarray]:
         places.append(block.argmax(axis=1))
         cosines.append(block.max(axis=1).clip(0, 1))
     return _found.setdefault(model, (np.concatenate(places), np.concatenate(cosines)))
+
+
+def overlaps(model: WordTopics, pairs: list[tuple[int, int]]) -> list[float]:
+    """Σ_w √(Φ_aw Φ_bw) for each pair. Unlike a cosine, it is not ruled by the commonest word."""
+    by_topic = model.shown.counts.T.tocsr()
+    roots = csr_array(by_topic.multiply(1 / by_topic.sum(axis=1).clip(1e-9)[:, None])).sqrt()
+    return [float(roots[[first]].multiply(roots[[second]]).sum()) for first, second in pairs]

@@ -14,10 +14,12 @@ from topicscan.lda.faults import (
     DUPLICATE,
     JUNK,
     MIXED,
+    NOISY,
     UNCLEANED,
     VAGUE,
     faults_of,
     is_noise,
+    is_too_little,
     unjudged,
 )
 from topicscan.lda.next_commands import edit_command, learn_command, scan_command
@@ -29,10 +31,11 @@ TOO_FEW, TOO_MANY = "There are too few topics", "There are too many topics"
 
 _POOR_SHARE = 0.5  # of the topics, or of the words, that have a warning
 _FEW_FAULTS = 0.1
-_MIXED_SHARE = 0.25  # of the words
-_SURPLUS_SHARE = 0.25  # of the topics
+_MIXED_SHARE = 0.15  # of the words
+_SURPLUS_SHARE = 0.2  # of the topics
 _STILL_FALLING = 1.05  # the training perplexity half way through, over that at the end
 _MOST_LISTED = 6
+_CHECK_THE_TEXT = "Check that the right column was read, and give it more text if you can."
 
 
 class Verdict(NamedTuple):
@@ -94,6 +97,8 @@ class _Findings:
     @property
     def has_too_many(self) -> bool:
         surplus = self.having(DUPLICATE, DEAD)
+        if self.evidence and is_too_little(self.evidence):
+            return False
         return len(surplus) >= max(_SURPLUS_SHARE * self.model.size, 2)
 
     def merges(self) -> list[list[int]]:
@@ -120,7 +125,8 @@ def _opening(found: _Findings, grade: str) -> str:
     counted = f"{warned:,} of its {size:,} topics {'has' if warned == 1 else 'have'} a warning"
     counted = "its one topic has a warning" if size == 1 else counted
     if grade == POOR:
-        return f"This model is poor: {counted}."
+        held = f", for {found.share(found.warned):.0%} of the words" * (warned < size)
+        return f"This model is poor: {counted}{held}."
     if not found.evidence:
         return (
             "It is not known whether this model is good. It was stored without the measures that "
@@ -148,6 +154,7 @@ def _details(found: _Findings, grade: str) -> list[str]:
         _said(topics, *verbs)
         for topics, *verbs in (
             (found.having(JUNK), "looks like junk", "look like junk"),
+            (found.having(NOISY), "has noise in its top words", "have noise in their top words"),
             (found.having(VAGUE), "is vague", "are vague"),
             (found.having(MIXED), "mixes unrelated subjects", "mix unrelated subjects"),
             (found.having(DUPLICATE), "repeats another", "are near duplicates"),
@@ -174,7 +181,7 @@ def _number_of_topics(found: _Findings, grade: str) -> str:
     if not found.evidence or grade in (UNKNOWN, POOR):
         return "Whether the number of topics is right cannot be told."
     if found.having(MIXED):
-        return "The number of topics is about right, though a few more may part what is mixed."
+        return "A few more topics may part what is mixed."
     return "Nothing suggests that there are too few topics, or too many."
 
 
@@ -200,8 +207,10 @@ def _next_step(found: _Findings, grade: str, path: str) -> tuple[str, str | None
     if not found.evidence:
         return "Next, learn it again to have it measured.", learn_command(model, path, {})
     if is_hopeless or grade == UNKNOWN:
+        if is_too_little(found.evidence):
+            return "Read the topics yourself, or give it more text.", None
         if model.learnt_size <= 2 or len(found.having(CHANCE)) < len(drops) == model.size:
-            return "Check that the right column was read, and give it more text if you can.", None
+            return _CHECK_THE_TEXT, None
         fewer = {"learn.topics": max(model.learnt_size // 2, 2)}
         return "Next, give it more text, or learn fewer topics.", learn_command(model, path, fewer)
     if drops or merges:
@@ -220,7 +229,7 @@ def verdict_of(model: WordTopics, model_path: str) -> Verdict:
             "This model is poor: the words of its sample occur together no more than shuffled "
             "words do, so its topics are accidents.",
             "No number of topics would help.",
-            "Check that the right column was read, and give it more text if you can.",
+            _CHECK_THE_TEXT,
         ]
         return Verdict(POOR, sentences, None)
     sentences = [_opening(found, grade), *_details(found, grade)]

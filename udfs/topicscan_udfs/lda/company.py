@@ -16,7 +16,7 @@ from scipy.special import rel_entr
 from topicscan_udfs.kernels.documents import Documents, offsets_of, owners, places_in
 
 _PASSAGE_TOKENS = 50  # In a long document, nearly any two words meet.
-_COMMONEST_WORDS = 200
+_COMMONEST_WORDS = 500
 _LEAST_LIFT = 1.1  # Under this, a list of words is about nothing that another could be about too.
 _LISTS_AT_ONCE = 256
 
@@ -44,11 +44,8 @@ class Company(NamedTuple):
         lengths, owner = documents.lengths, owners(documents)
         cuts = -(-lengths // _PASSAGE_TOKENS)
         rows = offsets_of(cuts)[owner] + places_in(documents) * cuts[owner] // lengths[owner]
-        return cls._from_cells(rows, documents.words, (int(cuts.sum()), vocabulary_size))
-
-    @classmethod
-    def _from_cells(cls, rows: np.ndarray, words: np.ndarray, shape: tuple[int, int]) -> Self:
-        has = csr_array((np.ones(len(rows)), (rows, words)), shape)
+        shape = int(cuts.sum()), vocabulary_size
+        has = csr_array((np.ones(len(rows)), (rows, documents.words)), shape)
         has.data[:] = 1
         has = has[np.diff(has.indptr) > 1]
         return cls(has.tocsc(), 1 / (np.diff(has.indptr) - 1), has.sum(axis=0))
@@ -73,20 +70,20 @@ class Company(NamedTuple):
         usual_weight = (1 + self.weights).sum() / self.total
         return float(np.sqrt(2 * (rel_entr(found, by_chance) - found + by_chance) / usual_weight))
 
-    def _unevenness(self, words: np.ndarray) -> float:
-        found, by_chance = self.meetings(words, np.ones(len(words)))
-        return float((rel_entr(found, by_chance) - found + by_chance).sum())
+    def structure(self) -> float:
+        """How often two common words that meet in one passage meet in another, over chance.
 
-    def structure(self, seed: int) -> float:
-        """How choosy the commonest words are of their company, over how choosy once shuffled.
-
-        It owes nothing to the topics, which can always be fitted to the accidents of a sample.
+        It is 1 for shuffled words. It owes nothing to the topics, which can always be fitted to the
+        accidents of a sample.
         """
-        cells, words = self.passages.tocoo(), np.argsort(-self.counts, kind="stable")
-        dealt = np.random.default_rng(seed).permutation(cells.col)
-        shuffled = self._from_cells(cells.row, dealt, cells.shape)
-        real, null = (each._unevenness(words[:_COMMONEST_WORDS]) for each in (self, shuffled))
-        return real / null if null else 1.0
+        words = np.argsort(-self.counts, kind="stable")[:_COMMONEST_WORDS]
+        found, by_chance = self.meetings(words, np.ones(len(words)))
+        in_one_passage = self._replace(weights=self.weights**2).meetings(words, np.ones(len(words)))
+        lifts = (found**2 - in_one_passage.found) / by_chance.clip(1e-12)
+        # Of a word's n passages, n − 1 are others.
+        others = 1 - 1 / self.counts[words].clip(1)
+        total = (by_chance * np.outer(others, others)).sum()
+        return float(lifts.sum() / total) if total else 1.0
 
     def relatives(self, lists: csr_array, least: float, most: int) -> list[tuple[int, int, float]]:
         """For each row of words' parts, the `most` others whose relatedness is at least `least`.
