@@ -22,16 +22,32 @@ class _Reduced:
         return self._reduced
 
 
-def centres(texts: list[str], vectors: np.ndarray, topics: int, seed: int) -> list[np.ndarray]:
-    """Each topic's mean embedding: by HDBSCAN reduced to that many topics, and by k-means."""
+def _fitted(texts: list[str], vectors: np.ndarray, topics: int, seed: int) -> list[BERTopic]:
+    """By HDBSCAN reduced to that many topics, and by k-means."""
     own = {"n_neighbors": 15, "n_components": 5, "min_dist": 0.0, "metric": "cosine"}  # BERTopic's
     reduced = _Reduced(UMAP(**own, random_state=seed).fit_transform(vectors))
     models = (
         BERTopic(umap_model=reduced, nr_topics=topics + 1),  # It counts the outliers as a topic.
         BERTopic(umap_model=reduced, hdbscan_model=KMeans(topics, n_init=10, random_state=seed)),
     )
-    fitted = (model.fit(texts, vectors) for model in models)
+    return [model.fit(texts, vectors) for model in models]
+
+
+def centres(texts: list[str], vectors: np.ndarray, topics: int, seed: int) -> list[np.ndarray]:
+    """Each topic's mean embedding, in both set-ups."""
+    fitted = _fitted(texts, vectors, topics, seed)
     return [normalize(model.topic_embeddings_[model._outliers :]) for model in fitted]
+
+
+def default_names(
+    texts: list[str], vectors: np.ndarray, topics: int, seed: int
+) -> list[tuple[list[str], np.ndarray]]:
+    """The names, without their numbers and underscores, and each text's topic, in both set-ups."""
+    return [
+        ([" ".join(name.split("_")[1:]) for name in names], np.array(model.topics_))
+        for model in _fitted(texts, vectors, topics, seed)
+        for names in [[model.topic_labels_[topic] for topic in range(max(model.topics_) + 1)]]
+    ]
 
 
 def transformer(texts: list[str], encoder: object, topics: int) -> BERTopic:

@@ -84,14 +84,24 @@ def test_nights_with_a_repeat_a_lying_exit_code_and_drift(airflow, tmp_path):
     assert night(1, {"where": "day = 1"}) == first
     assert ids(first["mixtures"]) == 300
 
+    texts = ["comet orbit", "oven flour", "referee goal", "violin"]
+    model = topicscan.load(first["model"])
+    sky, food, sport = model.infer(texts[:3]).argmax(axis=1)
+    model.edit(merge=[[sky, food]], drop=[sport], names={sky: "Mine"}).save(
+        root / "generation-2/model"
+    )
+    edited = night(2)
+    assert edited["generation"] == 2
+    statuses = pd.read_parquet(edited["mixtures"]).scan_status
+    assert statuses.value_counts().to_dict() == {"ok": 225, "dropped": 75}
+
     music = ["violin", "cello", "piano", "sonata", "opera", "choir", "tenor", "flute"]
     add_day(corpus, 3, [*map(" ".join, np.random.default_rng(0).choice(music, (80, 30)))])
     second = night(3)
-    assert second["generation"] == 2
-    assert ids(second["mixtures"]) == ids(first["mixtures"]) == 380
-    old, new = (topicscan.load(pointer["model"]) for pointer in (first, second))
-    assert new.topic_names[:4] == old.topic_names
-    assert new.infer(["comet orbit", "violin"]).argmax(axis=1).tolist() == [
-        old.infer(["comet orbit"]).argmax(),
-        4,
-    ]
+    assert second["generation"] == 3
+    assert ids(second["mixtures"]) == ids(edited["mixtures"]) == 380
+    old, new = (topicscan.load(pointer["model"]) for pointer in (edited, second))
+    assert new.topic_names[:2] == old.topic_names
+    rows = new.label(texts)
+    assert rows.topic_name.fillna(rows.scan_status)[:3].tolist() == ["Mine", "Mine", "dropped"]
+    assert rows.top_topic[3] == 2

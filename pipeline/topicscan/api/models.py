@@ -1,7 +1,7 @@
 """The models that `topicscan.load` and `topicscan.fit` return."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -11,6 +11,9 @@ import numpy as np
 from topicscan.api.sheet import as_sheet
 from topicscan.api.texts import Texts, as_arrow, id_strings, ids_of
 from topicscan.configuration import resolve_settings
+from topicscan.editing.changes import Changes
+from topicscan.editing.keeping import keep_typed_names
+from topicscan.editing.request import edit_model
 from topicscan.engine.facts import CorpusFacts
 from topicscan.engine.in_memory import run_in_memory
 from topicscan.engine.locations import Location, arrow_location
@@ -18,7 +21,7 @@ from topicscan.lda.model import LdaModel
 from topicscan.lda.settings import Method
 from topicscan.models.folder import model_target
 from topicscan.output.publishing import Target, publishing
-from topicscan.registry import read_model
+from topicscan.registry import TOPIC_KINDS, read_model
 from topicscan.relevance.model import RelevanceModel
 from topicscan.relevance.settings import ClassifyMethod
 from topicscan_udfs.engine.columns import null_where
@@ -43,6 +46,13 @@ _ARGUMENT_OF: dict[str, str | None] = {
     "scan.method": "method",
     "scan.min_confidence": "min_confidence",
     "--overwrite": "overwrite=True",
+    "--merge": "merge",
+    "--drop": "drop",
+    "--name": "names",
+    "--reduce": "reduce",
+    "--edits": "edits",
+    "--name-with": "name_with",
+    "--undo": "undo",
 }
 
 
@@ -138,10 +148,31 @@ class TopicModel(_LoadedModel[LdaModel]):
         rows = run_in_memory(job, prepared, array)
         return as_sheet(rows, self.topic_names, ids_of(texts, len(array)))
 
+    def edit(
+        self,
+        *,
+        merge: Sequence[Sequence[int]] = (),
+        drop: Sequence[int] = (),
+        names: Mapping[int, str] | None = None,
+        reduce: int | None = None,
+        edits: str | os.PathLike[str] | None = None,
+        name_with: str | None = None,
+        undo: bool = False,
+    ) -> "TopicModel":
+        """The model that `topicscan edit` would write. This one stays as it is.
+
+        The numbers are this model's. The topics that are left are numbered from 0, in their order.
+        """
+        changes = Changes(merge, drop, {} if names is None else names, reduce)
+        with spelling_arguments():
+            file = arrow_location(edits) if edits else None
+            return TopicModel(edit_model(self._model, changes, file, name_with, undo))
+
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the folder that the commands and `topicscan.load` read."""
         target = model_target(arrow_location(path))
         with _writing(target, overwrite) as location:
+            keep_typed_names(self._model, target.location, TOPIC_KINDS)
             self._model.write(location)
 
     def report(

@@ -12,7 +12,7 @@ from typing import Annotated
 
 import typer
 
-from topicscan.cli import gtrf, relevance, report, stemming, topics
+from topicscan.cli import editing, gtrf, relevance, report, stemming, topics
 from topicscan.cli.flags import flag_of
 from topicscan.cli.printing import printable
 from topicscan.cli.repeats import WarningOfRepeats
@@ -25,6 +25,7 @@ app = typer.Typer(
 )
 app.add_typer(report.app)
 app.add_typer(topics.app)
+app.add_typer(editing.app)
 app.add_typer(relevance.app)
 app.add_typer(stemming.app)
 app.add_typer(gtrf.app)

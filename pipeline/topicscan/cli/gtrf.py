@@ -47,7 +47,7 @@ def gtrf(
     """Learn topics in which linked words tend to agree. A run that was stopped goes on."""
     if not start:
         settings.learn.required_topics()
-    from topicscan.cli.opening import open_input, write_model
+    from topicscan.cli.opening import open_input, write_topics
     from topicscan.gtrf.stored_graphs import learn_gtrf, plan_start
     from topicscan.models.folder import model_target, read_model_folder
     from topicscan.output.writing import drafting
@@ -58,10 +58,11 @@ def gtrf(
         plan = plan_start(source, settings.text, settings.learn, settings.seed, given)
         with drafting(source, [model_target(source.locate(out))], overwrite) as [draft]:
             model, rounds = learn_gtrf(source, plan, settings.gtrf, draft)
-            write_model(model, settings, draft)
+            model = write_topics(model, settings, draft)
         rounds.clear()
     printing.print_topics(model)
     printing.print_relations(model)
+    printing.print_verdict(model, out)
 
 
 @app.command()

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from pyspark.sql import SparkSession
 
+from topicscan.editing.keeping import keeping_edits
 from topicscan.engine.executors import prepare_executors
 from topicscan.engine.facts import Summary
 from topicscan.engine.faults import input_faults
@@ -14,13 +15,16 @@ from topicscan.engine.progress import log
 from topicscan.engine.session import start_spark
 from topicscan.input.source import Source
 from topicscan.input.tables import TABLE_PREFIX
+from topicscan.lda.model import LdaModel
 from topicscan.models.base import Model
 from topicscan.models.folder import read_model_folder
 from topicscan.output.claims import Draft
 from topicscan.output.saving import save_output
+from topicscan.registry import TOPIC_KINDS
 from topicscan.settings import Settings
 
 Kind = TypeVar("Kind", bound=Model)
+Topics = TypeVar("Topics", bound=LdaModel)
 
 
 @contextmanager
@@ -59,8 +63,16 @@ def record_of(
     return settings.but(input=source.settings).record(*sections)
 
 
-def write_model(model: Model, settings: Settings, draft: Draft) -> None:
-    model.noting(where=settings.input.where, run_id=settings.run_id).write(draft.folder)
+def write_model(model: Kind, settings: Settings, draft: Draft) -> Kind:
+    """Returns the model as it was written."""
+    model = model.noting(where=settings.input.where, run_id=settings.run_id)
+    model.write(draft.folder)
+    return model
+
+
+def write_topics(model: Topics, settings: Settings, draft: Draft) -> Topics:
+    """With the names and edits of the model that it replaces, if that is the same model."""
+    return write_model(keeping_edits(model, draft.target, TOPIC_KINDS), settings, draft)
 
 
 def apply_model(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from topicscan.relevance.model import RelevanceModel
 
 _WORDS_SHOWN = 10
+_WIDEST_NAME = 28
 _QUERIES_SHOWN = 10
 _RELATIONS_SHOWN = 15
 
@@ -34,16 +36,22 @@ def _print_candidates(candidates: list[dict[str, Any]]) -> None:
 def print_topics(model: LdaModel) -> None:
     if candidates := model.provenance.get("candidates"):
         _print_candidates(candidates)
-    separator, seeded = (
-        ", " if model.vocabulary.lexicon.phrases else " ",
-        model.provenance.get("seed_words", {}),
-    )
-    print("topic   share  words")
-    for topic, (share, words) in enumerate(
-        zip(model.shares(), model.top_words(_WORDS_SHOWN), strict=True)
-    ):
-        name = f"{model.names[topic]}: " * (str(topic) in seeded)
-        print(f"{topic:5}  {share:6.1%}  {printable(name + separator.join(words))}")
+    separator = ", " if model.vocabulary.lexicon.phrases else " "
+    names = [*map(printable, model.names)]
+    width = min(max(map(len, [*names, "name"])), _WIDEST_NAME)
+    print(f"topic   share  {'name':{width}}  words")
+    rows = zip(model.shares(), names, model.top_words(_WORDS_SHOWN), strict=True)
+    for topic, (share, name, words) in enumerate(rows):
+        print(f"{topic:5}  {share:6.1%}  {name:{width}}  {printable(separator.join(words))}")
+
+
+def print_verdict(model: LdaModel, path: str) -> None:
+    from topicscan.lda.verdict import verdict_of
+
+    _, sentences, command = verdict_of(model, path)
+    print(f"\n{textwrap.fill(printable(' '.join(sentences)), 100, break_on_hyphens=False)}")
+    if command:
+        print(f"  {printable(command)}")
 
 
 def print_changes(model: LdaModel) -> None:

@@ -15,7 +15,7 @@ from topicscan.cli.flags import (
     Settings,
     with_settings,
 )
-from topicscan.cli.printing import print_changes, print_rows, print_topics
+from topicscan.cli.printing import print_changes, print_rows, print_topics, print_verdict
 
 app = typer.Typer()
 
@@ -50,6 +50,7 @@ def learn(
     print_topics(model)
     if earlier:
         print_changes(model)
+    print_verdict(model, out)
 
 
 @app.command()

@@ -13,7 +13,7 @@ from topicscan.lda.finishing import finished
 from topicscan.lda.fitting import Curve, learn_topics, learn_topics_from
 from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import TopicPlan
-from topicscan.lda.seeds import SEED_WORDS, Seeds, seeds_of
+from topicscan.lda.seeds import SEED_NAMES, SEED_WORDS, Seeds, seeds_of
 from topicscan.lda.settings import TOPICS
 from topicscan.models.drift import EXPECTED_PERPLEXITY
 from topicscan.text.choosing import build_vocabulary
@@ -97,6 +97,7 @@ def described(
         EXPECTED_PERPLEXITY: expected_perplexity(documents, vocabulary.is_common, counts),
         COHERENCE: np.round(coherence(documents, model.coherence_words()), 4).tolist(),
         SEED_WORDS: seeds.record(vocabulary),
+        SEED_NAMES: [*(plan.seed_words or ())],
     }
     return model.noting(**provenance)
 

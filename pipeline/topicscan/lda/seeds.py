@@ -13,6 +13,7 @@ from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.lda.seeding import FREE
 
 SEED_WORDS = "seed_words"  # in a model's provenance: the pinned terms, by topic number
+SEED_NAMES = "seed_names"  # also there: the names that the seed words gave
 
 
 class Seeds(NamedTuple):

@@ -22,7 +22,8 @@ def edit_parts(model: WordTopics) -> dict[str, Any]:
     parts: dict[str, Any] = {_NAMING: Names(model.default_names, model.given_names)._asdict()}
     if phrases := model.name_phrases:
         texts = pa.array(phrases.texts, pa.string())
-        parts[_PHRASES] = pa.table({"phrase": texts, "document_count": phrases.totals})
+        columns = {"phrase": texts, "words": phrases.sizes, "document_count": phrases.totals}
+        parts[_PHRASES] = pa.table(columns)
         parts[_PHRASE_COUNTS] = matrix_table(phrases.counts, "phrase", "topic", "count")
     if model.edits:
         parts[_EDITS] = [edit.record() for edit in model.edits]
@@ -33,7 +34,8 @@ def _phrases_from(parts: Parts, topics: int) -> NamePhrases | None:
     if (table := parts.get(_PHRASES)) is None:
         return None
     counts = matrix_from(parts[_PHRASE_COUNTS], (len(table), topics))
-    return NamePhrases(table["phrase"].to_pylist(), table["document_count"].to_numpy(), counts)
+    numbers = table["words"].to_numpy(), table["document_count"].to_numpy()
+    return NamePhrases(table["phrase"].to_pylist(), numbers[0], numbers[1], counts)
 
 
 def with_stored_edits(model: Topics, parts: Parts) -> Topics:

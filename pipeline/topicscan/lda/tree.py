@@ -1,4 +1,4 @@
-"""The tree in which the nearest topics join first. It gives `edit --reduce` and a report's groups."""
+"""The tree in which the nearest topics join first, for `edit --reduce` and a report."""
 
 import numpy as np
 from scipy.cluster import hierarchy
