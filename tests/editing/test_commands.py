@@ -90,7 +90,8 @@ def test_edits_survive_learning_again(cli, corpus_file, tmp_path, learner):
     model = topicscan.load(later)
     assert names_by_theme(later) == names_by_theme(edited)
     assert names_by_theme(later)[:3] == ["Mixed", "Mixed", "dropped"]
-    assert (topic := model.infer([" ".join(MUSIC)]).argmax()) == 2 == len(model.topic_names) - 1
+    topic = model.infer([" ".join(MUSIC)]).argmax()
+    assert topic == 2 == len(model.topic_names) - 1
     assert {*model.topic_names[topic].split()} <= {*MUSIC}
     wanted = [*topicscan.load(first).topic_names, model.topic_names[topic]]
     assert model.edit(undo=True).topic_names == wanted

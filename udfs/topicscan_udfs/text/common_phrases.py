@@ -104,7 +104,7 @@ def _common(
 
 
 def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
-    """A phrase starts and ends with a word that is no stop word; it repeats none, and passes no comma."""
+    """A phrase has no stop word at either end, no word twice, and no punctuation inside."""
     (codes, offsets), joints, spellings = _split(texts, rules)
     if not len(codes):
         return CommonPhrases(csr_array((len(texts), 0)), np.zeros(0), str)
