@@ -1,5 +1,4 @@
 import json
-import shlex
 import shutil
 import subprocess
 
@@ -8,6 +7,7 @@ import pytest
 
 import topicscan
 from tests.planted import planted_table
+from tests.processes.running import succeed
 from tests.report.test_report import FIXTURES, content_of, unpacked
 from topicscan.report.commands import Invocation, next_commands
 
@@ -51,27 +51,27 @@ def test_python_has_no_paths_and_a_classifier_no_commands(cli, model_folder, tmp
 
 
 @pytest.mark.slow
-def test_the_commands_of_a_run_relabel_and_report_as_shown(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_the_commands_of_a_run_relabel_and_report_as_shown(tmp_path):
     frame = planted_table(400).to_pandas().rename(columns={"text": "The text"})
     frame["year"], frame["shop"] = 2020 + frame.index % 3, ["Ann's", "B", "C", "D", "E"] * 80
-    frame.to_csv("my rows.txt", sep="\t", index=False)
+    frame.to_csv(tmp_path / "my rows.txt", sep="\t", index=False)
     (tmp_path / "a.toml").write_text('[input]\nformat = "csv"\nseparator = "\\t"\nquoted = true')
     reading = ["--config", "a.toml", "--text-column", "The text", "--keep", "year"]
     reading += ["--where", (where := "shop != 'B'")]
     trends = ["--time-column", "year", "--by", "shop", "--no-snippets"]
-    cli("run", "my rows.txt", *reading, *trends, "--topics", 4, "--out", "first try")
+    run = ["run", "my rows.txt", *reading, *trends, "--topics", 4, "--out", "first try"]
+    succeed("topicscan", *run, cwd=tmp_path)
     first = content_of(tmp_path / "first try/report.html")
     assert (first["learntWhere"], first["corpus"]["where"]) == (where, where)
 
     (tmp_path / "a.toml").unlink()
-    edit, scan, report = (shlex.split(first["commands"][n])[1:] for n in ("edit", "scan", "report"))
-    assert edit[3:5] == ["--edits", "edits.json"]
-    cli(*edit[:3], "--merge", "0,1", "--drop", 2, *edit[5:])
-    cli(*scan)
-    cli(*report)
-    sheet = pd.read_excel(scan[-1], engine="calamine")
-    found = content_of(tmp_path / report[-1])["corpus"]
+    edits = {"format": "topicscan-edits", "format_version": 1, "model_id": first["modelId"]}
+    edits |= {"merge": [[0, 1]], "drop": [2], "names": {}}
+    (tmp_path / "edits.json").write_text(json.dumps(edits))
+    for name in ("edit", "scan", "report"):
+        succeed("sh", "-c", first["commands"][name], cwd=tmp_path)
+    sheet = pd.read_excel(tmp_path / "first try/model-edited.xlsx", engine="calamine")
+    found = content_of(tmp_path / "first try/model-edited.html")["corpus"]
     assert found["dropped"] == (sheet.scan_status == "dropped").sum() > 0
     assert found["rows"] == found["documents"] + found["dropped"] == 320
     assert (unpacked(found["periods"]) == pd.crosstab(sheet.year, sheet.top_topic)).all(axis=None)

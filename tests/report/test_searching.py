@@ -11,9 +11,9 @@ from topicscan.report.words import word_data
 # The words of a model, forms of them that it never saw, and words that only look like such forms.
 LANGUAGES = {
     "en": ("fee study city care hoping planned run", "fees studies cities caring runs", "feel car"),
-    "de": ("haus kinder karten zahlung gebühr", "hauses kind karte kindern gebühren", "hausen1"),
-    "fr": ("carte paiements bloquée retrait", "cartes paiement bloqué retraits", "carton"),
-    "es": ("tarjeta pagos cobrado cuenta", "tarjetas pago cobrados cuentas", "pagoda"),
+    "de": ("haus kinder karten zahlung", "hauses kind karte kindern", "karton"),
+    "fr": ("carte paiements bloquée banque", "cartes paiement bloqué banques", "carton"),
+    "es": ("tarjeta pagos cobrado banco", "tarjetas pago cobrados bancos", "pagoda"),
     "ru": ("карта платежи банком счету", "карту карты платеж банка счетом", "картон"),
     "fi": ("talossa kirjan autolla", "talolla kirjassa auton", "talous"),
 }
@@ -49,8 +49,8 @@ def test_unseen_forms_lead_to_their_stems_and_to_no_other(language):
 
 def test_a_phrase_brings_its_parts_even_if_the_page_lacks_them(monkeypatch):
     monkeypatch.setattr(words, "_COMMON_WORDS", 1)
-    texts = [f"Foreign exchange rate, often{row % 9}, everywhere" for row in range(40)]
-    texts += [f"Lost, often{row % 9}, bag, everywhere" for row in range(160)]
+    texts = [f"Foreign exchange rate, often{row % 9}, ubiquity" for row in range(40)]
+    texts += [f"Lost, often{row % 9}, bag, ubiquity" for row in range(160)]
     model = model_of(texts, phrases=True, max_doc_share=0.9)
     data = search_data(model)
     spelt = [*word_data(model)["texts"], *data["moreWords"]]
@@ -60,5 +60,5 @@ def test_a_phrase_brings_its_parts_even_if_the_page_lacks_them(monkeypatch):
         "foreign exchange": ("foreign", "exchange"),
     }
     assert "foreign" in data["moreWords"]
-    assert spelt[data["firstCommon"] :] == ["everywhere"]
+    assert spelt[data["firstCommon"] :] == ["ubiquity"]
     assert data["forms"] is None

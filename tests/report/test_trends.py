@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import topicscan
 from tests.planted import planted_table
@@ -171,16 +173,35 @@ def test_the_setting_takes_one_column_or_several():
 )
 def test_values_that_are_periods_are_put_in_order(labels):
     expected = [each for each in labels.split("|") if each != "unknown"]
-    for given in (sorted(labels.split("|")), labels.split("|")[::-1]):
-        assert [given[at] for at in in_time_order(given)] == expected
+    for mixed in (sorted(labels.split("|")), labels.split("|")[::-1]):
+        assert [mixed[at] for at in in_time_order(mixed)] == expected
 
 
 @pytest.mark.parametrize(
     "labels",
-    ["Blocker|Major|Minor", "May|June|Anna|Bob", "10|11|12", "2.9.2|3.3.0", "01/02/24|03/01/24"],
+    [
+        "Blocker|Major|Minor",
+        "May|June|Anna|Bob",
+        "10|11|12",
+        "2.9.2|3.3.0",
+        "1709313600|1609313600",
+        "01/02/24|03/01/24",
+    ],
 )
 def test_other_values_are_not_taken_for_periods(labels):
     assert in_time_order(labels.split("|")) == []
+
+
+PIECES = st.sampled_from(
+    [*" /-:.%\n\0qQ²٣é", "0", "12", "31", "2024", "9999", "May", "fy", "1" * 10]
+)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.lists(PIECES, min_size=1, max_size=5).map("".join), max_size=4, unique=True))
+def test_odd_values_are_ordered_once_each_or_left_alone(labels):
+    order = in_time_order(labels)
+    assert len({*order}) == len(order) in (0, len(labels) - 1, len(labels))
 
 
 def test_the_rarer_of_many_months_are_not_combined(spark):

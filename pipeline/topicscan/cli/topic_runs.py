@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from topicscan.cli.opening import record_of, warn_if_incremental, write_model
+from topicscan.cli.opening import record_of, warn_if_incremental, write_model, write_topics
 from topicscan.cli.sheets import refuse_for_sheet, wants_sheet
 from topicscan.engine.facts import Summary
 from topicscan.engine.jobs import check_no_collision
@@ -35,9 +35,7 @@ def learn_into(
     draft: Draft, source: Source, settings: Settings, earlier: LdaModel | None = None
 ) -> LdaModel:
     plan, learn = planned(source.corpus.facts, settings, source.small_files, earlier)
-    model = learn_from_input(source, plan, learn, draft)
-    write_model(model, settings, draft)
-    return model
+    return write_topics(learn_from_input(source, plan, learn, draft), settings, draft)
 
 
 def scan_with_refining(

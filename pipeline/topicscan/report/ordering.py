@@ -10,7 +10,7 @@ import pandas as pd  # type: ignore[import-untyped]
 
 from topicscan.report.time_formats import settle
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.report.times import read_times, spellings
+from topicscan_udfs.report.times import SINCE_1970, read_times, spellings
 
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
@@ -53,8 +53,8 @@ def _period(label: str) -> _Period | None:
         if parts.get("name") in _NAMED:
             unit, number = _NAMED[parts["name"]]
             return _Period(unit, year, number)
-        if number := parts.get("number") or parts.get("quarter"):
-            return _Period(parts["unit"] or "q", year, int(number))
+        if digits := parts.get("number") or parts.get("quarter"):
+            return _Period(parts["unit"] or "q", year, int(digits))
         if not parts.get("name"):
             return _Period("year", year, 0)
     return None
@@ -83,7 +83,7 @@ def _dated_times(labels: Sequence[str]) -> dict[int, float]:
         pattern = settle(Counter(spellings(values)), len(labels) / 2, "the column")
     except InputError:  # Day and month cannot be told apart, so no order is known.
         return {}
-    if not pattern:
+    if not pattern or pattern in SINCE_1970:  # Long numbers among categories are more likely ids.
         return {}
     hours = read_times(values, pattern).hour.to_numpy(float, na_value=np.nan)
     return {at: hour for at, hour in enumerate(hours.tolist()) if not np.isnan(hour)}

@@ -34,7 +34,7 @@ class Sums:
         self.weights[:, topics:] += members @ tallies
 
         rows = np.repeat(np.arange(len(groups)), lengths)
-        has_topic = weights.any(axis=1)[rows]
+        has_topic = weights.max(axis=1)[rows] > 0
         self._count(weights.argmax(axis=1), rows[has_topic], numbers[has_topic])
 
     def _count(self, largest: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
