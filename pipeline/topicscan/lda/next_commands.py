@@ -5,11 +5,12 @@ import shlex
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from topicscan.input.settings import InputSettings
 from topicscan.lda.settings import LearnSettings
 from topicscan.lda.topics import WordTopics
 from topicscan.text.settings import EmbeddingSettings, TextSettings
 
-READING = "reading"  # in a model's provenance: the settings of `input` that the user gave
+READING = "reading"  # in a model's provenance: how its input was read, by the settings' keys
 
 _NO_PATHS = ("The list of texts", "The DataFrame")
 _DEFAULTS = {"text": TextSettings(), "learn": LearnSettings(), "embedding": EmbeddingSettings()}
@@ -18,15 +19,24 @@ _WITH_FLAGS = {
     *("input.encoding", "input.separator", "input.escape", "input.sheet", "input.max_rejects"),
     *("text.language", "text.stop_words", "text.stem", "text.clean", "text.phrases"),
     *("learn.topics", "learn.learner", "learn.seed_words", "learn.compress", "learn.sweeps"),
-    *("learn.sample_docs", "embedding.encoder", "gtrf.coupling", "seed"),
+    *("learn.sample_docs", "embedding.encoder", "embedding.column", "gtrf.coupling", "seed"),
 }
+_NOT_FOR_GRAPHS = ("learn.learner", "text.clean", "embedding.encoder", "embedding.column")
 _MOST_ROWS_OF_A_SHEET = 1_000_000
+
+
+def reading_of(given: InputSettings, embedding: EmbeddingSettings) -> dict[str, Any]:
+    """What to keep under READING. A model has a key of its own for `where`."""
+    changed = given.model_dump(exclude_defaults=True, exclude={"where", "keep"})
+    column = {"embedding.column": embedding.column} if embedding.column else {}
+    return {f"input.{key}": value for key, value in changed.items()} | column
 
 
 def _arguments(key: str, value: Any) -> list[str]:
     if key not in _WITH_FLAGS:
         return ["--set", f"{key}={json.dumps(value)}"]
-    name = key.rpartition(".")[2].replace("_", "-")
+    name = "embedding-column" if key == "embedding.column" else key.rpartition(".")[2]
+    name = name.replace("_", "-")
     if isinstance(value, bool):
         return [f"--{name}" if value else f"--no-{name}"]
     values = value if isinstance(value, list) else [value]
@@ -48,11 +58,8 @@ def _input_of(model: WordTopics) -> tuple[str, dict[str, Any]]:
     """Its path, and how it was read. A refined model's is that of the scan."""
     facts = model.provenance
     path = facts.get("refined_on") or facts.get("input")
-    reading = {"where": facts.get("where")} | (facts.get(READING) or {})
-    return (
-        path if path and path not in _NO_PATHS else "INPUT",
-        {f"input.{key}": value for key, value in reading.items()},
-    )
+    reading = {"input.where": facts.get("where")} | (facts.get(READING) or {})
+    return path if path and path not in _NO_PATHS else "INPUT", reading
 
 
 def _changed_settings(model: WordTopics) -> dict[str, Any]:
@@ -75,7 +82,7 @@ def learn_command(model: WordTopics, model_path: str, changes: dict[str, Any]) -
     settings = {"learn.topics": None} | reading | _changed_settings(model)
     settings["learn.topics"] = model.learnt_size
     if graph:
-        settings |= {"gtrf.coupling": graph["coupling"], "learn.learner": None, "text.clean": None}
+        settings |= {"gtrf.coupling": graph["coupling"]} | dict.fromkeys(_NOT_FOR_GRAPHS)
     elif changes.keys() & {"learn.sweeps"}:
         settings["learn.learner"] = "lda"  # It may have been chosen by that setting alone.
     words = ["gtrf" if graph else "learn", path]
@@ -93,4 +100,5 @@ def scan_command(model: WordTopics, model_path: str) -> str:
     (path, reading), facts = _input_of(model), model.provenance
     is_small = facts.get("documents_read", 0) <= _MOST_ROWS_OF_A_SHEET * facts.get("coverage", 1)
     ending = "-labels.csv" if is_small and "refined_on" not in facts else "-mixtures"
+    reading.pop("embedding.column", None)
     return _command(["scan", path, "--model", model_path], reading, _beside(model_path, ending))

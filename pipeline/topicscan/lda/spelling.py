@@ -1,16 +1,12 @@
 """Junk that its spelling gives away. This needs no evidence, so it serves for any stored model."""
 
-from itertools import pairwise
+from itertools import pairwise, permutations
 
-_ROW_OF_KEY = {
-    key: row
-    for row, keys in enumerate(
-        ("qwertyuiop", "asdfghjkl", "zxcvbnm", "йцукенгшщзхъ", "фывапролджэ", "ячсмитьбю")
-    )
-    for key in keys
-}
-# In real words, two letters in a row are on one row of keys about a third of the time.
-_MASH_SHARE, _LEAST_KEY_PAIRS = 0.85, 20
+_KEY_ROWS = ("qwertyuiop", "asdfghjkl", "zxcvbnm", "йцукенгшщзхъ", "фывапролджэ", "ячсмитьбю")
+# Keys side by side. On the other rows, whole words such as "typewriter" can be typed.
+_MASHED = {pair for row in _KEY_ROWS for keys in (row, row[::-1]) for pair in pairwise(keys)}
+_MASHED |= {pair for row in _KEY_ROWS[1:3] for pair in permutations(row, 2)}
+_MASH_SHARE, _LEAST_KEY_PAIRS = 0.8, 20
 # Words of the printers' placeholder. Real Latin has the second kind, but not the first.
 _ONLY_PLACEHOLDER = {"lorem", "adipiscing", "adipisicing", "elit", "eiusmod", "incididunt"}
 _PLACEHOLDER = _ONLY_PLACEHOLDER | {"ipsum", "dolor", "sit", "amet", "consectetur", "sed", "ut"}
@@ -19,13 +15,8 @@ _FRAGMENT_SHARE = 0.7
 
 
 def is_keyboard_mash(words: list[str]) -> bool:
-    on_one_row = [
-        _ROW_OF_KEY.get(first, -1) == _ROW_OF_KEY.get(second)
-        for word in words
-        for first, second in pairwise(word)
-        if first != second
-    ]
-    return len(on_one_row) >= _LEAST_KEY_PAIRS and sum(on_one_row) >= _MASH_SHARE * len(on_one_row)
+    mashed = [pair in _MASHED for word in words for pair in pairwise(word) if pair[0] != pair[1]]
+    return len(mashed) >= _LEAST_KEY_PAIRS and sum(mashed) >= _MASH_SHARE * len(mashed)
 
 
 def is_placeholder(words: list[str]) -> bool:

@@ -185,13 +185,11 @@ def _number_of_topics(found: _Findings, grade: str) -> str:
     return "Nothing suggests that there are too few topics, or too many."
 
 
-def _more_topics(found: _Findings) -> int | str:
+def _more_topics(model: WordTopics) -> int | str:
     """`auto`, unless that is what gave too few."""
-    model = found.model
-    if found.has_too_few and model.settings.get("learn", {}).get("topics") != "auto":
+    if model.settings.get("learn", {}).get("topics") != "auto":
         return "auto"
-    more = model.learnt_size if found.has_too_few else 2 * len(found.having(MIXED))
-    return min(model.learnt_size + more, MOST_TOPICS)
+    return min(2 * model.learnt_size, MOST_TOPICS)
 
 
 def _next_step(found: _Findings, grade: str, path: str) -> tuple[str, str | None]:
@@ -201,8 +199,8 @@ def _next_step(found: _Findings, grade: str, path: str) -> tuple[str, str | None
             model, path, {"text.clean": None}
         )
     is_hopeless = len(drops) == model.size or found.are_most(found.having(CHANCE))
-    if found.has_too_few or (found.having(MIXED) and not (drops or merges)):
-        more = {"learn.topics": _more_topics(found)}
+    if found.has_too_few:
+        more = {"learn.topics": _more_topics(model)}
         return "Next, learn more topics.", learn_command(model, path, more)
     if not found.evidence:
         return "Next, learn it again to have it measured.", learn_command(model, path, {})
