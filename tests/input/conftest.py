@@ -17,7 +17,7 @@ def read(spark):
 @pytest.fixture
 def rows(read):
     def collect(location, **settings):
-        with input_faults():
+        with input_faults("--where"):
             return sorted(map(tuple, read(location, **settings).collect()), key=repr)
 
     return collect

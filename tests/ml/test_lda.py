@@ -282,3 +282,27 @@ def test_it_stands_in_for_mllibs_lda_in_a_saved_pipeline(texts, tmp_path):
     [metadata] = stage.glob("metadata/part-*")
     assert json.loads(metadata.read_text())["class"] == "topicscan.ml.OneScanLDAModel"
     assert topicscan.load(stage).topic_word.shape == (4, 34)
+
+
+def test_mllibs_other_methods_and_defaults(vectors):
+    from pyspark.ml.functions import vector_to_array
+
+    ours, theirs = OneScanLDA(k=4, maxIter=60), LDA()
+    for name in {each.name for each in theirs.params if theirs.hasDefault(each)}:
+        found = getattr(ours, f"get{name[0].upper()}{name[1:]}")()
+        assert found is not None
+        assert name in ("k", "maxIter", "seed") or found == theirs.getOrDefault(name)
+    lists = vectors.select(vector_to_array("features").alias("features"))
+    model, same = ours.fit(lists), ours.fit(vectors)
+    assert model.toLocal().topicsMatrix() == same.topicsMatrix()
+    mixtures = (each.select("topicDistribution") for each in map(model.transform, (lists, vectors)))
+    assert_df_equality(*mixtures)
+    assert model.getCheckpointFiles() == []
+    for name in ("trainingLogLikelihood", "logPrior"):
+        with pytest.raises(InputError, match=f"{name} belongs to MLlib's EM"):
+            getattr(model, name)()
+
+
+def test_the_users_own_cast_is_not_blamed_on_a_flag(texts):
+    with pytest.raises(InputError, match=r"^A column of the DataFrame cannot be worked out"):
+        OneScanLDA(featuresCol="text").fit(texts.where(F.col("theme").cast("int") > 0))

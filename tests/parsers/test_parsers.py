@@ -137,3 +137,18 @@ def test_the_download_fetches_what_the_parser_needs(cli, stanza_folder, tmp_path
     assert f"topicscan download-stanza --language en --out {tmp_path}" in downloaded.lacking()
     cli("download-stanza", "--out", tmp_path)
     assert parsed(downloaded, tiny_stanza.TEXTS[2])[0]["words"] == ["miners", "dig", "tunnels"]
+
+
+def test_models_are_found_where_stanza_itself_puts_them(stanza_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr(stanza.resources.common, "DEFAULT_MODEL_DIR", str(stanza_folder))
+    assert parsed(Parser("stanza"), tiny_stanza.TEXTS[2])[0]["words"] == [
+        "miners",
+        "dig",
+        "tunnels",
+    ]
+    assert Parser("stanza", str(tmp_path)).lacking()
+
+
+def test_spacys_norwegian_model_has_its_own_code():
+    assert "spacy download nb_core_news_sm" in Parser("spacy", None, "no").lacking()

@@ -31,7 +31,7 @@ Topics = TypeVar("Topics", bound=LdaModel)
 def _spark_for(path: str, settings: Settings) -> Iterator[SparkSession]:
     spark = start_spark(settings.spark, needs_catalog=path.startswith(TABLE_PREFIX))
     prepare_executors(spark)
-    with input_faults():
+    with input_faults("--where" if settings.input.where else path):
         yield spark
 
 

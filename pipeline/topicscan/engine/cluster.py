@@ -21,7 +21,7 @@ def cluster_cores(spark: SparkSession) -> int:
 
 
 def task_threads(spark: SparkSession) -> int:
-    return int(spark.sparkContext._conf.get("spark.task.cpus", "1"))
+    return max(1, int(float(spark.sparkContext._conf.get("spark.task.cpus", "1"))))
 
 
 def resource_finder(spark: SparkSession) -> Callable[[], Resources]:

@@ -1,6 +1,8 @@
 """The driver's cores and memory. What cannot fit is refused before the long work starts."""
 
+import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +16,10 @@ _BYTES_PER_TEXT_BYTE = 6
 
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+_CONTAINER_QUOTAS = (
+    ("/sys/fs/cgroup/cpu.max",),
+    ("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", "/sys/fs/cgroup/cpu/cpu.cfs_period_us"),
+)
 
 
 def free_bytes() -> float:
@@ -43,8 +49,17 @@ def check_sample_fits(text_bytes: int, settings: DriverSettings) -> None:
     check_fits(needed, shape, settings, "learn.sample_docs", "learn.sample_megabytes")
 
 
+def _container_cores() -> Iterator[int]:
+    for paths in _CONTAINER_QUOTAS:
+        with suppress(OSError, ValueError):  # With no quota, it is "max" or -1.
+            quota, period = (int(part) for path in paths for part in Path(path).read_text().split())
+            if quota > 0:
+                yield math.ceil(quota / period)
+
+
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([cores or 1, *_container_cores()])
 
 
 def driver_threads(options: DriverSettings) -> int:

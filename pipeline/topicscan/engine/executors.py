@@ -1,4 +1,4 @@
-"""Give the executors our code, and find out what they lack before the long work starts."""
+"""Give the executors our code, and find out what is lacking before the long work starts."""
 
 import atexit
 import re
@@ -7,6 +7,7 @@ import sys
 import tempfile
 import threading
 from pathlib import Path
+from typing import Any
 from weakref import WeakSet
 
 from py4j.protocol import Py4JJavaError
@@ -14,13 +15,12 @@ from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from topicscan.engine.cluster import is_local
+from topicscan.engine.mismatches import java_mismatch, python_probe
 from topicscan.engine.shipping import is_zipped, write_zip
+from topicscan.engine.versions import IS_SPARK_3
 from topicscan_udfs.engine.jobs import Probe
 from topicscan_udfs.errors import InputError
 
-_PACKAGES = {name: name for name in ("numba", "numpy", "pandas", "pyarrow", "scipy")} | {
-    "Stemmer": "PyStemmer"
-}
 _NO_PYTHON = re.compile(r"Python in worker has different version.*?versions\.|Cannot run program.*")
 
 
@@ -61,32 +61,22 @@ def check_executors(spark: SparkSession, probe: Probe) -> None:
 
 
 def _send_code(spark: SparkSession) -> None:
-    if _are_like_the_driver(spark):
-        return
-    if not is_zipped():  # Otherwise it came by --py-files.
+    """Code that is zipped has come by --py-files."""
+    if not (_are_like_the_driver(spark) or is_zipped()):
         folder = tempfile.mkdtemp(prefix="topicscan-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         write_zip(Path(folder, "topicscan-code.zip"))
         spark.sparkContext.addPyFile(str(Path(folder, "topicscan-code.zip")))
 
-    def lacking() -> str | None:  # Nested, so that it travels by value and needs nothing of ours.
-        from importlib import import_module
 
-        faults = {}
-        for module, package in _PACKAGES.items():
-            try:
-                import_module(module)
-            except ImportError as error:
-                faults[package] = str(error)
-        if faults:
-            return f"{'; '.join(faults.values())}. Run `pip install {' '.join(faults)}` there."
-        try:
-            import_module("topicscan_udfs")
-        except ImportError:
-            return "topicscan is missing. Give spark-submit `--py-files topicscan.zip`."
-        return None
-
-    check_executors(spark, lacking)
+def _check_versions(spark: SparkSession) -> None:
+    jvm: Any = spark._jvm
+    java = jvm.java.lang.System.getProperty("java.specification.version")
+    if fault := java_mismatch(spark.version, java):
+        raise InputError(fault)
+    # pip has checked the driver's own libraries, and importing them all would slow each start.
+    if IS_SPARK_3 or not _are_like_the_driver(spark):
+        check_executors(spark, python_probe(spark.version))
 
 
 def prepare_executors(spark: SparkSession) -> None:
@@ -95,4 +85,5 @@ def prepare_executors(spark: SparkSession) -> None:
     with _preparing:
         if spark.sparkContext not in _prepared:
             _send_code(spark)
+            _check_versions(spark)
             _prepared.add(spark.sparkContext)

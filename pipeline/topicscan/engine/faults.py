@@ -38,11 +38,11 @@ def first_sentence(error: Exception) -> str:
     return re.sub(r"^\[[\w.]+\] | SQLSTATE.*", "", line)
 
 
-def _explain(report: str) -> str | None:
+def _explain(report: str, computed: str | None) -> str | None:
     if ours := _OURS.search(report):
         return ours[1]
-    if value := _BAD_VALUE.search(report):
-        return f"--where cannot be worked out for every row. {value[1]}"
+    if computed and (value := _BAD_VALUE.search(report)):
+        return f"{computed} cannot be worked out for every row. {value[1]}"
     if (file := _BAD_FILE.search(report)) and "OutOfMemoryError" not in report:
         causes = _CAUSE.findall(report) or ["it is damaged, or of another format"]
         return f"Cannot read {file_named(file[1])}: {causes[-1]}"
@@ -54,11 +54,12 @@ def _report(error: Exception) -> str:
 
 
 @contextmanager
-def input_faults() -> Iterator[None]:
+def input_faults(computed: str | None = None) -> Iterator[None]:
+    """`computed` names what has the user's own SQL in it, which may fail on some row."""
     try:
         yield
     except (Py4JJavaError, PySparkException) as error:
-        if message := _explain(_report(error)):
+        if message := _explain(_report(error), computed):
             raise InputError(message) from None
         raise
 

@@ -12,6 +12,7 @@ from topicscan.engine.hadoop import Hadoop
 from topicscan.engine.locations import GLOB_CHARACTER, Entry, Location
 from topicscan.engine.progress import log
 from topicscan.input.settings import FORMATS_IN_WORDS, Format
+from topicscan.input.stream_sinks import SINK_LOG, committed_above, committed_names
 from topicscan_udfs.errors import InputError
 
 _COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
@@ -92,15 +93,21 @@ def _refuse_table_above(root: Location, is_listed: bool) -> None:
             _refuse_table_format(table, [*filter(None, marks)])
 
 
-def _files_below(location: Location, entry: Entry) -> Iterator[tuple[Location, Entry]]:
+def _files_below(
+    location: Location, entry: Entry, committed: set[str] | None
+) -> Iterator[tuple[Location, Entry]]:
+    """In a streaming sink, only the files that are `committed` count."""
     if not entry.is_folder:
-        yield location, entry
+        if committed is None or entry.name in committed:
+            yield location, entry
         return
     entries = sorted(location.children())
     _refuse_table_format(location, entries)
+    if committed is None and any(child.name == SINK_LOG for child in entries):
+        committed = committed_names(location)
     for child in entries:
         if not (child.is_folder and _is_hidden(child.name)):
-            yield from _files_below(location / child.name, child)
+            yield from _files_below(location / child.name, child, committed)
 
 
 def _root_of(given: Location, entry: Entry | None) -> Location:
@@ -141,6 +148,7 @@ def list_shards(hadoop: Hadoop, path: str, given_format: Format | None) -> Listi
         named = [given] if entry else hadoop.matches(given)
         root = _root_of(given, entry)
         _refuse_table_above(root, is_listed=bool(entry and entry.is_folder))
+        committed = None if entry and not entry.is_folder else committed_above(root)
         files = [
             Shard(
                 location,
@@ -151,7 +159,7 @@ def list_shards(hadoop: Hadoop, path: str, given_format: Format | None) -> Listi
             for match in named
             if (found := match.entry())
             and (entry or not found.is_folder or not _is_hidden(found.name))
-            for location, file in _files_below(match, found)
+            for location, file in _files_below(match, found, committed)
         ]
     except OSError as error:
         raise InputError(f"Cannot list {path}: {error}") from None
@@ -161,6 +169,8 @@ def list_shards(hadoop: Hadoop, path: str, given_format: Format | None) -> Listi
     visible = [file for file in files if not _is_hidden(file.location.name)]
     # While Excel has a workbook open, a small file of the same ending lies beside it.
     visible = [file for file in visible if not _EXCEL_LOCK.fullmatch(file.location.name)] or visible
+    if not visible and committed is not None:
+        raise InputError(f"{path} is in a streaming sink, which has committed none of its files.")
     if not visible:
         raise InputError(f"{path} has no files to read. Spark skips names that start with _ or .")
     chosen = given_format or _choose_format(path, [file.location.name for file in visible])

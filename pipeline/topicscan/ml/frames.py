@@ -51,7 +51,7 @@ def working_on(dataset: DataFrame) -> Iterator[None]:
         )
     prepare_executors(dataset.sparkSession)
     try:
-        with input_faults():
+        with input_faults("A column of the DataFrame"):
             yield
     except InputError as error:
         message = error.spelt(lambda key: _PARAM_OF.get(key, key))
@@ -103,16 +103,25 @@ class FeaturesColumn:
 
     @property
     def holds_vectors(self) -> bool:
-        return isinstance(self.field.dataType, VectorUDT)
+        return isinstance(self.field.dataType, VectorUDT) or self._holds_numbers
+
+    @property
+    def _holds_numbers(self) -> bool:
+        """MLlib takes such a list for a dense vector."""
+        return self.field.dataType.simpleString() in ("array<double>", "array<float>")
 
     def vector_size(self) -> int:
         if size := self.field.metadata.get("ml_attr", {}).get("num_attrs"):
             return size
         if not (row := self.dataset.select(self.values.alias(TEXT)).dropna().first()):
             raise InputError(f"The column {self.name!r} has no vector to learn from.")
-        return row[0].size
+        return len(row[0])
 
     def _vector_fields(self) -> list[Column]:
+        if self._holds_numbers:
+            size, indices = (F.lit(None).cast(kind) for kind in ("int", "array<int>"))
+            fields = size, indices, self.values.cast("array<double>")
+            return [each.alias(name) for each, name in zip(fields, VECTOR_FIELDS, strict=True)]
         return [F.unwrap_udt(self.values)[name].alias(name) for name in VECTOR_FIELDS]
 
     def _id(self) -> Column:

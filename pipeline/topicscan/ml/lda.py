@@ -36,10 +36,14 @@ from topicscan_udfs.input.vectors import CountVectors
 
 _FEW_SWEEPS = 50
 _UNUSED = "MLlib's. It is accepted with a warning, and not used."
-_MLLIB_ONLY = (
-    *("optimizer", "learningOffset", "learningDecay", "subsamplingRate"),
-    *("checkpointInterval", "keepLastCheckpoint"),
-)
+_MLLIB_ONLY = {  # with MLlib's defaults
+    "optimizer": "online",
+    "learningOffset": 1024.0,
+    "learningDecay": 0.51,
+    "subsamplingRate": 0.05,
+    "checkpointInterval": 10,
+    "keepLastCheckpoint": True,
+}
 
 
 def _to_floats(value: Any) -> list[float]:
@@ -81,7 +85,8 @@ class _LdaParams(TopicParams):
     )
 
     def _defaults(self) -> dict[str, Any]:
-        return super()._defaults() | {"featuresCol": "features", "maxIter": LearnSettings().sweeps}
+        own = {"featuresCol": "features", "maxIter": LearnSettings().sweeps}
+        return super()._defaults() | own | _MLLIB_ONLY | {"optimizeDocConcentration": True}
 
     def _tokens(self, size: int) -> list[str] | None:
         return None if self.getVocabulary() is None else as_tokens(self.getVocabulary(), size)
@@ -164,8 +169,9 @@ class OneScanLDA(
     def _flags(self, names: Mapping[str, str]) -> Flags:
         flags = super()._flags(names)
         # MLlib's EM takes each prior plus 1.
-        shift = float((self.getOptimizer() or "").lower() == "em")
-        alphas, learns_alpha = self.getDocConcentration(), self.getOptimizeDocConcentration()
+        shift = float(self.getOptimizer().lower() == "em")
+        alphas, is_said = self.getDocConcentration(), self.isSet("optimizeDocConcentration")
+        learns_alpha = self.getOptimizeDocConcentration() if is_said else None
         if alphas and not learns_alpha:
             if len(set(alphas)) > 1:
                 raise InputError(

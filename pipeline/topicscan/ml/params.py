@@ -61,7 +61,7 @@ class KeywordParams(Params):
 class StageParams(KeywordParams):
     featuresCol, getFeaturesCol, setFeaturesCol = param("featuresCol", "The documents.")
     statusCol, getStatusCol, setStatusCol = param(
-        "statusCol", "If named, a column that says ok, empty, no_known_words, too_long or unsure."
+        "statusCol", "If named, a column that says ok, or why a row has no answer."
     )
     seed, getSeed, setSeed = param("seed", "The random seed.", TypeConverters.toInt)
     settings, getSettings, setSettings = param(
@@ -71,7 +71,7 @@ class StageParams(KeywordParams):
     _SETTING_OF: ClassVar[Mapping[str, str]] = {}  # by param
 
     def _defaults(self) -> dict[str, Any]:
-        return {"featuresCol": "text", "statusCol": "", "settings": {}}
+        return {"featuresCol": "text", "statusCol": "", "settings": {}, "seed": 0}
 
     def _flags(self, names: Mapping[str, str]) -> Flags:
         """A param that was set beats `settings`, which beats a param's default."""
@@ -79,7 +79,7 @@ class StageParams(KeywordParams):
         for name, key in names.items():
             if self.isSet(name) or (self.hasDefault(name) and key not in flags):
                 flags[key] = name, self.getOrDefault(name)
-        if self.getSeed() is not None:  # MLlib's seeds may be negative.
+        if self.isSet("seed"):  # MLlib's seeds may be negative.
             flags["seed"] = "seed", self.getSeed() % 2**63
         return flags
 

@@ -1,7 +1,7 @@
 """What the models of Themes, OneScanLDA and GTRF share: MLlib's LDAModel, on our topics."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +31,13 @@ def _to_topics(value: Any) -> int | list[int] | str:
         return value
     is_several = isinstance(value, list | tuple | range)
     return TypeConverters.toListInt(value) if is_several else TypeConverters.toInt(value)
+
+
+def _only_of_em(name: str) -> InputError:
+    return InputError(
+        f"{name} belongs to MLlib's EM optimiser, which topicscan does not use. To compare "
+        "models, use logLikelihood(dataset) or logPerplexity(dataset)."
+    )
 
 
 def plan_for(corpus: Corpus, settings: Settings) -> TopicPlan:
@@ -70,7 +77,7 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         return np.arange(self.vocabSize())
 
     def _defaults(self) -> dict[str, Any]:
-        return super()._defaults() | {"k": self.getK()}
+        return super()._defaults() | {"k": self.getK(), "seed": self._fitted.seed}
 
     def getK(self) -> int:
         """The number of topics that the model has, however it was chosen."""
@@ -119,6 +126,20 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
 
     def isDistributed(self) -> bool:
         return False
+
+    def toLocal(self) -> Self:
+        """It is local already."""
+        return self
+
+    def getCheckpointFiles(self) -> list[str]:
+        """The sampler leaves none."""
+        return []
+
+    def trainingLogLikelihood(self) -> float:
+        raise _only_of_em("trainingLogLikelihood")
+
+    def logPrior(self) -> float:
+        raise _only_of_em("logPrior")
 
     def vocabSize(self) -> int:
         return len(self._fitted.vocabulary.words)

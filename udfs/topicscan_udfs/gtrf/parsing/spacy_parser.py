@@ -23,7 +23,8 @@ _MOST_LEXEMES = 100_000
 
 
 def _name(model: str | None, language: str) -> str:
-    return model or f"{language}_core_{'web' if language in ('en', 'zh') else 'news'}_sm"
+    code = {"no": "nb"}.get(language, language)  # Its Norwegian models are of Bokmål.
+    return model or f"{code}_core_{'web' if language in ('en', 'zh') else 'news'}_sm"
 
 
 def lacking_model(model: str | None, language: str) -> str | None:

@@ -15,12 +15,24 @@ def model_folder(model: str | None) -> Path:
     return Path(model or DEFAULT_FOLDER).expanduser()
 
 
-def lacking_model(model: str | None, language: str) -> str | None:
-    folder = model_folder(model)
+def _has_model(folder: Path, language: str) -> bool:
     # Stanza has its own folders for some codes, such as zh-hans for zh.
     names = f"{ {'no': 'nb'}.get(language, language) }*/depparse/*.pt"
-    if (folder / "resources.json").is_file() and any(folder.glob(names)):
+    return (folder / "resources.json").is_file() and any(folder.glob(names))
+
+
+def _folder_with(model: str | None, language: str) -> Path | None:
+    """By default that of download-stanza, or else where `stanza.download` puts models."""
+    from stanza.resources.common import DEFAULT_MODEL_DIR
+
+    folders = [model_folder(model), *[Path(DEFAULT_MODEL_DIR)] * (not model)]
+    return next((folder for folder in folders if _has_model(folder, language)), None)
+
+
+def lacking_model(model: str | None, language: str) -> str | None:
+    if _folder_with(model, language):
         return None
+    folder = model_folder(model)
     return (
         f"There is no Stanza model for {language!r} in {folder}. Run "
         f"`topicscan download-stanza --language {language} --out {folder}`."
@@ -48,7 +60,7 @@ class StanzaParser:
         self._document = stanza.Document
         self._pipeline = stanza.Pipeline(
             language,
-            dir=str(model_folder(model)),
+            dir=str(_folder_with(model, language)),
             processors=PROCESSORS,
             download_method=None,  # Otherwise every start goes to the network.
             device="cpu" if gpu is None else f"cuda:{gpu}",
