@@ -1,10 +1,10 @@
-"""expand and stem, on Cranfield, CISI and MED.
+"""expand and stem, on Cranfield, CISI and MED; and expand with BANKING77's labels as queries.
 
 Baselines are tuned on the odd-numbered queries, on which our defaults were chosen too. Each system
 has one setting for all three collections.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -52,6 +52,17 @@ class TestCollection:
             for query, row in zip(self.queries, scores, strict=True)
         }
 
+    def model(self, bench: Bench, learner: str, topics: int) -> Path:
+        """Learnt from the documents alone, with the defaults."""
+        flags, out = ("--learner", learner, "--topics", topics), bench.scratch / "search-model"
+        bench.write("learn", self.folder / "docs.parquet", *flags, out=out)
+        return out
+
+    def expanded(self, bench: Bench, *flags: object) -> list[object]:
+        files = self.folder / "docs.parquet", "--queries", self.folder / "queries.tsv"
+        bench.write("expand", *files, *flags, out=bench.scratch / "expanded")
+        return [*ir_measures.read_trec_run(str(bench.scratch / "expanded/run.trec"))]
+
     def precisions(self, run: object, parity: int | None = None) -> np.ndarray:
         """The average precision of each judged query, or of the odd or even ones."""
         found = sorted((int(each.query_id), each.value) for each in self._evaluator.iter_calc(run))
@@ -74,18 +85,17 @@ def expansion(bench: Bench) -> None:
             for test, run in zip(tests, runs_of(system, setting), strict=True)
         )
 
-    def ours(mode: str) -> Iterator[object]:
-        for test in tests:
-            files = test.folder / "docs.parquet", "--queries", test.folder / "queries.tsv"
-            bench.write("expand", *files, "--mode", mode, out=bench.scratch / "expanded")
-            yield [*ir_measures.read_trec_run(str(bench.scratch / "expanded/run.trec"))]
-
     systems: dict[str, list] = {"BM25": runs_of(lambda each: each.bm25(each.queries))}
     systems["RM3 (10, 20, 0.5)"] = runs_of(Collection.rm3, (10, 20, 0.5))
     for name, system in (("RM3", Collection.rm3), ("Rocchio", Collection.rocchio)):
         best = max(_GRID, key=partial(tuning_score, system))
         systems[f"{name}, tuned {best}"] = runs_of(system, best)
-    systems |= {f"topicscan, {mode}": [*ours(mode)] for mode in ("online", "batch")}
+    for mode in ("online", "batch"):
+        systems[f"topicscan, {mode}"] = [test.expanded(bench, "--mode", mode) for test in tests]
+    for learner in ("lda", "themes"):
+        systems[f"topicscan, --model of 50, {learner}"] = [
+            test.expanded(bench, "--model", test.model(bench, learner, 50)) for test in tests
+        ]
 
     for title, parity in (("even-numbered queries", 0), ("all queries", None)):
         scores = {
@@ -106,6 +116,46 @@ def expansion(bench: Bench) -> None:
         print_table(
             f"Feedback: MAP on {title}", ["system", *_NAMES, "mean", f"hurt of {len(plain)}"], rows
         )
+
+
+def _labels_as_queries(bench: Bench) -> TestCollection:
+    """A label's name is a query, and its documents are the relevant ones."""
+    table, folder = bench.table("short/banking"), bench.scratch / "banking"
+    ids, labels = table["id"].cast(pa.string()), [own[0] for own in table["labels"].to_pylist()]
+    numbers = {label: number for number, label in enumerate(sorted({*labels}), 1)}
+    queries = (f"{number}\t{label.replace('_', ' ')}\n" for label, number in numbers.items())
+    pairs = zip(labels, ids.to_pylist(), strict=True)
+    folder.mkdir(exist_ok=True)
+    pq.write_table(pa.table({"id": ids, "text": table["text"]}), folder / "docs.parquet")
+    (folder / "queries.tsv").write_text("".join(queries))
+    (folder / "qrels.txt").write_text("".join(f"{numbers[own]} 0 {key} 1\n" for own, key in pairs))
+    return TestCollection(folder)
+
+
+def label_search(bench: Bench) -> None:
+    test = _labels_as_queries(bench)
+    matrix = test.under(search_rules(TextSettings(), False, SmallFiles()))
+    runs: dict[str, object] = {"BM25": test.run_of(matrix.bm25(matrix.queries))}
+    best = max(_GRID, key=lambda each: test.precisions(test.run_of(matrix.rm3(*each)), 1).mean())
+    runs[f"RM3, tuned {best}"] = test.run_of(matrix.rm3(*best))
+    runs["topicscan, no model"] = test.expanded(bench)
+    for learner, topics in (("lda", 77), ("themes", 20), ("themes", 150), ("themes", 77)):
+        model = test.model(bench, learner, topics)
+        runs[f"--model of {topics}, {learner}"] = test.expanded(bench, "--model", model)
+    runs["the last, with expand.topic_weight=0"] = test.expanded(
+        bench, "--model", model, "--set=expand.topic_weight=0"
+    )
+
+    rows = []
+    for name, run in runs.items():
+        means = [
+            [test.precisions(each, parity).mean() for each in (run, runs["BM25"])]
+            for parity in (1, 0, None)
+        ]
+        hurt = (test.precisions(run) < test.precisions(runs["BM25"])).sum()
+        rows.append((name, *(f"{own:.3f} ({own / plain - 1:+.1%})" for own, plain in means), hurt))
+    header = ["system", "odd", "even", "all", f"hurt of {len(test.queries)}"]
+    print_table("BANKING77's labels as queries: MAP, and its change from BM25's", header, rows)
 
 
 def _stem_by_topic(bench: Bench, model: str, location: Path, ids: list[str]) -> Tokens:

@@ -2,19 +2,21 @@
 
 import os
 import posixpath
-import time
 from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from topicscan.cli import flags, printing
-from topicscan.cli.flags import Input, Model, ModelOut, Out, Overwrite, Settings, with_settings
+from topicscan.cli.flags import Input, Model, ModelOut, Overwrite, Settings, with_settings
 from topicscan.cli.topics import RowsOut
 
 app = typer.Typer()
 
 _KEYWORDS, _STOP_WORDS = 20, 50
+_DEPTH = flags.Flag(
+    "--depth", "expand.depth", int, "N", "The most documents for each query. Default: 1000."
+)
 
 
 @app.command()
@@ -108,41 +110,28 @@ def classify(
 
 
 @app.command()
-@with_settings(*flags.EXPAND, *flags.INPUT, *flags.TEXT)
+@with_settings(*flags.EXPAND, _DEPTH, *flags.PARSER_MODEL, *flags.INPUT, *flags.TEXT)
 def expand(
     path: Input,
     queries: Annotated[
         str, typer.Option(metavar="FILE", help="An id, a tab and a text on each line.")
     ],
-    out: Out,
+    out: Annotated[
+        str,
+        typer.Option(metavar="DIR", help="The folder to write, or a sheet: FILE.csv or FILE.xlsx."),
+    ],
     settings: Settings,
     feedback: Annotated[
         str | None, typer.Option(metavar="FILE", help="TREC qrels or a TREC run. Default: BM25.")
     ] = None,
+    # Not called `model`, which would mean that the command has no text rules of its own.
+    topic_model: Annotated[
+        str | None,
+        typer.Option("--model", metavar="MODEL", help="Also search by this model's topics."),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Add words to queries by relevance feedback, and search with them."""
-    from topicscan.cli.opening import open_input, record_of
-    from topicscan.engine.driver import driver_threads
-    from topicscan.output.folders import mark_complete, output_target
-    from topicscan.output.writing import drafting, set_rejects_aside
-    from topicscan.relevance import expansion
-    from topicscan.relevance.expansion_files import write_expansions
-    from topicscan.search.queries import read_feedback, read_queries
-    from topicscan.text.stop_words import search_rules
+    from topicscan.cli.expanding import expand_and_write
 
-    with open_input(path, settings) as source:
-        corpus, encoding, started = source.corpus, settings.input.encoding, time.monotonic()
-        texts = read_queries(source.locate(queries), encoding)
-        given = read_feedback(source.locate(feedback), encoding, texts) if feedback else None
-        rules = search_rules(settings.text, corpus.ready_tokens, source.small_files)
-        with drafting(source, [output_target(source.locate(out))], overwrite) as [draft]:
-            set_rejects_aside(source, draft)
-            own = settings.expand, settings.seed or 0, driver_threads(settings.learn)
-            expansions = expansion.expand(corpus, texts, given, rules, *own)
-            write_expansions(expansions, draft.folder)
-            facts = {"input": path, "queries": len(texts), "feedback": feedback or "BM25"}
-            timings = {"timings": {"seconds": round(time.monotonic() - started, 3)}}
-            record = facts | timings | record_of(source, settings, "text", "expand")
-            mark_complete(draft.folder, "queries", record)
-    printing.print_expansions(expansions, out)
+    expand_and_write(path, queries, feedback, topic_model, out, settings, overwrite)

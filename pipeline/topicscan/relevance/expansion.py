@@ -2,32 +2,41 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-from pyspark.sql import Column
-from pyspark.sql import functions as F
+from scipy.sparse import csr_array
 
-from topicscan.engine.corpus import Corpus, column
-from topicscan.engine.faults import refuse
+from topicscan.engine.corpus import Corpus
 from topicscan.engine.progress import log
-from topicscan.engine.sampling import fetch, large_texts, text_size
+from topicscan.engine.sampling import large_texts
 from topicscan.engine.tracking import spark_progress
-from topicscan.engine.versions import from_arrow
 from topicscan.relevance.expansion_files import Expansion, WeightedWord
+from topicscan.relevance.feedback_documents import NAME, chosen_from, feedback_texts, only_named
 from topicscan.relevance.settings import ExpandSettings
-from topicscan.search.index import Index, Ranking, query_words
+from topicscan.relevance.topic_guide import TopicGuide
+from topicscan.search.index import Index, Query, Ranking, query_words
+from topicscan.search.naming import document_key, document_name, name_in
 from topicscan.search.queries import Feedback
+from topicscan.search.topics import SearchModel
 from topicscan.text.choosing import all_terms
-from topicscan_udfs.engine.statuses import MOST_DOCUMENT_BYTES, SOURCE, TEXT
-from topicscan_udfs.errors import InputError
-from topicscan_udfs.kernels.documents import Documents, take
-from topicscan_udfs.relevance.feedback import FeedbackSet, best_terms, query_topics, ranking_weights
+from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.kernels.documents import offsets_of, take
+from topicscan_udfs.relevance.feedback import (
+    FeedbackSet,
+    addable,
+    best_terms,
+    mixed,
+    query_topics,
+    ranking_weights,
+)
 from topicscan_udfs.text.rules import TextRules
 
-_NAME = "_name"
 _WORDS_LISTED = 20
+_MOST_RESULTS = 50_000_000  # The driver holds them all.
+# Topics need more documents than words do. The lower ranks then count for less.
+_FEEDBACK_DOCS_WITH_MODEL, _POWER_WITH_MODEL = 40, 2
 
 
 class _Query(NamedTuple):
@@ -37,76 +46,22 @@ class _Query(NamedTuple):
     as_typed: dict[str, str]  # term -> the query's own word for it
 
 
-def _document_name(corpus: Corpus) -> Column:
-    """The id as a TREC file can hold it: with its white space percent-encoded."""
-    name = column(corpus.copied[0]).cast("string")
-    for space in " \t\n\r":
-        name = F.replace(name, F.lit(space), F.lit(f"%{ord(space):02X}"))
-    return F.when(name != "", name).otherwise(
-        refuse(f"{corpus.name} has a row with no id, which a run cannot name.")
-    )
-
-
-def _chosen(scores: Mapping[str, float], is_ranking: bool, options: ExpandSettings) -> Ranking:
-    best_first = sorted(scores.items(), key=lambda hit: (-hit[1], hit[0]))
-    if is_ranking:
-        return dict(best_first[: options.feedback_docs])
-    return dict([hit for hit in best_first if hit[1] > 0][: options.judged_docs])
-
-
-def _feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking]) -> pa.Table:
-    """The chosen documents, once every document of the feedback has been found in the corpus."""
-    used = {name for ranking in chosen for name in ranking}
-    listed = sorted({name for scores in feedback.scores.values() for name in scores})
-    wanted = pa.table(
-        {
-            _NAME: pa.array(listed, pa.string()),
-            "used": pa.array([name in used for name in listed], pa.bool_()),
-        }
-    )
-    named = corpus.frame.select(_document_name(corpus).alias(_NAME), TEXT, SOURCE)
-    text = F.when(F.col("used") & (text_size(corpus) <= MOST_DOCUMENT_BYTES), F.col(TEXT))
-    rows = fetch(
-        named.join(F.broadcast(from_arrow(corpus.spark, wanted)), _NAME).withColumn(TEXT, text)
-    )
-    counts = Counter(rows[_NAME].to_pylist())
-    if unknown := [name for name in listed if name not in counts]:
-        raise InputError(
-            f"{feedback.name} names {len(unknown):,} document(s) that {corpus.name} does not have, "
-            f"such as {unknown[0]!r}. Check --id-column and --where."
-        )
-    if repeated := sorted(name for name in used if counts[name] > 1):
-        raise InputError(
-            f"{corpus.name} has several rows with the id {repeated[0]!r}. Feedback needs one."
-        )
-    return rows.filter(rows["used"])
-
-
-def _mix(
-    own: Mapping[str, float], added: Mapping[str, float], own_share: float
-) -> dict[str, float]:
-    weights: dict[str, float] = {}
-    for part, share in ((own, own_share if added else 1), (added, 1 - own_share)):
-        for term, weight in part.items():
-            weights[term] = weights.get(term, 0) + share * weight / sum(part.values())
-    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
-
-
-def _feedback_sets(
-    documents: Documents, names: list[str], chosen: Sequence[Ranking], is_ranking: bool
-) -> list[FeedbackSet]:
+def _feedback_weights(
+    names: list[str], chosen: Sequence[Ranking], is_ranking: bool, power: int
+) -> csr_array:
+    """Queries x the documents of these names."""
     row_of = {name: row for row, name in enumerate(names)}
-    return [
-        FeedbackSet(
-            take(documents, np.array([row_of[name] for name in ranking], int)),
-            ranking_weights([*ranking.values()]) if is_ranking else np.ones(len(ranking)),
-        )
+    weights = [
+        ranking_weights([*ranking.values()]) ** power if is_ranking else np.ones(len(ranking))
         for ranking in chosen
     ]
+    rows = np.array([row_of[name] for ranking in chosen for name in ranking], int)
+    cells = np.concatenate(weights), rows, offsets_of([*map(len, chosen)])
+    return csr_array(cells, (len(chosen), len(names)))
 
 
 def _warn_of_gaps(results: Sequence[Expansion]) -> None:
-    if bare := [result.id for result in results if not result.feedback_documents]:
+    if bare := [each.id for each in results if not (each.feedback_documents or each.topics)]:
         log.warning(
             "%d queries, such as %r, have no feedback, and stay as they are.", len(bare), bare[0]
         )
@@ -122,6 +77,29 @@ def _parse(key: str, text: str, words: list[str], rules: TextRules) -> _Query:
     return _Query(key, text, Counter(terms), dict(zip(terms, words, strict=True)))
 
 
+def _first_search(
+    corpus: Corpus, queries: Mapping[str, Query], rules: TextRules, depth: int, boosts: bool
+) -> Feedback:
+    own = [*queries.values()]
+    with spark_progress(corpus.spark, "Searching with the plain queries"):
+        index = Index(corpus, rules, sorted({*chain(*own)}))
+        job = index.job(own, depth, own if boosts else None)
+        rankings = index.run(job, len(own), depth, [document_name(corpus)])
+    return Feedback("BM25", True, dict(zip(queries, rankings, strict=True)))
+
+
+def _best_of_each_id(hits: Ranking) -> tuple[Ranking, list[str]]:
+    """The scores by name, and the keys of those rows."""
+    keys: dict[str, str] = {}
+    for key in hits:
+        keys.setdefault(name_in(key), key)
+    return {name: hits[key] for name, key in keys.items()}, [*keys.values()]
+
+
+def settings_with_model(options: ExpandSettings) -> ExpandSettings:
+    return options.with_defaults(feedback_docs=_FEEDBACK_DOCS_WITH_MODEL)
+
+
 def expand(
     corpus: Corpus,
     texts: Mapping[str, str],
@@ -130,42 +108,62 @@ def expand(
     options: ExpandSettings,
     seed: int,
     threads: int,
+    model: SearchModel | None = None,
 ) -> list[Expansion]:
-    spark, name = corpus.spark, _document_name(corpus)
+    if len(texts) * options.depth > _MOST_RESULTS:
+        raise InputError(
+            f"{len(texts):,} queries of {options.depth:,} documents each are more than "
+            f"{_MOST_RESULTS:,} results. Give fewer queries at a time, or lower ",
+            Setting("expand.depth"),
+            ".",
+        )
     words = query_words([*texts.values()], rules)
     queries = [_parse(key, texts[key], own, rules) for key, own in zip(texts, words, strict=True)]
-    query_terms = {term for query in queries for term in query.terms}
-    if feedback is None:
-        with spark_progress(spark, "Searching with the plain queries"):
-            index = Index(corpus, rules, sorted(query_terms))
-            rankings = index.search([query.terms for query in queries], name, options.feedback_docs)
-        feedback = Feedback("BM25", True, dict(zip(texts, rankings, strict=True)))
-    chosen = [_chosen(feedback.scores.get(key, {}), feedback.is_ranking, options) for key in texts]
-
-    with spark_progress(spark, "Fitting each query's topic"):
-        rows = _feedback_texts(corpus, feedback, chosen)
-        documents, terms, shown = all_terms(large_texts(rows), rules)
-        index = Index(corpus, rules, [*terms, *sorted(query_terms - set(terms))])
-        sets = _feedback_sets(documents, rows[_NAME].to_pylist(), chosen, feedback.is_ranking)
-        topics = query_topics(sets, index.counts, options.mode == "batch", seed, threads)
-    # Numbers and single letters may stand in a query, but make poor additions to one.
-    addable = [rules.ready_tokens or (len(term) > 1 and not term.isdecimal()) for term in terms]
-    weighted = [
-        _mix(query.terms, added, options.query_weight)
-        for query, added in zip(
-            queries, best_terms(topics, terms, np.array(addable, bool), options.terms), strict=True
-        )
+    own = [query.terms for query in queries]
+    feedback = feedback or _first_search(
+        corpus, dict(zip(texts, own, strict=True)), rules, options.feedback_docs, bool(model)
+    )
+    chosen = [
+        chosen_from(feedback.scores.get(key, {}), feedback.is_ranking, options) for key in texts
     ]
-    with spark_progress(spark, "Searching with the expanded queries"):
-        rankings = index.search(weighted, name, options.depth)
 
-    results, word_of = [], dict(zip(terms, shown, strict=True))
-    for query, weights, used, ranking in zip(queries, weighted, chosen, rankings, strict=True):
+    with spark_progress(corpus.spark, "Fitting each query's topic"):
+        rows = feedback_texts(corpus, feedback, chosen)
+        documents, terms, shown = all_terms(large_texts(rows), rules)
+        names, power = rows[NAME].to_pylist(), _POWER_WITH_MODEL if model else 1
+        weights = _feedback_weights(names, chosen, feedback.is_ranking, power)
+        sets = [
+            FeedbackSet(take(documents, weights.indices[start:end]), weights.data[start:end].copy())
+            for start, end in pairwise(weights.indptr)
+        ]
+        guide = None
+        if model:
+            mixtures = model.mixtures(only_named(corpus, names), NAME, names)
+            guide = TopicGuide(model, own, weights, mixtures)
+        more = {*chain(*own), *(guide.terms if guide else ())}
+        index = Index(corpus, rules, [*terms, *sorted(more - set(terms))])
+        topics = query_topics(sets, index.counts, options.mode == "batch", seed, threads)
+    added = [*best_terms(topics, terms, addable(terms, rules), options.terms)]
+    if guide:
+        added = guide.with_topic_words(added, index, rules, options.terms)
+    weighted = [mixed(*parts, options.query_weight) for parts in zip(own, added, strict=True)]
+
+    with spark_progress(corpus.spark, "Searching with the expanded queries"):
+        by_words = index.job(weighted, options.depth, own if model else None)
+        job = guide.job(by_words, sets, options.topic_weight) if guide else by_words
+        extras = [document_key(corpus), *(model.extras if model else ())]
+        found = index.run(job, len(own), options.depth, extras)
+
+    results = []
+    word_of = (model.words if model else {}) | dict(zip(terms, shown, strict=True))
+    for number, query in enumerate(queries):
         listed = [
             WeightedWord(query.as_typed.get(term) or word_of[term], term, weight)
-            for term, weight in weights.items()
+            for term, weight in weighted[number].items()
         ]
         unknown = [word for term, word in query.as_typed.items() if not index.has(term)]
-        results.append(Expansion(query.id, query.text, listed, unknown, [*used], ranking))
+        facts = query.id, query.text, listed, unknown, [*chosen[number]]
+        leading = guide.leading_topics(number) if guide else None
+        results.append(Expansion(*facts, *_best_of_each_id(found[number]), leading))
     _warn_of_gaps(results)
     return results

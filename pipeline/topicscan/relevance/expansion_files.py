@@ -16,13 +16,21 @@ class WeightedWord(NamedTuple):
     weight: float
 
 
+class WeightedTopic(NamedTuple):
+    topic: int
+    name: str
+    weight: float
+
+
 class Expansion(NamedTuple):
     id: str
     query: str
     words: list[WeightedWord]  # heaviest first; the weights sum to 1
     unknown_words: list[str]  # the query's words that the corpus lacks
     feedback_documents: list[str]
-    ranking: dict[str, float]
+    ranking: dict[str, float]  # by the documents' names
+    keys: list[str]  # of the ranking's rows, since several may have one name
+    topics: list[WeightedTopic] | None  # the leading ones, if there is a model
 
 
 def _lucene_term(word: str) -> str:
@@ -45,6 +53,7 @@ def write_expansions(expansions: Sequence[Expansion], folder: Location) -> None:
             "unknown_words": each.unknown_words,
             "feedback_documents": each.feedback_documents,
         }
+        | ({} if each.topics is None else {"topics": [topic._asdict() for topic in each.topics]})
         for each in expansions
     )
     hits = (

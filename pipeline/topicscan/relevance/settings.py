@@ -46,4 +46,5 @@ class ExpandSettings(Section):
     judged_docs: Annotated[int, Field(ge=1, le=10_000)] = 100
     terms: Annotated[int, Field(ge=0, le=1_000)] = 50
     query_weight: Annotated[float, Field(gt=0, lt=1)] = 0.35
-    depth: Annotated[int, Field(ge=1, le=10_000)] = 1_000
+    topic_weight: Annotated[float, Field(ge=0, le=100)] = 1.5
+    depth: Annotated[int, Field(ge=1, le=1_000_000)] = 1_000

@@ -1,6 +1,6 @@
 """The words that each query's feedback documents add to it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from topicscan_udfs.kernels.documents import Documents, count_words
 from topicscan_udfs.relevance.fitting import Plan, RelevantSet, fit_here, relevant_set
 from topicscan_udfs.relevance.roles import RolePriors, usual_alpha
 from topicscan_udfs.search.jobs import TermFrequencies
+from topicscan_udfs.text.rules import TextRules
 
 # A search never lists the corpus's words, so Vβ is that of a vocabulary of 10,000.
 _BETA, _BETA_TOTAL = 0.01, 100.0
@@ -52,11 +53,29 @@ def query_topics(
     return topics
 
 
+def addable(terms: Sequence[str], rules: TextRules) -> np.ndarray:
+    """Numbers and single letters may stand in a query, but make poor additions to one."""
+    return np.array(
+        [rules.ready_tokens or (len(term) > 1 and not term.isdecimal()) for term in terms], bool
+    )
+
+
+def mixed(
+    own: Mapping[str, float], added: Mapping[str, float], own_share: float
+) -> dict[str, float]:
+    """Heaviest first."""
+    weights: dict[str, float] = {}
+    for part, share in ((own, own_share if added else 1), (added, 1 - own_share)):
+        for term, weight in part.items():
+            weights[term] = weights.get(term, 0) + share * weight / sum(part.values())
+    return dict(sorted(weights.items(), key=lambda item: (-item[1], item[0])))
+
+
 def best_terms(
-    topics: csr_array, terms: Sequence[str], addable: np.ndarray, size: int
+    topics: csr_array, terms: Sequence[str], usable: np.ndarray, size: int
 ) -> Iterator[dict[str, float]]:
     for start, end in pairwise(topics.indptr):
         numbers, weights = topics.indices[start:end], topics.data[start:end]
         best = np.argsort(-weights, kind="stable")
-        best = best[addable[numbers[best]] & (weights[best] > 0)][:size]
+        best = best[usable[numbers[best]] & (weights[best] > 0)][:size]
         yield {terms[numbers[at]]: float(weights[at]) for at in best}

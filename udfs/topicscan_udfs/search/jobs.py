@@ -6,7 +6,7 @@
 This is Lucene's BM25. The lexicon holds the wanted terms alone; other words only add to the length.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,7 +18,7 @@ from scipy.sparse import csr_array
 from topicscan_udfs.engine.columns import Columns
 from topicscan_udfs.engine.jobs import Job, SideRows
 from topicscan_udfs.engine.statuses import STATUS, statuses_of
-from topicscan_udfs.kernels.documents import count_words, owners
+from topicscan_udfs.kernels.documents import Documents, count_words, owners
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
 
 SEARCH_TABLE = "search"
@@ -28,6 +28,7 @@ HIT_COLUMNS = pa.schema([("query", pa.int32()), ("score", pa.float64()), ("docum
 HIT_ORDER = [("query", "ascending"), ("score", "descending"), ("document", "ascending")]
 
 K1, B = 1.2, 0.75
+_FEW_TERMS = 3
 
 
 class TermFrequencies(NamedTuple):
@@ -83,43 +84,76 @@ class CountJob(_TermsJob):
         yield SEARCH_TABLE, pa.record_batch([terms, *state[1][:, terms]], schema=TERM_COLUMNS)
 
 
+def shortness(term_counts: np.ndarray) -> np.ndarray:
+    """1 for a query of a few terms, and less for a longer one."""
+    return np.sqrt(_FEW_TERMS / np.maximum(term_counts, _FEW_TERMS))
+
+
+class WordScorer(NamedTuple):
+    weights: csr_array  # terms x queries, idf included
+    mean_length: float
+    # Terms x queries, or None for plain BM25. A score is multiplied by 1 + the cube of the sum of
+    # these over the document's terms, which rewards having every word of a short query.
+    coverage: csr_array | None = None
+
+    def scores(self, documents: Documents, lengths: np.ndarray) -> csr_array:
+        """Documents x queries."""
+        shape = documents.size, self.weights.shape[0]
+        bags, counts = count_words(documents, shape[1])
+        damping = K1 * (1 - B + B * lengths / self.mean_length)
+        scores = csr_array((counts / (counts + damping[owners(bags)]), *bags), shape) @ self.weights
+        if self.coverage is None:
+            return scores
+        covered = csr_array((np.ones(len(counts)), *bags), shape) @ self.coverage
+        return scores + scores.multiply(covered.multiply(covered).multiply(covered))
+
+    def one_by_one(self) -> Iterator["WordScorer"]:
+        """A scorer for each query alone."""
+        weights, coverage = self.weights.tocsc(), self.coverage
+        coverage = None if coverage is None else coverage.tocsc()
+        for query in range(weights.shape[1]):
+            own = None if coverage is None else coverage[:, [query]]
+            yield WordScorer(weights[:, [query]], self.mean_length, own)
+
+
 @dataclass
-class _Hits:
+class Hits:
     tokenise: Tokeniser
+    depth: int
     rows: pa.Table
     least_scores: np.ndarray  # that can still make a query's list
+
+    def add(self, queries: np.ndarray, scores: np.ndarray, names: pa.Array) -> None:
+        found = pa.table([queries, scores, names], schema=HIT_COLUMNS)
+        self.rows = pa.concat_tables([self.rows, found])
+        if len(self.rows) > 2 * self.depth * len(self.least_scores):
+            self.rows, ranks = _best(self.rows, self.depth)
+            last = self.rows.filter(ranks == self.depth - 1)
+            self.least_scores[last["query"].to_numpy()] = last["score"].to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
 class SearchJob(_TermsJob):
     """Takes each document's name beside its text."""
 
-    weights: csr_array  # terms x queries, idf included
-    mean_length: float
+    scorer: WordScorer
     depth: int
 
     @property
     def side_tables(self) -> Mapping[str, pa.Schema]:
         return {SEARCH_TABLE: HIT_COLUMNS}
 
-    def start(self, tokenise: Tokeniser, threads: int) -> _Hits:
-        return _Hits(tokenise, HIT_COLUMNS.empty_table(), np.zeros(self.weights.shape[1]))
+    def start(self, tokenise: Tokeniser, threads: int) -> Hits:
+        least_scores = np.zeros(self.scorer.weights.shape[1])
+        return Hits(tokenise, self.depth, HIT_COLUMNS.empty_table(), least_scores)
 
-    def process(self, hits: _Hits, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
-        tokenised, names, terms = hits.tokenise(texts), extras[0], len(self.lexicon.terms)
-        bags, counts = count_words(tokenised.documents, terms)
-        damping = K1 * (1 - B + B * tokenised.lengths / self.mean_length)
-        saturated = counts / (counts + damping[owners(bags)])
-        scores = (csr_array((saturated, *bags), (len(texts), terms)) @ self.weights).tocoo()
+    def process(self, hits: Hits, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
+        tokenised = hits.tokenise(texts)
+        scores = self.scorer.scores(tokenised.documents, tokenised.lengths).tocoo()
         good = scores.data >= hits.least_scores[scores.col]
-        found = [scores.col[good], scores.data[good], names.take(scores.row[good])]
-        hits.rows = pa.concat_tables([hits.rows, pa.table(found, schema=HIT_COLUMNS)])
-        if len(hits.rows) > 2 * self.depth * len(hits.least_scores):
-            hits.rows, ranks = _best(hits.rows, self.depth)
-            last = hits.rows.filter(ranks == self.depth - 1)
-            hits.least_scores[last["query"].to_numpy()] = last["score"].to_numpy()
+        hits.add(scores.col[good], scores.data[good], extras[0].take(scores.row[good]))
         return {STATUS: statuses_of(tokenised.documents, tokenised.form_counts)}
 
-    def finish(self, hits: _Hits) -> SideRows:
+    def finish(self, hits: Hits) -> SideRows:
         for batch in _best(hits.rows, self.depth)[0].to_batches(1 << 16):
             yield SEARCH_TABLE, batch

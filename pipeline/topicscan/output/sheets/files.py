@@ -11,6 +11,7 @@ _HEADER_BYTES = 1 << 16
 # A column that the user has added after the last makes the file theirs.
 _OWN_HEADER = re.compile(
     codecs.BOM_UTF8 + rb"(?:file,reason,content|"
+    rb'query_id,query,rank,(?:[^\r\n"]|"[^"]*")*,score|'
     rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight(?:,confidence)?|score(?:,predicted_labels)?),'
     rb"scan_status)\r\n"
 )

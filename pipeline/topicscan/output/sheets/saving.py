@@ -44,7 +44,7 @@ def _cell(name: str, kind: T.DataType) -> Column:
     return column(name) if isinstance(kind, _FIT_FOR_A_CELL) else column(name).cast("string")
 
 
-def _as_cells(corpus: Corpus) -> Corpus:
+def as_cells(corpus: Corpus) -> Corpus:
     cells = (
         _cell(name, kind).alias(name) if name in corpus.copied else column(name)
         for name, kind in ((field.name, field.dataType) for field in corpus.frame.schema)
@@ -52,7 +52,7 @@ def _as_cells(corpus: Corpus) -> Corpus:
     return replace(corpus, frame=corpus.frame.select(*cells))
 
 
-def _check_fits_excel(corpus: Corpus, file: Location) -> None:
+def check_fits_excel(corpus: Corpus, file: Location) -> None:
     """It reads no more rows than a workbook can hold."""
 
     def or_too_long(found: Column, place: int) -> Column:
@@ -80,14 +80,14 @@ def check_sheet(corpus: Corpus, names: Sequence[str], file: Location) -> None:
     """All that can be known before the long work. `names` are the model's columns."""
     check_no_collision(corpus, [*names, PLACE])
     if is_workbook(file.name):
-        _check_fits_excel(_as_cells(corpus), file)
+        check_fits_excel(as_cells(corpus), file)
 
 
 def write_sheet(
     source: Source, sheet: Sheet, file: Location, draft: Draft
 ) -> tuple[Summary, pa.Table]:
     """Returns the summary and the rejects. The draft's own name may be that of a link's target."""
-    corpus, folder = _as_cells(source.for_one_pass(with_places=True)), draft.work / "sorted"
+    corpus, folder = as_cells(source.for_one_pass(with_places=True)), draft.work / "sorted"
     copied = [*corpus.copied]
     results = run_over(replace(corpus, copied=[*copied, PLACE]), sheet.output.job(corpus.facts))
     summary, rejects = write_to_scratch(source, sheet.output, results, draft)

@@ -10,7 +10,7 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -33,7 +33,13 @@ _CHUNK_BYTES = 4 << 20
 Write = Callable[[int, int, str], int]  # a row, a column and the text; not 0 if it does not fit
 
 
-class _Page:
+class Page(NamedTuple):
+    title: str
+    names: Sequence[str]
+    tables: Iterable[pa.Table]
+
+
+class _PageWriter:
     """A cell's type follows from its column's, and never from what its text looks like."""
 
     def __init__(self, book: Workbook, title: str, names: Sequence[str]) -> None:
@@ -101,24 +107,36 @@ class _Page:
         self._page.autofilter(0, 0, self._rows, len(self._names) - 1)
 
 
-def _fill(book: Workbook, names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet) -> None:
-    page, counts = _Page(book, "documents", names), Counter[Any]()
-    for table in tables:
-        page.add(table)
-        values, sizes = pc.value_counts(table[sheet.names[0]]).flatten()
-        counts.update(dict(zip(values.to_pylist(), sizes.to_pylist(), strict=True)))
+def _model_pages(names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet) -> Iterator[Page]:
+    counts = Counter[Any]()
+
+    def counted() -> Iterator[pa.Table]:
+        for table in tables:
+            values, sizes = pc.value_counts(table[sheet.names[0]]).flatten()
+            counts.update(dict(zip(values.to_pylist(), sizes.to_pylist(), strict=True)))
+            yield table
+
+    yield Page("documents", names, counted())
     documents = [counts[key] for key in sheet.legend[0].to_pylist()]
     legend = sheet.legend.add_column(len(sheet.legend.schema) - 2, "documents", [documents])
-    _Page(book, sheet.legend_title, legend.column_names).add(legend)
+    yield Page(sheet.legend_title, legend.column_names, [legend])
 
 
 def workbook_chunks(
     names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet
 ) -> Iterator[bytes]:
+    return pages_chunks(_model_pages(names, tables, sheet))
+
+
+def pages_chunks(pages: Iterable[Page]) -> Iterator[bytes]:
+    """A page is written before the next is asked for."""
     with tempfile.TemporaryDirectory(prefix="topicscan-") as folder:
         file = Path(folder, "book.xlsx")
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-        _fill(book, names, tables, sheet)
+        for title, names, tables in pages:
+            writer = _PageWriter(book, title, names)
+            for table in tables:
+                writer.add(table)
         try:
             book.close()
         except FileCreateError as error:
