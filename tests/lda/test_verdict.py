@@ -98,6 +98,7 @@ def test_surplus_topics_are_merged_within_subjects_and_then_the_model_is_good():
     assert all(len({tops[topic][0][:2] for topic in group}) == 1 for group in merges)
     merged = model.edit(merge=merges, drop=with_warning(model, "dead"))
     assert (len(merged.topic_names), verdict(merged).grade) == (5, "good")
+    assert "judged by their parts" in said(merged)
     assert None in [each.npmi for each in diagnose(merged._model)]
 
 

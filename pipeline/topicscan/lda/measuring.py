@@ -24,7 +24,7 @@ OWN_SAMPLE = DriverSettings(sample_docs=50_000, sample_megabytes=24)
 
 _CHARACTERS_PER_TOPIC, _LEAST_CHARACTERS, _MOST_CHARACTERS = 20_000, 2_000_000, 12_000_000
 # Of a long document the two ends are read, since boilerplate gathers there.
-_HEAD, _TAIL, _CHARACTERS_PER_TOKEN = 4_000, 2_000, 8
+_DOCUMENT_CHARACTERS, _CHARACTERS_PER_TOKEN = 6_000, 8
 _ROWS_AT_ONCE = 256
 
 _TELLING_WORDS, _SHOWN_WORDS = 40, 3
@@ -52,7 +52,9 @@ def _excerpts(texts: pa.ChunkedArray, topics: int) -> pa.Array:
     """The first texts, which are as good as random."""
     unit = _CHARACTERS_PER_TOKEN if holds_tokens(texts.type) else 1
     room = min(max(_CHARACTERS_PER_TOPIC * topics, _LEAST_CHARACTERS), _MOST_CHARACTERS) // unit
-    head, tail, kept = _HEAD // unit, _TAIL // unit, []
+    # A few very long texts may share all the room.
+    most = max(_DOCUMENT_CHARACTERS // unit, room // max(len(texts), 1))
+    head, tail, kept = most - most // 3, most // 3, []
     for first in range(0, len(texts), _ROWS_AT_ONCE):
         for text in filter(None, texts[first : first + _ROWS_AT_ONCE].to_pylist()):
             kept.append(text[:head] + text[max(head, len(text) - tail) :])

@@ -182,6 +182,11 @@ def _number_of_topics(found: _Findings, grade: str) -> str:
         return "Whether the number of topics is right cannot be told."
     if found.having(MIXED):
         return "A few more topics may part what is mixed."
+    if any(len(parts) > 1 for parts in found.model.layer.parts):
+        return (
+            "Nothing suggests that there are too many topics. Merged topics are judged by their "
+            "parts, and not by whether those belong together."
+        )
     return "Nothing suggests that there are too few topics, or too many."
 
 

@@ -13,12 +13,35 @@ import numpy as np
 from scipy.sparse import csc_array, csr_array
 from scipy.special import rel_entr
 
+from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.kernels.documents import Documents, offsets_of, owners, places_in
 
 _PASSAGE_TOKENS = 50  # In a long document, nearly any two words meet.
 _COMMONEST_WORDS = 500
 _LEAST_LIFT = 1.1  # Under this, a list of words is about nothing that another could be about too.
 _LISTS_AT_ONCE = 256
+
+
+@kernel
+def _meetings(
+    passages: np.ndarray, offsets: np.ndarray, weights: np.ndarray, words: np.ndarray
+) -> np.ndarray:
+    """Below the diagonal. Word w is in passages[offsets[w] : offsets[w + 1]]."""
+    found, cells = np.zeros((len(words), len(words))), 0
+    for word in words:
+        cells += offsets[word + 1] - offsets[word]
+    # Each passage has a chain of the words that were met in it so far.
+    latest = np.full(len(weights), -1, np.int32)
+    earlier, places, cell = np.empty(cells, np.int32), np.empty(cells, np.int32), 0
+    for place in range(len(words)):
+        for passage in passages[offsets[words[place]] : offsets[words[place] + 1]]:
+            other = latest[passage]
+            earlier[cell], places[cell], latest[passage] = other, place, cell
+            cell += 1
+            while other >= 0:
+                found[place, places[other]] += weights[passage]
+                other = earlier[other]
+    return found
 
 
 class Meetings(NamedTuple):
@@ -56,18 +79,18 @@ class Company(NamedTuple):
 
     def meetings(self, words: np.ndarray, parts: np.ndarray) -> Meetings:
         """Each word counts by its part, from 0 to 1."""
-        has = self.passages[:, words]
-        weighted = csc_array((self.weights[has.indices], has.indices, has.indptr), has.shape)
+        has = self.passages
+        found = _meetings(has.indices, has.indptr, self.weights, words.astype(np.int64))
         scale = np.outer(parts, parts) * ~np.eye(len(words), dtype=bool)
         by_chance = np.outer(self.counts[words], self.counts[words]) / self.total
-        return Meetings((has.T @ weighted).toarray() * scale, by_chance * scale)
+        return Meetings((found + found.T) * scale, by_chance * scale)
 
     def surprise(self, meetings: Meetings) -> float:
         """How far the words' meetings are above chance, in standard deviations or so."""
         found, by_chance = (each.sum() / 2 for each in meetings)
         if found <= by_chance:
             return 0.0
-        usual_weight = (1 + self.weights).sum() / self.total
+        usual_weight = (len(self.weights) + self.weights.sum()) / self.total
         return float(np.sqrt(2 * (rel_entr(found, by_chance) - found + by_chance) / usual_weight))
 
     def structure(self) -> float:

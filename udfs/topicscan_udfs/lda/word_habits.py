@@ -74,6 +74,9 @@ class Neighbours(NamedTuple):
 
     def shares_within(self, words: np.ndarray, circle: np.ndarray) -> np.ndarray:
         """For each of `words`, the share of its neighbours that are in `circle`."""
-        is_inside = np.zeros(len(self.totals))
-        is_inside[circle] = 1
-        return self.known[words] @ is_inside / self.totals[words].clip(1)
+        is_inside = np.zeros(len(self.totals), bool)
+        is_inside[circle] = True
+        others, counts, offsets = self.known.indices, self.known.data, self.known.indptr
+        rows = (slice(offsets[word], offsets[word + 1]) for word in words)
+        inside = np.array([counts[row][is_inside[others[row]]].sum() for row in rows])
+        return inside / self.totals[words].clip(1)
