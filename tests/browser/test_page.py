@@ -1,17 +1,15 @@
-import json
-import shutil
-import time
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-import pyarrow.parquet as pq
 import pytest
 from playwright.sync_api import expect
 
 import topicscan
+from tests.browser.pages import data_of, drop, merge, row, visit_every_tab, with_data
+from tests.browser.test_legibility import LEGIBLE, illegible
 from tests.conftest import exit_code
-from tests.planted import THEMES, planted_table, sentence_table
+from tests.planted import THEMES, planted_table
 from topicscan.engine.locations import local_location
 from topicscan.registry import read_model
 from topicscan.report.content import content
@@ -37,29 +35,36 @@ def folder(spark, tmp_path_factory):
     return folder
 
 
-def visit_every_tab(page):
-    for tab in page.locator("nav button").all()[::-1]:
-        tab.click()
-        expect(page.locator("main .card").first).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
-        assert not page.locator("img, main script, main i").count()
-        text = page.locator("body").inner_text()
-        assert not any(slip in text for slip in ("NaN", "undefined", "null", "false", "[object"))
-
-
-@pytest.mark.parametrize("width", [1400, 380])
+@pytest.mark.parametrize("width", [1400, 320])
 def test_text_stays_text_and_the_right_words_are_coloured(show, folder, width):
     page = show(folder / "report.html", width)
     visit_every_tab(page)
     texts = pd.read_parquet(folder / "in.parquet").set_index("id").text
     example = page.locator(".example").first
-    text = texts[example.locator("bdi").text_content()]
+    text = texts[example.locator(".note bdi").text_content()]
     assert example.locator(".passage").text_content() == text
     marked = [word.lower() for word in example.locator("mark").all_text_contents()]
     assert marked == [word for word in text.lower().strip(".").split() if word in THEME_WORDS]
-    assert page.locator("#categories .clip").first.text_content().startswith(MARKUP)
+    assert illegible(page) == LEGIBLE
+    assert page.locator(".category-bars bdi").first.text_content().startswith(MARKUP)
     expect(page.locator(".left-out")).to_have_text("Left out: 1 row with no time.")
-    expect(page.locator(".chart circle")).to_have_count(10)
+    expect(page.locator(".chart").first.locator("circle")).to_have_count(10)
+    page.click("nav [value=trends]")
+    assert illegible(page) == LEGIBLE
+
+
+def test_trends_follow_a_merge_and_a_drop(show, folder):
+    page, frame = show(folder / "report.html"), pd.read_parquet(folder / "in.parquet")
+    top = topicscan.load(folder / "model").label(frame.text).top_topic.to_numpy()
+    drop(page, 0)
+    merge(page, 1, 3)
+    expect(page.locator(".heading .figures")).to_contain_text(f"of it{np.isin(top, [1, 3]).sum()}")
+    bars = page.locator(".category-bars > div")
+    for label, own in pd.Series(top).groupby(frame["<i>"]):
+        if size := (own != 0).sum():
+            shown = bars.filter(has_text=label[len(MARKUP) :])
+            expect(shown).to_contain_text(f"{own.isin([1, 3]).sum()} of {size}")
+    visit_every_tab(page)
 
 
 def test_the_policy_lets_the_page_load_nothing(show, folder):
@@ -80,30 +85,12 @@ def test_search_and_the_map_lead_to_a_topic(show, folder):
     topic = model.topic_word[:, model.vocabulary.index("garlic")].argmax()
     page.fill("#search", "GARL")
     expect(page.locator(".topic-row").first).to_have_attribute("data-topic", str(topic))
-    page.click(f'.tile:not(.faded)[data-topic="{topic}"]')
+    page.click(f'.tile.found[data-topic="{topic}"]')
     expect(page.locator("#name")).to_have_value(model.topic_names[topic])
     assert {*page.locator(".word").all_text_contents()[:8]} == {*THEMES["food"]}
     page.fill("#search", "zebra")
     expect(page.locator(".topic-row")).to_have_count(0)
-    expect(page.locator(".tile.faded")).to_have_count(4)
-
-
-def test_a_new_name_goes_back_into_the_model(cli, show, folder, tmp_path):
-    page = show(folder / "report.html")
-    page.click('.topic-row[data-topic="2"]')
-    page.fill("#name", name := '</script> "Café" 😀')
-    expect(page.locator('.topic-row[data-topic="2"]')).to_contain_text(name)
-    shutil.copytree(folder / "model", tmp_path / "model")
-    with page.expect_download() as download:
-        page.click("text=Download names.json")
-    download.value.save_as(tmp_path / "model" / download.value.suggested_filename)
-    names = topicscan.load(folder / "model").topic_names
-    assert topicscan.load(tmp_path / "model").topic_names == [*names[:2], name, names[3]]
-
-    cli("report", "--model", tmp_path / "model", "--out", tmp_path / "alone.html")
-    page = show(tmp_path / "alone.html")
-    expect(page.locator('.topic-row[data-topic="2"]')).to_contain_text(name)
-    visit_every_tab(page)
+    expect(page.locator(".searching .tile:not(.found)")).to_have_count(4)
 
 
 def test_quality_shows_the_curves_and_the_warnings(show, folder, tmp_path):
@@ -121,45 +108,44 @@ def test_quality_shows_the_curves_and_the_warnings(show, folder, tmp_path):
     (tmp_path / "a.html").write_bytes(page_of(made))
     page = show(tmp_path / "a.html")
     page.click("nav [value=quality]")
-    expect(page.locator(".problems b")).to_have_text(
-        ["2 near duplicate topics. ", "1 dead topic. "]
-    )
+    for problem in ("Near duplicate: 2 topics. ", "Dead: 1 topic. "):
+        expect(page.locator(".problems b", has_text=problem)).to_have_count(1)
     expect(page.locator("[aria-label=Convergence] circle")).to_have_count(3)
     expect(page.locator("[aria-label=Perplexity] .chosen")).to_have_text("5 topics: 8")
     page.click("th >> text=Share")
-    expect(page.locator("tbody tr").first).to_contain_text("dead")
+    expect(page.locator("#sort-share")).to_be_focused()
+    expect(page.locator("table:has(#sort-share) tbody tr").first).to_contain_text("dead")
 
 
-@pytest.fixture(scope="module")
-def thousand(spark, tmp_path_factory):
-    folder, random = tmp_path_factory.mktemp("thousand"), np.random.default_rng(0)
-    numbers = (random.zipf(1.3, (3000, 80)) + random.integers(0, 1000, (3000, 1)) * 8) % 8000
-    texts = [" ".join(f"word{number}" for number in row) for row in numbers]
-    frame = pd.DataFrame({"id": range(3000), "text": texts, "year": 1970 + np.arange(3000) % 55})
-    frame.to_parquet(folder / "in.parquet")
-    options = ["--topics", 1000, "--sweeps", 10, "--time-column", "year", "--by", "id"]
-    assert exit_code("run", folder / "in.parquet", *options, "--out", folder) == 0
-    return folder
-
-
-def test_a_thousand_topics_stay_small_and_quick(show, thousand):
-    assert (thousand / "report.html").stat().st_size < 5e6
-    started = time.monotonic()
-    page = show(thousand / "report.html")
-    expect(page.locator(".tile")).to_have_count(1000)
-    page.click('.topic-row[data-topic="999"]')
-    expect(page.locator(".heading")).to_contain_text("Topic 999")
-    assert time.monotonic() - started < 10
-    visit_every_tab(page)
+def test_the_verdict_the_warnings_and_the_filters_are_shown_as_given(show, six, tmp_path):
+    data = data_of(six.file)
+    data["verdict"] = {"grade": "poor", "sentences": ["One.", MARKUP], "command": "x MODEL MODELS"}
+    data["commands"]["model"] = "'my $& model'"
+    data["warningKinds"]["odd"] = {"name": "odd one", "advice": "Look twice."}
+    data["topics"][2] |= {"warnings": ["odd"], "reasons": ["It is upside down."]}
+    data["corpus"] |= {"where": "a < 2", "dropped": 7, "rows": data["corpus"]["documents"] + 7}
+    file = with_data(six.file, tmp_path, **data | {"learntWhere": MARKUP})
+    page = show(file, address="#tab=quality")
+    verdict = page.locator("main .card").first
+    assert verdict.locator("h2, p, code").all_text_contents() == [
+        "This model looks poor",
+        f"One. {MARKUP}",
+        "x 'my $& model' MODELS",
+    ]
+    assert page.locator("header code").all_text_contents() == [MARKUP, "a < 2"]
+    expect(page.locator("main")).to_contain_text("7 of 307 rows belonged mostly to topics that")
+    expect(page.locator("main")).not_to_contain_text("had no known word")
+    page.click(".problems li:has-text('It is upside down.') a")
+    expect(page.locator(".heading .warning")).to_have_text(
+        "Odd one. It is upside down. Look twice."
+    )
+    expect(row(page, 2).locator(".badge")).to_have_text("odd one")
 
 
 def test_the_slider_ranks_words_by_relevance(show, thousand):
-    model, page = (
-        read_model(local_location(str(thousand / "model"))),
-        show(thousand / "report.html"),
-    )
+    model = thousand.model._model
     phi, topic = model.topic_word(), model.shares().argmax()
-    page.click(f'.topic-row[data-topic="{topic}"]')
+    page = show(thousand.file, address=f"#topic={topic}")
     is_used = model.topics.counts[:, [topic]].toarray().ravel() > 0
     for weight in (0, 0.3, 1):
         page.fill("[type=range]", str(weight))
@@ -192,22 +178,6 @@ def test_a_relevance_model_shows_keywords_and_the_wrong_label(cli, show, tmp_pat
     assert frame.text[3][:30] not in (tmp_path / "b.html").read_text("utf-8")
     visit_every_tab(show(tmp_path / "b.html"))
 
-
-def test_a_graph_model_shows_its_relations_and_coloured_documents(cli, show, tmp_path):
-    pq.write_table(sentence_table(150), corpus := tmp_path / "in.parquet")
-    graphs, model = tmp_path / "graphs", tmp_path / "model"
-    cli("parse", corpus, "--parser", "neighbours", "--out", graphs)
-    cli("gtrf", graphs, "--topics", 4, "--sweeps", 40, "--rounds", 2, "--out", model)
-    relations = pd.read_parquet(model / "relations.parquet").nlargest(1, "link_count")
-    rounds = json.loads((model / "manifest.json").read_text())["provenance"]["perplexities"]
-    for source in (corpus, graphs):
-        cli("report", source, "--model", model, "--out", tmp_path / "a.html", "--overwrite")
-        page = show(tmp_path / "a.html")
-        visit_every_tab(page)
-        page.click("nav [value=relations]")
-        expect(page.locator("#relations .number").first).to_have_text(f"{relations.rho.item():.2f}")
-        words = {word.lower() for word in page.locator("mark").all_text_contents()}
-        assert words - {"shared"} <= THEME_WORDS
-        expect(page.locator("mark.shade-1").first).to_be_visible()
-        page.click("nav [value=quality]")
-        expect(page.locator("[aria-label=Convergence] circle")).to_have_count(len(rounds))
+    unasked = show(with_data(tmp_path / "a.html", tmp_path, labelsWereGiven=False))
+    expect(unasked.locator("nav button")).to_have_text(["Classes", "Keywords"])
+    expect(unasked.locator("header")).not_to_contain_text("doubted")

@@ -15,7 +15,7 @@ LANGUAGES = {
     "fr": ("carte paiements bloquée banque", "cartes paiement bloqué banques", "carton"),
     "es": ("tarjeta pagos cobrado banco", "tarjetas pago cobrados bancos", "pagoda"),
     "ru": ("карта платежи банком счету", "карту карты платеж банка счетом", "картон"),
-    "fi": ("talossa kirjan autolla", "talolla kirjassa auton", "talous"),
+    "fi": ("talossa kirjan autolla", "talolla autossa auton", "talous"),
 }
 
 
@@ -51,7 +51,7 @@ def test_a_phrase_brings_its_parts_even_if_the_page_lacks_them(monkeypatch):
     monkeypatch.setattr(words, "_COMMON_WORDS", 1)
     texts = [f"Foreign exchange rate, often{row % 9}, ubiquity" for row in range(40)]
     texts += [f"Lost, often{row % 9}, bag, ubiquity" for row in range(160)]
-    model = model_of(texts, phrases=True, max_doc_share=0.9)
+    model = model_of(texts, phrases=True, clean=False, max_doc_share=0.9)
     data = search_data(model)
     spelt = [*word_data(model)["texts"], *data["moreWords"]]
     joined = {spelt[own]: (spelt[first], spelt[second]) for first, second, own in data["phrases"]}

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain, product, takewhile
 from typing import Any
+from unicodedata import normalize
 
 from topicscan.models.base import Model
 from topicscan.report.words import listed_words
@@ -17,47 +18,72 @@ from topicscan.report.words import listed_words
 Ending = tuple[str, str]
 
 _LONGEST_STEM_END, _LONGEST_WORD_END = 3, 10
-_MOST_ENDINGS, _MOST_TRIALS = 400, 2_000_000
-_LETTERS_TRIED, _ENDINGS_EXTENDED, _EXTENSIONS = 40, 30, 3
+_LETTERS, _SHORT_ENDINGS, _LEADING_ENDINGS = 40, 12, 100
+_MOST_TRIALS = 3_000_000  # calls of the stemmer
 
 
-def _endings(words: Sequence[str], stem_of: Callable[[str], str]) -> list[Ending]:
-    """The likeliest come first."""
+def _are_alike(letter: str, other: str) -> bool:
+    """Some stemmers take accents off, as from "gebühren" to "gebuhr"."""
+    return letter == other or letter == normalize("NFD", other)[0]
+
+
+def _seen_endings(words: Sequence[str], stem_of: Callable[[str], str]) -> list[Ending]:
+    """The commonest come first."""
     seen: Counter[Ending] = Counter()
     for word in words:
         stem = stem_of(word)
-        shared = sum(takewhile(bool, map(str.__eq__, stem, word)))
-        if shared and word != stem:
+        if shared := sum(takewhile(bool, map(_are_alike, stem, word))):
             seen[stem[shared:], word[shared:]] += 1
-    found = [
+    return [
         (old, new)
         for (old, new), _ in seen.most_common()
         if len(old) <= _LONGEST_STEM_END and len(new) <= _LONGEST_WORD_END
     ]
-    # A small vocabulary may lack "s" altogether, and a large one has "ation" without "ations".
-    letters = Counter(chain.from_iterable(words)).most_common(_LETTERS_TRIED)
-    single = [("", letter) for letter, _ in letters]
-    short = [new for old, new in [*found, *single] if not old and len(new) == 1][:_EXTENSIONS]
-    longer = [(old, new + more) for (old, new), more in product(found[:_ENDINGS_EXTENDED], short)]
-    first = 2 * _ENDINGS_EXTENDED
-    return [*dict.fromkeys([*found[:first], *single, *longer, *found[first:]])]
 
 
-def _forms(stems: Sequence[str], words: Sequence[str], stem_of: Callable[[str], str]) -> Any:
+def _likely_endings(words: Sequence[str], stem_of: Callable[[str], str]) -> list[Ending]:
+    """A small vocabulary may lack "es" altogether, and a large one "ations" or "ning"."""
+    seen = _seen_endings(words, stem_of)
+    letters = [each for each, _ in Counter(chain.from_iterable(words)).most_common(_LETTERS)]
+    plain = dict.fromkeys(new for _, new in seen if 0 < len(new) <= 3)
+    short = [*plain, *letters][:_SHORT_ENDINGS]
+    pairs = [*map("".join, product(letters, letters))]
+    leading = seen[:_LEADING_ENDINGS]
+    likeliest_first = chain(
+        [("", ""), *leading],
+        (("", letter) for letter in letters),
+        seen[_LEADING_ENDINGS:],
+        # From "ation" to "ations", and from "ate" to "ating".
+        ((old, new[:cut] + more) for more in short for old, new in leading for cut in (None, -1)),
+        (("", letter + more) for more in short for letter in letters),
+        (("", pair) for pair in pairs),
+        (("", letter + pair) for letter in letters for pair in pairs),
+    )
+    return [*dict.fromkeys(likeliest_first)]
+
+
+def _forms(
+    stems: Sequence[str], words: Sequence[str], stem_of: Callable[[str], str]
+) -> dict[str, Any]:
     """A stem's pattern is a number in hexadecimal, with a bit for each ending that it takes."""
-    endings = _endings(words, stem_of)[: min(_MOST_ENDINGS, _MOST_TRIALS // len(stems))]
-    patterns: dict[str, int] = {}
-
-    def pattern_of(stem: str) -> int:
-        taken = sum(
-            1 << bit
-            for bit, (old, new) in enumerate(endings)
+    endings: list[Ending] = []
+    bits = [0] * len(stems)
+    for old, new in _likely_endings(words, stem_of)[: _MOST_TRIALS // len(stems)]:
+        takers = [
+            number
+            for number, stem in enumerate(stems)
             if stem.endswith(old) and stem_of(stem.removesuffix(old) + new) == stem
-        )
-        return patterns.setdefault(f"{taken:x}", len(patterns))
-
-    numbers = [pattern_of(stem) for stem in stems]
-    return {"endings": endings, "patterns": [*patterns], "patternOf": numbers}
+        ]
+        for number in takers:
+            bits[number] |= 1 << len(endings)
+        if takers:
+            endings.append((old, new))
+    patterns = {pattern: number for number, pattern in enumerate(dict.fromkeys(bits))}
+    return {
+        "endings": endings,
+        "patterns": [f"{pattern:x}" for pattern in patterns],
+        "patternOf": [patterns[pattern] for pattern in bits],
+    }
 
 
 def search_data(model: Model) -> dict[str, Any]:

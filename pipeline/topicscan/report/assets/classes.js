@@ -22,8 +22,9 @@ function wrongLabelsView() {
     ? `These are the ${rows.length} least probable of ${whole(count)}; the model's _wrong_labels has all.`
     : "The least probable come first.";
   const heads = [head("Document"), head("Label"), numberHead("Its probability"), head("Suggested"),
-    hasTexts && head(`Text with that id in ${corpus.name}`)];
-  return card(title, `A classifier that did not see the label finds another far more probable. ${extent}`,
+    hasTexts && head(`Its text in ${corpus.name}`)];
+  return card(title, `A classifier that did not see the label finds another far more probable, or the `
+    + `label looks misspelt. ${extent}`,
     table(heads, rows, (row) => [
       cell(clipped(row.id)),
       cell(clipped(row.label)),

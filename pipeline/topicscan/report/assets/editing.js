@@ -48,6 +48,7 @@ const redo = () => retrace("redo", "undo", "Redone");
 // This runs at every key, so it writes only the names that changed.
 function rename(number, text, step) {
   if (wasStale()) return;
+  hideMessage(); // Its Undo was about an earlier step.
   record(`Renamed topic ${number}`, withName(journal.edits, topics[number].parts, tidyName(text)), step);
   for (const node of document.querySelectorAll("[data-name-of]")) {
     setText(node, topics[node.dataset.nameOf].name);
@@ -134,7 +135,11 @@ const wouldLoseEdits = () =>
 
 function startEditing() {
   readJournal();
-  const catchUp = () => readJournal() && redraw();
+  function catchUp() {
+    if (!readJournal()) return;
+    hideMessage();
+    redraw();
+  }
   addEventListener("storage", catchUp);
   addEventListener("focus", catchUp);
   addEventListener("beforeunload", (event) => wouldLoseEdits() && event.preventDefault());

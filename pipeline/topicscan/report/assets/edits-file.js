@@ -2,6 +2,7 @@
 
 const EDITS_FILE = "edits.json";
 const [EDITS_FORMAT, EDITS_VERSION] = ["topicscan-edits", 1];
+const EDITS_KEYS = ["format", "format_version", "model_id", "merge", "drop", "names"];
 const LARGEST_EDITS_FILE = 20e6;
 
 class BadEditsFile extends Error {}
@@ -32,6 +33,8 @@ function editsIn(text) {
     throw new BadEditsFile("it is for another model, whose topics have other numbers");
   }
   const { merge = [], drop = [], names = {} } = file;
+  const unknown = Object.keys(file).find((key) => !EDITS_KEYS.includes(key));
+  if (unknown != null) throw new BadEditsFile(`it has the unknown key ${quoted(unknown.slice(0, 40))}`);
   const fault = faultOf({ merge, drop });
   if (fault) throw new BadEditsFile(fault);
   if (names?.constructor !== Object) throw new BadEditsFile("“names” must be an object");

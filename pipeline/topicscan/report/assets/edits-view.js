@@ -62,9 +62,10 @@ function fileStep() {
 function applyCard() {
   const commands = data.commands ?? {};
   const step = (command, title, explanation) => command
-    && el("li", {}, el("h3", {}, title), note(explanation), commandBox(command, `the command to ${title.toLowerCase()}`));
+    && el("li", {}, el("h3", {}, title), note(explanation),
+      commandBox(command, `the command to ${title.toLowerCase()}`));
   const kept = keeping.works ? "This browser keeps your edits, but the model" : "The model";
-  const standIns = ["MODEL", "INPUT"].filter((word) => `${commands.edit} ${commands.scan}`.includes(` ${word} `));
+  const standIns = ["MODEL", "INPUT", "PARSER_MODEL"].filter((word) => `${commands.edit} ${commands.scan} `.includes(` ${word} `));
   const paths = standIns.length ? ` Write your own ${standIns.length > 1 ? "paths" : "path"} for ${inWords(standIns)}.` : "";
   return card("Apply them", `${kept} changes only when you run these commands.${paths}`,
     el("ol", { class: "steps" },
@@ -93,7 +94,8 @@ function notices() {
   const aside = namesSetAside(journal.edits);
   return [
     !keeping.works && editCount() > 0 && el("p", {}, "This browser does not let the page keep your edits. "
-      + `Save ${EDITS_FILE} before you leave, and load it in the Edits tab when you come back.`),
+      + `Save ${EDITS_FILE} before you leave. If you saved one earlier, first load it in the Edits tab, `
+      + "since a new file holds only what this page shows."),
     keeping.wasDamaged && el("p", {}, "The edits that this browser kept are damaged, and were left out. "
       + `If you saved ${EDITS_FILE}, load it in the Edits tab.`),
     aside.length > 0 && setAsideNotice(aside),

@@ -66,6 +66,7 @@ function writeJournal() {
 
 function settle(edits) {
   journal.edits = edits;
+  keeping.wasDamaged = false;
   applyEdits(edits);
   writeJournal();
 }

@@ -194,5 +194,5 @@ function finder() {
       `, with ${percent(total(dropped.map((topic) => topic.share)))} of the words`),
     showsGroups() && action("Merge each group into one topic", mergeGroups, { id: "merge-groups" }),
     el("p", { id: "list-keys", class: "note" },
-      `Arrow keys move, Enter opens${hasClasses ? "" : ", F2 renames"}, and Esc comes back.`));
+      `Arrows move · Enter opens${hasClasses ? "" : " · F2 renames"} · Esc returns`));
 }

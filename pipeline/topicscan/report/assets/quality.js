@@ -90,8 +90,8 @@ const shareRow = (label, share) =>
 
 function coverageCard() {
   const expected = 1 - data.expectedUnknownShare;
-  const dropped = corpus?.dropped ?? 0;
-  const without = corpus ? corpus.rows - corpus.documents - dropped : 0;
+  const { dropped = 0, unsure = 0 } = corpus ?? {};
+  const without = corpus ? corpus.rows - corpus.documents - dropped - unsure : 0;
   const rowsOf = (count) => `${whole(count)} of ${counted(corpus.rows, "row")}`;
   return card("Vocabulary coverage",
     `The model knows ${counted(data.vocabularySize, "word")}. This is their share of a text's words, `
@@ -101,6 +101,7 @@ function coverageCard() {
     knownShare != null && knownShare < expected - POOR_COVERAGE_MARGIN && el("p", { class: "warning" },
       "The model knows far fewer of these words than expected. Learn it again from texts like these."),
     without > 0 && note(`${rowsOf(without)} had no known word, or too long a text, and so no part in the shares.`),
+    unsure > 0 && note(`${rowsOf(unsure)} got no topic, under --min-confidence.`),
     dropped > 0 && note(`${rowsOf(dropped)} belonged mostly to topics that were dropped from the model, and `
       + "had no part in the shares."));
 }

@@ -20,15 +20,22 @@ const termByStem = numbered(rules.stems ?? []);
 const phraseByParts = new Map(rules.phrases.map(([first, second, own]) => [`${first} ${second}`, own]));
 const endingPatterns = rules.forms?.patterns.map((digits) => BigInt(`0x${digits}`));
 
-// Each ending was tried on each stem with the real stemmer, so a term found here is the right one.
-function termOf(word) {
-  if (termBySpelling.has(word) || !rules.forms) return termBySpelling.get(word);
+// Each ending was tried on each stem with the real stemmer.
+function termByEnding(word, stemStart) {
   for (const [bit, [old, ending]] of rules.forms.endings.entries()) {
     if (!word.endsWith(ending)) continue;
-    const term = termByStem.get(word.slice(0, word.length - ending.length) + old);
-    if (term != null && (endingPatterns[rules.forms.patternOf[term]] >> BigInt(bit)) & 1n) return term;
+    const start = word.slice(0, word.length - ending.length);
+    const term = termByStem.get(stemStart(start) + old);
+    const isTaken = term != null && (endingPatterns[rules.forms.patternOf[term]] >> BigInt(bit)) & 1n;
+    // Where a stemmer takes accents off, the model's own word shows which of them it does.
+    if (isTaken && (stemStart(start) === start || spellings[term].startsWith(start))) return term;
   }
   return undefined;
+}
+
+function termOf(word) {
+  if (termBySpelling.has(word) || !rules.forms) return termBySpelling.get(word);
+  return termByEnding(word, String) ?? termByEnding(word, unaccented);
 }
 
 const LETTER = String.raw`\p{L}\p{Nl}`;

@@ -1,7 +1,7 @@
 // Find topics by their names and their words.
 
 const MOST_WORDS_MATCHED = 50;
-const [SHORTEST_GUESSED_STEM, LONGEST_GUESSED_ENDING] = [4, 6];
+const [SHORTEST_GUESSED_STEM, MOST_STEMS_GUESSED] = [4, 2];
 
 const loosely = (text) => unaccented(fold(text));
 const looseSpellings = words.texts.map(loosely);
@@ -18,29 +18,31 @@ words.byTopic.forEach(([numbers, shares], topic) => numbers.forEach((word, at) =
 
 const placesWhere = (texts, holds) => texts.flatMap((text, at) => (holds(text) ? [at] : []));
 
+const shortPhrasesFirst = [...rules.phrases].sort((a, b) => spellings[a[2]].length - spellings[b[2]].length);
+
 // A term, and the phrases that have taken some of its uses.
 function withItsPhrases(term) {
   const found = new Set([term]);
-  for (const [first, second, own] of ascendingPhrases) {
+  for (const [first, second, own] of shortPhrasesFirst) {
     if (found.has(first) || found.has(second)) found.add(own);
   }
   return [...found].filter((each) => each < words.texts.length);
 }
 
-const ascendingPhrases = [...rules.phrases].sort((a, b) => spellings[a[2]].length - spellings[b[2]].length);
-
 // For a word that the page does not know: it may lack its accents, be half typed, or be a rare form.
 function guessesFor(word) {
   const loose = loosely(word);
   const isUnspaced = loose.search(UNSPACED) >= 0;
-  const beginsWith = (stem) => stem.length >= SHORTEST_GUESSED_STEM && loose.startsWith(stem)
-    && loose.length - stem.length <= LONGEST_GUESSED_ENDING;
+  const longestStems = (holds) => placesWhere(looseStems, (stem) => stem.length >= SHORTEST_GUESSED_STEM && holds(stem))
+    .sort((a, b) => looseStems[b].length - looseStems[a].length)
+    .slice(0, MOST_STEMS_GUESSED);
   const tries = [
     () => placesWhere(looseSpellings, (text) => text === loose),
     () => placesWhere(looseSpellings, (text) =>
       (isUnspaced ? text.includes(loose) : text.startsWith(loose) || text.includes(` ${loose}`))),
-    () => (isUnspaced ? placesWhere(looseSpellings, (text) => text && loose.includes(text))
-      : placesWhere(looseStems, beginsWith).sort((a, b) => looseStems[b].length - looseStems[a].length).slice(0, 1)),
+    () => (isUnspaced ? placesWhere(looseSpellings, (text) => text && loose.includes(text)) : []),
+    () => longestStems((stem) => loose.startsWith(stem)),
+    () => longestStems((stem) => loose.includes(stem)), // Some stemmers take prefixes off.
   ];
   for (const attempt of tries) {
     const found = attempt();
@@ -105,7 +107,7 @@ function nameMatch(name, query) {
 
 function remarkOn({ word, term, skipped, isGuess, found }) {
   const nearest = found.slice(0, 3).map((each) => quoted(words.texts[each]));
-  const instead = `Showing ${inWords(found.length > 3 ? [...nearest, "others"] : nearest)}.`;
+  const instead = `Showing ${inWords(found.length > 3 ? [...nearest, "others"] : nearest)} for ${quoted(word)}.`;
   if (skipped) return `The model skips ${quoted(word)}, which is ${skipped}.${found.length ? ` ${instead}` : ""}`;
   if (!found.length) return `${quoted(word)} is not among the ${whole(words.texts.length)} words in this report.`;
   if (isGuess) return instead;

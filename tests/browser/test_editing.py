@@ -1,0 +1,193 @@
+"""Rename, merge, drop and undo in the page, against what the model makes of the saved file."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from tests.browser.pages import (
+    data_of,
+    drop,
+    listed,
+    load,
+    merge,
+    rename,
+    row,
+    save,
+    visit_every_tab,
+    with_data,
+)
+
+NAME = '</script><i> "Café" $& 😀'
+
+
+def shares_listed(page):
+    rows = page.locator(".topic-row > .number:nth-child(3)").all_text_contents()
+    return dict(zip(listed(page), [float(each[:-1]) / 100 for each in rows], strict=True))
+
+
+def test_the_saved_file_gives_the_model_that_the_page_shows(show, six, tmp_path):
+    page = show(six.file)
+    merge(page, 4, 1, 5)
+    drop(page, 2)
+    rename(page, 3, NAME)
+    names, shares = listed(page), shares_listed(page)
+    assert save(page, tmp_path / "edits.json") == {
+        "format": "topicscan-edits",
+        "format_version": 1,
+        "model_id": six.model.model_id,
+        "merge": [[1, 4, 5]],
+        "drop": [2],
+        "names": {"1": names[1], "3": NAME},
+    }
+    edited = six.model.edit(edits=tmp_path / "edits.json")
+    assert edited.topic_names == [names[0], names[1], NAME]
+    edited.report(tmp_path / "edited.html", six.texts)
+    truth = [topic["share"] for topic in data_of(tmp_path / "edited.html")["topics"]]
+    np.testing.assert_allclose([shares[0], shares[1], shares[3]], truth, atol=7e-4)
+    assert [*shares.values()] == sorted(shares.values(), reverse=True)
+    expect(page.locator(".tile")).to_have_count(3)
+    visit_every_tab(page)
+
+    # The page can only estimate a merged topic's words, but it has the leading ones right.
+    row(page, 1).click()
+    page.fill("#relevance", "1")
+    leading = np.argsort(-edited.topic_word[1])[:5]
+    assert page.locator(".word").all_text_contents()[:5] == [edited.vocabulary[w] for w in leading]
+    after = show(tmp_path / "edited.html")
+    assert sorted(listed(after).values()) == sorted(names.values())
+    expect(after.locator("#edit-count")).to_be_empty()
+
+
+def test_every_step_can_be_undone_and_redone_even_after_a_reload(show, six):
+    page = show(six.file)
+    seen = [listed(page)]
+    row(page, 0).click()
+    page.locator("#name").select_text()
+    page.keyboard.type("Letter by letter")
+    for step in (lambda: None, lambda: merge(page, 0, 3), lambda: drop(page, 0)):
+        step()
+        seen.append(listed(page))
+    assert seen[2][0] == "Letter by letter"
+    assert {*seen[3]} == {1, 2, 4, 5}
+    page.reload()
+    for expected in seen[2::-1]:
+        page.click("#undo")
+        assert listed(page) == expected
+    expect(page.locator("#undo")).to_be_disabled()
+    for expected in seen[1:]:
+        page.keyboard.press("Control+Shift+Z")
+        assert listed(page) == expected
+
+
+def test_an_edit_can_be_taken_back_without_the_later_ones(show, six, tmp_path):
+    page = show(six.file)
+    rename(page, 2, "Two")
+    before = listed(page)
+    merge(page, 1, 2, 4)
+    rename(page, 1, "Three of them")
+    drop(page, 0)
+    rename(page, 5, "Five")
+    row(page, 1).click()
+    page.click("[aria-label='Take topic 1 out']")
+    saved = save(page, tmp_path / "edits.json")
+    assert (saved["merge"], saved["names"]) == ([[2, 4]], {"2": "Three of them", "5": "Five"})
+    page.click("nav [value=edits]")
+    page.click(".edit-list >> text=Split")
+    page.click(".edit-list >> text=Restore")
+    page.click("nav [value=topics]")
+    assert listed(page) == before | {5: "Five"}
+
+
+def test_a_dropped_merge_is_saved_as_drops_alone(show, six, tmp_path):
+    page = show(six.file)
+    merge(page, 1, 2)
+    rename(page, 1, "Junk")
+    drop(page, 1)
+    saved = save(page, tmp_path / "edits.json")
+    assert (saved["merge"], saved["drop"], saved["names"]) == ([], [1, 2], {})
+
+
+def test_the_last_topic_cannot_be_dropped(show, six):
+    page = show(six.file)
+    merge(page, 0, 1, 2, 3, 4)
+    drop(page, 0)
+    drop(page, 5)
+    expect(page.locator("#message")).to_contain_text("needs at least one")
+    assert [*listed(page)] == [5]
+    visit_every_tab(page)
+
+
+def test_a_taken_name_gets_a_number_and_an_empty_one_is_the_models(show, six, tmp_path):
+    page, names = show(six.file), six.model.topic_names
+    rename(page, 0, "Mine")
+    rename(page, 0, "  ")
+    rename(page, 1, names[2].upper())
+    assert save(page, tmp_path / "edits.json")["names"] == {"1": f"{names[2].upper()} (2)"}
+    page.fill("#name", "A slip")
+    page.press("#name", "Escape")
+    page.click("text=Merge the two")
+    assert save(page, tmp_path / "edits.json")["merge"] == [[1, 2]]
+
+
+def test_examples_and_search_follow_a_merge(show, six):
+    page = show(six.file)
+    ids = [examples[0]["id"] for examples in data_of(six.file)["corpus"]["examples"]]
+    merge(page, 1, 4)
+    assert {*page.locator(".example > .note bdi").all_text_contents()[:2]} == {ids[1], ids[4]}
+    page.fill("#search", six.model.vocabulary[six.model.topic_word[4].argmax()])
+    assert next(iter(listed(page))) == 1
+    assert 4 not in listed(page)
+
+
+def test_a_saved_file_can_be_loaded_and_the_loading_undone(show, six, tmp_path):
+    page = show(six.file)
+    merge(page, 3, 1)
+    drop(page, 0)
+    rename(page, 1, NAME)
+    edited, saved = listed(page), save(page, file := tmp_path / "edits.json")
+    page.click("nav [value=edits]")
+    page.click("text=Remove all edits")
+    page.click("nav [value=topics]")
+    rename(page, 5, "Since then")
+    assert "in place of the earlier edits" in load(page, file)
+    assert listed(page) == edited
+    assert save(page, tmp_path / "again.json") == saved
+    page.click("#undo")
+    assert listed(page)[5] == "Since then"
+
+
+@pytest.mark.parametrize("may_copy", [True, False])
+def test_the_commands_are_shown_and_copied(show, six, tmp_path, may_copy):
+    commands = {key: f"topicscan {key} '<b>'" for key in ("edit", "scan", "report")}
+    page = show(with_data(six.file, tmp_path, commands=commands), address="#tab=edits")
+    expect(page.locator("li > .command code")).to_have_text([*commands.values()])
+    keeping = "async (text) => { window.copied = text }" if may_copy else "() => Promise.reject()"
+    page.evaluate(f"void (navigator.clipboard.writeText = {keeping})")
+    page.locator("li > .command button").first.click()
+    expect(page.locator("#message")).to_contain_text("Copied" if may_copy else "is selected")
+    assert page.evaluate("window.copied ?? `${getSelection()}`") == commands["edit"]
+
+
+def test_many_topics_read_as_groups(show, forty):
+    page, groups = show(forty.file), data_of(forty.file)["groups"]
+    assert 1 < len(groups) < 10
+    expect(page.locator("[role=treeitem]")).to_have_count(len(groups))
+    number = max(range(len(groups)), key=lambda each: len(groups[each]["topics"]))
+    page.click(f'.group-row[data-group="{number}"]')
+    inner = page.locator("[aria-level='2']").evaluate_all("all => all.map((e) => +e.dataset.topic)")
+    assert sorted(inner) == groups[number]["topics"]
+    page.click("#merge")
+    assert listed(page)[min(inner)] == groups[number]["name"]
+    expect(page.locator("[role=treeitem]")).to_have_count(len(groups))
+    page.click("#as-topics")
+    expect(page.locator(".topic-row")).to_have_count(41 - len(inner))
+    visit_every_tab(page)
+
+
+def test_merging_every_group_is_what_reduce_does(show, forty, tmp_path):
+    page = show(forty.file)
+    page.click("#merge-groups")
+    save(page, tmp_path / "edits.json")
+    edited = forty.model.edit(edits=tmp_path / "edits.json")
+    assert edited.model_id == forty.model.edit(reduce=len(listed(page))).model_id
+    assert edited.topic_names == [name for _, name in sorted(listed(page).items())]
