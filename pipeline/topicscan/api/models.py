@@ -186,6 +186,7 @@ class TopicModel(_LoadedModel[LdaModel]):
         """Write what `topicscan report` does. The texts give it shares and examples."""
         from topicscan.report.files import format_of, report_target
         from topicscan.report.rendering import render
+        from topicscan.report.replacing import warn_of_losses
         from topicscan.report.summing import findings_in_memory
 
         kind, findings = format_of(os.fspath(path)), None
@@ -195,6 +196,7 @@ class TopicModel(_LoadedModel[LdaModel]):
                 rows = array, id_strings(texts, len(array))
                 findings = findings_in_memory(*self._job(), self._model.size, *rows, snippets)
             location.write(render(kind, self._model, findings, None))
+            warn_of_losses(arrow_location(path), has_input=texts is not None, has_trends=False)
 
 
 class ClassModel(_LoadedModel[RelevanceModel]):

@@ -7,7 +7,7 @@ import typer
 
 from topicscan.cli import flags
 from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
-from topicscan.cli.printing import print_rows, print_topics
+from topicscan.cli.printing import print_rows, print_topics, print_verdict
 from topicscan.report.commands import Invocation, shown_path
 from topicscan_udfs.errors import InputError
 
@@ -56,6 +56,8 @@ def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite =
     with open_input(corpus.uri, settings) as source:
         model, summary = learn_and_scan(source, folder.uri, settings, overwrite, asked)
     print_topics(model)
+    print_verdict(model, posixpath.join(out, "model"))
+    print()
     print_rows(summary, posixpath.join(out, "mixtures"))
     print(f"The corpus is {posixpath.join(out, corpus.name)}")
     print(f"The report is {posixpath.join(out, 'report.html')}")
@@ -89,6 +91,8 @@ def run(
         else:
             model, summary = learn_and_scan(source, out, settings, overwrite, asked)
     print_topics(model)
+    print_verdict(model, posixpath.join(out, "model"))
+    print()
     print_rows(summary, posixpath.join(out, "mixtures"))
     if export:
         print(f"The sheet is {export}")

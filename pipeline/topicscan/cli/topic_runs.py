@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from topicscan.cli.opening import record_of, warn_if_incremental, write_model, write_topics
+from topicscan.cli.opening import record_of, warn_if_incremental, write_topics
 from topicscan.cli.sheets import refuse_for_sheet, wants_sheet
 from topicscan.engine.facts import Summary
 from topicscan.engine.jobs import check_no_collision
@@ -49,7 +49,7 @@ def scan_with_refining(
     with drafting(source, targets, overwrite) as [draft, refined_draft]:
         record = record_of(source, settings, model=model)
         refined, summary = scan_and_refine(source, model, settings.for_model(model), record, draft)
-        write_model(refined, settings, refined_draft)
+        write_topics(refined, settings, refined_draft)
     return summary
 
 
