@@ -128,7 +128,7 @@ def test_the_verdict_the_warnings_and_the_filters_are_shown_as_given(show, six, 
     page = show(file, address="#tab=quality")
     verdict = page.locator("main .card").first
     assert verdict.locator("h2, p, code").all_text_contents() == [
-        "This model looks poor",
+        "Verdict: poor",
         f"One. {MARKUP}",
         "x 'my $& model' MODELS",
     ]

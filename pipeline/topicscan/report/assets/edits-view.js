@@ -1,7 +1,8 @@
 // The Edits tab, the buttons in the header, and the notices about the keeping of edits.
 
 function commandBox(command, label = "the command") {
-  const text = el("code", {}, command);
+  // A line may break between words, and not after the hyphens of a flag.
+  const text = el("code", {}, command.split(/(--\S+)/).map((part, at) => (at % 2 ? el("span", {}, part) : part)));
   async function copy() {
     try {
       await navigator.clipboard.writeText(command);

@@ -55,7 +55,7 @@ function showTotals() {
     corpus?.dropped > 0 && ["in dropped topics", whole(corpus.dropped)],
     knownShare != null && ["of words known", percent(knownShare)],
     warned > 0 && ["with warnings", toQuality(whole(warned))],
-    data.verdict && ["quality", toQuality(GRADES[data.verdict.grade][0])],
+    data.verdict && ["quality", toQuality(capital(data.verdict.grade))],
     VIEWS.has("wrong labels") && data.wrongLabels && ["doubted labels", whole(data.wrongLabels.total)],
   ]));
 }

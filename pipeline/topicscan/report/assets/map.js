@@ -2,6 +2,7 @@
 
 const FAMILY_HUES = [215, 24, 150, 340, 270, 52, 185, 95];
 const [LINE, TILE_PADDING] = [14, 10]; // pixels, as in the style sheet
+const BEST_SHAPE = 1.7; // Wide tiles hold names better than square ones.
 const mapPlaces = numbered(data.map.order);
 
 // Where the model has groups, they are the families.
@@ -42,9 +43,12 @@ function boxesFor(items, { x, y, across, down }) {
     if (worth > best.worth) best = { worth, cut, part };
   }
   const { cut, part } = best;
-  const [first, second] = across > 1.3 * down // Wide tiles hold names better than square ones.
-    ? [{ x, y, down, across: across * part }, { x: x + across * part, y, down, across: across * (1 - part) }]
-    : [{ x, y, across, down: down * part }, { x, y: y + down * part, across, down: down * (1 - part) }];
+  const ways = [
+    [{ x, y, down, across: across * part }, { x: x + across * part, y, down, across: across * (1 - part) }],
+    [{ x, y, across, down: down * part }, { x, y: y + down * part, across, down: down * (1 - part) }],
+  ];
+  const misfit = (boxes) => largest(boxes.map((box) => Math.abs(Math.log(box.across / box.down / BEST_SHAPE))));
+  const [first, second] = ways[+(misfit(ways[1]) < misfit(ways[0]))];
   return [...boxesFor(items.slice(0, cut), first), ...boxesFor(items.slice(cut), second)];
 }
 

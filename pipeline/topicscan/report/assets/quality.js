@@ -1,11 +1,5 @@
 // How far to trust the model: the verdict, warnings, convergence, coverage, and each topic's measures.
 
-const GRADES = {
-  good: ["Good", "This model looks good"],
-  mixed: ["Mixed", "This model is mixed"],
-  poor: ["Poor", "This model looks poor"],
-  unknown: ["Unknown", "This model cannot be judged"],
-};
 const MEASURES = {
   share: ["Share", "Of the words that the model was learnt from.", percent],
   npmi: ["Coherence", "NPMI in the sample, from -1 to 1. Above 0, the top words occur together "
@@ -28,7 +22,7 @@ function verdictCard() {
   // A function, since a "$" in a path would mean something in a plain replacement.
   const ownCommand = command?.replace(/\bMODEL\b/g, (word) => data.commands?.model ?? word);
   return el("section", { class: `card verdict ${grade}` },
-    el("h2", {}, GRADES[grade][1]),
+    el("h2", {}, `Verdict: ${grade}`),
     el("p", {}, sentences.join(" ")),
     ownCommand && commandBox(ownCommand),
     byShare.length < topics.length && note("This is about the model as it is stored, without your merges and drops."));

@@ -54,12 +54,13 @@ const SAME_RELATIONS = {
 };
 
 // A subtype, such as obl:agent, means what its main type does.
-function meaningOf(relation) {
+function meaningOf(relation, isIndirect) {
   const entry = (names, name) => (Object.hasOwn(names, name) ? names[name] : null);
   const name = entry(SAME_RELATIONS, relation) ?? relation.toLowerCase();
   const [meaning, example] = entry(RELATIONS, name) ?? entry(RELATIONS, name.split(":")[0]) ?? [];
   const styled = (piece) => (piece[0] === "[" ? el("b", {}, piece.slice(1, -1))
     : piece[0] === "*" ? el("u", {}, piece.slice(1)) : piece);
+  if (meaning && isIndirect) return note(`${capital(meaning)}, whose own head was left out`);
   return meaning && note(capital(meaning), example && [": ", example.split(/(\[\w+\]|\*\w+)/).map(styled)]);
 }
 
@@ -73,7 +74,7 @@ function relationsCard() {
   const list = el("ul", { id: "relations" });
   const more = inLots(data.relations, 15, list, ([name, isIndirect, rho, links]) => el("li", {},
     el("div", {}, el("b", {}, name), isIndirect && ", indirect",
-      el("span", { class: "note" }, ` · ${counted(links, "link")}`), meaningOf(name)),
+      el("span", { class: "note" }, ` · ${counted(links, "link")}`), meaningOf(name, isIndirect)),
     bar(rho, 1),
     el("span", { class: "number" }, decimal(rho))));
   return card("Relation weights",
