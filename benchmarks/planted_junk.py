@@ -94,8 +94,8 @@ USUAL: dict[str, tuple[Junk, bool]] = {
     "keyboard mash": (_mash, False),
     "disclaimer": (_disclaimer, True),
 }
-# These are planted only in the corpora that no threshold was set on.
-UNSEEN: dict[str, tuple[Junk, bool]] = {
+# These go in a corpus of their own, since ten kinds at once would be most of the text.
+OTHER: dict[str, tuple[Junk, bool]] = {
     "jumbled lorem ipsum": (_jumbled_lorem, True),
     "away notice": (_away_notice, False),
     "site menu": (_menu, True),

@@ -11,12 +11,19 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 import topicscan
-from benchmarks.planted_junk import UNSEEN, USUAL, Junk
+from benchmarks.planted_junk import OTHER, USUAL, Junk
 from topicscan.lda.model import LdaModel
 
 # The thresholds were set on the first of these, and never on the second.
-TUNING = ("short/banking", "short/agnews", "20news")
-HELD_OUT = ("short/stackoverflow", "short/snippets", "reuters", "cora", "cora in other letters")
+TUNING = ("short/banking", "short/agnews", "20news", "reuters", "cora", "cora in other letters")
+HELD_OUT = (
+    "short/stackoverflow",
+    "short/snippets",
+    "abstracts",
+    "short/stackoverflow in other letters",
+)
+
+_ABSTRACTS = ("cisi", "cranfield", "med")  # Each one's name is the label of its texts.
 
 # With these letters no stop list applies, nor any rule that knows a word or a keyboard.
 _CIPHER = " in other letters"
@@ -48,7 +55,11 @@ class Truth(NamedTuple):
 
 def labelled(data: Path, corpus: str, seed: int) -> tuple[list[str], list[str]]:
     """The distinct texts that have one label, in random order."""
-    rows = pq.read_table(data / f"{corpus}.parquet", columns=["text", "labels"]).to_pylist()
+    if corpus == "abstracts":
+        tables = {name: pq.read_table(data / name / "docs.parquet") for name in _ABSTRACTS}
+        rows = [row | {"labels": [name]} for name in tables for row in tables[name].to_pylist()]
+    else:
+        rows = pq.read_table(data / f"{corpus}.parquet", columns=["text", "labels"]).to_pylist()
     single = [*{row["text"]: row["labels"][0] for row in rows if len(row["labels"]) == 1}.items()]
     order = np.random.default_rng(seed).permutation(len(single))
     return [single[row][0] for row in order], [single[row][1] for row in order]
@@ -80,7 +91,7 @@ def _shuffled(texts: list[str], random: np.random.Generator) -> list[str]:
 def _clear(
     texts: list[str], labels: list[str], size: int, random: np.random.Generator
 ) -> tuple[list[str], list[str]]:
-    """Equally many texts of five labels, drawn from those that are not rare."""
+    """Equally many texts of up to five labels, drawn from those that are not rare."""
     counts = Counter(labels).most_common()
     common = [label for label, count in counts if count >= min(150, counts[:5][-1][1])]
     chosen = random.permutation(common)[:_CLEAR_LABELS]
@@ -97,8 +108,7 @@ def _plain_cases(data: Path, corpus: str, learner: str, seed: int) -> Iterator[C
     plain = Case("as it is", texts[:size], labels[:size], topics)
     yield plain
     yield _with_junk("junk", plain, USUAL, random)
-    if corpus in HELD_OUT:
-        yield _with_junk("unseen junk", plain, UNSEEN, random)
+    yield _with_junk("other junk", plain, OTHER, random)
     yield Case("shuffled words", _shuffled(plain.texts, random), plain.labels, 20)
     clear = _clear(texts, labels, size, random)
     subjects = len(set(clear[1]))

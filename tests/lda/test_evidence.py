@@ -64,10 +64,10 @@ def test_chance_gives_one_whatever_the_length(length):
 def test_subjects_are_the_planted_blocks():
     company = Company.of(blocks(4), WORDS)
     three, one = np.r_[0:12, 30:42, 90:102], np.arange(30)
-    found = subjects_of(company, three, np.ones(36))
+    found = subjects_of(company, three, np.ones(36), 0.75)
     assert [each.tolist() for each in found] == three.reshape(3, 12).tolist()
-    assert len(subjects_of(company, one, np.ones(30))) == 1
-    assert not subjects_of(Company.of(shuffled(blocks(4)), WORDS), three, np.ones(36))
+    assert len(subjects_of(company, one, np.ones(30), 0.25)) == 1
+    assert not subjects_of(Company.of(shuffled(blocks(4)), WORDS), three, np.ones(36), 0.75)
 
 
 def test_only_lists_from_one_subject_are_relatives():

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import topicscan
-from benchmarks.planted_junk import UNSEEN, USUAL
+from benchmarks.planted_junk import OTHER, USUAL
 from tests.lda.test_coherence import gensim_npmi
 from topicscan.input.settings import InputSettings
 from topicscan.lda.content import topic_rows, topics_content
@@ -67,7 +67,7 @@ def sample_npmi(model):
 
 
 def with_junk(kind):
-    (make, is_added), random = (USUAL | UNSEEN)[kind], np.random.default_rng(1)
+    (make, is_added), random = (USUAL | OTHER)[kind], np.random.default_rng(1)
     return [*prose()[100:], *(f"{text * is_added}\n{make(random)}" for text in prose()[:100])]
 
 
@@ -118,7 +118,7 @@ def test_two_sweeps_call_for_more():
     assert verdict(model).command == expected
 
 
-@pytest.mark.parametrize("kind", [*USUAL, *UNSEEN])
+@pytest.mark.parametrize("kind", [*USUAL, *OTHER])
 def test_planted_junk_is_found_and_nothing_else(kind):
     model = fitted(with_junk(kind), 6, "lda", **{"text.clean": False})
     is_planted = [words[0][2:] not in ENDINGS for words in model._model.top_words(1)]
@@ -146,6 +146,13 @@ def test_the_verdict_follows_a_drop_and_survives_saving(tmp_path):
     assert verdict(model.edit(drop=[junk])).grade == "good"
     # A warning goes with its topic, whose number changes.
     assert with_warning(model.edit(drop=[0 if junk else 1]), "junk") == [max(junk - 1, 0)]
+
+
+def test_stop_words_of_an_unknown_language_call_for_leaving_out_common_words():
+    random, stops = np.random.default_rng(0), [f"za{ending}" for ending in ENDINGS[:20]]
+    texts = [" ".join([*text.split()[:10], *random.choice(stops, 12)]) for text in prose(1500)]
+    assert "--set text.max_doc_share=0.1 " in verdict(fitted(texts, 5)).command
+    assert verdict(fitted(texts, 5, **{"text.max_doc_share": 0.1})).grade == "good"
 
 
 def test_a_corpus_of_templates_has_no_junk():

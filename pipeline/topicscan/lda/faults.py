@@ -45,14 +45,14 @@ UNCLEANED, CHANCE = "uncleaned", "chance"
 
 _LEAST_USES = 20  # of a topic's top words. With fewer, its measures are mostly noise.
 _LEAST_TOKENS = 2_000  # With fewer, real text too may show no structure.
-_LEAST_STRUCTURE, _STRUCTURE_MARGIN = 1.12, 20  # The margin falls with the root of the tokens.
+_LEAST_STRUCTURE, _STRUCTURE_MARGIN = 1.03, 22  # The margin falls with the root of the tokens.
 # A topic with a share s can have a lift of 1 / s at most, so less is asked of a large one.
 _LEAST_LIFT, _PART_OF_MOST_LIFT = 1.5, 0.15
-_LEAST_SURPRISE, _LEAST_TELLING_LIFT = 4.0, 1.75  # Either of these makes junk merely vague.
+_LEAST_SURPRISE, _LEAST_TELLING_LIFT = 4.0, 1.35  # Either of these makes junk merely vague.
 _LARGE_SHARE = 0.2  # From here on, a low lift may come of holding several subjects.
 _REMOVED, _PARTLY_REMOVED = 0.5, 0.2
 # Each with the most that is usual. In a corpus made of templates, every topic is like that.
-_COPIED, _USUALLY_COPIED = 0.5, 0.2
+_COPIED, _USUALLY_COPIED = 0.62, 0.2
 _CLOSED, _USUALLY_CLOSED = 0.75, 0.5
 # Relatedness times overlap. LDA may also deal one subject's words out to two topics, which then
 # have no overlap, so a relatedness of nearly 1 is enough by itself.

@@ -111,7 +111,7 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
         is_inside[:_CIRCLE_WORDS] = True
         telling.append(_telling(words, tokens))
         numbers, _, parts = telling[-1]
-        subjects = subjects_of(company, numbers, parts)
+        subjects = subjects_of(company, numbers, parts, words.counts.sum() / tokens)
         topics.append(
             TopicEvidence(
                 round(float((company.counts[top.numbers] * top.parts).sum())),

@@ -34,8 +34,9 @@ _FEW_FAULTS = 0.1
 _MIXED_SHARE = 0.15  # of the words
 _SURPLUS_SHARE = 0.2  # of the topics
 _STILL_FALLING = 1.05  # the training perplexity half way through, over that at the end
+_COMMON_WORD_SHARE = 0.1  # of the documents
 _MOST_LISTED = 6
-_CHECK_THE_TEXT = "Check that the right column was read, and give it more text if you can."
+_CHECK_THE_TEXT = "Check the text column and the language, and give it more text if you can."
 
 
 class Verdict(NamedTuple):
@@ -209,6 +210,13 @@ def _next_step(found: _Findings, grade: str, path: str) -> tuple[str, str | None
         return "Next, learn more topics.", learn_command(model, path, more)
     if not found.evidence:
         return "Next, learn it again to have it measured.", learn_command(model, path, {})
+    has_usual_words = not model.settings.get("text", {}).get("max_doc_share")
+    if is_hopeless and found.having(VAGUE) and has_usual_words:
+        # Most likely the language has no stop list, or the wrong one was used.
+        rarer = {"text.max_doc_share": _COMMON_WORD_SHARE}
+        return "Next, learn it again without the commonest words.", learn_command(
+            model, path, rarer
+        )
     if is_hopeless or grade == UNKNOWN:
         if is_too_little(found.evidence):
             return "Read the topics yourself, or give it more text.", None

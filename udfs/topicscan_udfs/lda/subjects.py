@@ -5,18 +5,20 @@ import numpy as np
 from topicscan_udfs.kernels.compiling import kernel
 from topicscan_udfs.lda.company import Company
 
-_MOST_LIFT_BETWEEN = 0.85  # a little under chance, so that a near thing splits nothing
+# Between subjects: a little under chance, so that a near thing splits nothing. The subjects of a
+# very large topic are broad, and share more of their words.
+_MOST_LIFT, _MOST_LIFT_IF_LARGE, _LARGE_SHARE = 0.85, 1.1, 0.3
 _LEAST_WORDS, _LEAST_SHARE = 3, 0.15
 _LEAST_LIFT, _LEAST_SURPRISE = 1.5, 6.0
 
 
 @kernel
-def _grouped(found: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
-    """Merge the two groups of the highest lift, again and again. This overwrites the arguments."""
+def _grouped(found: np.ndarray, by_chance: np.ndarray, most_lift: float) -> np.ndarray:
+    """Merge the two groups of the highest lift, again and again. This overwrites the arrays."""
     size = len(found)
     groups = np.arange(size)
     while True:
-        best, kept, gone = _MOST_LIFT_BETWEEN, -1, -1
+        best, kept, gone = most_lift, -1, -1
         for a in range(size):
             for b in range(a + 1, size):
                 if groups[a] == a and groups[b] == b and found[a, b] > best * by_chance[a, b]:
@@ -31,10 +33,13 @@ def _grouped(found: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
                 groups[other] = kept
 
 
-def subjects_of(company: Company, words: np.ndarray, parts: np.ndarray) -> list[np.ndarray]:
-    """The words of each subject that is large, and is no accident. They keep their order."""
+def subjects_of(
+    company: Company, words: np.ndarray, parts: np.ndarray, share: float
+) -> list[np.ndarray]:
+    """The words of each subject that is large, and is no accident. `share` is the topic's."""
     meetings, sizes = company.meetings(words, parts), company.counts[words] * parts
-    groups, subjects = _grouped(meetings.found.copy(), meetings.by_chance.copy()), []
+    most_lift = _MOST_LIFT_IF_LARGE if share >= _LARGE_SHARE else _MOST_LIFT
+    groups, subjects = _grouped(meetings.found.copy(), meetings.by_chance.copy(), most_lift), []
     for group in np.flatnonzero(np.bincount(groups) >= _LEAST_WORDS):
         is_member = groups == group
         own = meetings.among(is_member)
