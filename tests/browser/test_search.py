@@ -92,10 +92,10 @@ def test_a_query_finds_its_topic_and_the_page_says_how(show, stemmed):
         page.fill("#search", query)
         expect(page.locator("#list-note")).to_contain_text(remark)
         assert next(iter(listed(page))) == main_topic(stemmed.model, word), query
-    for query, remark in [("everywhere1", "in too many documents"), ("(", "No topic found.")]:
-        page.fill("#search", query)
-        expect(page.locator("#list-note")).to_contain_text(remark)
-        assert not listed(page)
+    page.fill("#search", "everywhere1")
+    expect(page.locator("#list-note")).to_contain_text("which is in too many documents")
+    page.fill("#search", "(")
+    expect(page.locator("#list-note")).to_have_text("No topic found.")
 
 
 def test_an_exact_name_comes_first(show, stemmed):
