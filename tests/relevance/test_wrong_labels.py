@@ -89,7 +89,8 @@ def test_a_model_without_hashes_quotes_only_by_the_inputs_own_ids(spark, learnt,
 def test_which_spellings_are_slips(rare, common, is_meant):
     labels = pa.array([rare, common])
     assert meant_classes(labels, np.array([2, 50])).tolist() == [1 if is_meant else -1, -1]
-    assert meant_classes(labels, np.array([20, 50])).tolist() == [-1, -1]
+    for sizes in ([20, 50], [100, 1000]):
+        assert meant_classes(labels, np.array(sizes)).tolist() == [-1, -1]
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,9 @@ import pyarrow as pa
 from topicscan_udfs.relevance.review import NO_CLASS
 from topicscan_udfs.text.rules import fold
 
-_TIMES_AS_COMMON = 5
+# How many times as common the right spelling is. A label with more than a few documents is likelier
+# to be real, as "unable_to_pay" is beside "able_to_pay".
+_FEW_DOCUMENTS, _TIMES_FOR_FEW, _TIMES_FOR_MANY = 20, 5, 50
 # Shorter labels, such as "oil" and "oat" or "UK" and "US", are often a letter apart by design.
 _LEAST_FOR_ONE_SLIP, _LEAST_FOR_TWO_SLIPS = 4, 10
 _SEPARATORS, _NUMBERS = re.compile(r"[\s_.\-]+"), re.compile(r"\d+")
@@ -43,7 +45,8 @@ def meant_classes(labels: pa.Array, sizes: np.ndarray) -> np.ndarray:
     plain = [_SEPARATORS.sub("", fold(label)) for label in labels.to_pylist()]
     largest_first = np.argsort(-sizes, kind="stable")
     for rare, size in enumerate(sizes):
-        larger = largest_first[: np.count_nonzero(sizes >= _TIMES_AS_COMMON * size)]
+        times = _TIMES_FOR_FEW if size <= _FEW_DOCUMENTS else _TIMES_FOR_MANY
+        larger = largest_first[: np.count_nonzero(sizes >= times * size)]
         alike = (common for common in larger if _is_misspelling(plain[rare], plain[common]))
         meant[rare] = next(alike, NO_CLASS)
     return meant
