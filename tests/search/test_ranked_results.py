@@ -31,7 +31,7 @@ def search(attempt, tmp_path):
 
 def test_results_are_the_run_with_the_kept_columns_of_the_rows_that_were_found(search, tmp_path):
     run, rows = search
-    assert "2 queries stopped at 25 documents" in run("out", "--depth", 25).out
+    assert "2 query(s) stopped at 25 documents" in run("out", "--depth", 25).out
     results = pd.read_parquet(tmp_path / "out/results")
     assert [*results] == [
         *("query_id", "query", "rank", "id", "text", "document_score", "tags", "score")

@@ -60,7 +60,7 @@ def _print_expansions(expansions: list[Expansion], depth: int) -> None:
             named = (f"{topic.name} ({topic.weight:.0%})" for topic in each.topics[:_TOPICS_SHOWN])
             print(printable(f"  topics: {'; '.join(named)}"))
     if full := sum(len(each.ranking) == depth for each in expansions):
-        print(f"{full:,} queries stopped at {depth:,} documents. Raise --depth to list more.")
+        print(f"{full:,} query(s) stopped at {depth:,} documents. Raise --depth to list more.")
 
 
 def expand_and_write(
