@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 from functools import cache
 from itertools import product
 from pathlib import Path
@@ -21,7 +22,7 @@ from topicscan.lda.evidence import EVIDENCE
 from topicscan.lda.measuring import evidence_of
 from topicscan.lda.next_commands import READING, learn_command, reading_of
 from topicscan.lda.spelling import is_keyboard_mash, is_placeholder
-from topicscan.lda.verdict import TOO_FEW, TOO_MANY, verdict_of
+from topicscan.lda.verdict import PERHAPS_TOO_MANY, TOO_FEW, TOO_MANY, verdict_of
 from topicscan.text.settings import EmbeddingSettings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -246,3 +247,25 @@ def test_a_graph_model_is_measured_and_its_next_command_runs(cli, tmp_path):
     better = verdict_of(topicscan.load(f"{folder}-2")._model, f"{folder}-2")
     assert better.grade == "good"
     cli(*shlex.split(better.command)[1:])
+
+
+@EITHER_LEARNER
+def test_topics_that_divide_a_few_subjects_are_counted_as_those(learner):
+    model = fitted(prose(), 20, learner)
+    assert model._model.provenance[EVIDENCE]["broad_subjects"] == len(SUBJECTS)
+    assert TOO_MANY in said(model) or PERHAPS_TOO_MANY in said(model)
+    assert PERHAPS_TOO_MANY not in said(model.edit(reduce=len(SUBJECTS)))
+
+
+def test_a_pages_command_has_no_folder_of_its_maker():
+    model = fitted(prose(), 2)._model
+    learn = model.settings["learn"] | {"seed_words": "/home/me/seeds.txt"}
+    model = replace(model, settings=model.settings | {"learn": learn})
+    for path, shown in {
+        "file:///home/me/a.csv": "INPUT",
+        "the DataFrame": "INPUT",
+        "a.csv": "a.csv",
+    }.items():
+        command = topics_content(model.noting(input=path))["verdict"]["command"]
+        assert command.startswith(f"topicscan learn {shown} ")
+        assert "--seed-words FILE" in command

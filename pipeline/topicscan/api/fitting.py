@@ -16,7 +16,7 @@ from topicscan.learners import planned
 from topicscan_udfs.engine.texts import holds_tokens
 from topicscan_udfs.errors import InputError
 
-_NAME = "The list of texts"
+_NAME = "the list of texts"
 
 
 def fit_texts(

@@ -62,7 +62,8 @@ def spelling_arguments() -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(error.spelt(lambda key: _ARGUMENT_OF.get(key, key))) from None
+        message = error.spelt(lambda key: _ARGUMENT_OF.get(key, key))
+        raise InputError(message.replace("the", "The", message.startswith("the "))) from None
 
 
 @contextmanager

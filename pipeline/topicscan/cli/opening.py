@@ -16,6 +16,7 @@ from topicscan.engine.session import start_spark
 from topicscan.input.source import Source
 from topicscan.input.tables import TABLE_PREFIX
 from topicscan.lda.model import LdaModel
+from topicscan.lda.next_commands import READING, reading_of
 from topicscan.models.base import Model
 from topicscan.models.folder import read_model_folder
 from topicscan.output.claims import Draft
@@ -65,7 +66,8 @@ def record_of(
 
 def write_model(model: Kind, settings: Settings, draft: Draft) -> Kind:
     """Returns the model as it was written."""
-    model = model.noting(where=settings.input.where, run_id=settings.run_id)
+    reading = {READING: reading_of(settings.input, settings.embedding)}
+    model = model.noting(where=settings.input.where, run_id=settings.run_id, **reading)
     model.write(draft.folder)
     return model
 

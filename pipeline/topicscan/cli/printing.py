@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from topicscan.gtrf.model import GtrfModel
     from topicscan.lda.model import LdaModel
-    from topicscan.relevance.expansion_files import Expansion
     from topicscan.relevance.model import RelevanceModel
 
 _WORDS_SHOWN = 10
 _WIDEST_NAME = 28
-_QUERIES_SHOWN = 10
 _RELATIONS_SHOWN = 15
 
 
@@ -98,12 +96,6 @@ def print_keywords_json(model: RelevanceModel, count: int) -> None:
             indent=2,
         )
     )
-
-
-def print_expansions(expansions: list[Expansion], out: str) -> None:
-    for each in expansions[:_QUERIES_SHOWN]:
-        print(printable(f"{each.id}: {' '.join(word.word for word in each.words[:_WORDS_SHOWN])}"))
-    print(f"Wrote {len(expansions):,} queries to {out}: queries.jsonl and run.trec")
 
 
 def print_rows(summary: dict[str, Any], out: str) -> None:

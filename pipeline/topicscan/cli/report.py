@@ -8,7 +8,8 @@ import typer
 from topicscan.cli import flags
 from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
 from topicscan.cli.printing import print_rows, print_topics, print_verdict
-from topicscan.report.commands import Invocation, shown_path
+from topicscan.models.content import shown_path
+from topicscan.report.commands import Invocation
 from topicscan_udfs.errors import InputError
 
 app = typer.Typer()

@@ -9,6 +9,7 @@ from topicscan.engine.facts import Summary
 from topicscan.engine.totals import account
 from topicscan.lda.diagnostics import diagnose, diversity
 from topicscan.lda.faults import WARNING_KINDS
+from topicscan.lda.next_commands import without_folders
 from topicscan.lda.overview import overview
 from topicscan.lda.topics import WordTopics
 from topicscan.lda.verdict import verdict_of
@@ -29,6 +30,7 @@ def curve(unit: str, points: Sequence[tuple[int, float]]) -> Summary:
 
 
 def topics_content(model: WordTopics) -> Summary:
+    verdict = verdict_of(model, _MODEL_PATH)
     history = model.provenance.get("convergence") or []
     return {
         "kind": "lda",
@@ -40,7 +42,8 @@ def topics_content(model: WordTopics) -> Summary:
             | {"name": clipped(each.name, _MOST_NAME_CHARACTERS)}
             for each in diagnose(model)
         ],
-        "verdict": verdict_of(model, _MODEL_PATH)._asdict(),
+        "verdict": verdict._asdict()
+        | {"command": verdict.command and without_folders(verdict.command)},
         "warningKinds": WARNING_KINDS,
         "groups": overview(model),
         "diversity": diversity(model),

@@ -27,6 +27,7 @@ class Evidence(NamedTuple):
     tokens: int
     structure: float  # of the text itself, where that of shuffled words is 1
     topics: list[TopicEvidence]
+    broad_subjects: int | None  # how many the topics make up
 
     def record(self) -> dict[str, Any]:
         by_measure = zip(TopicEvidence._fields, zip(*self.topics, strict=True), strict=True)
@@ -41,4 +42,5 @@ class Evidence(NamedTuple):
             return None
         columns = (record["topics"][measure] for measure in TopicEvidence._fields)
         topics = [*map(TopicEvidence._make, zip(*columns, strict=True))]
-        return cls(record["documents"], record["tokens"], record["structure"], topics)
+        whole = record["documents"], record["tokens"], record["structure"]
+        return cls(*whole, topics, record["broad_subjects"])

@@ -8,11 +8,12 @@ from typing import Any
 from topicscan.input.settings import InputSettings
 from topicscan.lda.settings import LearnSettings
 from topicscan.lda.topics import WordTopics
+from topicscan.models.content import shown_path
 from topicscan.text.settings import EmbeddingSettings, TextSettings
 
 READING = "reading"  # in a model's provenance: how its input was read, by the settings' keys
 
-_NO_PATHS = ("The list of texts", "The DataFrame")
+_NO_PATHS = ("the list of texts", "the DataFrame")
 _DEFAULTS = {"text": TextSettings(), "learn": LearnSettings(), "embedding": EmbeddingSettings()}
 _WITH_FLAGS = {
     *("input.id_column", "input.text_column", "input.lists", "input.where", "input.format"),
@@ -94,6 +95,14 @@ def edit_command(model_path: str, drops: Sequence[int], merges: Sequence[Sequenc
     words += [part for topic in drops for part in ("--drop", str(topic))]
     words += [part for group in merges for part in ("--merge", ",".join(map(str, group)))]
     return _command(words, {}, _beside(model_path, "-edited"))
+
+
+def without_folders(command: str) -> str:
+    """For a page. The third word is the input, and a word that starts with - is a flag."""
+    return shlex.join(
+        word if word.startswith("-") else shown_path(word, "INPUT" if at == 2 else "FILE")
+        for at, word in enumerate(shlex.split(command))
+    )
 
 
 def scan_command(model: WordTopics, model_path: str) -> str:

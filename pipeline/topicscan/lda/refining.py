@@ -49,6 +49,8 @@ def _measured(model: LdaModel, source: Source) -> LdaModel:
         matching = source.matching_folders([shard.relative for shard in source.shards])
         shards = [shard for shard in source.shards if not matching or shard.relative in matching]
         source = source.only(choose_shards(shards, _MEASURED_BYTES, model.seed))
+    if not 0 < sum(shard.size for shard in source.shards) <= 2 * _MEASURED_BYTES:
+        return model  # A table, or one huge file, would be read whole again.
     with spark_progress(source.spark, "Measuring the refined model"):
         texts = draw_sample(source.corpus, OWN_SAMPLE, model.seed).texts
     return model.noting(**measured_anew(model, texts))

@@ -1,13 +1,23 @@
 """What a model hands to a report."""
 
+import re
 from typing import Any, NamedTuple
 
 MOST_LABEL_CHARACTERS = 120
+
+_ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
 
 
 def clipped(value: object, most: int = MOST_LABEL_CHARACTERS) -> str:
     text = "" if value is None else str(value)
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def shown_path(path: str | None, stand_in: str) -> str:
+    """A report is passed around, and the folders on its maker's disk are nobody's business."""
+    if not path or _ABSOLUTE.match(path):
+        return stand_in
+    return f"./{path}" if path.startswith("-") else path
 
 
 class WrongLabels(NamedTuple):

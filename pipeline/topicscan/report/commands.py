@@ -6,8 +6,9 @@ import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from topicscan.models.content import shown_path
+
 _MOST_WORKBOOK_ROWS = 1_048_575  # below the heading
-_ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
 _ACTIVE = re.compile(r'["$`\\]|!(?![= ])')  # what a shell acts on between double quotes
 
 
@@ -18,13 +19,6 @@ class Invocation(NamedTuple):
     input: str | None = None
     scan_flags: Sequence[str] = ()  # that say how to read and weigh the rows
     report_flags: Sequence[str] = ()
-
-
-def shown_path(path: str | None, stand_in: str) -> str:
-    """A report is passed around, and the folders on its maker's disk are nobody's business."""
-    if not path or _ABSOLUTE.match(path):
-        return stand_in
-    return f"./{path}" if path.startswith("-") else path
 
 
 def _beside(model: str) -> str:
