@@ -20,15 +20,17 @@ def test_run_prints_topics_and_writes_a_model_and_mixtures(cli, spark, corpus_fi
     result = cli(
         "run", corpus_file, "--topics", 4, "--keep", "theme", "--seed", 5, "--out", tmp_path
     )
-    topics = [line.split() for line in result.out.splitlines()[1:5]]
-    assert sorted(sorted(line[2:10]) for line in topics) == sorted(map(sorted, THEMES.values()))
-    assert sum(float(line[1].rstrip("%")) for line in topics) == pytest.approx(100, abs=0.3)
+    header, *topics = result.out.splitlines()[:5]
+    words = [line[header.index("words") :].split()[:8] for line in topics]
+    assert sorted(map(sorted, words)) == sorted(map(sorted, THEMES.values()))
+    shares = [float(line.split()[1].rstrip("%")) for line in topics]
+    assert sum(shares) == pytest.approx(100, abs=0.3)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mixtures", "model", "report.html"]
 
     mixtures = pd.read_parquet(tmp_path / "mixtures").sort_values("id")
     assert spark.read.parquet(str(tmp_path / "mixtures")).columns == list(mixtures.columns)
     for theme, top_topic in zip(mixtures["theme"], mixtures["top_topic"], strict=True):
-        assert topics[top_topic][2] in THEMES[theme]
+        assert words[top_topic][0] in THEMES[theme]
 
     model, record = topicscan.load(tmp_path / "model"), run_record(tmp_path / "mixtures")
     assert (record["rows_in"], record["rows_by_status"]["ok"], record["tokens"]) == (
