@@ -38,6 +38,18 @@ def scanned(model, texts, **options):
     return run_in_memory(job, job.prepare(), pa.array(texts, pa.large_string()))
 
 
+def test_a_stored_edited_model_opens_whole():
+    model = topicscan.load(FIXTURES / "edited-v2")
+    assert model.model_id == "59c5ac38edbd7464320e76942f618b68"
+    assert model.topic_names == ["dividend", "Named by a user"]
+    found = model.infer([" ".join(words[:3]) for words in THEMES.values()])
+    wanted = [[0.99349, 0.0034], [np.nan, np.nan], [0.00671, 0.99049], [0.99549, 0.00236]]
+    np.testing.assert_allclose(found, wanted, atol=1e-4)
+    assert model.edit(names={1: ""}).topic_names == ["dividend", "trophy"]
+    assert model.edit(undo=True).topic_names == ["dividend", "Named by a user", "flour"]
+    assert model.edit(undo=True).edit(undo=True).model_id == "36a9920ca023acfa6ce8b25d9e2115bf"
+
+
 @pytest.mark.parametrize("name", STORED)
 def test_a_merged_weight_is_the_sum_of_its_parts(name, tmp_path):
     model = topicscan.load(FIXTURES / name)
