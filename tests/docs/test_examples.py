@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 import typer
 
+import topicscan
 from tests.conftest import exit_code
 from tests.docs.pages import PAGES, ROOT, blocks_in, blocks_of
 from topicscan.cli.app import app
@@ -68,7 +69,16 @@ def check_unrun(program, arguments):
         typer.main.get_command(app).commands[job.stem].make_context(job.stem, arguments[at + 1 :])
 
 
+def supply_edits(arguments):
+    """The file that a reader saves from the report. tests/browser saves real ones."""
+    model, file = (arguments[arguments.index(flag) + 1] for flag in ("--model", "--edits"))
+    edits = {"format": "topicscan-edits", "format_version": 1, "merge": [[1, 2]], "drop": [3]}
+    Path(file).write_text(json.dumps(edits | {"model_id": topicscan.load(model).model_id}))
+
+
 def run_topicscan(arguments):
+    if "--edits" in arguments:
+        supply_edits(arguments)
     target = None
     if arguments[-2:-1] == [">"]:
         *arguments, _, target = arguments
