@@ -14,7 +14,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 # Tests are too short for the JVM's optimising compiler to earn back its time.
-QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=192m"
 if (_CLASSES := Path(sys.prefix, "spark.jsa")).exists():  # Java ignores it if it does not fit.
     QUICK_JVM += f' "-XX:SharedArchiveFile={_CLASSES}" -Xlog:disable'
 for _variable in ("SPARK_SUBMIT_OPTS", "SPARK_DAEMON_JAVA_OPTS"):
@@ -63,7 +63,9 @@ def attempt(spark, capsys):
     """Run a command in this process, on the shared session."""
 
     def run(*arguments):
-        return Result(exit_code(*arguments), *capsys.readouterr())
+        code = exit_code(*arguments)
+        assert spark.getActiveSession() is spark, "The user's next job would get our settings."
+        return Result(code, *capsys.readouterr())
 
     return run
 

@@ -4,7 +4,11 @@ import ast
 import sys
 from pathlib import Path
 
+import pyarrow as pa
+
 import topicscan
+from topicscan.engine.cluster import session_with
+from topicscan.engine.versions import from_arrow
 
 CLASSIC_ONLY = {
     *("sparkContext", "sc", "rdd", "persist", "unpersist", "cache", "newSession"),
@@ -26,6 +30,11 @@ def test_only_the_engine_uses_what_spark_connect_lacks():
     assert {file.parts[0] for file in users} == {"engine"}, users
 
 
+def test_only_one_function_can_change_the_active_session():
+    files = Path(topicscan.__file__).parent.rglob("*.py")
+    assert [file.name for file in files if "createDataFrame" in file.read_text()] == ["versions.py"]
+
+
 def test_executors_need_none_of_the_drivers_libraries(
     cli, spark, corpus_file, model_folder, tmp_path
 ):
@@ -35,3 +44,10 @@ def test_executors_need_none_of_the_drivers_libraries(
         return {"pydantic", "rich", "typer"}.intersection(sys.modules)
 
     assert spark.sparkContext.parallelize(range(8), 8).map(loaded).collect() == [set()] * 8
+
+
+def test_a_frame_in_a_session_of_ours_leaves_the_users_active(spark):
+    ours = session_with(spark, {"spark.sql.files.maxPartitionBytes": 1})
+    assert from_arrow(ours, pa.table({"id": [7]})).sparkSession is ours
+    assert spark.getActiveSession() is spark
+    assert spark._jvm.org.apache.spark.sql.SparkSession.active().equals(spark._jsparkSession)

@@ -18,10 +18,16 @@ def to_arrow(frame: DataFrame) -> pa.Table:
 
 
 def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
-    if not IS_SPARK_3:
-        return spark.createDataFrame(table)
-    rows = zip(*table.to_pydict().values(), strict=True)
-    return spark.createDataFrame([*rows], from_arrow_schema(table.schema))
+    active = SparkSession.getActiveSession()
+    try:
+        if not IS_SPARK_3:
+            return spark.createDataFrame(table)
+        rows = zip(*table.to_pydict().values(), strict=True)
+        return spark.createDataFrame([*rows], from_arrow_schema(table.schema))
+    finally:
+        # createDataFrame makes its session the active one, and a reader's has settings of its own.
+        if active and active is not spark:
+            active.createDataFrame([], "unused int")
 
 
 def params_context(spark: SparkSession) -> Any:

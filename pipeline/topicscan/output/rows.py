@@ -12,6 +12,7 @@ from topicscan.engine.cluster import session_with
 from topicscan.engine.facts import Summary
 from topicscan.engine.jobs import TABLE, Results
 from topicscan.engine.locations import Location
+from topicscan.engine.versions import from_arrow
 from topicscan.output.files import parquet_bytes
 from topicscan_udfs.engine.running import side_column
 from topicscan_udfs.engine.statuses import STATUS
@@ -58,7 +59,7 @@ def read_side_table(
 ) -> DataFrame:
     folder, schema = scratch / f"{TABLE}={name}", from_arrow_schema(columns)
     if not folder.entry():
-        return spark.createDataFrame([], schema)
+        return from_arrow(spark, columns.empty_table())
     # Each row holds megabytes, so the reader must not take thousands at once.
     session = session_with(spark, {"spark.sql.parquet.columnarReaderBatchSize": 4})
     reader = session.read.schema(f"{STATUS} string").option("recursiveFileLookup", True)
