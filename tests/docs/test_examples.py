@@ -157,7 +157,8 @@ def run_page(spark, tmp_path_factory):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks_of(page)])
 def test_the_examples_run_and_write_what_they_name(run_page, page):
     folder = run_page(page)
-    for command in (line for block in blocks_of(page) for line in block.commands()):
+    typed = [block for block in blocks_of(page) if block.language == "sh"]
+    for command in (line for block in typed for line in block.commands()):
         if command.startswith("topicscan "):
             for out in re.findall(
                 r"(?:--out|--export|>) ([^\s\"]+)", re.sub(r'".*?"', "", command)
