@@ -41,7 +41,7 @@ def test_unseen_forms_lead_to_their_stems_and_to_no_other(language):
     seen, unseen, unrelated = map(str.split, LANGUAGES[language])
     model = model_of([" ".join(seen)] * 20, stem=True, language=[language])
     stem_of = Stemmer.Stemmer(model.vocabulary.lexicon.rules.stemmer).stemWord
-    forms = forms_by_stem(search_data(model))
+    forms = forms_by_stem(search_data(model, word_data(model)[1]))
     assert [word for word in unseen if word not in forms[stem_of(word)]] == []
     assert all(stem_of(form) == stem for stem, own in forms.items() for form in own)
     assert not {*unrelated} & set().union(*forms.values())
@@ -52,8 +52,9 @@ def test_a_phrase_brings_its_parts_even_if_the_page_lacks_them(monkeypatch):
     texts = [f"Foreign exchange rate, often{row % 9}, ubiquity" for row in range(40)]
     texts += [f"Lost, often{row % 9}, bag, ubiquity" for row in range(160)]
     model = model_of(texts, phrases=True, clean=False, max_doc_share=0.9)
-    data = search_data(model)
-    spelt = [*word_data(model)["texts"], *data["moreWords"]]
+    shown, listed = word_data(model)
+    data = search_data(model, listed)
+    spelt = [*shown["texts"], *data["moreWords"]]
     joined = {spelt[own]: (spelt[first], spelt[second]) for first, second, own in data["phrases"]}
     assert joined == {
         "foreign exchange rate": ("foreign exchange", "rate"),

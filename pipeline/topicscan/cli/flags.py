@@ -1,7 +1,7 @@
 """Arguments that the commands share, and the flags that stand for settings."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, NamedTuple
 
@@ -302,23 +302,6 @@ _FLAG_OF: dict[str, str] = {}  # by the setting's key
 def flag_of(key: str) -> str:
     """A setting as a command's user gives it. An item of a list, as key[1], has the list's flag."""
     return _FLAG_OF.get(key.partition("[")[0], key)
-
-
-def as_arguments(values: Mapping[str, Any], flags: Sequence[Flag]) -> list[str]:
-    """Settings, by their keys, as words for a command that has these flags."""
-    names, words = {flag.key: flag.name for flag in flags}, []
-    for key, value in values.items():
-        if value is None:
-            continue
-        if key not in names:
-            words += ["--set", f"{key}={str(value).lower() if isinstance(value, bool) else value}"]
-        elif isinstance(value, bool):
-            on, _, off = names[key].partition("/")
-            words += [on] if value else off.split()
-        else:
-            for each in value if isinstance(value, list) else [value]:
-                words += [names[key], str(each)]
-    return words
 
 
 def _warn_of_text_rules(command: str, settings: Settings, flags: tuple[Flag, ...]) -> None:

@@ -1,38 +1,19 @@
 """The commands demo, run and report."""
 
 import posixpath
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from topicscan.cli import flags
 from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
+from topicscan.cli.invocation import invocation
 from topicscan.cli.printing import print_rows, print_topics, print_verdict
-from topicscan.models.content import shown_path
-from topicscan.report.commands import Invocation
 from topicscan_udfs.errors import InputError
 
 app = typer.Typer()
 
 _DEMO_TOPICS = 20
-_WEIGHING = {"method", "min_confidence", "passes", "burn_in", "sweeps"}  # of the section scan
-
-
-def _invocation(path: str | None, model: str, settings: Settings) -> Invocation:
-    """Settings from a file are spelt out too, so that the page's commands do not need the file."""
-
-    def given(section: str, names: set[str] | None = None) -> dict[str, Any]:
-        values = getattr(settings, section).model_dump(include=names, exclude_unset=True)
-        return {f"{section}.{name}": value for name, value in values.items()}
-
-    scanning = given("input") | given("scan", _WEIGHING) | {"seed": settings.seed}
-    if settings.input.separator == "\t":  # A tab would not survive being pasted into a shell.
-        scanning["input.separator"] = "tab"
-    if settings.parse.model:
-        scanning["parse.model"] = shown_path(settings.parse.model, "PARSER_MODEL")
-    shared = (*flags.INPUT, *flags.PARSER_MODEL, *flags.RUN)
-    reporting = flags.as_arguments(given("report"), flags.REPORT)
-    return Invocation(model, path, flags.as_arguments(scanning, shared), reporting)
 
 
 @app.command()
@@ -53,7 +34,7 @@ def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite =
         input=settings.input.with_defaults(keep=["package"]),
         report=settings.report.with_defaults(by=["package"]),
     )
-    asked = _invocation(posixpath.join(out, corpus.name), posixpath.join(out, "model"), settings)
+    asked = invocation(posixpath.join(out, corpus.name), posixpath.join(out, "model"), settings)
     with open_input(corpus.uri, settings) as source:
         model, summary = learn_and_scan(source, folder.uri, settings, overwrite, asked)
     print_topics(model)
@@ -85,7 +66,7 @@ def run(
 
     if export is not None and not is_sheet(export):
         raise InputError(f"--export needs a name that ends in .csv or .xlsx, not {export!r}.")
-    asked = _invocation(path, posixpath.join(out, "model"), settings)
+    asked = invocation(path, posixpath.join(out, "model"), settings)
     with open_input(path, settings) as source:
         if export:
             model, summary = learn_scan_and_export(source, out, export, settings, overwrite, asked)
@@ -139,7 +120,7 @@ def _report_on_model(model_path: str, out: str, settings: Settings, overwrite: b
     model = read_model(folder)
     check_outside(folder, file)
     with publishing([report_target(file)], [], overwrite) as [draft]:
-        asked = _invocation(None, model_path, settings)
+        asked = invocation(None, model_path, settings)
         draft.folder.write(render(kind, model, None, model.wrong_labels(folder), asked))
         warn_of_losses(file, has_input=False, has_trends=False)
 
@@ -160,6 +141,6 @@ def _report_on_input(
         check_outside(folder := source.locate(model_path), file := source.locate(out))
         source, wrong = for_report(source, options), model.wrong_labels(folder)
         with drafting(source, [report_target(file)], overwrite) as [draft]:
-            scan, asked = settings.for_model(model), _invocation(path, model_path, settings)
+            scan, asked = settings.for_model(model), invocation(path, model_path, settings)
             draft.folder.write(report_on(source, kind, model, wrong, scan, options, asked))
             warn_of_losses(file, has_input=True, has_trends=bool(options.columns))

@@ -4,8 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from topicscan.editing.changes import Changes, checked
 from topicscan.engine.progress import log
 from topicscan.lda.layer import DROPPED, Edit, Layer, Names
@@ -18,20 +16,13 @@ Groups = Sequence[Sequence[int]]  # the old topics of each new one
 Namer = Callable[[LdaModel], Mapping[int, str]]
 
 
-def _numbers(groups: Groups, size: int) -> list[int]:
-    numbers = np.full(size, DROPPED)
-    for number, group in enumerate(groups):
-        numbers[[*group]] = number
-    return numbers.tolist()
-
-
 def _groups(model: LdaModel, changes: Changes) -> Groups:
     used = {topic for group in (*changes.merge, changes.drop) for topic in group}
     alone = ([topic] for topic in range(model.size) if topic not in used)
     groups = sorted([*map(list, changes.merge), *alone])
     if changes.reduce is None:
         return groups
-    counts = Layer(tuple(_numbers(groups, model.size))).summed(model.shown.counts)
+    counts = Layer.of_groups(groups, model.size).summed(model.shown.counts)
     return [
         sorted(topic for each in joined for topic in groups[each])
         for joined in nearest_groups(counts.T.tocsr(), changes.reduce)
@@ -64,7 +55,7 @@ def edited(model: LdaModel, changes: Changes, namer: Namer | None = None) -> Lda
     """Merges and drops come first, then the reduction, then the names."""
     changes = checked(changes, model.size)
     groups = _groups(model, changes)
-    numbers = [*_numbers(groups, model.size), DROPPED]  # The last is for those dropped before.
+    step = Layer.of_groups(groups, model.size)
     kept = {new: old for new, (old, *others) in enumerate(groups) if not others}
     defaults = with_default_names(model).default_names
     names = Names(
@@ -73,8 +64,8 @@ def edited(model: LdaModel, changes: Changes, namer: Namer | None = None) -> Lda
     )
     edit = Edit(
         model.model_id,
-        [None if number == DROPPED else number for number in numbers[:-1]],
-        Layer(tuple(numbers[shown] for shown in model.layer.numbers)),
+        [None if number == DROPPED else number for number in step.numbers],
+        model.layer.then(step),
         Names(defaults, model.given_names),
         names,
     )

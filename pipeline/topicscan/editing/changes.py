@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
+from topicscan.models.content import MOST_NAME_CHARACTERS
 from topicscan_udfs.errors import InputError, Setting
 
 # These are no settings, so they go by their flags.
 MERGE, DROP, NAME, REDUCE = map(Setting, ("--merge", "--drop", "--name", "--reduce"))
-MOST_NAME_CHARACTERS = 500
 
 
 class Changes(NamedTuple):

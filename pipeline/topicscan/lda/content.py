@@ -13,14 +13,13 @@ from topicscan.lda.next_commands import without_folders
 from topicscan.lda.overview import overview
 from topicscan.lda.topics import WordTopics
 from topicscan.lda.verdict import verdict_of
-from topicscan.models.content import clipped
+from topicscan.models.content import MOST_NAME_CHARACTERS, clipped
 from topicscan.models.drift import drift_of
 from topicscan_udfs.lda.coherence import TOP_WORDS, npmi
 from topicscan_udfs.lda.completion import LOG_SCALE
 
 _MODEL_PATH = "MODEL"  # A page may be moved away from its model, so its reader gives the path.
 _MOST_CURVE_POINTS = 200
-_MOST_NAME_CHARACTERS = 500  # Names go back into names.json, so a sane one is never clipped.
 
 
 def curve(unit: str, points: Sequence[tuple[int, float]]) -> Summary:
@@ -39,7 +38,7 @@ def topics_content(model: WordTopics) -> Summary:
                 key: float(f"{value:.4g}") if isinstance(value, float) else value
                 for key, value in each._asdict().items()
             }
-            | {"name": clipped(each.name, _MOST_NAME_CHARACTERS)}
+            | {"name": clipped(each.name, MOST_NAME_CHARACTERS)}
             for each in diagnose(model)
         ],
         "verdict": verdict._asdict()

@@ -1,5 +1,6 @@
 """The layer that edits lay over a model's learnt topics, and the record that undoes them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -15,6 +16,16 @@ DROPPED = -1
 @dataclass(frozen=True)
 class Layer:
     numbers: tuple[int, ...]  # for each learnt topic, the topic that it is shown in, or DROPPED
+
+    @classmethod
+    def of_groups(cls, groups: Sequence[Sequence[int]], size: int) -> Self:
+        """Of `size` topics, those that are in no group are dropped."""
+        numbers = {topic: number for number, group in enumerate(groups) for topic in group}
+        return cls(tuple(numbers.get(topic, DROPPED) for topic in range(size)))
+
+    def then(self, later: "Layer") -> "Layer":
+        """`later` is over the topics that this one shows."""
+        return Layer(tuple(DROPPED if n == DROPPED else later.numbers[n] for n in self.numbers))
 
     @cached_property
     def size(self) -> int:

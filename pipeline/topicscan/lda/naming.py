@@ -11,7 +11,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topicscan.engine.facts import CorpusFacts
-from topicscan.lda.layer import DROPPED, Layer
+from topicscan.lda.layer import Layer
 from topicscan.lda.settings import ScanSettings
 from topicscan.lda.topics import WordTopics
 from topicscan.models.settings import JobSettings
@@ -111,9 +111,6 @@ def with_default_names(model: Named) -> Named:
 
 def group_names(model: WordTopics, groups: Sequence[Sequence[int]]) -> list[str]:
     """The default names that these groups of its topics would have, if each were merged."""
-    numbers = np.full(model.size + 1, DROPPED)
-    for number, group in enumerate(groups):
-        numbers[[*group]] = number
     known = {new: model.names[old] for new, (old, *others) in enumerate(groups) if not others}
-    layer = Layer(tuple(numbers[[*model.layer.numbers]].tolist()))
+    layer = model.layer.then(Layer.of_groups(groups, model.size))
     return [*_names_for(model, layer, known).values()]

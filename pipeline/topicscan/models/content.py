@@ -4,6 +4,7 @@ import re
 from typing import Any, NamedTuple
 
 MOST_LABEL_CHARACTERS = 120
+MOST_NAME_CHARACTERS = 500  # Names come back in edits.json, so a page clips none that `edit` takes.
 
 _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
 

@@ -83,8 +83,7 @@ def _first_search(
     own = [*queries.values()]
     with spark_progress(corpus.spark, "Searching with the plain queries"):
         index = Index(corpus, rules, sorted({*chain(*own)}))
-        job = index.job(own, depth, own if boosts else None)
-        rankings = index.run(job, len(own), depth, [document_name(corpus)])
+        rankings = index.search(own, document_name(corpus), depth, boosts)
     return Feedback("BM25", True, dict(zip(queries, rankings, strict=True)))
 
 

@@ -93,6 +93,7 @@ def content(
     shares = np.array([topic["share"] for topic in own["topics"]])
     source = model.provenance.get("refined_on") or model.provenance.get("input") or "a corpus"
     commands = next_commands(asked or Invocation(), findings.tallies["rows"] if findings else 0)
+    words, listed = word_data(model)
     return own | {
         "version": __version__,
         "modelId": model.model_id,
@@ -103,8 +104,8 @@ def content(
         "vocabularySize": len(model.vocabulary.words),
         "expectedUnknownShare": model.vocabulary.unknown_share,
         "cleaning": _cleaning(model, findings),
-        "words": word_data(model),
-        "search": search_data(model),
+        "words": words,
+        "search": search_data(model, listed),
         "map": topic_map(model.word_counts()[0], shares),
         "corpus": findings and _corpus(findings),
     }

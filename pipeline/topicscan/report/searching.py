@@ -12,7 +12,6 @@ from typing import Any
 from unicodedata import normalize
 
 from topicscan.models.base import Model
-from topicscan.report.words import listed_words
 
 # The end of a stem, and what stands in its place in a word: ("i", "y") for "studi" and "study".
 Ending = tuple[str, str]
@@ -86,10 +85,10 @@ def _forms(
     }
 
 
-def search_data(model: Model) -> dict[str, Any]:
+def search_data(model: Model, listed: Sequence[int]) -> dict[str, Any]:
     """Terms are numbered thus: the page's words, other parts of phrases, and the common terms."""
     rules, terms, common_terms, phrases = model.vocabulary.lexicon
-    words, listed = model.vocabulary.words, listed_words(model)
+    words = model.vocabulary.words
     parts = dict(enumerate(phrases, len(terms) - len(phrases)))
     wanted = [*listed]
     places = {word: place for place, word in enumerate(wanted)}

@@ -1,7 +1,7 @@
 """The words that the page needs for its relevance slider and its search."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -43,14 +43,9 @@ def _main_topics(by_word: csr_array, word: int) -> list[int]:
     ]
 
 
-class _Choice(NamedTuple):
-    shown: int  # the number of a topic's words that the page shows at a time
-    by_topic: list[tuple[np.ndarray, np.ndarray]]  # the words that it may show, and their shares
-    overall: np.ndarray  # every word's share of all the topics
-    listed: np.ndarray
-
-
-def _choose(counts: csr_array, beta: float) -> _Choice:
+def word_data(model: Model) -> tuple[dict[str, Any], list[int]]:
+    """With the model's numbers of the words that the page holds, in the page's order."""
+    counts, beta = model.word_counts()
     topics, words = counts.shape
     sizes = counts.sum(axis=1)
     smoothed_sizes = sizes + words * beta
@@ -68,18 +63,7 @@ def _choose(counts: csr_array, beta: float) -> _Choice:
         chosen.append((own[best], in_topic[best]))
     common = np.argsort(-overall, kind="stable")[:_COMMON_WORDS]
     listed = np.unique(np.concatenate([common, *(own for own, _ in chosen)]))
-    return _Choice(shown, chosen, overall, listed)
-
-
-def listed_words(model: Model) -> list[int]:
-    """The model's numbers of the words that the page holds, in the page's order."""
-    return _choose(*model.word_counts()).listed.tolist()
-
-
-def word_data(model: Model) -> dict[str, Any]:
-    counts, beta = model.word_counts()
-    shown, chosen, overall, listed = _choose(counts, beta)
-    sizes, by_word = counts.sum(axis=1), counts.T.tocsr()
+    by_word = counts.T.tocsr()
     return {
         "shown": shown,
         "sizes": rounded(sizes / sizes.sum()),
@@ -87,4 +71,4 @@ def word_data(model: Model) -> dict[str, Any]:
         "overall": rounded(overall[listed]),
         "mainTopics": [_main_topics(by_word, word) for word in listed],
         "byTopic": [[listed.searchsorted(own).tolist(), rounded(shares)] for own, shares in chosen],
-    }
+    }, listed.tolist()

@@ -94,6 +94,10 @@ class Index:
             rankings[query_number].setdefault(document, score)
         return rankings
 
-    def search(self, queries: Sequence[Query], name: Column, depth: int) -> list[Ranking]:
+    def search(
+        self, queries: Sequence[Query], name: Column, depth: int, covers: bool = False
+    ) -> list[Ranking]:
         """Each query's best documents by `name`, which also breaks ties."""
-        return self.run(self.job(queries, depth), len(queries), depth, [name])
+        return self.run(
+            self.job(queries, depth, queries if covers else None), len(queries), depth, [name]
+        )

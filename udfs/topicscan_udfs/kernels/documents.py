@@ -87,6 +87,15 @@ def places_in(documents: Documents) -> np.ndarray:
     return np.arange(len(documents.words)) - np.repeat(documents.offsets[:-1], documents.lengths)
 
 
+def run_hashes(documents: Documents, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each run of so many words of one document starts, and its hash."""
+    starts = np.flatnonzero(places_in(documents) >= length - 1) - (length - 1)
+    words, hashes = documents.words.astype(np.uint64), np.zeros(len(starts), np.uint64)
+    for step in range(length):
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + words[starts + step]
+    return starts, hashes
+
+
 def sort_words(documents: Documents) -> Documents:
     keys = np.sort(owners(documents) << 32 | documents.words)
     return Documents(keys.astype(np.int32), documents.offsets)

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan_udfs.kernels.documents import Documents, document_frequencies, owners
+from topicscan_udfs.kernels.documents import Documents, document_frequencies, owners, run_hashes
 from topicscan_udfs.text.cleaning.cleaner import Cleaner
 from topicscan_udfs.text.cleaning.judging import judge_passages
 from topicscan_udfs.text.cleaning.recurring import words_of
@@ -19,7 +19,6 @@ _RUN = 4  # known words, which in prose span about twice as many
 _LEAST_COPIES = 5
 # Of the documents that have the word. In a large sample, many a turn of phrase recurs by chance.
 _LEAST_SHARE_OF_COPIES = 0.05
-_HASH_BASE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def _shares_by_word(words: np.ndarray, is_counted: np.ndarray, size: int) -> np.ndarray:
@@ -28,11 +27,7 @@ def _shares_by_word(words: np.ndarray, is_counted: np.ndarray, size: int) -> np.
 
 def copied_shares(documents: Documents, size: int) -> np.ndarray:
     """For each word, the share of its uses that are in a run of words which many documents have."""
-    words, owner = documents.words, owners(documents)
-    starts = np.flatnonzero(owner[: 1 - _RUN] == owner[_RUN - 1 :])
-    hashes = np.zeros(len(starts), np.uint64)
-    for step in range(_RUN):
-        hashes = hashes * _HASH_BASE + words[starts + step].astype(np.uint64)
+    words, (starts, hashes) = documents.words, run_hashes(documents, _RUN)
     distinct, runs = np.unique(hashes, return_inverse=True)
     by_document = Documents(runs.astype(np.int32), np.searchsorted(starts, documents.offsets))
     copies, most = document_frequencies(by_document, len(distinct))[runs], np.zeros(len(words))

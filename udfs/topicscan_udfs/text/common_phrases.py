@@ -14,7 +14,7 @@ from topicscan_udfs.kernels.documents import (
     concatenate,
     document_frequencies,
     owners,
-    places_in,
+    run_hashes,
 )
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Forms
@@ -23,7 +23,7 @@ from topicscan_udfs.text.wording import Coder, plain_words
 # What fewer documents have could give their text away.
 LEAST_DOCUMENTS = 5
 _MOST_WORDS = 4
-_PASSAGE_WORDS, _MIXER = 6, np.uint64(0x9E3779B97F4A7C15)
+_PASSAGE_WORDS = 6
 
 # What may stand between two words of a phrase. Anything else is a break.
 _JOINTS = ("", " ", "-", "/", "_")
@@ -80,13 +80,9 @@ def _is_first_of_its_kind(documents: Documents) -> np.ndarray:
 
 def _is_repeated(documents: Documents) -> np.ndarray:
     """The words of passages that came before, such as quotations, signatures and subject lines."""
-    words = documents.words.astype(np.uint64)
-    starts = np.flatnonzero(places_in(documents) >= _PASSAGE_WORDS - 1) - (_PASSAGE_WORDS - 1)
-    hashes = np.zeros(len(starts), np.uint64)
-    for at in range(_PASSAGE_WORDS):
-        hashes = (hashes + words[starts + at]) * _MIXER
+    starts, hashes = run_hashes(documents, _PASSAGE_WORDS)
     again = np.delete(starts, np.unique(hashes, return_index=True)[1])
-    is_repeated = np.zeros(len(words), bool)
+    is_repeated = np.zeros(len(documents.words), bool)
     for at in range(_PASSAGE_WORDS):
         is_repeated[again + at] = True
     return is_repeated

@@ -68,11 +68,7 @@ function figures(rows) {
   return present(rows.map((row) => row && el("div", {}, el("dt", {}, row[0]), el("dd", {}, row[1]))));
 }
 
-function glossary(rows) {
-  return el("dl", { class: "glossary" },
-    rows.map((row) => row && el("div", {}, el("dt", {}, row[0]), el("dd", {}, row[1]))));
-}
-
+const glossary = (rows) => el("dl", { class: "glossary" }, figures(rows));
 const folded = (summary, ...children) => el("details", {}, el("summary", {}, summary), children);
 
 // While a name is typed, only these nodes are written again.

@@ -11,7 +11,7 @@ function sharePoints(counts, sizes) {
       y: count / size,
       label,
       range: shareInterval(count, size),
-      kind: partial.some(([place]) => place === at) ? "thin" : "",
+      kind: isPartial(partial, at) ? "thin" : "",
       tip: `${label}: ${sampleInWords([count, size])}`,
     };
   });
@@ -44,7 +44,7 @@ function shareChart(description, counts, sizes, height, highest = highestShare(c
 function documentsChart(sizes) {
   const { labels, partial } = corpus.periods;
   const points = labels.map((label, at) => {
-    const isApart = partial.some(([place]) => place === at); // Its count would look like a fall.
+    const isApart = isPartial(partial, at); // Its count would look like a fall.
     const tip = `${label}: ${counted(sizes[at], "document")}`;
     return { x: at, y: sizes[at], label, isApart, kind: isApart ? "thin" : "", tip };
   });

@@ -1,6 +1,6 @@
 // Whole documents by their largest topic. All is summed when it is drawn, so it follows the edits.
 
-const learntTopicsOf = (number) => topics[number].parts ?? [number];
+const isPartial = (partial, at) => partial.some(([place]) => place === at);
 
 // In a packed list, -n stands for n zeros.
 function addPackedCounts(packed, sums, sign = 1) {
@@ -14,13 +14,13 @@ function addPackedCounts(packed, sums, sign = 1) {
 // `groups` is periods or categories, with their `documents` and `counts`. The documents of dropped
 // topics leave the sizes, as they do in an edited model's report, unless `kept` is such a topic.
 function countsOnShow(groups, kept = null) {
-  const shown = new Set(byShare.flatMap(({ topic }) => learntTopicsOf(topic)));
-  if (kept != null) learntTopicsOf(kept).forEach((part) => shown.add(part));
+  const shown = new Set(byShare.flatMap(({ parts }) => parts));
+  if (kept != null) topics[kept].parts.forEach((part) => shown.add(part));
   const sizes = [...groups.documents];
   groups.counts.forEach((packed, part) => shown.has(part) || addPackedCounts(packed, sizes, -1));
   function of(number) {
     const counts = sizes.map(() => 0);
-    for (const part of learntTopicsOf(number)) addPackedCounts(groups.counts[part], counts);
+    for (const part of topics[number].parts) addPackedCounts(groups.counts[part], counts);
     return counts;
   }
   return { sizes, of, dropped: total(groups.documents) - total(sizes) };
@@ -39,4 +39,4 @@ function partialNote({ partial, labels }) {
 }
 
 const periodNames = ({ labels, partial }) =>
-  labels.map((label, at) => label + (partial.some(([place]) => place === at) ? " (partial)" : ""));
+  labels.map((label, at) => label + (isPartial(partial, at) ? " (partial)" : ""));

@@ -6,7 +6,7 @@ const STEPS_IN_A_YEAR = { week: 52, month: 12, quarter: 4 };
 function comparisonsOf({ documents, inTime, partial, step }) {
   const sizes = documents.slice(0, inTime);
   if (sizes.filter(Boolean).length < 2) return [];
-  const isWhole = (at) => !partial.some(([place]) => place === at);
+  const isWhole = (at) => !isPartial(partial, at);
   const [first, last] = [isWhole(0) ? 0 : 1, inTime - (isWhole(inTime - 1) ? 1 : 2)];
   const all = total(sizes);
   let passed = 0;

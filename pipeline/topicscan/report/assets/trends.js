@@ -15,7 +15,7 @@ const trendSubsets = [
 ];
 
 function countingNote() {
-  const isMerged = byShare.some(({ topic }) => learntTopicsOf(topic).length > 1);
+  const isMerged = byShare.some(({ parts }) => parts.length > 1);
   const isEdited = isMerged || byShare.length < topics.length;
   return el("p", { class: "note counting" },
     `A document counts once, for its ${hasClasses ? "most probable class" : "largest topic"}.`,
@@ -88,8 +88,6 @@ function categoryBars(breakdown, topic) {
     onDemand("The numbers", () => sharesTable(description, column, labels, counts, sizes)));
 }
 
-const categoriesCard = (topic) => categoryColumns.map((each) => categoryBars(each, topic));
-
 function uncrossedNote({ column, labels, overTime }) {
   if (!corpus.periods || overTime.length === labels.length) return null;
   const which = overTime.length > 1 ? `Only the ${whole(overTime.length)} largest values of “${column}” are`
@@ -131,7 +129,7 @@ function topicTrendCards(topic) {
   const crossed = categoryColumns.filter(({ overTime }) => overTime.length);
   return present([
     corpus.periods && periodsCard(topic),
-    categoriesCard(topic),
+    categoryColumns.map((each) => categoryBars(each, topic)),
     crossed.map((each) => categoriesOverTimeCard(each, topic)),
   ]);
 }
