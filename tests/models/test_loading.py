@@ -112,3 +112,16 @@ def test_a_manifest_that_does_not_fit_is_refused(folder, change, message):
 def test_the_folder_of_a_run_points_to_its_model(folder):
     with pytest.raises(InputError, match=f"Did you mean {folder}"):
         topicscan.load(folder.parent)
+
+
+@pytest.mark.parametrize(
+    "name", ["lda-v1", "gtrf-v1", "cleaned-v2", "edited-v2", "themes-v3", "gtrf-v3"]
+)
+def test_a_stored_model_is_saved_as_version_4_with_the_same_id_and_results(name, tmp_path):
+    stored = topicscan.load(STORED.with_name(name))
+    stored.save(tmp_path / "model")
+    assert json.loads((tmp_path / "model/manifest.json").read_text())["format_version"] == 4
+    saved, texts = topicscan.load(tmp_path / "model"), ["Comet shared the orbit.", "bank loan"]
+    assert saved.model_id == stored.model_id
+    assert saved.topic_names == stored.topic_names
+    np.testing.assert_array_equal(saved.infer(texts), stored.infer(texts))

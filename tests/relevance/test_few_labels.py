@@ -1,6 +1,5 @@
 """Small words, embeddings, and the stored form that they need."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -14,8 +13,8 @@ from topicscan.ml import RelevanceClassifier
 STORED = Path(__file__).parents[1] / "fixtures" / "relevance-v2"
 
 
-def version_of(model):
-    return json.loads((model / "manifest.json").read_text())["format_version"]
+def has_wording(model):
+    return (model / "pairs.parquet").exists()
 
 
 def meanings():
@@ -36,7 +35,7 @@ def test_a_stored_model_tells_texts_apart_by_their_small_words():
     scores = model.infer(["my parcel has arrived", "my parcel has not arrived", "zebra"])
     assert scores[:2, 0] == pytest.approx([0.999986, 1e-06], abs=1e-5)
     assert np.isnan(scores[2]).all()
-    assert version_of(STORED) == 2
+    assert has_wording(STORED)
 
 
 @pytest.mark.slow
@@ -47,7 +46,7 @@ def test_embeddings_teach_what_words_cannot_whatever_the_layout(cli, spark, tmp_
     assert "240 of the sample's 240 documents get an embedding" in result.err
     model = topicscan.load(tmp_path / "model")
     assert (np.array(model.labels)[model.infer(rows["text"]).argmax(axis=1)] == rows["truth"]).all()
-    assert version_of(tmp_path / "model") == 2
+    assert has_wording(tmp_path / "model")
 
     (tmp_path / "shards").mkdir()
     for shard in range(3):
@@ -77,9 +76,9 @@ def test_embeddings_that_are_broken_or_of_no_use(cli, attempt, tmp_path):
 
 
 @pytest.mark.slow
-def test_long_uncleaned_documents_give_a_model_that_the_first_release_reads(cli, tmp_path):
+def test_long_uncleaned_documents_give_a_model_without_word_pairs(cli, tmp_path):
     rows = tickets(40)
     corpus = saved(rows.assign(text=(rows["text"] + " ") * 10), tmp_path / "in.parquet")
     flags = "--label-column", "theme", "--no-clean", *QUICK
     cli("relevance", corpus, *flags, "--out", tmp_path / "model")
-    assert version_of(tmp_path / "model") == 1
+    assert not has_wording(tmp_path / "model")

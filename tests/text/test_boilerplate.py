@@ -87,7 +87,6 @@ def test_the_model_holds_no_passage_and_the_report_shows_them(tmp_path):
     topicscan.fit(texts, 4).save(tmp_path / "model")
     assert not any(b"addressee" in file.read_bytes() for file in (tmp_path / "model").iterdir())
     manifest = json.loads((tmp_path / "model/manifest.json").read_text())
-    assert manifest["format_version"] == 2
     assert set(manifest["provenance"]["cleaned"]) == {"markup", "boilerplate"}
 
     def page(**options):

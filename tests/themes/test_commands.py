@@ -42,10 +42,7 @@ def ran(spark, corpus):
 def test_run_gives_short_texts_their_themes_by_the_head(ran, corpus):
     rows, model = rows_of(ran / "mixtures"), topicscan.load(ran / "model")
     assert adjusted_rand_score(rows.theme, rows.top_topic) == 1
-    assert (manifest(ran / "model")["kind"], manifest(ran / "model")["format_version"]) == (
-        "themes",
-        2,
-    )
+    assert manifest(ran / "model")["kind"] == "themes"
     record = json.loads((ran / "mixtures/_run.json").read_text())
     assert record["settings"]["scan"]["method"] == "direct"
     assert record["drift"]["perplexity"] == pytest.approx(

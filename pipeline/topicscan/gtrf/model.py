@@ -53,10 +53,6 @@ class GtrfModel(LdaModel):
         return fingerprint(self.vocabulary, facts, [counts, alpha, rho, pulls])
 
     @property
-    def format_version(self) -> int:
-        return 3 if len(self.coupling.pulls) else super().format_version
-
-    @property
     def parser_name(self) -> str:
         return self.parser.name
 

@@ -71,13 +71,6 @@ class LdaModel(WordTopics, Model):
         )
 
     @property
-    def format_version(self) -> int:
-        if self.rare:
-            return 3
-        is_newer = self.method != "gibbs" or self.edits or self.name_phrases
-        return 2 if is_newer else super().format_version
-
-    @property
     def rare_topics(self) -> list[int]:
         return [topic for topic, parts in enumerate(self.layer.parts) if {*parts} <= {*self.rare}]
 
@@ -100,8 +93,6 @@ class LdaModel(WordTopics, Model):
 
     def files(self) -> tuple[Summary, Parts]:
         facts, parts = {"topics": self.size, "seed": self.seed}, topics_parts(self.topics)
-        if self.format_version == 1:
-            return facts, parts | {NAMES: names_record(self.names, None)}
         names: dict[str, Any] = {NAMES: names_record(self.names, self.model_id)}
         if self.rare:
             names[_RARE] = [{"topic": k} | each._asdict() for k, each in self.rare.items()]

@@ -62,11 +62,6 @@ class Model(ABC):
 
     # Its stored form.
 
-    @property
-    def format_version(self) -> int:
-        """The oldest that holds it whole, so that an earlier release opens it if it can."""
-        return 2 if self.vocabulary.lexicon.rules.clean else 1
-
     @abstractmethod
     def files(self) -> tuple[Summary, Parts]:
         """Its own entries in the manifest, and its other files."""
@@ -85,7 +80,7 @@ class Model(ABC):
             "provenance": self.provenance,
         }
         parts = vocabulary_parts(self.vocabulary) | {**parts}
-        write_model_folder(folder, self.KIND, self.format_version, facts, parts)
+        write_model_folder(folder, self.KIND, facts, parts)
 
     @classmethod
     def read(cls, folder: Location) -> Self:

@@ -14,7 +14,7 @@ from topicscan_udfs.errors import InputError
 
 MANIFEST = "manifest.json"
 FORMAT = "topicscan-model"
-FORMAT_VERSION = 3  # the newest
+FORMAT_VERSION = 4  # Every model is written in it. The earlier ones are still read.
 
 Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
 
@@ -37,9 +37,7 @@ class Stored(Protocol):
 Kind = TypeVar("Kind", bound=Stored)
 
 
-def write_model_folder(
-    folder: Location, kind: str, version: int, facts: Mapping[str, Any], parts: Parts
-) -> None:
+def write_model_folder(folder: Location, kind: str, facts: Mapping[str, Any], parts: Parts) -> None:
     files = {
         name: json_bytes(part) if name.endswith(".json") else parquet_bytes(part)
         for name, part in parts.items()
@@ -49,7 +47,7 @@ def write_model_folder(
     checksums = {name: hashlib.sha256(files[name]).hexdigest() for name in files if name != NAMES}
     side_tables = sorted(entry.name for entry in folder.children() if entry.is_folder)
     facts = {**facts, "side_tables": side_tables}
-    head = {"format": FORMAT, "format_version": version, "kind": kind}
+    head = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": kind}
     (folder / MANIFEST).write(json_bytes({**head, **facts, **stamp(), "checksums": checksums}))
 
 

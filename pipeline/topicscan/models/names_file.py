@@ -11,9 +11,8 @@ NAMES = "names.json"
 _OWNER = "model_id"
 
 
-def names_record(names: Sequence[str], model_id: str | None) -> dict[Any, str]:
-    """Format version 1 has no place for the id."""
-    return {**dict(enumerate(names)), **({_OWNER: model_id} if model_id else {})}
+def names_record(names: Sequence[str], model_id: str) -> dict[Any, str]:
+    return {**dict(enumerate(names)), _OWNER: model_id}
 
 
 def names_in(record: Any, topics: int) -> dict[int, str]:

@@ -71,10 +71,6 @@ class RelevanceModel(Model):
         """Otherwise they are what a search for each class's words found."""
         return not self.settings["relevance"].get("class_words")
 
-    @property
-    def format_version(self) -> int:
-        return 2 if self.linear.wording else super().format_version
-
     @cached_property
     def model_id(self) -> str:
         (idf, topics, *options, wording), weights, (scale, offsets, is_multi_label) = self.linear
