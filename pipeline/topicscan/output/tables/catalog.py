@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import Self
 from uuid import uuid4
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameWriterV2, SparkSession
+from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 
 from topicscan.engine.faults import SPARK_ERRORS
 from topicscan.engine.properties import default_format, property_of
@@ -19,11 +20,25 @@ from topicscan_udfs.errors import InputError
 _PART = r"`((?:[^`]|``)+)`|([^.`]+)"
 _WITH_TRANSACTIONS = ("delta", "iceberg")
 _FORMAT, _VERSION, _OURS = "topicscan.format", "topicscan.format_version", "topicscan."
-_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")  # in the name of a Delta table's column
+_NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")  # in the name of a Delta table's column or field
+_SET_ASIDE = "topicscan_earlier"  # the suffix of a plain table while another takes its name
 
 
 def quoted(*parts: str) -> str:
     return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+
+
+def _field_names(kind: DataType) -> Iterator[str]:
+    """Yield the names of the fields at every depth."""
+    if isinstance(kind, StructType):
+        for field in kind:
+            yield field.name
+            yield from _field_names(field.dataType)
+    elif isinstance(kind, ArrayType):
+        yield from _field_names(kind.elementType)
+    elif isinstance(kind, MapType):
+        yield from _field_names(kind.keyType)
+        yield from _field_names(kind.valueType)
 
 
 @dataclass(frozen=True)
@@ -92,29 +107,60 @@ class OutputTable:
             )
         return {key.removeprefix(_OURS): found[key] for key in found if key.startswith(_OURS)}
 
-    def replace_with(self, rows: DataFrame, facts: Mapping[str, str]) -> None:
+    def _writer(self, rows: DataFrame, facts: Mapping[str, str]) -> DataFrameWriterV2:
         properties = {_FORMAT: OUTPUT_FORMAT, _VERSION: str(OUTPUT_VERSION)}
         properties |= {_OURS + key: value for key, value in facts.items()}
-        if self.format == "delta" and any(map(_NEEDS_MAPPING.search, rows.columns)):
+        if self.format == "delta" and any(map(_NEEDS_MAPPING.search, _field_names(rows.schema))):
             properties["delta.columnMapping.mode"] = "name"
         writer = rows.writeTo(self.sql_name)
         writer = writer.using(self.format) if self.format else writer
         for key, value in properties.items():
             writer = writer.tableProperty(key, value)
+        return writer
+
+    def replace_with(self, rows: DataFrame, facts: Mapping[str, str]) -> None:
+        """Make or replace the table. If that fails, the earlier one stays."""
         if self.has_transactions:
-            writer.createOrReplace()  # `create` would trip over the files of a killed run.
+            # `create` would trip over the files of a killed run.
+            self._writer(rows, facts).createOrReplace()
+        elif not self.exists():
+            self._writer(rows, facts).create()
         else:
-            self.drop()
-            writer.create()
+            with self.draft() as draft:
+                draft._writer(rows, facts).create()
+                try:
+                    self._rename(self.beside(_SET_ASIDE))
+                    draft._rename(self)
+                finally:
+                    self.recover()
+
+    def _rename(self, target: Self) -> None:
+        self.spark.sql(f"ALTER TABLE {self.sql_name} RENAME TO {quoted(target.parts[-1])}")
+
+    def recover(self) -> None:
+        """Put back a table that was set aside, or drop it if another has taken its name."""
+        if self.has_transactions or not (earlier := self.beside(_SET_ASIDE)).is_ours():
+            return
+        if self.exists():
+            earlier.drop()
+        else:
+            earlier._rename(self)
 
     def drop(self) -> None:
-        # Iceberg would otherwise leave the files behind.
-        purge = " PURGE" * (self.format == "iceberg")
-        self.spark.sql(f"DROP TABLE IF EXISTS {self.sql_name}{purge}")
+        # Iceberg leaves the files behind without PURGE. It refuses PURGE where gc.enabled is
+        # false, as in Nessie, whose own collector deletes them.
+        purges = (
+            self.format == "iceberg"
+            and self.exists()
+            and self._properties().get("gc.enabled", "true").lower() == "true"
+        )
+        self.spark.sql(f"DROP TABLE IF EXISTS {self.sql_name} {'PURGE' if purges else ''}")
 
     def drop_left_drafts(self) -> None:
-        namespace = f" IN {quoted(*self.parts[:-1])}" * (len(self.parts) > 1)
-        named = re.compile(re.escape(self.parts[-1]) + "_(topicscan_[0-9a-f]{12})", re.IGNORECASE)
+        """Drop the drafts that killed runs left, of this table and of its rejects."""
+        namespace = f" IN {quoted(*self.parts[:-1])}" if len(self.parts) > 1 else ""
+        suffix = "_((?:rejects_)?topicscan_[0-9a-f]{12})"
+        named = re.compile(re.escape(self.parts[-1]) + suffix, re.IGNORECASE)
         with suppress(*SPARK_ERRORS):  # Some catalogs make a namespace with its first table.
             for row in self.spark.sql(f"SHOW TABLES{namespace}").collect():
                 if found := named.fullmatch(row["tableName"]):

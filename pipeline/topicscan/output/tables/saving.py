@@ -63,7 +63,7 @@ def _scan(
 
 
 def _save_rejects(source: Source, table: OutputTable, new: pa.Table, changes: Changes) -> None:
-    """Before the rows are committed, so that no stop can lose them."""
+    """Replace the table of rejects, keeping those of files that were not read again."""
     has_earlier = table.is_ours()
     if not (has_earlier or source.settings.max_rejects):
         return
@@ -99,8 +99,11 @@ def _commit(
     overwrite: bool,
     before: Summary,
 ) -> Summary:
+    rejects_table = table.beside("rejects")
+    table.recover()
+    rejects_table.recover()
     earlier = _earlier_state(table, settings, overwrite)
-    state, rejects_table = earlier or State({}, []), table.beside("rejects")
+    state = earlier or State({}, [])
     if source.settings.max_rejects:
         rejects_table.own_properties()
     if settings.incremental:
@@ -128,9 +131,9 @@ def _commit(
             summary |= output.review.facts(side, summary, before if earlier else {})
         if not (summary["rows_in"] or earlier):
             warn_of_no_rows(source)
-        _save_rejects(
-            source, rejects_table, rejects, changes if earlier else changes._replace(redone=None)
-        )
+        changes = changes if earlier else changes._replace(redone=None)
+        if settings.incremental:  # No later run reads a committed file, to find them again.
+            _save_rejects(source, rejects_table, rejects, changes)
         with spark_progress(source.spark, f"Committing to {table}"):
             if earlier:
                 merge(table, rows, changes.stale(rows))
@@ -141,6 +144,8 @@ def _commit(
                     {_CHOICES: json_bytes(state.decisive).hex()} if settings.incremental else {}
                 )
                 table.replace_with(rows, facts | choices)
+        if not settings.incremental:  # A failed write leaves the earlier rows their own rejects.
+            _save_rejects(source, rejects_table, rejects, changes)
     summary |= {"incremental": changes.facts} if settings.incremental else {}
     return {"input": source.path, "table": str(table)} | summary | output.record
 
