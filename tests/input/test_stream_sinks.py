@@ -1,3 +1,4 @@
+import json
 import shutil
 
 import pandas as pd
@@ -35,3 +36,22 @@ def test_only_the_committed_files_are_read(spark, rows, sink, tmp_path):
     (moved / "_spark_metadata/2").write_text("v1\n{")
     with pytest.raises(InputError, match="2, the log of a streaming sink"):
         rows(moved)
+
+
+def test_only_what_databricks_has_committed_is_read(rows, tmp_path):
+    (folder := tmp_path / "day=1").mkdir()
+    writes = {"vacuumed": 1, "overwritten": 2, "current": 3, "retried": 3, "failed": 4}
+    names = {text: f"part-00000-tid-{write}-{text}-c000.csv" for text, write in writes.items()}
+    for text, name in names.items():
+        (folder / name).write_text(f"id,text\n1,{text}\n")
+    for write in (2, 3, 4):
+        (folder / f"_started_{write}").touch()
+    for write, added, removed in [(2, "overwritten", []), (3, "current", [names["overwritten"]])]:
+        record = {"added": [names[added]], "removed": removed}
+        (folder / f"_committed_{write}").write_text(json.dumps(record))
+    assert rows(tmp_path) == rows(folder / "*.csv") == [("1", "current"), ("1", "vacuumed")]
+    with pytest.raises(InputError, match="Databricks has committed none"):
+        rows(folder / "*failed*")
+    (folder / "_committed_4").write_text("{")
+    with pytest.raises(InputError, match="_committed_4, a commit of Databricks"):
+        rows(tmp_path)

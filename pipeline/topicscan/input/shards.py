@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from topicscan.engine.progress import log
 from topicscan.engine.storage import Storage
 from topicscan.input.settings import FORMATS_IN_WORDS, Format
-from topicscan.input.stream_sinks import SINK_LOG, committed_above, committed_names
+from topicscan.input.stream_sinks import SINK_LOG, committed_above, committed_names, uncommitted
 from topicscan.input.table_folders import refuse_table_above, refuse_tables_in
 from topicscan_udfs.engine.locations import GLOB_CHARACTER, Entry, Location
 from topicscan_udfs.engine.trees import Tree, is_hidden, visible_trees
@@ -138,12 +138,17 @@ def list_shards(
             if each and (entry or not each[""].is_folder or not is_hidden(match.name))
             for location, file in _files_in(match, each, committed)
         ]
+        is_one_file = entry and not entry.is_folder
+        left_out = set() if is_one_file else uncommitted([file.location for file in files])
     except OSError as error:
         raise InputError(f"Cannot list {path}: {error}") from None
     if not named:
         raise InputError(f"The input {path} does not exist.")
 
     visible = [file for file in files if not is_hidden(file.location.name)]
+    visible = [file for file in visible if file.location.path not in left_out]
+    if left_out and not visible:
+        raise InputError(f"Databricks has committed none of the files of {path}, or removed them.")
     # While Excel has a workbook open, a small file of the same ending lies beside it.
     visible = [file for file in visible if not _EXCEL_LOCK.fullmatch(file.location.name)] or visible
     if not visible and (committed is not None or SINK_LOG in found):
