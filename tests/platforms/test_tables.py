@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -165,6 +166,38 @@ def test_a_tables_folder_is_read_as_the_table_is_now(lake, attempt, tmp_path):
     assert sorted(pd.read_parquet(tmp_path / "out").id) == TABLE["id"][:10].to_pylist()
     assert "overlap" in attempt(*scan, f"{folder}/out").error
     assert "needs --out table:NAME" in attempt(*scan, tmp_path / "more", "--incremental").error
+
+
+def test_an_iceberg_table_is_read_by_the_state_that_is_named(
+    spark, attempt, model_folder, tmp_path
+):
+    lake = Lake(spark, attempt, model_folder, "iceberg", tmp_path.name)
+    lake.make_input(TABLE[:10])
+    spark.createDataFrame(TABLE[10:]).writeTo(lake.input).append()
+    folder = Path(spark.conf.get("spark.sql.catalog.ice.warehouse"), tmp_path.name, "tickets")
+    (folder / "metadata/version-hint.text").unlink()
+    assert "Only its catalog knows" in lake.try_scan(folder).error
+    lake.scan(folder / "metadata/v1.metadata.json")
+    assert lake.ids() == [*range(10)]
+
+
+def test_no_draft_stays_where_iceberg_may_not_delete_files(spark, attempt, model_folder, tmp_path):
+    spark.conf.set(catalog := "spark.sql.catalog.kept", "org.apache.iceberg.spark.SparkCatalog")
+    properties = {"type": "hadoop", "warehouse": tmp_path, "table-override.gc.enabled": "false"}
+    for key, value in properties.items():
+        spark.conf.set(f"{catalog}.{key}", str(value))
+    pq.write_table(TABLE, file := tmp_path / "in.parquet")
+    assert attempt("scan", file, "--model", model_folder, "--out", "table:kept.a.topics").code == 0
+    assert [row.tableName for row in spark.sql("SHOW TABLES IN kept.a").collect()] == ["topics"]
+
+
+def test_a_nested_field_may_have_a_space_in_its_name(lake, tmp_path):
+    rows = TABLE[:2].append_column("fields", [[[{"Due date": "soon"}]] * 2])
+    pq.write_table(rows, file := tmp_path / "in.parquet")
+    lake.scan(file, "--keep", "fields")
+    assert lake.spark.table(lake.out).first().fields[0].asDict() == {"Due date": "soon"}
+    lake.scan(file, "--overwrite")
+    assert lake.ids() == [0, 1]
 
 
 def test_the_dag_keeps_a_table_labelled(spark, model_folder, tmp_path):

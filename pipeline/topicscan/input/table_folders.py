@@ -6,13 +6,12 @@ import re
 from pyspark.sql import DataFrame, SparkSession
 
 from topicscan.engine.faults import SPARK_ERRORS, analysed, first_sentence
-from topicscan.engine.progress import log
 from topicscan_udfs.engine.locations import Location
 from topicscan_udfs.engine.trees import Tree, entries
 from topicscan_udfs.errors import InputError
 
 _LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
-_ICEBERG_STATE = re.compile(r"(?:(.*)/)?metadata/v?(\d*)[^/]*\.metadata\.json(?:\.gz)?")
+_ICEBERG_STATE = re.compile(r"(?:(.*)/)?metadata/(v\d+)?[^/]*\.metadata\.json(?:\.gz)?")
 
 
 def _tables_in(found: Tree) -> dict[str, str]:
@@ -50,26 +49,32 @@ def refuse_table_above(root: Location) -> None:
             raise _refusal(table)
 
 
-def _iceberg_state(folder: Location, found: Tree) -> Location:
-    """What to load. Where a catalog made the table, only it records the state in use."""
-    if "metadata/version-hint.text" in found:
-        return folder
-    states = filter(None, map(_ICEBERG_STATE.fullmatch, found))
-    numbers = {each[0]: int(each[2] or 0) for each in states if not each[1]}
-    newest, *rivals = (path for path in numbers if numbers[path] == max(numbers.values()))
-    if rivals:
-        raise InputError(f"Only its catalog knows which state {folder} is in. Give table:NAME.")
-    log.warning("%s is read by its newest %s. table:NAME would ask its catalog.", folder, newest)
-    return folder / newest
+def _check_state_is_known(folder: Location, found: Tree) -> None:
+    """Refuse an Iceberg table unless its folder records which state is in use.
+
+    Only Hadoop's catalog does, which names them v1, v2 and so on. With any other catalog, the
+    newest state in the folder may be that of a commit that failed.
+    """
+    states = [each for each in map(_ICEBERG_STATE.fullmatch, found) if each and not each[1]]
+    if "metadata/version-hint.text" not in found or not all(each[2] for each in states):
+        raise InputError(
+            f"Only its catalog knows which state the Iceberg table {folder} is in. Give "
+            "table:NAME, or the file in its folder 'metadata' that the catalog names as current."
+        )
 
 
 def read_table_folder(spark: SparkSession, folder: Location, found: Tree) -> DataFrame | None:
-    """None unless the folder, whose visible tree was `found`, is a Delta or Iceberg table."""
-    if (kind := _tables_in(found).get("")) not in ("delta", "iceberg"):
+    """Read a Delta or Iceberg table by its folder, or an Iceberg table by the file of one state.
+
+    `found` is the visible tree of that location. Returns None if it is anything else.
+    """
+    is_state = "" in found and _ICEBERG_STATE.fullmatch(folder.path)
+    if (kind := "iceberg" if is_state else _tables_in(found).get("")) not in ("delta", "iceberg"):
         return None
-    place = _iceberg_state(folder, found) if kind == "iceberg" else folder
+    if kind == "iceberg" and not is_state:
+        _check_state_is_known(folder, found)
     try:
-        return analysed(spark.read.format(kind).load(place.uri))
+        return analysed(spark.read.format(kind).load(folder.uri))
     except SPARK_ERRORS as error:
         lacks_jar = "DATA_SOURCE_NOT_FOUND" in str(error)
         reason = f"Spark lacks {kind.title()}'s jars." if lacks_jar else first_sentence(error)
