@@ -14,6 +14,13 @@ from tests.input.test_columns import (
     test_text_columns_are_joined_in_the_order_given,
 )
 from tests.input.test_json import test_an_array_longer_than_what_is_read_beforehand
+from tests.input.test_parquet import (
+    test_timestamps_in_several_units,
+    test_types_are_widened_and_files_of_nulls_or_no_rows_do_no_harm,
+    test_types_that_spark_cannot_read_matter_only_if_used,
+    test_very_old_dates_are_read_and_written,
+    write,
+)
 from tests.input.test_reading import (
     test_every_format_gives_the_same_corpus,
     test_faults_name_the_file_and_the_cause,

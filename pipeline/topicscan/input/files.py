@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import Any
 
@@ -25,6 +25,7 @@ from topicscan_udfs.engine.rejects import FAULT
 from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import CONTENT, ROW, in_full_batches, record_schema
+from topicscan_udfs.input.footers import Footer
 from topicscan_udfs.input.names import plain_name
 from topicscan_udfs.input.streaming import lines_of
 
@@ -79,6 +80,8 @@ class Files:
     listing: Listing
     settings: InputSettings
     shards: Sequence[Shard]  # those to read; a text format's columns come from the whole listing
+    # Parquet's footers so far, by the shard's path. Every part of one input shares them.
+    footers: dict[str, Footer] = field(default_factory=dict, compare=False, repr=False)
 
     def only(self, shards: Sequence[Shard]) -> Files:
         return replace(self, shards=shards)

@@ -151,7 +151,9 @@ class Source:
 
     def matching_folders(self, paths: Sequence[str]) -> set[str] | None:
         """The shards' paths that --where matches; None unless it speaks of their folders alone."""
-        where, partitions = self.settings.where, [*map(partition_of, paths)]
+        if not (where := self.settings.where):
+            return None
+        partitions = [*map(partition_of, paths)]
         fields = [
             each
             for each in self._whole.schema
@@ -159,7 +161,7 @@ class Source:
             and self.is_from_folders(each.name)
             and all(each.name in values for values in partitions)
         ]
-        if not (where and fields):
+        if not fields:
             return None
         values = {f.name: pa.array([p[f.name] for p in partitions], pa.string()) for f in fields}
         folders = from_arrow(self.spark, pa.table({SOURCE: paths, **values}))

@@ -19,7 +19,7 @@ def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
     if largest.size <= max(1.5 * fair_share, _LEAST_TEXT_BYTES):
         return False
     if kind == "parquet":
-        group_bytes = largest.size / max(1, footers([largest])[0].num_row_groups)
+        group_bytes = largest.size / max(1, footers(files, [largest])[0].row_groups)
         return group_bytes > max(1.5 * fair_share, _LEAST_PARQUET_BYTES)
     if kind == "jsonl":
         is_plain = is_utf8(files.settings.encoding) and not is_compressed(largest.relative)
