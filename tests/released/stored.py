@@ -38,7 +38,7 @@ def _comparable(row, columns):
         row["predicted_labels"] = sorted(row["predicted_labels"])
     if row.get("token_topics"):
         row["token_topics"] = [
-            word if word["weight"] > 0.51 else word | {"topic": None}
+            word if (word["weight"] or 0) > 0.51 else word | {"topic": None}
             for word in row["token_topics"]
         ]
     return row
