@@ -10,7 +10,7 @@ DIST ?= dist
 JARS := $(VENV)/jars
 SPACY_MODEL = $$(dirname $(CURDIR)/$(VENV)/spacy-model/*/en_core_web_sm-*/config.cfg)
 
-.PHONY: setup demo dist lint benchmark
+.PHONY: setup demo dist docs lint benchmark
 .PHONY: test test-slow test-parsers test-cluster test-spark3 test-airflow test-browser test-encoder
 .PHONY: platforms test-platforms test-connect-s3 test-tables test-yarn
 
@@ -66,6 +66,9 @@ test-browser: setup $(VENV)/.dev $(VENV)/.browser
 dist: $(VENV)/.core
 	$(BIN)/python scripts/build_dist.py "$(DIST)"
 
+docs: $(VENV)/.docs
+	$(BIN)/mkdocs build --strict
+
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -84,7 +87,7 @@ $(VENV)/.core: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-$(VENV)/.browser $(VENV)/.connect $(VENV)/.dev $(VENV)/.encoder $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
+$(VENV)/.browser $(VENV)/.connect $(VENV)/.dev $(VENV)/.docs $(VENV)/.encoder $(VENV)/.peers $(VENV)/.spacy $(VENV)/.stanza: $(VENV)/.%: $(VENV)/.core
 	$(BIN)/pip install --quiet --editable ".[$*]"
 	@touch $@
 

@@ -11,12 +11,12 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  name: readthedocs
+  highlightjs: false  # it would load a script from another site
+
+extra_css: [site.css]
 
 markdown_extensions:
-  - pymdownx.superfences
   - toc:
       permalink: true
 

@@ -1,4 +1,4 @@
-"""The README's chart of quality against cost, from theme_agreement and theme_scan_speed."""
+"""The manual's chart of quality against cost, from theme_agreement and theme_scan_speed."""
 
 from pathlib import Path
 

@@ -1,6 +1,6 @@
 """Keep a growing corpus labelled with its topics, and learn again when the text drifts.
 
-docs/airflow.md lists the parameters. `topicscan_nightly.json`, beside this file, sets defaults.
+docs/growing.md lists the parameters. `topicscan_nightly.json`, beside this file, sets defaults.
 Each task looks at the stored results to see what it has to do, so any of them can be repeated.
 """
 

@@ -44,7 +44,9 @@ def broken_links(file):
     return broken
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize(
+    "page", [*PAGES, "CHANGELOG.md", "CONTRIBUTING.md", "benchmarks/README.md"]
+)
 def test_every_link_resolves(page):
     assert broken_links(ROOT / page) == []
 

@@ -106,7 +106,7 @@ def test_the_dag_runs_in_cluster_mode_with_its_root_on_hdfs(cluster, spark, mode
     root = storage_of(spark).locate(f"{cluster.hdfs}/nightly")
     for file in model_folder.iterdir():
         (root / "generation-1/model" / file.name).write(file.read_bytes())
-    [page] = (each for each in blocks_of("docs/airflow.md") if "root_in_airflow" in each.text)
+    [page] = (each for each in blocks_of("docs/growing.md") if "root_in_airflow" in each.text)
     params = json.loads(page.text) | {
         "root": "hdfs:///nightly",
         "root_in_airflow": f"{cluster.web}/nightly",

@@ -1,4 +1,4 @@
-"""What a topic model says about its own topics. docs/judging.md explains each measure."""
+"""What a topic model says about its own topics. docs/topics.md explains each measure."""
 
 from typing import NamedTuple
 

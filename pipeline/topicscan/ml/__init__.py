@@ -1,4 +1,4 @@
-"""Estimators for pyspark.ml, over the same code as the command line. See docs/ml.md.
+"""Estimators for pyspark.ml, over the same code as the command line. See docs/python.md.
 
     >>> from topicscan.ml import OneScanLDA
     >>> model = OneScanLDA(k=20, featuresCol="text").fit(documents)
