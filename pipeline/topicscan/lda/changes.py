@@ -4,15 +4,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from topicscan.engine.progress import log
+from topicscan.lda.layer import Layer
 from topicscan.lda.model import LdaModel
-from topicscan.text.vocabulary import ranked_words
+from topicscan.lda.seeds import SEED_WORDS
 
 Later = TypeVar("Later", bound=LdaModel)
 
 # The cosine of a topic's word counts with its earlier ones, and the ratio of its shares.
 _KEPT_SIMILARITY, _KEPT_RATIO = 0.7, 2.0
 _VANISHED_SIMILARITY, _VANISHED_RATIO = 0.3, 10.0
+_SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a subject left behind.
 
 
 def _change(similarity: float, before: float, after: float) -> str:
@@ -49,28 +50,26 @@ def topic_changes(earlier: LdaModel, later: LdaModel) -> list[dict[str, Any]]:
     ]
 
 
-def _warn_of_dropped(model: LdaModel, earlier: LdaModel) -> None:
-    """A dropped topic that has turned to other words would hide a real theme."""
-    if not (dropped := earlier.layer.dropped):
-        return
-    before, after = (
-        earlier.counts_in(model.vocabulary)[:, dropped],
-        model.topics.counts[:, dropped],
-    )
-    squares = before.power(2).sum(axis=0) * after.power(2).sum(axis=0)
-    similarities = before.multiply(after).sum(axis=0) / np.sqrt(squares.clip(1e-9))
-    shares = after.sum(axis=0) / model.topics.counts.sum()
-    is_other = (similarities < _VANISHED_SIMILARITY) & (shares > 1 / _VANISHED_RATIO / model.size)
-    for words in ranked_words(model.vocabulary, after[:, is_other].T.tocsr(), 5):
-        log.warning(
-            "A dropped topic now has other words (%s), and is still dropped. "
-            "`topicscan edit --undo` brings it back.",
-            ", ".join(word for word, _ in words),
-        )
+def with_numbers_kept(model: Later, earlier: LdaModel) -> Later:
+    """Give a new number to each topic that has turned to another subject, and empty its old one.
+
+    A number carries the user's name and edits, so it must never stand for two subjects.
+    """
+    before, after = earlier.counts_in(model.vocabulary), model.topics.counts
+    own = after[:, : earlier.learnt_size]
+    squares = before.power(2).sum(axis=0) * own.power(2).sum(axis=0)
+    similarities = before.multiply(own).sum(axis=0) / np.sqrt(squares.clip(1e-9))
+    is_large = own.sum(axis=0) >= _SUBJECT_SHARE * after.sum() / model.learnt_size
+    steered = [*model.rare, *map(int, model.provenance.get(SEED_WORDS, ()))]
+    turned = np.flatnonzero((similarities < _VANISHED_SIMILARITY) & is_large)
+    if not len(turned := np.setdiff1d(turned, steered)):
+        return model
+    numbers, size = np.arange(model.learnt_size), model.learnt_size + len(turned)
+    numbers[turned] = np.arange(model.learnt_size, size)
+    return model.regrouped(Layer(tuple(numbers.tolist())), size)
 
 
 def with_changes(model: Later, earlier: LdaModel) -> Later:
-    _warn_of_dropped(model, earlier)
     before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
     facts = {
         "learnt_from": earlier.model_id,

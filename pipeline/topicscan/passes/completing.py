@@ -1,6 +1,7 @@
 """All that follows a learner: passes, rare themes, and what makes a model readable."""
 
 from topicscan.engine.facts import Sample
+from topicscan.lda.changes import with_numbers_kept
 from topicscan.lda.finishing import finished
 from topicscan.lda.learning import fit_to_sample
 from topicscan.lda.model import LdaModel
@@ -23,6 +24,7 @@ def completing(learn: Learn) -> Learn:
                 Setting("learn.passes"), " needs Spark. Raise learn.sample_docs instead."
             )
         model = with_rare_topics(admitted(model, plan.new_themes, plan), plan)
+        model = with_numbers_kept(model, plan.earlier) if plan.earlier else model
         if model.topics.counts is not counts:
             documents = model.vocabulary.lexicon.tokeniser().documents(sample.texts)
             model = model.noting(**fit_to_sample(model, documents))

@@ -71,21 +71,18 @@ def _start_new_topics(
     documents: Documents,
     is_novel: np.ndarray,
     topics: np.ndarray,
-    counts: tuple[int, int | None],
+    counts: tuple[int, int],
     random: np.random.Generator,
 ) -> int:
     """Move tokens of the most novel documents to new topics, and return how many those are."""
-    (old, wanted), lengths, is_novel = counts, documents.lengths, is_novel[documents.words]
+    (old, least), lengths, is_novel = counts, documents.lengths, is_novel[documents.words]
     novelty = keep_tokens(documents, is_novel).lengths / np.maximum(lengths, 1)
     founders = np.flatnonzero(novelty > _NOVEL_SHARE)
-    if wanted is None:
-        share = lengths[founders].sum() / lengths.sum()
-        new = int(np.ceil(old * share)) if share >= _LEAST_NOVEL_TOKENS else 0
-    else:
-        new = wanted - old
-        if len(founders) < (due := documents.size * new // wanted):
-            founders = np.argsort(-novelty, kind="stable")[:due]
-            novelty[:] = 1
+    share, asked = lengths[founders].sum() / lengths.sum(), least - old
+    new = max(asked, int(np.ceil(old * share)) if share >= _LEAST_NOVEL_TOKENS else 0)
+    if len(founders) < (due := documents.size * asked // least):
+        founders = np.argsort(-novelty, kind="stable")[:due]
+        novelty[:] = 1
     if new:
         homes, owner = np.full(documents.size, -1), owners(documents)
         homes[founders] = old + random.permutation(len(founders)) % new
@@ -124,11 +121,12 @@ def continue_topics(
     threads: int,
     watch: Watch,
 ) -> TopicCounts:
-    """With no `wanted` number, new themes add topics."""
+    """Learn at least `wanted` topics. New subjects add topics, whatever that number is."""
     (earlier, is_novel, pins), random = start, np.random.default_rng(seed)
     old = max(len(earlier.alpha), int(pins.max()) + 1)
+    least = max(old, wanted or 0)
     topics = _earlier_topics(documents, earlier, random, threads)
-    new = _start_new_topics(documents, is_novel, topics, (old, wanted), random)
+    new = _start_new_topics(documents, is_novel, topics, (old, least), random)
     start_at_seeds(documents, np.where(pins < len(earlier.alpha), FREE, pins), topics, random)
     topics = np.where(pins[documents.words] == FREE, topics, pins[documents.words]).astype(
         np.uint16
@@ -145,7 +143,7 @@ def continue_topics(
     sampler.start_at(documents, topics, pins)
 
     def merge_needless(_rounds_left: int) -> None:
-        while wanted is None and len(sampler.alpha) > old:
+        while len(sampler.alpha) > least:
             if (numbers := _needless_merge(sampler, old, is_novel)) is None:
                 break
             sampler.renumber_topics(numbers, schedule)

@@ -40,12 +40,13 @@ def _continued(wishes: Wishes, start: Start, natural: np.ndarray) -> tuple[int, 
     seeded = np.unique(wishes.seeded[wishes.seeded >= start.topics])
     claimed = [np.bincount(natural[wishes.seeded == theme]).argmax() for theme in seeded]
     is_new, new = np.isin(natural, new), new[~np.isin(new, claimed)]
-    count = _closest(wishes.topics, wishes.fixed + len(new), wishes.fixed)
+    needed = wishes.fixed + len(new)
+    count = _closest(wishes.topics, needed, needed)
     # Themes that are asked for beyond the new groups must take documents from the earlier ones.
-    share = 0.5 if count > wishes.fixed + len(new) else 1.0
+    share = 0.5 if count > needed else 1.0
     anchors = surest(np.where(is_new, FREE, start.themes), start.confidence, share)
     numbers = np.full(natural.max() + 1, FREE)
-    numbers[new[: count - wishes.fixed]] = np.arange(wishes.fixed, count)[: len(new)]
+    numbers[new] = np.arange(wishes.fixed, needed)
     strangers = surest(numbers[natural], 1 - start.confidence, 0.5)
     return count, np.where(is_new, strangers, anchors)
 
