@@ -110,10 +110,14 @@ def test_run_reports_what_pandas_finds_and_what_report_does(cli, dated, tmp_path
     assert records[0]["drift"] == records[1]["drift"]
 
 
-def test_a_fault_of_the_report_loses_no_model(cli, corpus_file, tmp_path, monkeypatch):
+def test_a_fault_of_the_report_fails_the_run_but_loses_nothing(
+    attempt, corpus_file, tmp_path, monkeypatch
+):
     monkeypatch.setattr("topicscan.report.notes.Notes.findings", lambda *_: 1 / 0)
-    result = cli("run", corpus_file, *QUICK, "--out", tmp_path)
-    assert "Warning: The report could not be made: division by zero" in result.err
+    result = attempt("run", corpus_file, *QUICK, "--out", tmp_path, "--export", tmp_path / "a.csv")
+    assert result.code == 1
+    assert "Error: The report could not be made: division by zero" in result.err
+    assert len(pd.read_csv(tmp_path / "a.csv")) == 600
     assert "could not be made" in (tmp_path / "report.html").read_text()
     assert len(topicscan.load(tmp_path / "model").topic_word) == 4
     assert len(pd.read_parquet(tmp_path / "mixtures")) == 600

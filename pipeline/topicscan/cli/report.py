@@ -1,6 +1,7 @@
 """The commands demo, run and report."""
 
 import posixpath
+import sys
 from typing import Annotated
 
 import typer
@@ -8,8 +9,7 @@ import typer
 from topicscan.cli import flags
 from topicscan.cli.flags import Input, Model, Out, Overwrite, Settings, with_settings
 from topicscan.cli.invocation import invocation
-from topicscan.cli.printing import print_rows, print_topics, print_verdict
-from topicscan.cli.warming import compile_ahead
+from topicscan.cli.printing import print_rows, print_topics, print_verdict, printable
 from topicscan_udfs.errors import InputError
 
 app = typer.Typer()
@@ -17,11 +17,17 @@ app = typer.Typer()
 _DEMO_TOPICS = 20
 
 
+def _end_with_report(out: str, failure: str | None) -> None:
+    if failure:
+        print(f"Error: {printable(failure)}", file=sys.stderr)
+        raise typer.Exit(1)
+    print(f"The report is {posixpath.join(out, 'report.html')}")
+
+
 @app.command()
 @with_settings(*flags.LEARN)
 def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite = False) -> None:
     """Find the topics in the docstrings of installed Python packages."""
-    compile_ahead()
     from topicscan.cli.docstrings import write_docstrings
     from topicscan.cli.opening import open_input
     from topicscan.cli.topic_runs import learn_and_scan, run_targets
@@ -38,13 +44,13 @@ def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite =
     )
     asked = invocation(posixpath.join(out, corpus.name), posixpath.join(out, "model"), settings)
     with open_input(corpus.uri, settings) as source:
-        model, summary = learn_and_scan(source, folder.uri, settings, overwrite, asked)
+        model, summary, failure = learn_and_scan(source, folder.uri, settings, overwrite, asked)
     print_topics(model)
     print_verdict(model, posixpath.join(out, "model"))
     print()
     print_rows(summary, posixpath.join(out, "mixtures"))
     print(f"The corpus is {posixpath.join(out, corpus.name)}")
-    print(f"The report is {posixpath.join(out, 'report.html')}")
+    _end_with_report(out, failure)
 
 
 @app.command()
@@ -62,7 +68,6 @@ def run(
 ) -> None:
     """Learn, scan and report, into DIR/model, DIR/mixtures and DIR/report.html."""
     settings.learn.required_topics()
-    compile_ahead()
     from topicscan.cli.opening import open_input
     from topicscan.cli.topic_runs import learn_and_scan, learn_scan_and_export
     from topicscan.output.sheets.files import is_sheet
@@ -72,16 +77,18 @@ def run(
     asked = invocation(path, posixpath.join(out, "model"), settings)
     with open_input(path, settings) as source:
         if export:
-            model, summary = learn_scan_and_export(source, out, export, settings, overwrite, asked)
+            model, summary, failure = learn_scan_and_export(
+                source, out, export, settings, overwrite, asked
+            )
         else:
-            model, summary = learn_and_scan(source, out, settings, overwrite, asked)
+            model, summary, failure = learn_and_scan(source, out, settings, overwrite, asked)
     print_topics(model)
     print_verdict(model, posixpath.join(out, "model"))
     print()
     print_rows(summary, posixpath.join(out, "mixtures"))
     if export:
         print(f"The sheet is {export}")
-    print(f"The report is {posixpath.join(out, 'report.html')}")
+    _end_with_report(out, failure)
 
 
 @app.command()

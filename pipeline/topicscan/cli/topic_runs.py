@@ -1,6 +1,7 @@
 """The work of the commands that publish a topic model: learn, run, and a scan that refines."""
 
 from functools import partial
+from typing import NamedTuple
 
 from topicscan.cli.opening import record_of, warn_if_incremental, write_topics
 from topicscan.cli.sheets import refuse_for_sheet, wants_sheet
@@ -32,11 +33,18 @@ from topicscan.report.commands import Invocation
 from topicscan.report.files import report_target
 from topicscan.report.from_input import for_report, page_after_scan
 from topicscan.report.notes import Notes
+from topicscan.report.page import apology
 from topicscan.report.replacing import warn_of_losses
 from topicscan.settings import Settings
 from topicscan_udfs.engine.locations import Location
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.themes.jobs import CONFIDENCE
+
+
+class Run(NamedTuple):
+    model: LdaModel
+    summary: Summary
+    report_failure: str | None
 
 
 def learn_into(
@@ -71,7 +79,7 @@ def run_targets(folder: Location) -> list[Target]:
 
 def learn_and_scan(
     source: Source, out: str, settings: Settings, overwrite: bool, asked: Invocation
-) -> tuple[LdaModel, Summary]:
+) -> Run:
     """The scan takes the report's notes as it goes, so no text is read for the report alone."""
     source = for_report(source, settings.report)
     more = [CONFIDENCE] * (settings.scan.min_confidence is not None)
@@ -88,15 +96,24 @@ def learn_and_scan(
         mark_complete(draft.folder, output.kind, summary)
         publish_whole(targets, [model_draft, draft], overwrite)
         Rounds(model_draft.target).clear()
-        report_draft.folder.write(page_after_scan(source.spark, notes, model, draft.work, asked))
+        try:
+            page, failure = page_after_scan(source.spark, notes, model, draft.work, asked), None
+        except Exception as error:  # The work that took long is published, and the rest goes on.
+            reason = str(error).strip().partition("\n")[0] or repr(error)
+            failure = (
+                f"The report could not be made: {reason}. The model and the mixtures are "
+                "complete, and `topicscan report` tries again."
+            )
+            page = apology(failure)
+        report_draft.folder.write(page)
         warn_of_losses(report.location, has_input=True, has_trends=bool(settings.report.columns))
         publish_whole([report], [report_draft], overwrite)
-    return model, summary
+    return Run(model, summary, failure)
 
 
 def learn_scan_and_export(
     source: Source, out: str, export: str, settings: Settings, overwrite: bool, asked: Invocation
-) -> tuple[LdaModel, Summary]:
+) -> Run:
     """The sheet has a scan of its own, once the rest is published, so its failure loses nothing."""
     file, others = source.locate(export), run_targets(source.locate(out))
     check_apart([sheet_target(file), *others], source.locations)
@@ -105,10 +122,10 @@ def learn_scan_and_export(
     with drafting(source, [sheet_target(file)], overwrite) as [draft]:
         check_no_collision(source.corpus, layout_of(for_sheet(settings.scan)).columns.names)
         check_sheet(source.corpus, sheet_names(settings.scan.min_confidence is not None), file)
-        model, summary = learn_and_scan(source, out, settings, overwrite, asked)
-        log.info("The model, the mixtures and the report are in %s. Now the sheet is made.", out)
-        sheet = model.sheet(settings.for_model(model))
+        run = learn_and_scan(source, out, settings, overwrite, asked)
+        log.info("The model and the mixtures are in %s. Now the sheet is made.", out)
+        sheet = run.model.sheet(settings.for_model(run.model))
         # The first scan has warned of any drift.
         sheet = sheet._replace(output=sheet.output._replace(findings=lambda _: {}))
         write_sheet(source, sheet, file, draft)
-    return model, summary
+    return run

@@ -16,7 +16,6 @@ from topicscan.report.commands import Invocation
 from topicscan.report.files import Format
 from topicscan.report.findings import Findings
 from topicscan.report.notes import Notes
-from topicscan.report.page import apology
 from topicscan.report.rendering import render
 from topicscan.report.settings import ReportSettings
 from topicscan.report.wrong_texts import with_texts
@@ -81,17 +80,8 @@ def page_after_scan(
     asked: Invocation,
 ) -> bytes:
     """From the notes that a scan left in its scratch folder."""
-    try:
-        with (
-            spark_progress(spark, "Making the report"),
-            side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,
-        ):
-            return render("html", model, notes.findings(rows, model.size), None, asked)
-    except Exception as error:  # The work that took long is published, so the run has succeeded.
-        reason = str(error).strip().partition("\n")[0] or repr(error)
-        message = (
-            f"The report could not be made: {reason}. The model and the mixtures are complete, "
-            "and `topicscan report` tries again."
-        )
-        log.warning("%s", message)
-        return apology(message)
+    with (
+        spark_progress(spark, "Making the report"),
+        side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,
+    ):
+        return render("html", model, notes.findings(rows, model.size), None, asked)
