@@ -12,7 +12,7 @@ from benchmarks.bench import Bench, print_table
 from benchmarks.verdict_cases import HELD_OUT, TUNING, Truth, cases_of, learnt
 from topicscan.lda.faults import DUPLICATE, JUNK, MIXED, Fault, faults_of
 from topicscan.lda.model import LdaModel
-from topicscan.lda.verdict import PERHAPS_TOO_MANY, TOO_FEW, TOO_MANY, Verdict, verdict_of
+from topicscan.lda.verdict import TOO_FEW, TOO_MANY, Verdict, verdict_of
 
 _LEARNERS = ("themes", "lda")
 _BROKEN = ("shuffled words", "two sweeps")  # Their topics are judged only as a whole.
@@ -133,10 +133,10 @@ def _print_verdicts(title: str, models: list[Judged]) -> None:
         verdicts = [each.verdict for each in models if each.case == case]
         by_grade = [sum(each.grade == grade for each in verdicts) for grade in grades]
         texts = [" ".join(each.sentences) for each in verdicts]
-        findings = TOO_FEW, TOO_MANY, PERHAPS_TOO_MANY
+        findings = TOO_FEW, TOO_MANY
         by_number = [sum(words in text for text in texts) for words in findings]
         rows.append([case, len(verdicts), *by_grade, *by_number])
-    header = ["case", "models", *grades, "too few", "too many", "more than you need"]
+    header = ["case", "models", *grades, "too few", "too many"]
     print_table(f"Verdicts, on {title}", header, rows)
 
 

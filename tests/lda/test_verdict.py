@@ -21,8 +21,7 @@ from topicscan.lda.diagnostics import diagnose
 from topicscan.lda.evidence import EVIDENCE
 from topicscan.lda.measuring import evidence_of
 from topicscan.lda.next_commands import READING, learn_command, reading_of
-from topicscan.lda.spelling import is_keyboard_mash, is_placeholder
-from topicscan.lda.verdict import PERHAPS_TOO_MANY, TOO_FEW, TOO_MANY, verdict_of
+from topicscan.lda.verdict import TOO_FEW, TOO_MANY, verdict_of
 from topicscan.text.settings import EmbeddingSettings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -196,12 +195,6 @@ def test_the_page_gets_the_verdict_and_a_reason_for_each_warning():
     assert topic_rows(model, 3)[junk["topic"]]["warnings"] == "junk"
 
 
-def test_real_words_are_not_taken_for_mash_or_placeholder():
-    assert is_keyboard_mash(["asdf", "sdkfj", "lkjasd", "qwer", "фыва", "jkl"])
-    assert not is_keyboard_mash(["power", "type", "report", "tree", "query", "server", "write"])
-    assert not is_placeholder(["sed", "ut", "sit", "ipsum", "dolor", "caesar"])
-
-
 @pytest.mark.slow
 def test_the_proposed_learn_command_runs_and_keeps_the_settings(cli, tmp_path):
     file = tmp_path / "my texts.parquet"
@@ -247,14 +240,6 @@ def test_a_graph_model_is_measured_and_its_next_command_runs(cli, tmp_path):
     better = verdict_of(topicscan.load(f"{folder}-2")._model, f"{folder}-2")
     assert better.grade == "good"
     cli(*shlex.split(better.command)[1:])
-
-
-@EITHER_LEARNER
-def test_topics_that_divide_a_few_subjects_are_counted_as_those(learner):
-    model = fitted(prose(), 20, learner)
-    assert model._model.provenance[EVIDENCE]["broad_subjects"] == len(SUBJECTS)
-    assert TOO_MANY in said(model) or PERHAPS_TOO_MANY in said(model)
-    assert PERHAPS_TOO_MANY not in said(model.edit(reduce=len(SUBJECTS)))
 
 
 def test_a_pages_command_has_no_folder_of_its_maker():

@@ -6,7 +6,6 @@ import shutil
 import numpy as np
 import pyarrow.parquet as pq
 import pytest
-from sklearn.metrics import normalized_mutual_info_score
 
 import topicscan
 from tests.conftest import exit_code
@@ -53,20 +52,6 @@ def test_passes_give_the_words_of_the_whole_corpus_and_a_better_fit(cli, corpus,
         return np.mean([min(topic_of(theme, rows, mixtures)[1:]) for theme in range(ORDINARY)])
 
     assert accuracy(passed) > 0.995 > accuracy(sampled)
-
-
-def test_a_small_samples_themes_are_drawn_anew(cli, public_data, tmp_path, monkeypatch):
-    rows = pq.read_table(public_data / "short/snippets.parquet", filters=[("split", "=", "train")])
-    corpus, labels = write(rows, tmp_path / "corpus"), [x for [x] in rows["labels"].to_pylist()]
-
-    def agreement(out):
-        cli("learn", corpus, "--topics", 8, "--sample-docs", 400, "--passes", 1, "--out", out)
-        mixtures = topicscan.load(out).infer(rows["text"].to_pylist())
-        return normalized_mutual_info_score(labels, np.nan_to_num(mixtures).argmax(axis=1))
-
-    redrawn = agreement(tmp_path / "redrawn")
-    monkeypatch.setattr(learning, "is_worth_redrawing", lambda *_: False)
-    assert redrawn > agreement(tmp_path / "moved") + 0.1
 
 
 def test_seeded_themes_keep_their_numbers(cli, corpus, tmp_path):

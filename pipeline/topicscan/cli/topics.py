@@ -22,7 +22,6 @@ from topicscan.cli.printing import (
     print_topics,
     print_verdict,
 )
-from topicscan.cli.warming import compile_ahead
 
 app = typer.Typer()
 
@@ -46,7 +45,6 @@ def learn(
     """Learn topics from a random sample."""
     if not earlier:
         settings.learn.required_topics()
-    compile_ahead()
     from topicscan.cli.opening import open_input
     from topicscan.cli.topic_runs import learn_into
     from topicscan.models.folder import model_target, read_model_folder

@@ -27,7 +27,6 @@ class Evidence(NamedTuple):
     tokens: int
     structure: float  # of the text itself, where that of shuffled words is 1
     topics: list[TopicEvidence]
-    broad_subjects: int | None  # how many the topics make up
 
     def record(self) -> dict[str, Any]:
         by_measure = zip(TopicEvidence._fields, zip(*self.topics, strict=True), strict=True)
@@ -43,4 +42,4 @@ class Evidence(NamedTuple):
         columns = (record["topics"][measure] for measure in TopicEvidence._fields)
         topics = [*map(TopicEvidence._make, zip(*columns, strict=True))]
         whole = record["documents"], record["tokens"], record["structure"]
-        return cls(*whole, topics, record["broad_subjects"])
+        return cls(*whole, topics)

@@ -1,13 +1,11 @@
 """What is wrong with each shown topic, and why. docs/judging.md gives the rules."""
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from topicscan.lda.evidence import Evidence, TopicEvidence
 from topicscan.lda.nearness import nearest_by_cosine, overlaps
-from topicscan.lda.spelling import are_fragments, is_keyboard_mash, is_placeholder
 from topicscan.lda.topics import WordTopics
 from topicscan_udfs.lda.coherence import TOP_WORDS
 
@@ -57,6 +55,7 @@ _CLOSED, _USUALLY_CLOSED = 0.75, 0.5
 # Relatedness times overlap. LDA may also deal one subject's words out to two topics, which then
 # have no overlap, so a relatedness of nearly 1 is enough by itself.
 _SAME_SUBJECT, _SURELY_SAME_SUBJECT = 0.5, 0.95
+_FRAGMENT_SHARE = 0.7  # of a topic's top words
 _SAME_WORDS = 0.85  # a cosine
 _DEAD_SHARE = 0.05  # of an average topic's
 
@@ -160,18 +159,18 @@ def _of_parts(faults: list[Fault | None], parts: list[int], shares: np.ndarray) 
     return None
 
 
+def _are_fragments(words: list[str]) -> bool:
+    found = sum(
+        word.isascii() and (len(word) <= 2 or any(map(str.isdigit, word))) for word in words
+    )
+    return found >= _FRAGMENT_SHARE * max(len(words), 1)
+
+
 def _spelling_faults(model: WordTopics) -> list[Fault | None]:
-    rules: dict[str, Callable[[list[str]], bool]] = {
-        "Its top words are those of the placeholder text lorem ipsum.": is_placeholder,
-        "Its top words are runs of keys from one row of the keyboard.": is_keyboard_mash,
-    }
-    tops = model.top_words(TOP_WORDS)
-    if 2 * sum(map(are_fragments, tops)) < len(tops):  # Otherwise the corpus is about codes.
-        rules["Its top words are mostly fragments and codes."] = are_fragments
-    return [
-        next((Fault(JUNK, reason) for reason, holds in rules.items() if holds(words)), None)
-        for words in tops
-    ]
+    """Find the topics of fragments and codes, unless most topics are like that."""
+    found = [*map(_are_fragments, model.top_words(TOP_WORDS))]
+    fault = Fault(JUNK, "Its top words are mostly fragments and codes.")
+    return [fault if each and 2 * sum(found) < len(found) else None for each in found]
 
 
 def _relatives(model: WordTopics, evidence: Evidence, shares: np.ndarray) -> list[dict[int, float]]:

@@ -13,7 +13,6 @@ from topicscan.lda.evidence import COHERENCE, EVIDENCE, Evidence, TopicEvidence
 from topicscan.lda.topics import WordTopics
 from topicscan_udfs.engine.texts import holds_tokens
 from topicscan_udfs.kernels.documents import Documents, keep_tokens, offsets_of
-from topicscan_udfs.lda.broad_subjects import broad_subjects
 from topicscan_udfs.lda.coherence import TOP_WORDS, coherence, top_words_of
 from topicscan_udfs.lda.company import Company
 from topicscan_udfs.lda.subjects import subjects_of
@@ -129,8 +128,7 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
     related = zip(topics, _relatives(company, telling), strict=True)
     topics = [each._replace(relatives=relatives) for each, relatives in related]
     structure = round(company.structure(), 3)
-    broad = broad_subjects(documents, model.topics)
-    return Evidence(documents.size, len(documents.words), structure, topics, broad)
+    return Evidence(documents.size, len(documents.words), structure, topics)
 
 
 def measured_anew(model: WordTopics, texts: pa.ChunkedArray) -> dict[str, Any]:

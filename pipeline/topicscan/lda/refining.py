@@ -26,7 +26,6 @@ from topicscan.output.writing import write_output
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.lda.jobs import COUNTS_TABLE, Asked
 from topicscan_udfs.lda.refining import COUNT_COLUMNS, COUNT_SCALE
-from topicscan_udfs.lda.takeover import taken_over
 
 _MEASURED_BYTES = 256e6  # of files, from which the sample for the verdict is drawn
 
@@ -40,7 +39,7 @@ def refined_model(model: LdaModel, task_counts: DataFrame, corpus_name: str) -> 
     cells = np.divmod(summed["cell"].to_numpy(), shape[1])
     counts = csr_array((summed["count"].to_numpy() / COUNT_SCALE, cells), shape).sorted_indices()
     before = model.topics.counts
-    is_kept = np.isin(np.arange(shape[1]), [*model.rare]) | taken_over(before, counts)
+    is_kept = np.isin(np.arange(shape[1]), [*model.rare])
     if is_kept.any():  # They keep their words, at the weight that they have in so many tokens.
         kept = before.multiply(is_kept * counts.sum() / before.sum())
         counts = csr_array(counts.multiply(~is_kept) + kept).sorted_indices()

@@ -28,13 +28,11 @@ from topicscan.lda.topics import WordTopics
 
 GOOD, PARTLY_GOOD, POOR, UNKNOWN = "good", "mixed", "poor", "unknown"
 TOO_FEW, TOO_MANY = "There are too few topics", "There are too many topics"
-PERHAPS_TOO_MANY = "There may be more topics than you need"
 
 _POOR_SHARE = 0.5  # of the topics, or of the words, that have a warning
 _FEW_FAULTS = 0.1
 _MIXED_SHARE = 0.15  # of the words
 _SURPLUS_SHARE = 0.2  # of the topics
-_TOPICS_PER_SUBJECT = 3
 _STILL_FALLING = 1.05  # the training perplexity half way through, over that at the end
 _COMMON_WORD_SHARE = 0.1  # of the documents
 _MOST_LISTED = 6
@@ -183,12 +181,6 @@ def _number_of_topics(found: _Findings, grade: str) -> str:
         return f"{TOO_MANY}: {found.model.size - lost:,} would say as much."
     if not found.evidence or grade in (UNKNOWN, POOR):
         return "Whether the number of topics is right cannot be told."
-    broad = found.evidence.broad_subjects
-    if broad and broad > 1 and found.model.size >= _TOPICS_PER_SUBJECT * broad:
-        return (
-            f"{PERHAPS_TOO_MANY}: they divide about {broad} broad subjects, and "
-            f"edit --reduce {broad} merges the nearest."
-        )
     if found.having(MIXED):
         return "A few more topics may part what is mixed."
     if any(len(parts) > 1 for parts in found.model.layer.parts):

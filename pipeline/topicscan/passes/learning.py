@@ -19,8 +19,7 @@ from topicscan.engine.resident import Resident
 from topicscan.engine.tracking import spark_progress
 from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import Learn, TopicPlan
-from topicscan.passes.rare_topics import admitted, found_in, with_takeovers_parted
-from topicscan.passes.redrawing import is_worth_redrawing, redrawn
+from topicscan.passes.rare_topics import admitted, found_in
 from topicscan.passes.searching import search
 from topicscan.passes.updating import lda_pass, themes_pass
 from topicscan.text.corpus_words import corpus_vocabulary
@@ -72,16 +71,12 @@ def _first_documents(model: LdaModel, texts: ChunkedArray) -> Documents:
 def _one_pass(bags: Resident[Bags], model: LdaModel, sample: Sample, plan: TopicPlan) -> LdaModel:
     done, before = model.provenance[PASSES], model
     taught = model.provenance["distinct_documents" if done else "sample_documents"]
-    if not done and isinstance(model, ThemesModel) and is_worth_redrawing(model, plan):
-        model, taught = redrawn(bags, model, sample.texts, plan)
     with progress(f"Pass {len(done) + 1} of {plan.options.passes}", "parts") as report:
         if isinstance(model, ThemesModel):
             model = themes_pass(bags, model, sample.texts, taught, report)
         else:
             model = lda_pass(bags, model, plan, not done, report)
         moved = _moved_share(before.topics.counts, model.topics.counts)
-        if not (done or plan.earlier or isinstance(model, ThemesModel)):
-            model = with_takeovers_parted(before, model)
         known = [*(plan.earlier.rare.values() if plan.earlier else ()), *found_in(model)]
         model = admitted(
             model, search(bags, model, _first_documents(model, sample.texts), known), plan

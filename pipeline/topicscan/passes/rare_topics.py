@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array, eye_array, hstack
+from scipy.sparse import csr_array, diags_array
 
 from topicscan.engine.progress import log
 from topicscan.lda.layer import DROPPED, Layer
@@ -12,8 +12,6 @@ from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import TopicPlan
 from topicscan.text.widening import widened
 from topicscan_udfs.lda.rare import RareTheme
-from topicscan_udfs.lda.takeover import taken_over
-from topicscan_udfs.lda.topics import TopicCounts
 
 FOUND = "rare_themes_found"  # in the provenance of a model that is not finished
 
@@ -64,22 +62,6 @@ def _closest_merged(model: LdaModel, fixed: int) -> LdaModel:
     return model.regrouped(Layer(tuple(numbers.tolist())), model.learnt_size - 1)
 
 
-def with_takeovers_parted(before: LdaModel, model: LdaModel) -> LdaModel:
-    """What took a topic over gets a topic of its own, and merges make room for that."""
-    (counts, alpha, beta), earlier = model.topics, before.topics.counts
-    fixed = _named_count(model)
-    topics = np.flatnonzero(taken_over(earlier, counts))[: max(model.learnt_size - fixed - 2, 0)]
-    if not len(topics):
-        return model
-    own = counts[:, topics].minimum(earlier[:, topics] * (counts.sum() / earlier.sum()))
-    others = csr_array(counts[:, topics] - own)
-    parted = hstack([counts - others @ eye_array(len(alpha), format="csr")[topics], others], "csr")
-    model = replace(model, topics=TopicCounts(parted, np.r_[alpha, alpha[topics]], beta))
-    for _ in topics:
-        model = _closest_merged(model, fixed)
-    return model
-
-
 def admitted(model: LdaModel, themes: Sequence[RareTheme], plan: TopicPlan) -> LdaModel:
     """Note the new ones, while there is room. With a fixed number of topics, merges make it."""
     found, earlier = found_in(model), plan.earlier.rare.values() if plan.earlier else ()
@@ -91,13 +73,14 @@ def admitted(model: LdaModel, themes: Sequence[RareTheme], plan: TopicPlan) -> L
             continue
         if likeness(theme, model).max() >= _SAME and theme.share * size >= RARE_SHARE:
             continue  # An ordinary topic has it.
-        if len(found) >= most or (is_fixed and model.learnt_size - fixed < 2 + (not fixed)):
+        can_merge = is_fixed and model.learnt_size - fixed >= 2 + (not fixed)
+        if len(found) >= most or (is_fixed and not can_merge and not plan.earlier):
             left_out += 1
             continue
         words = ", ".join(theme.words[:5])
         log.info("A rare theme, of about %s documents: %s", f"{theme.documents:,}", words)
         found.append(theme)
-        model = _closest_merged(model, fixed) if is_fixed else model
+        model = _closest_merged(model, fixed) if can_merge else model
     if left_out:
         log.info(
             "There is no room for %d more rare theme(s). More topics would make some.", left_out

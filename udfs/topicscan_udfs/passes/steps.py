@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.documents import count_words, owners
 from topicscan_udfs.lda.fit_ranks import Fits, ranks_of
@@ -12,10 +12,7 @@ from topicscan_udfs.lda.refining import ExpectedCounts
 from topicscan_udfs.lda.seeding import FREE
 from topicscan_udfs.lda.topics import TopicCounts, from_counts
 from topicscan_udfs.passes.bags import Bags
-from topicscan_udfs.text.weighting import weighted_rows
-from topicscan_udfs.themes.cells import Stemming
-from topicscan_udfs.themes.summing import laid_out, scores_of
-from topicscan_udfs.themes.updating import Tally, ThemeCounts, summed_by
+from topicscan_udfs.themes.updating import Tally, ThemeCounts
 
 Counts = tuple[csr_array, tuple[np.ndarray, ...]]
 
@@ -43,28 +40,6 @@ def expect_themes(blocks: Iterable[Bags], tally: Tally, _threads: int) -> Counts
 
 def _drawn(bags: Bags, chances: np.ndarray | float) -> Bags:
     return bags.at(np.flatnonzero(bags.draws / 2.0**64 + 0.5 < chances))
-
-
-class Filling(NamedTuple):
-    stemming: Stemming
-    table: csr_array  # stems x cells
-    weights: np.ndarray  # of the head's features
-    share: float  # of the documents, that take part
-
-
-def fill_cells(blocks: Iterable[Bags], filling: Filling, _threads: int) -> Counts:
-    """Features and then stems, by cell. Also each cell's distinct documents, and its bulk."""
-    (stems, cells), table = filling.table.shape, laid_out(filling.table)
-    counts = csr_array((len(filling.weights) + stems, cells), dtype=np.int64)
-    sizes, bulk = np.zeros((2, cells), np.int64)
-    for bags in (_drawn(each, filling.share) for each in blocks):
-        both = weighted_rows(bags.features, filling.weights), filling.stemming.rows(bags.documents)
-        own, once = scores_of(both[1], table).argmax(axis=1), np.ones_like(bags.copies)
-        counts += vstack([summed_by(rows, own, once, cells) for rows in both], format="csr")
-        np.add.at(sizes, own, 1)
-        # As in a sample, copies count, but for less.
-        np.add.at(bulk, own, np.rint(np.sqrt(bags.copies)).astype(np.int64))
-    return counts, (sizes, bulk)
 
 
 class Ranking(NamedTuple):
