@@ -152,6 +152,10 @@ def test_a_missing_set_up_is_explained(server, name, monkeypatch):
     [
         ("**Name:** “Lost luggage”.\n\nBecause of the bags.", "Lost luggage"),
         ("<think>Hm.\nBags.</think>\nLost luggage", "Lost luggage"),
+        ("Hm, bags\nThey are lost.\n</think>\n\nLost luggage", "Lost luggage"),
+        ("Bags, then.</think>Lost luggage", "Lost luggage"),
+        ("[THINK]Bags[/THINK]Lost luggage", "Lost luggage"),
+        ("<think>\nHm, bags", None),
         ("I/O errors in C#", "I/O errors in C#"),
         ("行李丢失。", "行李丢失"),
         ("Here is a name for the group:", None),

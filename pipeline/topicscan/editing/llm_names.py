@@ -25,7 +25,8 @@ _EXAMPLE = (
     "Words: bag, luggage, lost, claim, baggage, waiting\nPhrases: lost my bag; baggage claim",
     "Lost luggage",
 )
-_THOUGHTS = re.compile(r"<think>.*?</think>", re.DOTALL)
+# The opening tag is often part of the prompt's template, and so is missing from the answer.
+_THOUGHTS = re.compile(r"\A.*(?:</think(?:ing)?>|\[/THINK\])", re.DOTALL)
 _LEAD_IN = re.compile(r"^\W*(?:topic|group)? ?(?:name|label|title)\W*:", re.IGNORECASE)
 _REFUSAL = re.compile(r"^(?:I|I'm|sorry|as an|unfortunately)\b(?!/)", re.IGNORECASE)
 _NO_NAME = re.compile(r"[{}<>\[\]|=?;]|://|:$")
