@@ -8,6 +8,7 @@ What this module and `topicscan.ml` export is public. Every other module is inte
 
 from __future__ import annotations
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from topicscan.version import __version__ as __version__
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
     from topicscan.api.texts import Texts
 
 __all__ = ["InputError", "fit", "load"]
+
+if os.name == "nt":  # Its locks and private folders are POSIX's.
+    raise ImportError("topicscan runs on Linux and macOS. On Windows, use it in WSL or in Docker.")
 
 # Each function imports its work, so that `topicscan --help` does not wait for Numba.
 

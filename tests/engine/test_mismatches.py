@@ -1,10 +1,13 @@
+import ast
+import re
+import sys
 import tomllib
 from importlib import metadata, util
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
+from tests.processes.running import ROOT, process
 from topicscan.engine import driver
 from topicscan.engine.cluster import task_threads
 from topicscan.engine.mismatches import EXECUTORS_NEED, java_mismatch, python_probe
@@ -37,10 +40,37 @@ def test_old_libraries_and_a_missing_distutils_are_named(monkeypatch):
     assert "Spark 3.5.1 needs distutils" in python_probe("3.5.1")()
 
 
-def test_the_least_versions_are_those_that_pip_is_given():
-    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
-    wanted = {f"{name}>={'.'.join(map(str, least))}" for name, least in EXECUTORS_NEED.values()}
-    assert wanted <= {each.partition(",")[0] for each in project["dependencies"]}
+def imported_by_executors():
+    for file in (ROOT / "udfs").rglob("*.py"):
+        for node in ast.walk(ast.parse(file.read_text())):
+            if isinstance(node, ast.Import):
+                yield from (each.name.partition(".")[0] for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield node.module.partition(".")[0]
+
+
+def test_executors_are_checked_for_every_dependency_that_they_import():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    least = dict(re.match(r"(.*?)>=([\d.]+)", each).groups() for each in project["dependencies"])
+    packages = metadata.packages_distributions()
+    assert {
+        module: (package, tuple(map(int, least[package].split("."))))
+        for module in set(imported_by_executors()) - sys.stdlib_module_names
+        for package in packages.get(module, ())
+        if package in least
+    } == EXECUTORS_NEED
+
+
+@pytest.mark.parametrize("module", ["icu4py", "threadpoolctl", "xxhash"])
+def test_a_missing_library_is_named(monkeypatch, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    assert f"Run `pip install {module}` there" in python_probe("4.0.0")()
+
+
+def test_windows_is_refused_with_what_to_do():
+    script = "import os; os.name = 'nt'; import topicscan"
+    said = process(sys.executable, "-c", script).err.splitlines()[-1]
+    assert said.endswith("On Windows, use it in WSL or in Docker.")
 
 
 @pytest.mark.parametrize(

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 
-# By module: its package, and the oldest version that pyproject.toml allows.
+# By module: its package, and the oldest version that pyproject.toml allows. A test derives the
+# same from the executors' imports. A zip of the code has no metadata to read it from.
 EXECUTORS_NEED = {
+    "icu4py": ("icu4py", (1, 2)),
     "numba": ("numba", (0, 61)),
     "numpy": ("numpy", (1, 26)),
     "pandas": ("pandas", (2, 2)),
     "pyarrow": ("pyarrow", (18,)),
-    "scipy": ("scipy", (1, 13)),
-    "Stemmer": ("PyStemmer", (2, 2)),
+    "scipy": ("scipy", (1, 13, 1)),
+    "Stemmer": ("PyStemmer", (3,)),
+    "threadpoolctl": ("threadpoolctl", (3, 1)),
+    "xxhash": ("xxhash", (3,)),
 }
 
 
