@@ -13,12 +13,19 @@ from topicscan.cli.app import main
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+# A shell's own Spark, Python or cluster must not take the place of the tests'. Which jars and
+# which address this machine needs is for the Makefile or the shell to say.
+_KEPT = ("SPARK_DIST_CLASSPATH", "SPARK_LOCAL_IP")
+for _variable in [*os.environ]:
+    if _variable.startswith(("SPARK_", "PYSPARK_", "HADOOP_", "YARN_")) and _variable not in _KEPT:
+        del os.environ[_variable]
+
 # Tests are too short for the JVM's optimising compiler to earn back its time.
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:ReservedCodeCacheSize=192m"
 if (_CLASSES := Path(sys.prefix, "spark.jsa")).exists():  # Java ignores it if it does not fit.
     QUICK_JVM += f' "-XX:SharedArchiveFile={_CLASSES}" -Xlog:disable'
 for _variable in ("SPARK_SUBMIT_OPTS", "SPARK_DAEMON_JAVA_OPTS"):
-    os.environ.setdefault(_variable, QUICK_JVM)
+    os.environ[_variable] = QUICK_JVM
 
 
 class Result(NamedTuple):
