@@ -44,6 +44,7 @@ def relevance(path: Input, out: ModelOut, settings: Settings, overwrite: Overwri
             set_rejects_aside(source, draft)
             own = options, settings.text, settings.learn, settings.seed or 0
             model, review = learn_relevance(corpus, *own, source.small_files, settings.embedding)
+            draft.rescue = model.write
             doubted = write_review(review, draft)
             write_model(model, settings, draft)
     printing.print_keywords(model)

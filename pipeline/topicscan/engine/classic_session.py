@@ -3,7 +3,6 @@
 import atexit
 import os
 import sys
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from topicscan.engine.progress import log
+from topicscan.engine.scratch import scratch_folder
 from topicscan.engine.versions import IS_SPARK_3
 from topicscan_udfs.errors import InputError
 
@@ -35,11 +35,11 @@ _LOCAL_DEFAULTS = {
 }
 
 
-def _discard_unless_crashed(jvm_log: Path) -> None:
+def _keep_if_crashed(jvm_log: Path) -> None:
     if hasattr(sys, "last_value"):  # Python is exiting on an exception that nobody caught.
-        print(f"Spark's log is in {jvm_log}", file=sys.stderr)
-    else:
-        jvm_log.unlink(missing_ok=True)
+        scratch = jvm_log.parent
+        kept = jvm_log.rename(scratch.with_name(f"spark-{scratch.name}.log"))
+        print(f"Spark's log is in {kept}", file=sys.stderr)
 
 
 def _launch_jvm(properties: Mapping[str, str]) -> None:
@@ -49,11 +49,9 @@ def _launch_jvm(properties: Mapping[str, str]) -> None:
     own_java = Path(sys.prefix, "java", "lib", "jvm")  # `make setup` installs it if need be
     if own_java.is_dir():
         os.environ["JAVA_HOME"] = str(own_java)
-    with tempfile.NamedTemporaryFile(
-        prefix="topicscan-spark-", suffix=".log", delete=False
-    ) as file:
-        jvm_log = Path(file.name)
-        atexit.register(_discard_unless_crashed, jvm_log)
+    jvm_log = scratch_folder() / "spark.log"
+    with jvm_log.open("wb") as file:
+        atexit.register(_keep_if_crashed, jvm_log)  # This runs before the folder is removed.
         conf = SparkConf(loadDefaults=False).setAll(list(properties.items()))
         try:
             gateway = launch_gateway(conf, {"stdout": file, "stderr": file})
@@ -77,7 +75,8 @@ def start_classic(properties: Mapping[str, str], more_defaults: Mapping[str, str
     for key, value in properties.items():
         if conf.get(key, value) != value:
             log.warning("spark-submit set %s to %s, so %s is not used.", key, conf.get(key), value)
-    defaults = {**_DEFAULTS, **more_defaults}
+    # Spark's own scratch, of shuffled and cached rows, would be for all to read.
+    defaults = {**_DEFAULTS, "spark.local.dir": str(scratch_folder()), **more_defaults}
     master = conf.get("spark.master", "local")
     if master.startswith("local"):
         defaults |= _LOCAL_DEFAULTS

@@ -1,10 +1,8 @@
 """Give the executors our code, and find out what is lacking before the long work starts."""
 
-import atexit
 import re
 import shutil
 import sys
-import tempfile
 import threading
 from pathlib import Path
 from typing import Any
@@ -17,6 +15,7 @@ from topicscan.engine.cluster import is_local, present_cores
 from topicscan.engine.faults import SPARK_ERRORS
 from topicscan.engine.mismatches import java_mismatch, python_probe
 from topicscan.engine.properties import is_connect
+from topicscan.engine.scratch import scratch_folder
 from topicscan.engine.shipping import own_zip, write_zip
 from topicscan.engine.tasks import numbered_tasks
 from topicscan.engine.versions import IS_SPARK_3
@@ -70,9 +69,8 @@ def check_executors(spark: SparkSession, probe: Probe) -> None:
 def _code_zip() -> Path:
     if archive := own_zip():
         return Path(archive).absolute()
-    folder = tempfile.mkdtemp(prefix="topicscan-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    write_zip(file := Path(folder, "topicscan-code.zip"))
+    if not (file := scratch_folder() / "topicscan-code.zip").exists():
+        write_zip(file)
     return file
 
 

@@ -13,7 +13,8 @@ from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from topicscan_udfs.engine.locations import Entry, Location, local_location
+from topicscan.engine.scratch import scratch_folder
+from topicscan_udfs.engine.locations import Entry, Location, local_location, mode_for_writers
 from topicscan_udfs.errors import InputError
 
 _STATUS = re.compile(
@@ -50,6 +51,7 @@ class Hadoop:
     def __init__(self, spark: SparkSession) -> None:
         jvm: Any = spark._jvm
         self._path = jvm.org.apache.hadoop.fs.Path
+        self.permission = jvm.org.apache.hadoop.fs.permission.FsPermission
         self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
         self._copy_bytes = jvm.org.apache.hadoop.io.IOUtils.copyBytes
         self._file_in, self._file_out = jvm.java.io.FileInputStream, jvm.java.io.FileOutputStream
@@ -99,12 +101,12 @@ class Hadoop:
     # Bytes pass through a file, since the bridge to the JVM takes them one by one.
 
     def drain(self, stream: Any) -> bytes:
-        with tempfile.NamedTemporaryFile(prefix="topicscan-") as file:
+        with tempfile.NamedTemporaryFile(dir=scratch_folder()) as file:
             self._copy_bytes(stream, self._file_out(file.name), _BUFFER_BYTES, True)
             return file.read()
 
     def fill(self, create: Callable[[], Any], chunks: Iterable[bytes]) -> None:
-        with tempfile.NamedTemporaryFile(prefix="topicscan-") as file:
+        with tempfile.NamedTemporaryFile(dir=scratch_folder()) as file:
             file.writelines(chunks)
             file.flush()
             self._copy_bytes(self._file_in(file.name), create(), _BUFFER_BYTES, True)
@@ -140,6 +142,11 @@ class HadoopLocation(Location):
         with self.hadoop.at(self.uri) as (files, path):
             if not files.mkdirs(path):
                 raise OSError(f"cannot create {self}")
+
+    def restrict_to_writers(self) -> None:
+        with self.hadoop.at(self.uri) as (files, path):
+            mode = mode_for_writers(files.getFileStatus(path).getPermission().toShort())
+            files.setPermission(path, self.hadoop.permission(f"{mode:03o}"))
 
     def rename(self, target: Location) -> None:
         with self.hadoop.at(self.uri) as (files, path), self.hadoop.at(target.uri) as (_, new_path):

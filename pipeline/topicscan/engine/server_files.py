@@ -4,7 +4,7 @@ import os
 import pickle
 import posixpath
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from operator import methodcaller
 from typing import Any
@@ -15,6 +15,7 @@ from pyspark.sql import SparkSession
 
 from topicscan.engine.executors import prepare_executors
 from topicscan.engine.properties import property_of
+from topicscan.engine.session import kept_alive
 from topicscan.engine.sharing import share
 from topicscan.engine.tasks import gather, numbered_tasks
 from topicscan_udfs.engine import errands
@@ -50,6 +51,9 @@ class ServerLocation(Location):
         if error:
             raise error
         return result
+
+    def kept_in_reach(self) -> AbstractContextManager[None]:
+        return kept_alive(self.spark)
 
     def real(self) -> "ServerLocation":
         return self

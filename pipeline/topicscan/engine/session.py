@@ -1,7 +1,9 @@
 """Get a session: the one that is running, one on a Connect server, or a Spark of our own."""
 
 import re
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
@@ -23,6 +25,26 @@ _SQL_DEFAULTS = {
     "spark.sql.maxConcurrentOutputFileWriters": "8",
 }
 _FIRST_TRIES = 4  # The client would try for ten minutes to reach a server that is not there.
+_HEARTBEAT_SECONDS = 5
+
+
+@contextmanager
+def kept_alive(spark: SparkSession) -> Iterator[None]:
+    """Keep a Connect server from closing the session as idle while the driver works alone."""
+    finished = threading.Event()
+
+    def beat() -> None:
+        while not finished.wait(_HEARTBEAT_SECONDS):
+            with suppress(PySparkException):  # If the session is gone, its next use says so.
+                spark.range(0).collect()  # It runs no task.
+
+    if is_connect(spark):
+        # It is never joined: the client tries for minutes to reach a server that has gone.
+        threading.Thread(target=beat, daemon=True).start()
+    try:
+        yield
+    finally:
+        finished.set()
 
 
 def _connect(url: str, properties: Mapping[str, str]) -> SparkSession:

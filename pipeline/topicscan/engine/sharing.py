@@ -13,6 +13,7 @@ from pyspark import cloudpickle
 from pyspark.sql import SparkSession
 
 from topicscan.engine.properties import is_connect
+from topicscan.engine.scratch import scratch_folder
 from topicscan_udfs.engine.parcels import opened
 
 Shared = Callable[[], Any]  # for a task to call
@@ -24,7 +25,7 @@ _uploaded: WeakKeyDictionary[SparkSession, set[str]] = WeakKeyDictionary()
 
 
 def _upload(spark: SparkSession, name: str, data: bytes) -> None:
-    with _uploading, tempfile.TemporaryDirectory(prefix="topicscan-") as folder:
+    with _uploading, tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
         if name not in _uploaded.setdefault(spark, set()):
             Path(folder, name).write_bytes(data)
             spark.addArtifact(Path(folder, name).as_uri(), file=True)

@@ -33,4 +33,6 @@ def learn_from_input(source: Source, plan: TopicPlan, learner: Learn, draft: Dra
         source = replace(source, embedding_column=plan.embedding.column)
     part, coverage = source.within_budget(budget, plan.seed)
     set_rejects_aside(part, draft)
-    return learn_from_corpus(part.corpus, plan, learner).noting(coverage=coverage)
+    model = learn_from_corpus(part.corpus, plan, learner).noting(coverage=coverage)
+    draft.rescue = model.write
+    return model

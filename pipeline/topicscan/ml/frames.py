@@ -17,6 +17,7 @@ from topicscan.engine.executors import prepare_executors
 from topicscan.engine.facts import CorpusFacts
 from topicscan.engine.faults import analysed, input_faults
 from topicscan.engine.scalar import job_column
+from topicscan.engine.session import kept_alive
 from topicscan.engine.storage import storage_of
 from topicscan.input.embeddings import embeddings_in
 from topicscan.input.small_files import SmallFiles
@@ -51,7 +52,7 @@ def working_on(dataset: DataFrame) -> Iterator[None]:
         )
     prepare_executors(dataset.sparkSession)
     try:
-        with input_faults("A column of the DataFrame"):
+        with input_faults("A column of the DataFrame"), kept_alive(dataset.sparkSession):
             yield
     except InputError as error:
         message = error.spelt(lambda key: _PARAM_OF.get(key, key))

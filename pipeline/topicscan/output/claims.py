@@ -6,13 +6,15 @@ dead one, so the later run takes over, and the earlier one publishes nothing.
 
 import fcntl
 import hashlib
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from uuid import uuid4
 
 from topicscan.engine.progress import log
-from topicscan_udfs.engine.locations import Location
+from topicscan.engine.scratch import clear_if_killed
+from topicscan_udfs.engine.locations import Location, local_location
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernel_cache import private_folder
 from topicscan_udfs.output.drafts import begin, decide_and_move, end, work_folder
@@ -28,6 +30,8 @@ class Draft:
     work: Location  # a hidden folder beside the target, so on its file system
     was_stopped: bool = False  # The target is an unfinished run's, so it needs no --overwrite.
     is_published: bool = False
+    # Writes what was learnt for the target into another folder, should the run fail from here on.
+    rescue: Callable[[Location], None] | None = None
 
     @property
     def folder(self) -> Location:
@@ -65,17 +69,39 @@ def _locked(target: Location) -> Iterator[None]:
         yield
 
 
+def _rescue(draft: Draft, error: BaseException) -> None:
+    """Save a model that was learnt but not published, in a place that needs no Spark."""
+    if draft.is_published or not draft.rescue:
+        return
+    try:
+        folder = tempfile.mkdtemp(prefix="model-", dir=private_folder())
+        draft.rescue(local_location(folder))
+    except OSError as failure:
+        log.warning("The learnt model could not be saved on this machine either: %s", failure)
+        return
+    note = (
+        f"The model was learnt, but did not reach {draft.target}. It is saved in {folder} on "
+        "this machine. Move that folder to where you want the model."
+    )
+    log.warning("%s", note)
+    error.add_note(note)  # A long traceback would bury the warning.
+
+
 @contextmanager
 def claim(target: Location) -> Iterator[Draft]:
     if not target.name:
         raise InputError(f"{target} is the root of a file system. Choose a folder in it.")
     draft = Draft(target, work_folder(target, uuid4().hex[:16]))
-    with _locked(target):
+    clear_if_killed(draft.work)
+    with _locked(target), target.kept_in_reach():
         try:
             draft.was_stopped = target.there(begin, draft.work, target)
             if draft.was_stopped:
                 log.info("A run had stopped while it published %s. That is finished now.", target)
             yield draft
+        except BaseException as error:
+            _rescue(draft, error)
+            raise
         finally:
             with suppress(OSError):  # The next run clears it away.
                 target.there(end, draft.work, draft.is_published)

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import posixpath
 import re
+import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple, Self, TypeVar
@@ -82,6 +83,15 @@ class Location(ABC):
         """
         return work(*arguments)
 
+    def kept_in_reach(self) -> AbstractContextManager[None]:
+        """Keep the connection to the files from expiring while the block does other work."""
+        return nullcontext()
+
+    def restrict_to_writers(self) -> None:
+        """Let nobody read this folder who may not write in it. An object store has no such rule."""
+        if not self.origin:
+            os.chmod(self.path, mode_for_writers(stat.S_IMODE(os.stat(self.path).st_mode)))
+
     @abstractmethod
     def entry(self) -> Entry | None:
         """None if nothing is there."""
@@ -112,6 +122,17 @@ class Location(ABC):
     @abstractmethod
     def delete(self) -> None:
         """A file, or a folder with all that is in it. There may be nothing."""
+
+
+def mode_for_writers(mode: int) -> int:
+    """Return a folder's mode without the rights of those who may only read.
+
+    That usually leaves the owner alone. Executors that run as another user keep their way in.
+    """
+    for write, everything in (stat.S_IWGRP, stat.S_IRWXG), (stat.S_IWOTH, stat.S_IRWXO):
+        if not mode & write:
+            mode &= ~everything
+    return mode
 
 
 def _entry(info: fs.FileInfo) -> Entry:

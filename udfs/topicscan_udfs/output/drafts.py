@@ -49,6 +49,8 @@ def _remove(work: Location) -> None:
 def begin(work: Location, target: Location) -> bool:
     """Take the target over from all other runs. Returns whether one of them was publishing."""
     work.make_folder()
+    with suppress(OSError):  # A mounted store has no modes to change.
+        work.restrict_to_writers()
     (work / _HELD).write(b"")
     has_finished_one = False
     for other in _work_folders(target):

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from xlsxwriter import Workbook  # type: ignore[import-untyped]
 from xlsxwriter.exceptions import FileCreateError  # type: ignore[import-untyped]
 
+from topicscan.engine.scratch import scratch_folder
 from topicscan.output.files import ARCHIVE_COMMENT
 from topicscan.output.sheets.cells import as_text
 from topicscan.output.sheets.layout import Sheet
@@ -130,7 +131,7 @@ def workbook_chunks(
 
 def pages_chunks(pages: Iterable[Page]) -> Iterator[bytes]:
     """A page is written before the next is asked for."""
-    with tempfile.TemporaryDirectory(prefix="topicscan-") as folder:
+    with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
         file = Path(folder, "book.xlsx")
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
         for title, names, tables in pages:
