@@ -1,9 +1,12 @@
 """Rename, merge, drop and undo in the page, against what the model makes of the saved file."""
 
+import shlex
+
 import numpy as np
 import pytest
 from playwright.sync_api import expect
 
+import topicscan
 from tests.browser.pages import (
     data_of,
     drop,
@@ -16,6 +19,7 @@ from tests.browser.pages import (
     visit_every_tab,
     with_data,
 )
+from tests.conftest import exit_code
 
 NAME = '</script><i> "Café" $& 😀'
 
@@ -191,3 +195,139 @@ def test_merging_every_group_is_what_reduce_does(show, forty, tmp_path):
     edited = forty.model.edit(edits=tmp_path / "edits.json")
     assert edited.model_id == forty.model.edit(reduce=len(listed(page))).model_id
     assert edited.topic_names == [name for _, name in sorted(listed(page).items())]
+
+
+def largest_group(report):
+    """Its number, and its topics from the smallest up."""
+    data = data_of(report.file)
+    number, group = max(enumerate(data["groups"]), key=lambda each: len(each[1]["topics"]))
+    return number, sorted(group["topics"], key=lambda topic: data["topics"][topic]["share"])
+
+
+@pytest.mark.parametrize("button", ["#merge", "#merge-groups"])
+def test_a_merged_group_keeps_the_name_typed_for_one_of_its_topics(show, forty, button):
+    page, (group, members) = show(forty.file), largest_group(forty)
+    page.click(f'.group-row[data-group="{group}"]')
+    rename(page, members[0], "Mine")
+    page.click(f'.group-row[data-group="{group}"]')
+    page.click(button)
+    assert listed(page)[min(members)] == "Mine"
+
+
+def test_a_typed_name_goes_before_that_of_a_merged_group(show, forty):
+    page, (group, members) = show(forty.file), largest_group(forty)
+    page.click(f'.group-row[data-group="{group}"]')
+    page.click("#merge")
+    page.click("#as-topics")
+    other = [*listed(page)][-1]
+    rename(page, other, "Mine")
+    page.evaluate(f"mergeTopics([topics[{other}], topics[{min(members)}]])")
+    assert listed(page)[min(other, *members)] == "Mine"
+
+
+def test_a_merge_keeps_a_name_that_was_given_in_an_earlier_round(show, six, tmp_path):
+    *_, larger, smaller = listed(show(six.file))
+    six.model.edit(names={smaller: "Mine"}).report(tmp_path / "again.html")
+    page = show(tmp_path / "again.html")
+    merge(page, larger, smaller)
+    assert listed(page)[min(larger, smaller)] == "Mine"
+
+
+def test_a_name_stays_with_the_topic_that_had_it_first(show, six, tmp_path):
+    page = show(six.file)
+    rename(page, 4, "Fees")
+    rename(page, 1, "Fees")
+    assert (listed(page)[4], listed(page)[1]) == ("Fees", "Fees (2)")
+    merge(page, 4, 5)
+    page.reload()
+    assert save(page, tmp_path / "edits.json")["names"] == {"1": "Fees (2)", "4": "Fees"}
+    drop(page, 4)
+    rename(page, 3, "Fees")
+    page.click("nav [value=edits]")
+    page.click(".edit-list >> text=Restore")
+    names = save(page, tmp_path / "edits.json")["names"]
+    assert names == {"1": "Fees (2)", "3": "Fees", "4": "Fees (3)"}
+
+
+def test_a_double_click_or_a_held_key_makes_one_edit(show, six):
+    page = show(six.file)
+    row(page, 2).click()
+    page.dblclick("#drop")
+    assert {*listed(page)} == {0, 1, 3, 4, 5}
+    page.focus("#drop")
+    for _ in range(3):
+        page.keyboard.down("Enter")
+    page.keyboard.up("Enter")
+    assert len(listed(page)) == 4
+    page.click("nav [value=edits]")
+    page.locator(".edit-list >> text=Restore").first.dblclick()
+    expect(page.locator(".edit-list li")).to_have_count(1)
+    page.dblclick("#undo")  # It stays in its place, so both clicks are meant for it.
+    expect(page.locator("#message")).to_contain_text("Undone: Dropped")
+
+
+def test_a_merged_topic_is_restored_whole(show, six):
+    page = show(six.file)
+    merge(page, 1, 2, 4)
+    rename(page, 1, "Three of them")
+    before = listed(page)
+    drop(page, 1)
+    page.reload()
+    page.click("nav [value=edits]")
+    expect(page.locator(".edit-list li")).to_have_count(1)
+    page.click(".edit-list >> text=Restore")
+    page.click("nav [value=topics]")
+    assert listed(page) == before
+
+
+def test_the_commands_work_round_after_round(show, six, tmp_path, monkeypatch, capsys):
+    def apply(page):
+        page.click("nav [value=edits]")
+        edit, _, report = map(shlex.split, page.locator("li > .command code").all_text_contents())
+        report.remove("INPUT")
+        return exit_code(*edit[1:]) or exit_code(*report[1:])
+
+    def names_in(folder):
+        return {*topicscan.load(folder).topic_names} - {*six.model.topic_names}
+
+    monkeypatch.chdir(tmp_path)
+    six.model.save("model")
+    exit_code("report", "--model", "model", "--out", "first.html")
+    first, file = show(tmp_path / "first.html"), tmp_path / "edits.json"
+    for topic, name in enumerate(["One", "Two"]):
+        first.click("nav [value=topics]")
+        rename(first, topic, name)
+        save(first, file)
+        assert not apply(first)
+    assert names_in("model-edited") == {"One", "Two"}
+
+    second = show(tmp_path / "model-edited.html")
+    rename(second, 2, "Three")
+    drop(second, 5)
+    assert apply(second) == 2  # The file is still that of the round before.
+    assert "already has all of its edits" in capsys.readouterr().err
+    save(second, file)
+    assert not apply(second)
+    assert names_in("model-edited-2") == {"One", "Two", "Three"}
+    assert not [*tmp_path.glob("*-kept-*")]
+
+    assert not apply(first)  # with a file that lacks the first names
+    assert names_in("model-edited-kept-1") == {"One", "Two"}
+
+
+def test_a_report_made_again_undoes_only_what_is_not_yet_applied(show, six, tmp_path):
+    first = show(six.file)
+    rename(first, 0, "A draft")
+    rename(first, 0, "Applied")
+    save(first, tmp_path / "edits.json")
+    six.model.edit(edits=tmp_path / "edits.json").report(tmp_path / "again.html")
+    page = show(tmp_path / "again.html")
+    before = listed(page)
+    expect(page.locator("#undo")).to_be_disabled()
+    rename(page, 0, "Since then")
+    expect(row(first, 0)).to_contain_text("Since then")
+    for _ in range(3):
+        page.keyboard.press("Control+Z")
+    assert listed(page) == before
+    expect(page.locator("#notices")).to_be_empty()
+    expect(row(first, 0)).to_contain_text("Applied")

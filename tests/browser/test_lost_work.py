@@ -162,3 +162,21 @@ def test_a_later_report_shows_the_models_newer_names(show, six, tmp_path, choice
     mine = {"1": "Overtaken"} if choice == "Use my names" else {}
     assert save(page, tmp_path / "edits.json")["names"] == {"2": "Pending"} | mine
     assert listed(show(six.file))[1] == "Overtaken"
+
+
+def test_edits_that_a_released_page_stored_still_hold(show, six, tmp_path):
+    models = six.model.topic_names
+    names = [{"of": [n], "was": models[n], "name": "Fees"} for n in (3, 0)]
+    names.append({"of": [1, 2], "was": "", "name": "Both"})
+    earlier = {"merge": [[1, 2]], "drop": [], "names": names}
+    step = {"label": "Dropped one", "edits": earlier}
+    stored = json.dumps({"edits": earlier | {"drop": [5]}, "undo": [step], "redo": []})
+    page = show(six.file)
+    key = f"topicscan-edits:{six.model.model_id}"
+    page.evaluate("([key, text]) => localStorage.setItem(key, text)", [key, stored])
+    page.reload()
+    assert listed(page) == {0: "Fees", 1: "Both", 3: "Fees (2)", 4: models[4]}
+    page.click("#undo")
+    drop(page, 1)
+    saved = save(page, tmp_path / "edits.json")
+    assert (saved["drop"], saved["names"]) == ([1, 2], {"0": "Fees", "3": "Fees (2)"})

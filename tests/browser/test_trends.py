@@ -129,8 +129,29 @@ def test_trends_follow_merges_and_drops(trends):
     page.click("#undo")
     page.evaluate("dropTopic(topics[2]); go({ tab: 'trends' })")
     assert table_of(page, "By quarter of day").keys() == {0, 1, 3}
-    expect(page.locator(".rising li")).to_contain_text("(60 of 420) to 56.7% (200 of 353)")
+    expect(page.locator(".rising li")).to_contain_text(
+        "(about 60 of 420) to 56.7% (about 200 of 353)"
+    )
     expect(page.locator(".left-out").first).to_contain_text("1,431 documents of dropped topics")
+
+
+@pytest.mark.parametrize("change", ["mergeTopics([topics[2], topics[3]])", "dropTopic(topics[3])"])
+def test_after_a_merge_or_a_drop_no_count_looks_exact(trends, change):
+    page = trends(usual_findings())
+
+    def counts_shown():
+        page.evaluate("go({ tab: 'topics', topic: 0 })")
+        figure = page.locator(".figures div", has_text="documents mainly of it").locator("dd")
+        shown = figure.all_text_contents()
+        page.click("nav [value=trends]")
+        cells = page.locator("td.count:has(b), .group-size").all_text_contents()
+        return shown + cells + re.findall(r"\((.*?) of", page.inner_text(".rising li"))
+
+    page.evaluate("rename(0, 'A name moves no document')")
+    assert all(each[0].isdigit() for each in counts_shown())
+    page.evaluate(change)
+    assert {each.split()[0] for each in counts_shown()} == {"about", "≈"}
+    expect(page.locator(".estimates")).to_contain_text("For the exact counts")
 
 
 def test_a_column_of_periods_keeps_its_order_and_says_what_grew(trends):

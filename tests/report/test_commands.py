@@ -19,6 +19,8 @@ from topicscan.report.commands import Invocation, next_commands
         ("/home/ann/model", "s3a://key:secret@bucket/a", "INPUT --model MODEL-edited"),
         ("file:/model", "table:shop.reviews", "table:shop.reviews --model MODEL-edited"),
         (".", "-a.csv", "./-a.csv --model ../model-edited"),
+        ("model-edited", "a.csv", "a.csv --model model-edited-2"),
+        ("model-edited-9", "a.csv", "a.csv --model model-edited-10"),
         (None, None, "INPUT --model MODEL-edited"),
     ],
 )
@@ -29,8 +31,8 @@ def test_only_relative_paths_are_shown(model, corpus, expected):
 
 
 def test_more_rows_than_a_workbook_holds_go_to_csv():
-    assert next_commands(Invocation(), 1_048_575)["scan"].endswith(".xlsx")
-    assert next_commands(Invocation(), 1_048_576)["scan"].endswith(".csv")
+    assert next_commands(Invocation(), 1_048_575)["scan"].endswith(".xlsx --overwrite")
+    assert next_commands(Invocation(), 1_048_576)["scan"].endswith(".csv --overwrite")
 
 
 def test_a_shell_gives_back_each_word_as_it_was():
@@ -39,13 +41,13 @@ def test_a_shell_gives_back_each_word_as_it_was():
     assert "\"a != 'b c'\"" in command
     script = f'topicscan() {{ printf "%s\\0" "$@"; }}; {command}'
     given = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
-    assert given.split("\0")[4:-3] == words
+    assert given.split("\0")[4:-4] == words
 
 
 def test_python_has_no_paths_and_a_classifier_no_commands(cli, model_folder, tmp_path):
     topicscan.load(model_folder).report(tmp_path / "a.html")
     edit = content_of(tmp_path / "a.html")["commands"]["edit"]
-    assert edit == "topicscan edit --model MODEL --edits edits.json --out MODEL-edited"
+    assert edit == "topicscan edit --model MODEL --edits edits.json --out MODEL-edited --overwrite"
     cli("report", "--model", FIXTURES / "relevance-v1", "--out", tmp_path / "b.html")
     assert content_of(tmp_path / "b.html")["commands"] is None
 

@@ -107,7 +107,8 @@ def edit(
         # The browser saved it, so it may be on this machine when the model is not.
         file = (local_location if os.path.isfile(edits) else locate)(edits) if edits else None
         new = edit_model(old, changes, file, name_with, undo, timeout)
-        keep_typed_names(new, target, TOPIC_KINDS)
+        # A report's command always overwrites, so there the flag is no consent to lose names.
+        keep_typed_names(new, target, TOPIC_KINDS, replaces_last_edit=not file)
         for side_table in (child.name for child in folder.children() if child.is_folder):
             copy_folder(folder / side_table, draft.folder / side_table)
         new.write(draft.folder)

@@ -12,6 +12,7 @@ FORMAT, FORMAT_VERSION = "topicscan-edits", 1
 
 _KEYS = ("format", "format_version", "model_id", "merge", "drop", "names")
 _MOST_BYTES = 32 << 20
+_NEWER_FILE = "If you have saved newer edits, look for a file such as 'edits (1).json'."
 
 
 def _record(file: Location) -> dict:
@@ -33,7 +34,7 @@ def _check_owner(owner: object, model: LdaModel) -> None:
     if owner in [edit.edited_from for edit in model.edits]:
         raise InputError(
             "it is for this model as it was before an edit changed the topics' numbers. Give "
-            "the model that the report was made from."
+            f"the model that the report was made from. {_NEWER_FILE}"
         )
     raise InputError(
         f"it is for the model {owner}, and this one is {model.model_id}. Their topics have "
@@ -41,12 +42,21 @@ def _check_owner(owner: object, model: LdaModel) -> None:
     )
 
 
+def _check_not_applied(changes: Changes, model: LdaModel) -> None:
+    """Refuse an earlier round's file that only gave names, since those leave the id as it was."""
+    are_given = changes.names and changes.names.items() <= model.given_names.items()
+    if model.edits and are_given and not (changes.merge or changes.drop):
+        raise InputError(f"the model already has all of its edits. {_NEWER_FILE}")
+
+
 def read_edits(file: Location, model: LdaModel) -> Changes:
     try:
         record = _record(file)
         _check_owner(record.get("model_id"), model)
         names = names_in(record.get("names", {}), model.size)
-        return checked(Changes(record.get("merge", []), record.get("drop", []), names), model.size)
+        changes = Changes(record.get("merge", []), record.get("drop", []), names)
+        _check_not_applied(changes := checked(changes, model.size), model)
+        return changes
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         reason = f"it is not valid JSON ({error})."
     except InputError as error:

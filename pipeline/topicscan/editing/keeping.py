@@ -67,9 +67,16 @@ def keeping_edits(model: New, target: Location, kinds: Kinds) -> New:
     return replace(model, edits=old.edits, given_names=given, default_names=old.default_names)
 
 
-def keep_typed_names(model: LdaModel, target: Location, kinds: Kinds) -> None:
-    """For a model that is saved as it is. What an earlier `edit` wrote is meant to be replaced."""
+def keep_typed_names(
+    model: LdaModel, target: Location, kinds: Kinds, replaces_last_edit: bool = True
+) -> None:
+    """Copy the model at `target` aside, if it has names of the user's that `model` lacks.
+
+    With `replaces_last_edit`, the names that its last edit gave are meant to go.
+    """
     if old := _earlier(target, kinds):
-        by_edit = old.edits[-1].names_after.given.values() if old.edits else []
+        by_edit = (
+            old.edits[-1].names_after.given.values() if old.edits and replaces_last_edit else []
+        )
         if {*_users_names(old).values()} - {*by_edit} - _all_names(model):
             _set_aside(target, "has names of yours that the new model lacks")

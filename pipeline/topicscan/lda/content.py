@@ -41,6 +41,7 @@ def topics_content(model: WordTopics) -> Summary:
             | {"name": clipped(each.name, MOST_NAME_CHARACTERS)}
             for each in diagnose(model)
         ],
+        "namedTopics": sorted(model.given_names),
         "verdict": verdict._asdict()
         | {"command": verdict.command and without_folders(verdict.command)},
         "warningKinds": WARNING_KINDS,

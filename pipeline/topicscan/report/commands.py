@@ -22,8 +22,11 @@ class Invocation(NamedTuple):
 
 
 def _beside(model: str) -> str:
+    """Return a path for the edited model: model-edited, then model-edited-2, and so on."""
     if posixpath.basename(model) in (".", ".."):  # An ending would name a place inside it.
         return posixpath.normpath(posixpath.join(model, "..", "model-edited"))
+    if earlier := re.fullmatch(r"(.*-edited)(?:-([0-9]{1,3}))?", model):
+        return f"{earlier[1]}-{int(earlier[2] or 1) + 1}"
     return f"{model}-edited"
 
 
@@ -33,7 +36,10 @@ def _quoted(word: str) -> str:
 
 
 def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
-    """They run from the folder where the report was made."""
+    """Return the commands by name, to be run from the folder where the report was made.
+
+    They overwrite their own results, so they can be run again after more edits.
+    """
     model = shown_path(asked.model, "MODEL").rstrip("/")
     edited = _beside(model)
     applying = [shown_path(asked.input, "INPUT"), "--model", edited, *asked.scan_flags]
@@ -44,5 +50,6 @@ def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
         "report": [*applying, *asked.report_flags, "--out", f"{edited}.html"],
     }
     return {"model": model} | {
-        name: " ".join(["topicscan", name, *map(_quoted, rest)]) for name, rest in words.items()
+        name: " ".join(["topicscan", name, *map(_quoted, rest), "--overwrite"])
+        for name, rest in words.items()
     }

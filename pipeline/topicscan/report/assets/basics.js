@@ -6,8 +6,9 @@ const hasClasses = data.kind === "relevance";
 const [noun, nouns] = hasClasses ? ["class", "classes"] : ["topic", "topics"];
 
 // `data.topics` stays as the model gave it, while these two follow the edits. A topic's `parts` are
-// the model's numbers that it stands for. It is `shownAs` itself, a merged topic, or null if dropped.
-const topics = data.topics.map((each) => ({ ...each, parts: [each.topic], shownAs: each.topic }));
+// the model's numbers that it stands for. It is `partOf` itself or a merged topic, and is `shownAs`
+// that, or as null if it is dropped.
+const topics = data.topics.map((each) => ({ ...each, parts: [each.topic], partOf: each.topic, shownAs: each.topic }));
 const byShare = [...topics].sort((a, b) => b.share - a.share);
 
 // A group, if one is chosen, is on show in place of the topic.
@@ -75,7 +76,7 @@ const folded = (summary, ...children) => el("details", {}, el("summary", {}, sum
 const nameOf = (number) => el("bdi", { "data-name-of": number }, topics[number].name);
 
 function topicLink(number, kind = "link") {
-  const topic = topics[number].shownAs ?? number;
+  const topic = topics[number].partOf;
   return linkTo({ tab: nouns, topic, group: null }, `${kind} clip`,
     !hasClasses && `${topic} · `, nameOf(topic));
 }

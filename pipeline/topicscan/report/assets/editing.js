@@ -26,8 +26,21 @@ function wasStale() {
   return true;
 }
 
+// An edit puts another topic's button under the pointer and the focus, where the rest of a double
+// click, or a key that is held down, would press it too.
+let hasJustEdited = false;
+
+function ignoreRepeats(event) {
+  const isRepeat = event.type === "click" ? event.detail > 1 : event.repeat && event.key === "Enter";
+  hasJustEdited &&= isRepeat;
+  if (!hasJustEdited) return;
+  event.preventDefault();
+  event.stopPropagation();
+}
+
 function edit(label, change, place = {}) {
   if (wasStale()) return;
+  hasJustEdited = true;
   record(label, change(journal.edits));
   Object.assign(state, place);
   redraw();
@@ -59,14 +72,22 @@ function rename(number, text, step) {
 
 const partsOf = (members) => members.flatMap((topic) => topic.parts);
 
-// A name that the user gave goes before one that the model chose, and then the larger topic's.
-function nameForMerge(members) {
-  const wasTyped = (topic) => topic.wantedName !== data.topics[largestPart(topic.parts)].name;
-  return [...members].sort((a, b) => wasTyped(b) - wasTyped(a) || b.share - a.share)[0].wantedName;
+// Whether a person chose its name, in this page or before the report was made.
+function hasOwnName({ name, parts }) {
+  const part = parts.find((each) => data.topics[each].name === name);
+  if (part != null) return data.namedTopics.includes(part);
+  return parts.length === 1 || !groups.some((group) => group.name === name);
 }
 
-function mergeTopics(members, name = nameForMerge(members)) {
-  const parts = partsOf(members);
+// A name that a person chose goes before the group's or the model's, and then the larger topic's.
+function nameForMerge(members, groupName = null) {
+  const [first] = [...members].sort((a, b) => hasOwnName(b) - hasOwnName(a) || b.share - a.share);
+  if (groupName && !hasOwnName(first)) return groupName;
+  return (members.includes(namesakeOf(first)) ? namesakeOf(first) : first).name;
+}
+
+function mergeTopics(members, groupName = null) {
+  const [parts, name] = [partsOf(members), nameForMerge(members, groupName)];
   edit(`Merged ${members.length} topics into ${quoted(name)}`,
     (edits) => withMerge(edits, parts, name), { topic: Math.min(...parts), group: null });
 }
@@ -74,17 +95,16 @@ function mergeTopics(members, name = nameForMerge(members)) {
 function mergeGroups() {
   const open = shownGroups().filter((group) => group.members.length > 1);
   edit(`Merged the topics of ${counted(open.length, "group")}`, (edits) =>
-    open.reduce((done, group) => withMerge(done, group.parts, group.name), edits));
+    open.reduce((done, { parts, members, name }) => withMerge(done, parts, nameForMerge(members, name)), edits));
 }
 
 function splitTopic({ name, parts }) {
   edit(`Split ${quoted(name)} into its ${parts.length} topics`, (edits) => withSplit(edits, parts));
 }
 
-function takeOut({ name, wantedName, parts }, part) {
+function takeOut({ name, parts }, part) {
   const rest = parts.filter((each) => each !== part);
-  const kept = wantedName === namesInForce(journal.edits).get(`${part}`)
-    || wantedName === data.topics[part].name ? "" : wantedName;
+  const kept = name === askedName(namesInForce(journal.edits), [part]) || name === data.topics[part].name ? "" : name;
   edit(`Took topic ${part} out of ${quoted(name)}`,
     (edits) => (rest.length > 1 ? withMerge(edits, rest, kept) : withSplit(edits, parts)),
     { topic: rest[0] });
@@ -99,8 +119,8 @@ function dropTopic(topic) {
     { topic: neighbourInList(topic), group: null });
 }
 
-function restoreTopic({ topic, name }) {
-  edit(`Restored ${quoted(name)}`, (edits) => withRestored(edits, topic));
+function restoreTopic({ parts, name }) {
+  edit(`Restored ${quoted(name)}`, (edits) => withRestored(edits, parts));
 }
 
 function resetName({ topic, parts }) {
@@ -140,6 +160,7 @@ function startEditing() {
     hideMessage();
     redraw();
   }
+  for (const kind of ["click", "keydown"]) addEventListener(kind, ignoreRepeats, { capture: true });
   addEventListener("storage", catchUp);
   addEventListener("focus", catchUp);
   addEventListener("beforeunload", (event) => wouldLoseEdits() && event.preventDefault());

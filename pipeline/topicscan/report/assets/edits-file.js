@@ -40,7 +40,7 @@ function editsIn(text) {
   if (names?.constructor !== Object) throw new BadEditsFile("“names” must be an object");
 
   const lists = merge.map(ascending).sort((a, b) => a[0] - b[0]);
-  let edits = { merge: lists, drop: ascending(drop), names: [] };
+  let edits = { ...NO_EDITS, merge: lists, drop: ascending(drop) };
   for (const [key, name] of Object.entries(names)) {
     if (!/^\d+$/.test(key) || !isTopicNumber(+key)) {
       throw new BadEditsFile(`there is no topic ${key.slice(0, 40)}`);

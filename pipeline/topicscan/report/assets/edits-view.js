@@ -18,7 +18,7 @@ function commandBox(command, label = "the command") {
 function changeRow(topic) {
   const { topic: number, parts, shownAs } = topic;
   const [kind, detail, label, revert] =
-    shownAs == null ? ["Dropped", `${percent(topic.share)} of the words`, "Restore", restoreTopic]
+    shownAs == null ? ["Dropped", `${percent(topic.share)} of the words${parts.length > 1 ? `, in topics ${inWords(parts)}` : ""}`, "Restore", restoreTopic]
     : parts.length > 1 ? ["Merged", `From topics ${inWords(parts)}`, "Split", splitTopic]
     : ["Renamed", `Was ${quoted(modelName(parts))}`, "Reset", resetName];
   return el("li", {},
@@ -71,7 +71,8 @@ function applyCard() {
   return card("Apply them", `${kept} changes only when you run these commands.${paths}`,
     el("ol", { class: "steps" },
       fileStep(),
-      step(commands.edit, "Make the edited model", "It numbers the remaining topics afresh, and prints the map."),
+      step(commands.edit, "Make the edited model", "It numbers the remaining topics afresh, and prints the map. "
+        + "After more edits, save them and run the same commands again."),
       step(commands.scan, "Label every row", "The sheet has each row's topic, under your names."),
       step(commands.report, "Make the report again", "It measures the merged topics, and finds their examples.")));
 }
@@ -113,7 +114,7 @@ function editButtons() {
 
 // The buttons are never disabled outright, since the one that was just pressed would lose the focus.
 function showEditState() {
-  for (const each of ["undo", "redo"]) byId(each).ariaDisabled = `${!journal[each].length}`;
+  for (const each of ["undo", "redo"]) byId(each).ariaDisabled = `${!canTakeStep(each)}`;
   byId("save").classList.toggle("primary", editCount() > 0);
   setText(byId("edit-count"), editCount() ? whole(editCount()) : "");
   const fresh = notices();

@@ -3,8 +3,9 @@
 // `merge` has lists of the model's numbers, and `drop` has numbers. A name is { of, was, name }:
 // it is `of` some parts, and holds only while the model still calls them what it `was`. Names are no
 // part of a model's id, so a later report with the same id may have newer names than the edits.
+// No topic is in both `merge` and `drop`, so the merge of a dropped topic waits in `droppedMerges`.
 
-const NO_EDITS = { merge: [], drop: [], names: [] };
+const NO_EDITS = { merge: [], drop: [], droppedMerges: [], names: [] };
 const LONGEST_NAME = 500;
 
 const ascending = (numbers) => [...numbers].sort((a, b) => a - b);
@@ -14,9 +15,17 @@ const largestPart = (parts) =>
   parts.reduce((best, part) => (data.topics[part].share > data.topics[best].share ? part : best));
 const tidyName = (text) => text.toWellFormed?.().replace(/\s+/g, " ").trim() ?? text.trim();
 
+const isOfThisReport = ({ of, was }) => was === modelName(of);
+
+// A name that was applied, and then changed in the next report, is changed here too.
 function namesInForce(edits) {
-  const holds = ({ of, was }) => was === modelName(of);
-  return new Map(edits.names.filter(holds).map(({ of, name }) => [partsKey(of), name]));
+  const inForce = new Map();
+  for (const each of edits.names) {
+    const key = partsKey(each.of);
+    if (isOfThisReport(each)) inForce.set(key, each.name);
+    else if (each.name && each.was === inForce.get(key)) inForce.set(key, each.name);
+  }
+  return inForce;
 }
 
 // An empty name means the model's own.
@@ -37,10 +46,20 @@ function withMerge(edits, numbers, name) {
 }
 
 const withSplit = (edits, parts) => ({ ...edits, merge: mergesWithout(edits, parts) });
-const withDrop = (edits, parts) =>
-  ({ ...withSplit(edits, parts), drop: ascending([...edits.drop, ...parts]) });
-const withRestored = (edits, number) =>
-  ({ ...edits, drop: edits.drop.filter((each) => each !== number) });
+
+function withDrop(edits, parts) {
+  const droppedMerges = [...edits.droppedMerges, parts].filter((list) => list.length > 1);
+  return { ...withSplit(edits, parts), drop: ascending([...edits.drop, ...parts]), droppedMerges };
+}
+
+function withRestored(edits, parts) {
+  return {
+    ...edits,
+    merge: [...edits.merge, parts].filter((list) => list.length > 1).sort((a, b) => a[0] - b[0]),
+    drop: edits.drop.filter((each) => !parts.includes(each)),
+    droppedMerges: edits.droppedMerges.filter((list) => list[0] !== parts[0]),
+  };
+}
 
 // Names that were typed in a report where the model called those topics something else.
 function namesSetAside(edits) {
@@ -56,43 +75,64 @@ const UNMEASURED = {
   nearest_similarity: null, warnings: [], reasons: [],
 };
 
-// A sheet must tell topics apart by name, so a name that is taken gets a number.
-function giveNames(inForce) {
-  const typed = (parts) => inForce.get(partsKey(parts));
-  for (const topic of topics) {
-    const main = largestPart(topic.parts);
-    topic.wantedName = typed(topic.parts) || typed([main]) || data.topics[main].name;
-    topic.name = topic.wantedName;
-    topic.isEdited = topic.name !== modelName(topic.parts);
-  }
-  const shown = topics.filter((topic) => topic.shownAs === topic.topic);
-  const taken = new Set(shown.filter((topic) => !topic.isEdited).map(({ name }) => name.toLowerCase()));
-  for (const topic of shown.filter((each) => each.isEdited)) {
-    for (let count = 2; taken.has(topic.name.toLowerCase()); count++) {
-      topic.name = `${topic.wantedName} (${count})`;
+const askedName = (inForce, parts) => inForce.get(partsKey(parts))
+  || inForce.get(`${largestPart(parts)}`) || data.topics[largestPart(parts)].name;
+const isEdited = ({ name, parts }) => name !== modelName(parts);
+const partsAndName = ({ parts, name }) => `${partsKey(parts)} ${name}`;
+
+// A sheet must tell topics apart by name, so a name that is taken gets a number. The topics that
+// are in `settled` choose first, and then those that have the model's name.
+function numberTakenNames(shown, settled) {
+  const rank = (topic) => (settled.has(partsAndName(topic)) ? 0 : 2) + isEdited(topic);
+  const holders = new Map();
+  for (const topic of [...shown].sort((a, b) => rank(a) - rank(b))) {
+    const asked = topic.name;
+    const holder = holders.get(asked.toLowerCase());
+    const isModelsOwnDoing = holder && !isEdited(holder) && !isEdited(topic);
+    for (let count = 2; !isModelsOwnDoing && holders.has(topic.name.toLowerCase()); count++) {
+      topic.name = `${tidyName(asked.slice(0, LONGEST_NAME - ` (${count})`.length))} (${count})`;
     }
-    taken.add(topic.name.toLowerCase());
+    holders.set(topic.name.toLowerCase(), topic);
   }
 }
 
-function applyEdits(edits) {
+function applyEdits(edits, settled = new Set()) {
   for (const given of data.topics) {
-    Object.assign(topics[given.topic], given, { parts: [given.topic], shownAs: given.topic });
+    Object.assign(topics[given.topic], given, { parts: [given.topic], partOf: given.topic });
   }
-  for (const parts of edits.merge) {
+  for (const parts of [...edits.merge, ...edits.droppedMerges]) {
     const share = total(parts.map((part) => data.topics[part].share));
-    for (const part of parts) topics[part].shownAs = parts[0];
+    for (const part of parts) topics[part].partOf = parts[0];
     Object.assign(topics[parts[0]], UNMEASURED, { parts, share });
   }
-  for (const number of edits.drop) topics[number].shownAs = null;
-  giveNames(namesInForce(edits));
+  const [inForce, dropped] = [namesInForce(edits), new Set(edits.drop)];
+  for (const topic of topics) {
+    topic.shownAs = dropped.has(topic.topic) ? null : topic.partOf;
+    topic.name = askedName(inForce, topic.parts);
+  }
   const shown = topics.filter((topic) => topic.shownAs === topic.topic);
+  numberTakenNames(shown, settled);
   byShare.splice(0, Infinity, ...shown.sort((a, b) => b.share - a.share));
   regroup();
 }
 
-const droppedTopics = () => topics.filter((topic) => topic.shownAs == null);
-const editedTopics = () => topics.filter((topic) => topic.shownAs === topic.topic && topic.isEdited);
+// Applies new edits, and returns them with each numbered name written out. So a name stays with the
+// topic that shows it now, whatever is done to the others.
+function withDistinctNames(edits) {
+  applyEdits(edits, new Set(byShare.map(partsAndName)));
+  const inForce = namesInForce(edits);
+  return byShare.filter(({ name, parts }) => name !== askedName(inForce, parts))
+    .reduce((done, { name, parts }) => withName(done, parts, name), edits);
+}
+
+// For "Fees (2)", the topic that is called "Fees".
+function namesakeOf(topic) {
+  const plain = /^(.+) \(\d\d?\)$/.exec(topic.name)?.[1].toLowerCase();
+  return plain && isEdited(topic) ? byShare.find(({ name }) => name.toLowerCase() === plain) : undefined;
+}
+
+const droppedTopics = () => topics.filter((topic) => topic.shownAs == null && topic.partOf === topic.topic);
+const editedTopics = () => topics.filter((topic) => topic.shownAs === topic.topic && isEdited(topic));
 const editCount = () => droppedTopics().length + editedTopics().length;
 
 // Why these merges and drops cannot be applied to this model, or null if they can.

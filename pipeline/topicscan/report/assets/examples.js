@@ -48,7 +48,7 @@ function colouredPassage(example, topic) {
 
 // `part` is the model's topic that the document was chosen for. Its weight in the others is not known.
 function exampleOf({ example, part }) {
-  const topic = topics[part].shownAs ?? part;
+  const topic = topics[part].partOf;
   const least = topics[topic].parts.length > 1 ? "at least " : "";
   const weight = `${least}${percent(example.weight)} ${hasClasses ? "probable" : `topic ${topic}`}`;
   return el("article", { class: "example" },

@@ -16,11 +16,21 @@ function areSound(edits) {
   return Array.isArray(edits?.names) && edits.names.every(isName) && !faultOf(edits);
 }
 
+// A page of an earlier release shares the journal. It stores no `droppedMerges`, and leaves those
+// that it finds as they are, even when it restores one of their topics.
+function storedEdits(edits) {
+  if (!areSound(edits)) throw new SyntaxError("The stored edits do not fit the model.");
+  const unclaimed = new Set(edits.drop);
+  const droppedMerges = (edits.droppedMerges ?? [])
+    .filter((parts) => parts.length > 1 && parts.every((part) => unclaimed.delete(part)));
+  return { ...edits, droppedMerges };
+}
+
 function journalIn(text) {
   try {
     const { edits, undo, redo } = JSON.parse(text);
-    const steps = [{ edits }, ...undo, ...redo];
-    return steps.every((step) => areSound(step.edits)) ? { edits, undo: [...undo], redo: [...redo] } : null;
+    const steps = (stored) => stored.map((step) => ({ ...step, edits: storedEdits(step.edits) }));
+    return { edits: storedEdits(edits), undo: steps(undo), redo: steps(redo) };
   } catch {
     return null;
   }
@@ -78,13 +88,28 @@ function record(label, edits, step = null) {
   }
   keeping.openStep = step;
   journal.redo = [];
-  settle(edits);
+  settle(withDistinctNames(edits));
+}
+
+// A report that is made again after renaming has the same journal. The steps that gave the model
+// its names are done with, and only the report in which they were taken can take them back.
+function canTakeStep(from) {
+  const step = journal[from].at(-1);
+  if (!step) return false;
+  const [now, then] = [journal.edits, step.edits];
+  const onlyIn = (edits, others) => {
+    const known = new Set(others.names.map((each) => JSON.stringify(each)));
+    return edits.names.filter((each) => !known.has(JSON.stringify(each)));
+  };
+  const changed = [...onlyIn(now, then), ...onlyIn(then, now)];
+  const shape = ({ merge, drop }) => JSON.stringify([merge, drop]);
+  return shape(now) !== shape(then) || !changed.length || changed.some(isOfThisReport);
 }
 
 // From "undo" to "redo", or the other way. Returns the step's label, if there was a step.
 function takeStep(from, to) {
+  if (!canTakeStep(from)) return null;
   const step = journal[from].pop();
-  if (!step) return null;
   journal[to].push({ label: step.label, edits: journal.edits });
   keeping.openStep = null;
   settle(step.edits);

@@ -19,7 +19,7 @@ function settlePlace() {
   const members = groups[state.group]?.members;
   if (members?.length < 2) Object.assign(state, { group: null, topic: members[0]?.topic });
   state.topic ??= (byShare.find((topic) => !topic.warnings.length) ?? byShare[0]).topic;
-  state.topic = topics[state.topic].shownAs ?? state.topic;
+  state.topic = topics[state.topic].partOf;
 }
 
 function drawView() {
@@ -52,7 +52,7 @@ function showTotals() {
   refill(byId("totals"), figures([
     [byShare.length === 1 ? noun : nouns, whole(byShare.length)],
     corpus && ["documents", whole(corpus.rows)],
-    corpus?.dropped > 0 && ["in dropped topics", whole(corpus.dropped)],
+    corpus?.dropped > 0 && ["in dropped topics", documentCount(corpus.dropped)],
     knownShare != null && ["of words known", percent(knownShare)],
     warned > 0 && ["with warnings", toQuality(whole(warned))],
     data.verdict && ["quality", toQuality(capital(data.verdict.grade))],

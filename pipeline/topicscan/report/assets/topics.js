@@ -1,13 +1,12 @@
 // The main view: the list, and beside it the chosen topic or group.
 
 const documentsFigure = (parts) => corpus
-  && ["documents mainly of it", whole(total(parts.map((part) => corpus.counts[part])))];
+  && ["documents mainly of it", documentCount(total(parts.map((part) => corpus.counts[part])))];
 
 function takenNameNote(topic) {
-  const wanted = topic.wantedName.toLowerCase();
-  const other = topic.name !== topic.wantedName && byShare.find(({ name }) => name.toLowerCase() === wanted);
+  const other = namesakeOf(topic);
   return other && el("div", { class: "warning" },
-    el("p", {}, `Topic ${other.topic} has this name, so this one is called ${quoted(topic.name)}.`),
+    el("p", {}, `Topic ${other.topic} has the name ${quoted(other.name)}, so this one is called ${quoted(topic.name)}.`),
     action("Merge the two", () => mergeTopics([other, topic])));
 }
 
@@ -17,7 +16,7 @@ function nameField(topic) {
   const taken = el("div", { role: "status" }, takenNameNote(topic));
   let visit = null; // What is typed in one visit to the field is one step to undo.
   function write(text) {
-    visit ??= { before: topic.wantedName };
+    visit ??= { before: topic.name };
     holder.dataset.text = text;
     rename(topic.topic, text, visit);
     refill(taken, takenNameNote(topic));
@@ -30,13 +29,13 @@ function nameField(topic) {
   }
   function onblur() {
     visit = null;
-    field.value = holder.dataset.text = topic.wantedName;
+    field.value = holder.dataset.text = topic.name;
   }
   const field = el("textarea", {
     id: "name", rows: 1, maxlength: LONGEST_NAME, dir: "auto", spellcheck: false,
     "aria-label": `The name of topic ${topic.topic}`, oninput: () => write(field.value), onkeydown, onblur,
-  }, topic.wantedName);
-  const holder = el("div", { class: "name growing", "data-text": topic.wantedName }, field);
+  }, topic.name);
+  const holder = el("div", { class: "name growing", "data-text": topic.name }, field);
   return [holder, taken];
 }
 
@@ -83,7 +82,8 @@ function topicHeading(topic) {
     el("div", { class: "naming" }, el("h2", { id: "topic-heading", class: "note" }, title), nameField(topic)),
     !hasClasses && topicActions(topic),
     el("dl", { class: "figures" }, figures(topicFacts(topic))),
-    topic.parts.length > 1 && mergedParts(topic),
+    topic.parts.length > 1 && topic.shownAs != null && mergedParts(topic),
+    estimatesNote("wide"),
     warnings);
 }
 

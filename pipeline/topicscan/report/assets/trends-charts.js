@@ -45,7 +45,7 @@ function documentsChart(sizes) {
   const { labels, partial } = corpus.periods;
   const points = labels.map((label, at) => {
     const isApart = isPartial(partial, at); // Its count would look like a fall.
-    const tip = `${label}: ${counted(sizes[at], "document")}`;
+    const tip = `${label}: ${about()}${counted(sizes[at], "document")}`;
     return { x: at, y: sizes[at], label, isApart, kind: isApart ? "thin" : "", tip };
   });
   const format = (count) => count.toLocaleString("en");

@@ -1,5 +1,16 @@
 // Whole documents by their largest topic. All is summed when it is drawn, so it follows the edits.
 
+// The edited model gives each document to its largest topic anew, which takes the document's own
+// weights. The page has only counts, so after a merge or a drop it can only estimate the sheet's.
+const areCountsEstimated = () => byShare.length < topics.length;
+const about = () => (areCountsEstimated() ? "about " : "");
+const documentCount = (count) => about() + whole(count);
+const estimateSign = () => (areCountsEstimated() ? "≈\u00a0" : "");
+
+const estimatesNote = (kind = "") => corpus && areCountsEstimated() && el("p", { class: `note estimates ${kind}` },
+  "Counts of documents are now estimates, since a merge or a drop can give a document another largest topic. "
+  + "For the exact counts, which the sheet will have, ", linkTo({ tab: "edits" }, "link", "apply your edits"), ".");
+
 const isPartial = (partial, at) => partial.some(([place]) => place === at);
 
 // In a packed list, -n stands for n zeros.
@@ -28,7 +39,7 @@ function countsOnShow(groups, kept = null) {
 
 function leftOutNote(breakdown, dropped) {
   const parts = Object.entries(breakdown.leftOut).map(([why, rows]) => `${counted(rows, "row")} with ${why}`);
-  if (dropped && !breakdown.overlaps) parts.push(`${counted(dropped, "document")} of dropped topics`);
+  if (dropped && !breakdown.overlaps) parts.push(`${about()}${counted(dropped, "document")} of dropped topics`);
   else if (dropped) parts.push("the documents of dropped topics");
   return parts.length > 0 && el("p", { class: "note left-out" }, `Left out: ${parts.join("; ")}.`);
 }

@@ -57,7 +57,7 @@ function signedPoints(change) {
 
 const changeVerdict = ({ direction }) => ["Falling", "No clear change", "Rising"][direction + 1];
 const intervalInWords = ({ interval }) => interval.map(signedPoints).join(" to ");
-const sampleInWords = ([count, size]) => `${percent(count / size)} (${whole(count)} of ${whole(size)})`;
+const sampleInWords = ([count, size]) => `${percent(count / size)} (${documentCount(count)} of ${whole(size)})`;
 
 function changeInWords(each, labels) {
   const isBurst = each.direction !== 0 && each.burst != null;
@@ -94,7 +94,7 @@ function allChangesTable(changes) {
 }
 
 function growthSummary(changes, rising, falling, [earlier, later]) {
-  const sizes = ["before", "after"].map((side) => counted(changes[0][side][1], "document"));
+  const sizes = ["before", "after"].map((side) => about() + counted(changes[0][side][1], "document"));
   const leader = ([each], verb) => each && [" ", el("b", {}, nameOf(each.topic)), ` ${verb} most.`];
   return el("p", { class: "growth-summary" },
     `This compares ${later} (${sizes[1]}) with ${earlier} (${sizes[0]}).`,

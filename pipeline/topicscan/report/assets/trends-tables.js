@@ -27,7 +27,7 @@ function onDemand(title, build) {
 }
 
 const sizedHeading = (label, size) =>
-  [el("bdi", {}, label), el("span", { class: "group-size" }, `${whole(size)} in all`)];
+  [el("bdi", {}, label), el("span", { class: "group-size" }, `${estimateSign()}${whole(size)} in all`)];
 
 // By the near end of the interval, so that a few documents get no strong colour. Even the deepest
 // shades are light, and so one dark ink is legible on them all.
@@ -48,7 +48,7 @@ function heatCells(counts, sizes, showsSizes = false) {
     const size = sizes[at];
     if (!size) return el("td", { class: "count" }, "–");
     return el("td", { class: "count", style: { background: heatShade(count, size, overall) } },
-      el("b", {}, whole(count)), showsSizes && ` of ${whole(size)}`,
+      estimateSign(), el("b", {}, whole(count)), showsSizes && ` of ${whole(size)}`,
       count > 0 && el("span", {}, percent(count / size)));
   });
 }
@@ -67,6 +67,6 @@ function sharesTable(description, corner, labels, counts, sizes) {
   return pinnedTable(description, corner, columns, [...labels.keys()], (at) => {
     const [count, size] = [counts[at], sizes[at]];
     const shares = size ? [percent(count / size), shareInterval(count, size).map(percent).join(" to ")] : ["–", "–"];
-    return [el("bdi", {}, labels[at]), [whole(count), whole(size), ...shares].map((text) => el("td", { class: "number" }, text))];
+    return [el("bdi", {}, labels[at]), [documentCount(count), documentCount(size), ...shares].map((text) => el("td", { class: "number" }, text))];
   });
 }

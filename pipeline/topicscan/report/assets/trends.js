@@ -15,13 +15,9 @@ const trendSubsets = [
 ];
 
 function countingNote() {
-  const isMerged = byShare.some(({ parts }) => parts.length > 1);
-  const isEdited = isMerged || byShare.length < topics.length;
   return el("p", { class: "note counting" },
     `A document counts once, for its ${hasClasses ? "most probable class" : "largest topic"}.`,
-    corpus.where && [" Only the rows where ", el("code", {}, corpus.where), " are counted."],
-    isEdited && " Your edits are applied to these counts. The edited model weighs each document anew, "
-      + "so some may move in its report.");
+    corpus.where && [" Only the rows where ", el("code", {}, corpus.where), " are counted."]);
 }
 
 // Periods and numbers keep their order, with "(all others)" last.
@@ -196,5 +192,6 @@ function timelineCards() {
 }
 
 function trendsView() {
-  return el("div", { class: "stack" }, trendTimeline && timelineCards(), categoryColumns.map(allCategoriesCard));
+  return el("div", { class: "stack" },
+    estimatesNote("warning"), trendTimeline && timelineCards(), categoryColumns.map(allCategoriesCard));
 }
