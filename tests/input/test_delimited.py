@@ -14,6 +14,7 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.input import delimited, quoting
 from topicscan_udfs.input.decoding import CONTENT, ROW
 from topicscan_udfs.input.delimited import Dialect, delimited_records
+from topicscan_udfs.input.layout import Request
 
 
 def parse(*files, lines_per_batch=2, **dialect):
@@ -24,7 +25,9 @@ def parse(*files, lines_per_batch=2, **dialect):
         for line in data.removesuffix(b"\n").split(b"\n")
     ]
     batches = pa.Table.from_pylist(rows).to_batches(lines_per_batch)
-    records = delimited_records(batches, Dialect("text", **dialect), ["id", "text"])
+    records = delimited_records(
+        batches, Dialect(Request(["text"]), **dialect), ["id", "text"], [], len
+    )
     return [(row[ROW], row["c0"], row["c1"]) for batch in records for row in batch.to_pylist()]
 
 
@@ -81,7 +84,7 @@ def test_quoting_can_be_turned_off():
         (b'id,text\n1,"a\\",b"\n', "line 2: the row has 3.*add --escape backslash"),
         (b"id,body\n1,a\n", "no header that names the column 'text'.*id,body"),
         (b"text\na\n", "has no column 'id'"),
-        (b"id,text,text\n1,a,b\n", "2 columns named 'text'"),
+        (b"id,text,id\n1,a,b\n", "2 columns named 'id'"),
         (b"text,id;text\n", "--separator"),
         ("id,text\n1,café\n".encode("cp1252"), "not utf-8 text.*--encoding"),
         ("id,text\n1,a\n".encode("utf-16"), "--encoding"),
@@ -143,7 +146,7 @@ def test_an_unclosed_quote_does_not_draw_the_file_into_memory():
     tracemalloc.start()
     try:
         with pytest.raises(InputError, match="line 2: a quoted field is not closed"):
-            list(delimited_records(batches, Dialect("text"), ["text"]))
+            list(delimited_records(batches, Dialect(Request(["text"])), ["text"], [], len))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()

@@ -171,7 +171,7 @@ GOOD_LINES = b'{"id": 1, "text": "fine"}\n' * 12_000  # more than is read before
         ),
         ("a.txt", b"caf\xe9 noir", {}, "a.txt is not utf-8.*--encoding"),
         ("a.xlsx", b"PK", {}, "Cannot read .*a.xlsx as a workbook"),
-        ("a.ods", b"PK", {}, "--format"),
+        ("a.numbers", b"PK", {}, "--format"),
         ("_a.csv", CSV, {}, "Spark skips names"),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 30 else "",

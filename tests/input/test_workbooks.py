@@ -67,7 +67,7 @@ def test_the_sheet_is_chosen_and_never_guessed(rows, tmp_path):
     assert rows(file, sheet="june") == [("a.xlsx#0", "b")]
     assert rows(file, sheet="No") == []
     for settings, message in [
-        ({}, "in the sheets 'May', 'June', 'No'. Choose one with --sheet"),
+        ({}, "in the sheets 'May', 'June', 'No'. Give --sheet for each"),
         ({"sheet": "July"}, "no sheet 'July'. It has 'May', 'June'"),
         ({"text_column": "body"}, "no header that names the column 'body'.*'May' has 'text'"),
         ({"sheet": "May", "keep": ["day"]}, "no column 'day'"),

@@ -7,7 +7,7 @@ from pyspark.sql.types import ArrayType, StringType, StructField, StructType
 from topicscan.engine.faults import refuse
 from topicscan.input.files import RESERVED, Files, source_path
 from topicscan.input.json_text import MOST_STRING_BYTES, json_texts
-from topicscan.input.json_types import probe
+from topicscan.input.json_types import probe, unwrapped
 from topicscan.input.nested import nested_columns
 from topicscan.input.rejects import fault
 from topicscan_udfs.engine.rejects import ADVICE, FAULT, MOST_CONTENT
@@ -47,6 +47,7 @@ def _copies_a_cut_string(files: Files, columns: dict[str, Column]) -> Column:
 
 
 def read_json_lines(files: Files) -> DataFrame:
+    files = unwrapped(files)
     spellings, schema, by_line = probe(files)
     lines = json_texts(files, by_line, not (files.settings.id_column or "id" in spellings))
 

@@ -25,7 +25,9 @@ _MOST_PARSED_BYTES = 64 << 20  # Spark holds many copies of what it parses.
 
 
 def has_lines(files: Files, shard: Shard) -> bool:
-    return is_by_line(decoded_head(files, shard, OPENING_CHARACTERS)[0])
+    return not files.settings.records and is_by_line(
+        decoded_head(files, shard, OPENING_CHARACTERS)[0]
+    )
 
 
 def with_short_strings(record: Column, most: int) -> Column:
@@ -47,7 +49,8 @@ def json_texts(files: Files, by_line: bool, numbered: bool) -> DataFrame:
     short = with_short_strings(content, MOST_STRING_BYTES)
     if numbered or not (by_line and is_utf8(encoding)):
         cut_at = "\n" if by_line else "{"  # A whole array is often one line.
-        records = files.records(partial(json_records, encoding=encoding, cut_at=cut_at), 1, cut_at)
+        parse = partial(json_records, encoding=encoding, cut_at=cut_at, path=files.settings.records)
+        records = files.records(parse, 1, cut_at)
         lines = records.select(F.col("c0").alias(CONTENT), SOURCE, ROW)
         usual = content
     else:

@@ -6,6 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any, NamedTuple
 
 from pyspark.sql import Column
@@ -21,12 +23,14 @@ from topicscan.input.text_formats import decoded_head
 from topicscan_udfs.engine.rejects import ADVICE
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import CONTENT
-from topicscan_udfs.input.json_values import is_by_line, records_of
+from topicscan_udfs.input.json_values import is_by_line, objects_in_parts, records_of
 from topicscan_udfs.input.names import plain_name
 
 _PROBED_SHARDS = 32
 _LATER_EXAMPLES, _EXAMPLE_STRING_BYTES = 20, 100
 _PROBED_BYTES = (1 << 18, 1 << 22)  # more only while no record is whole
+_OUTLINED_SHARDS, _OUTLINED_OBJECTS = 4, 200
+_PAGING_KEY = re.compile(r"(?:^|\.)(?:total|startat|offset|page$|count$|next|has_?more|is_?last)")
 
 Record = dict[str, Any]
 
@@ -35,6 +39,81 @@ class Layout(NamedTuple):
     spellings: dict[str, list[str]]  # of each column
     schema: StructType  # of the spellings that are needed
     by_line: bool
+
+
+@dataclass
+class _Outline:
+    """What the first top-level objects hold. Names are in their plain form."""
+
+    objects: int = 0
+    paths: set[str] = field(default_factory=set)
+    lists: dict[str, set[str]] = field(default_factory=dict)  # of objects, with those objects' keys
+
+    def add(self, text: str, file: str, texts: Sequence[str]) -> bool:
+        """Take in the start of a file, and tell whether an object has a text outside its lists."""
+        with suppress(InputError):  # It is cut short, or broken. The read itself reports that.
+            for parts in islice(objects_in_parts(io.StringIO(text), file), _OUTLINED_OBJECTS):
+                self.objects += 1
+                for part in parts:
+                    self.paths.add(path := plain_name(part.path))
+                    if path in texts:
+                        return True
+                    if part.is_item and part.text and part.text.startswith("{"):
+                        keys = json.loads(part.text, parse_int=str)
+                        self.lists.setdefault(path, set()).update(map(plain_name, keys))
+        return False
+
+
+def _named_in(keys: set[str], names: Sequence[str]) -> int:
+    return sum(
+        any(plain_name(name) == key or is_inside(name, key) for key in keys) for name in names
+    )
+
+
+def unwrapped(files: Files) -> Files:
+    """Return the files, set to read the list in which an API's answer wraps its records."""
+    if files.settings.records:
+        return files
+    texts, place = [*map(plain_name, files.settings.text_columns)], files.listing.named[0]
+    outline, shards = _Outline(), [shard for shard in files.listing.shards if shard.size]
+    for shard in evenly_spaced(shards, _OUTLINED_SHARDS):
+        before = outline.objects
+        for size in _PROBED_BYTES:
+            outline.objects, (text, is_whole) = before, decoded_head(files, shard, size)
+            if outline.add(text, str(shard.location), texts):
+                return files
+            if is_whole or outline.lists or outline.objects > before + 1:
+                break
+
+    # As a ticket's comments, such a list is one document. As a page of tickets, it is many.
+    for path in outline.lists:
+        if all(is_inside(name, path) for name in texts):
+            has_id = plain_name(files.settings.id_column or "id") in outline.paths
+            is_page = outline.objects == 1 or any(map(_PAGING_KEY.search, outline.paths))
+            if is_page and not (has_id or files.settings.lists):
+                inner = files.settings.text_columns[0].strip()[len(path) + 1 :]
+                raise InputError(
+                    f"All the items of {path!r} in {place} would be one document. For a row for "
+                    f"each, name the columns without it, as in --text-column {inner}. To join "
+                    "them, give --lists passages."
+                )
+    if _named_in({path.partition(".")[0] for path in outline.paths}, texts):
+        return files
+    fits = {
+        path: _named_in(keys, files.asked_for)
+        for path, keys in outline.lists.items()
+        if _named_in(keys, texts)
+    }
+    best = [path for path, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{place} has the column {files.settings.text_columns[0]!r} in the lists "
+            f"{', '.join(map(repr, best))}. Choose one with --set input.records={best[0]}."
+        )
+    if not best:
+        return files
+    log.info("The rows of %s are the items of its list %r.", place, best[0])
+    return replace(files, settings=files.settings.but(records=best[0]))
 
 
 def _fetched(files: Files, by_line: bool, condition: Column, count: int) -> list[str]:
@@ -48,15 +127,15 @@ def _first_texts(files: Files, shard: Shard) -> list[str]:
     for size in _PROBED_BYTES:
         text, is_whole = decoded_head(files, shard, size)
         stream = io.StringIO(text, newline="")
-        if is_by_line(text):
+        if by_line := is_by_line(text) and not files.settings.records:
             texts = stream.readlines()[: None if is_whole else -1]
         else:
             texts = []
             with suppress(*(() if is_whole else (InputError,))):  # The last one is cut short.
-                texts.extend(records_of(stream, str(shard.location)))
+                texts.extend(records_of(stream, str(shard.location), files.settings.records))
         if is_whole or any(map(str.strip, texts)):
             return texts
-    return _fetched(files.only([shard]), is_by_line(text), F.lit(True), 1)
+    return _fetched(files.only([shard]), by_line, F.lit(True), 1)
 
 
 def _first_records(files: Files, shard: Shard) -> list[Record]:

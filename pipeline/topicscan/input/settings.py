@@ -23,12 +23,18 @@ class InputSettings(Section):
     separator: str | None = None
     quoted: bool = True
     escape: Literal["backslash"] | None = None
-    sheet: str | None = None
+    header_rows: Annotated[int, Field(ge=0, le=20)] | None = None  # by the first rows
+    sheet: str | list[str] | None = None  # a list only if there are several
+    records: str | None = None  # the key of the list that holds them, in a JSON object
     max_rejects: Annotated[int, Field(ge=0, le=MOST_REJECTS)] = 0
 
     @property
     def text_columns(self) -> list[str]:
         return [self.text_column] if isinstance(self.text_column, str) else self.text_column
+
+    @property
+    def sheets(self) -> list[str]:
+        return [self.sheet] if isinstance(self.sheet, str) else self.sheet or []
 
     def for_parser(self, name: str | None) -> Self:
         """The reader of CoNLL-U files has the plain text in `text`, and the parses in `conllu`."""
@@ -41,6 +47,11 @@ class InputSettings(Section):
         if not (names and all(isinstance(name, str) for name in names)):
             raise ValueError("give a column's name, or a list of names")
         return names if len(names) > 1 else names[0]
+
+    @field_validator("sheet")
+    @classmethod
+    def _one_sheet_or_several(cls, given: str | list[str] | None) -> str | list[str] | None:
+        return given[0] if isinstance(given, list) and len(given) == 1 else given or None
 
     @field_validator("encoding")
     @classmethod

@@ -11,6 +11,7 @@ import numpy as np
 from topicscan_udfs.errors import InputError
 
 MOST_BYTES = 1 << 30
+_COMPOUND_FILE = bytes.fromhex("d0cf11e0")  # how an .xls file starts, which is not packed
 _CHUNK_BYTES = 1 << 22
 _END_OF_STRING = re.compile(rb"</(?:\w{1,20}:)?si>")
 _USE_OF_STRING = re.compile(rb"""t=["']s["'][^<>]{0,200}>\s{0,200}<(?:\w{1,20}:)?v>(\d{1,9})<""")
@@ -52,6 +53,8 @@ def _holds_strings(part: zipfile.ZipInfo) -> bool:
 
 
 def check_size(data: bytes, file: str) -> None:
+    if data.startswith(_COMPOUND_FILE):
+        return
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
@@ -64,6 +67,6 @@ def check_size(data: bytes, file: str) -> None:
         raise
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise InputError(
-            f"Cannot read {file} as a workbook ({error}). It may be damaged, locked with a "
-            "password, or of another format than its name says."
+            f"Cannot read {file} as a workbook ({error}). It may be damaged, or of another format "
+            "than its name says. Open it in a spreadsheet program, and save it as .xlsx."
         ) from None

@@ -18,6 +18,7 @@ _DEFAULTS = {"text": TextSettings(), "learn": LearnSettings(), "embedding": Embe
 _WITH_FLAGS = {
     *("input.id_column", "input.text_column", "input.lists", "input.where", "input.format"),
     *("input.encoding", "input.separator", "input.escape", "input.sheet", "input.max_rejects"),
+    "input.header_rows",
     *("text.language", "text.stop_words", "text.stem", "text.clean", "text.phrases"),
     *("learn.topics", "learn.learner", "learn.seed_words", "learn.compress", "learn.sweeps"),
     *(

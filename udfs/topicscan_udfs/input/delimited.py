@@ -1,8 +1,8 @@
 """Standard CSV and TSV, strictly: each file by its own header, and no row guessed at."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice, repeat
 from typing import Any, NamedTuple, TextIO
 
 import pyarrow as pa
@@ -11,15 +11,27 @@ from topicscan_udfs.engine.rejects import Fault, fault
 from topicscan_udfs.engine.statuses import file_named
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.input.decoding import Block, Record, decoding, open_files, record_batches
-from topicscan_udfs.input.names import plain_name, require_column
+from topicscan_udfs.input.layout import (
+    NO_HEADER_ADVICE,
+    TOP_ROWS,
+    Body,
+    Cells,
+    Header,
+    Request,
+    Skipped,
+    header_at,
+    naming_row,
+    numbered_header,
+    undecided_end,
+)
 from topicscan_udfs.input.quoting import MOST_FIELD_CHARACTERS, Lines, with_doubled_quotes
 
 _SEPARATORS = ",\t;|"
-MOST_TITLE_LINES = 50
+_TOP_LINES, _TOP_CHARACTERS = 500, 1 << 20  # in which the header is looked for
 
 
 class Dialect(NamedTuple):
-    text_column: str
+    request: Request
     encoding: str = "utf-8"
     separator: str | None = None
     quoted: bool = True
@@ -38,65 +50,158 @@ class Dialect(NamedTuple):
         )
 
 
-class Header(NamedTuple):
-    names: list[str]
+class Start(NamedTuple):
+    """How a file starts."""
+
+    header: Header
     separator: str
-    line: int
     is_spaced: bool  # as in "id, text": only then are spaces after a separator no part of a field
+    line: int  # the header's last
+    below: list[str]  # the lines under the header that were read to find it
 
 
-def read_header(lines: Iterator[str], dialect: Dialect, file: str) -> Header | None:
-    """Consume lines up to the first that names the text column. None if the file is blank."""
-    own_first = "\t" + _SEPARATORS if ".tsv" in file.rpartition("/")[2].lower() else _SEPARATORS
-    first_line = ""
-    for number, line in enumerate(islice(lines, MOST_TITLE_LINES), 1):
-        first_line = first_line or line.strip()
-        readings: dict[tuple[str, ...], str] = {}
-        for separator in dialect.separator or own_first:
-            plain = with_doubled_quotes(line, separator, True) if dialect.is_escaped else line
-            names = tuple(map(str.strip, next(dialect.reader([plain], separator, False, True), [])))
-            if plain_name(dialect.text_column) in map(plain_name, names):
-                readings.setdefault(names, separator)
-        if len(readings) > 1:
-            raise InputError(
-                f"{file}, line {number}: the header can be split at "
-                f"{' or at '.join(map(repr, readings.values()))}. Choose one with --separator."
+class _Top(NamedTuple):
+    """A file's first rows that have cells, as one separator splits them."""
+
+    rows: list[Cells]
+    lines: list[range]  # of each row
+
+
+class _Misfit(list[str]):
+    """A row of another width than the header's. It is broken, unless it is in a footer."""
+
+    reason: str
+    content: str
+
+
+def _first_lines(stream: Iterator[str]) -> list[str]:
+    lines, size, count = [], 0, 0
+    for line in stream:
+        lines.append(line)
+        size, count = size + len(line), count + (not line.isspace())
+        if count >= _TOP_LINES or size >= _TOP_CHARACTERS:
+            break
+    return lines
+
+
+def _split(lines: list[str], dialect: Dialect, separator: str) -> _Top:
+    def standard(start: int, stop: int | None) -> Iterator[str]:
+        for number, line in enumerate(islice(lines, start, stop)):
+            is_inside = number > 0
+            yield (
+                with_doubled_quotes(line, separator, True, is_inside)
+                if dialect.is_escaped
+                else line
             )
-        if readings:
-            [(names, separator)] = readings.items()
-            return Header(list(names), separator, number, f"{separator} " in line)
-    if not first_line and not any(map(str.strip, lines)):
+
+    top, at = _Top([], []), 0
+    while at < len(lines) and len(top.rows) < TOP_ROWS:
+        try:
+            row = next(reader := dialect.reader(standard(at, None), separator, True, True))
+        except csv.Error:  # A title need not be sound CSV.
+            row = next(reader := dialect.reader(standard(at, at + 1), separator, False, True))
+        if any(cells := [*map(str.strip, row)]):
+            top.rows.append(cells)
+            top.lines.append(range(at, at + reader.line_num))
+        at += reader.line_num
+    return top
+
+
+def _only_separator(tops: dict[str, _Top], rows: dict[str, int], file: str) -> str:
+    """Return the first of the separators in `rows`, if they all split their row alike."""
+    readings: dict[tuple[str, ...], str] = {}
+    for separator, at in rows.items():
+        readings.setdefault(tuple(tops[separator].rows[at]), separator)
+    first, *others = readings.values()
+    if others:
+        raise InputError(
+            f"{file}, line {tops[first].lines[rows[first]].start + 1} can be split at "
+            f"{' or at '.join(map(repr, readings.values()))}. Choose one with --separator."
+        )
+    return first
+
+
+def read_start(stream: Iterator[str], dialect: Dialect, file: str) -> Start | None:
+    """Find the header and the separator from a file's first lines. None if the file is blank."""
+    lines, request = _first_lines(stream), dialect.request
+    if not (text := "".join(lines).strip()):
         return None
-    raise InputError(
-        f"{file} has no header that names the column {dialect.text_column!r}. It starts with "
-        f"{first_line[:120]!r}. Check the column's name, --separator and --encoding."
-    )
+    own = dialect.separator or ("\t" if ".tsv" in file.rpartition("/")[2].lower() else ",")
+    others = "" if dialect.separator else [each for each in _SEPARATORS if each in text]
+    tops = {each: _split(lines, dialect, each) for each in dict.fromkeys([own, *others])}
+
+    if request.header_rows == 0:
+        even = [
+            each
+            for each, top in tops.items()
+            if top.rows
+            and len(top.rows[0]) > 1
+            and 2 * [*map(len, top.rows)].count(len(top.rows[0])) > len(top.rows)
+        ]
+        separator = _only_separator(tops, dict.fromkeys(even, 0), file) if even else own
+        width = len(next(iter(tops[separator].rows), [""]))
+        return Start(numbered_header(width), separator, False, 0, lines)
+
+    ranks = {
+        each: (found[0], -top.lines[found[1]].start, found[1])
+        for each, top in tops.items()
+        if (found := naming_row(top.rows, request))
+    }
+    if not ranks:
+        raise InputError(
+            f"{file} has no header that names the column {request.texts[0]!r}. It starts with "
+            f"{text[:120].splitlines()[0]!r}. Check the column's name, --separator and --encoding. "
+            + NO_HEADER_ADVICE
+        )
+    best = max(ranks.values())[:2]
+    rows = {each: rank[2] for each, rank in ranks.items() if rank[:2] == best}
+    separator = _only_separator(tops, rows, file)
+    top, at = tops[separator], rows[separator]
+    header = header_at(top.rows, at, request, file)
+    end = top.lines[header.end - 1].stop
+    # A name may hold a separator and a space, as "Fast, or slow?" does.
+    line = "".join(lines[number] for number in top.lines[at])
+    is_spaced = line.count(f"{separator} ") > "\n".join(top.rows[at]).count(f"{separator} ")
+    return Start(header, separator, is_spaced, end, lines[end:])
+
+
+def _value(row: list[str], places: Sequence[int], between: str) -> str | None:
+    return between.join(filter(None, map(row.__getitem__, places))) or None
 
 
 def _block(
-    lines: list[str], dialect: Dialect, header: Header, places: Sequence[int]
-) -> Block | None:
+    lines: list[str], dialect: Dialect, start: Start, body: Body
+) -> list[Block | list[str]] | None:
     """None if any row needs care. Most files have none, and so cost little Python."""
     if dialect.is_escaped and "\\" in "".join(lines):
         return None
     try:
-        rows = [*filter(None, dialect.reader(lines, header.separator, True, header.is_spaced))]
+        with_blanks = [*dialect.reader(lines, start.separator, True, start.is_spaced)]
     except csv.Error:
         return None
-    if set(map(len, rows)) != {len(header.names)}:
+    rows = [*filter(None, with_blanks)]
+    if set(map(len, rows)) != {body.width} or body.may_hold_header(rows):
         return None
-    if len(header.names) > 1 and not all(map(str.strip, map("".join, rows))):
+    if body.width > 1 and not all(map(str.strip, map("".join, rows))):
         return None
-    columns = (pa.array([row[place] or None for row in rows], pa.string()) for place in places)
-    return Block([*columns], len(rows))
+    last = with_blanks[undecided_end(with_blanks) :]
+    del rows[len(rows) - sum(map(bool, last)) :]
+    columns = [
+        [row[at] or None for row in rows]
+        if not more
+        else [_value(row, [at, *more], between) for row in rows]
+        for (at, *more), between in zip(body.places, body.between, strict=True)
+    ]
+    block = Block([pa.array(each, pa.string()) for each in columns], len(rows))
+    return [block, *last] if rows else [*last]
 
 
-def _records(
-    stream: TextIO, dialect: Dialect, header: Header, file: str, places: Sequence[int]
-) -> Iterator[Record | Block]:
+def _rows(
+    stream: TextIO, dialect: Dialect, start: Start, body: Body, file: str
+) -> Iterator[list[str] | Fault | Block]:
     """After a broken quote, reading goes on at the next line, so no other row is lost."""
-    lines = Lines(stream, header.separator, header.is_spaced, dialect.is_escaped)
-    taken, width, number = lines.taken, len(header.names), header.line
+    lines = Lines(start.below, stream, start.separator, start.is_spaced, dialect.is_escaped)
+    taken, number = lines.taken, start.line
 
     def escape_advice() -> str:
         if not (dialect.quoted and any('\\"' in line for line in taken)):
@@ -105,27 +210,31 @@ def _records(
             return ' If \\" does not stand for a quote in this file, leave out --escape.'
         return ' If \\" stands for a quote, as in files that Spark writes, add --escape backslash.'
 
-    def misfit(row: list[str]) -> Fault:
-        reason = (
-            f"line {number}: the row has {len(row)} field(s) and the header has {width}."
-            f"{escape_advice()} A text that holds {header.separator!r} or a line break must be in "
+    def misfit(row: list[str]) -> _Misfit:
+        found = _Misfit(row)
+        found.content = "".join(taken)
+        found.reason = (
+            f"line {number}: the row has {len(row)} field(s) and the header has {body.width}."
+            f"{escape_advice()} A text that holds {start.separator!r} or a line break must be in "
             "quotes; if the separator is another, give --separator."
         )
-        return fault(file, reason, "".join(taken), dialect.is_tolerant)
+        return found
 
     while True:
         while many := lines.next_rows():
-            if block := _block(many, dialect, header, places):
+            if block := _block(many, dialect, start, body):
                 number += len(many)
-                yield block
+                yield from block
             else:
                 lines.give_back(many)
         try:
-            for row in dialect.reader(lines, header.separator, True, header.is_spaced):
+            for row in dialect.reader(lines, start.separator, True, start.is_spaced):
                 number += len(taken)
                 # With no other column, a written "" is a document and not a blank row.
-                if len(row) == width == 1 or any(map(str.strip, row)):
-                    yield [row[at] or None for at in places] if len(row) == width else misfit(row)
+                if len(row) == body.width == 1 or any(map(str.strip, row)):
+                    yield row if len(row) == body.width else misfit(row)
+                else:
+                    yield []
                 taken.clear()
                 if lines.are_all_read_again:
                     break
@@ -142,14 +251,38 @@ def _records(
             lines.give_back_all_but_first()
 
 
+def file_records(
+    stream: TextIO,
+    file: str,
+    dialect: Dialect,
+    wanted: Sequence[str],
+    lists: Sequence[str],
+    report: Callable[[list[Skipped]], None],
+) -> Iterator[Record | Block]:
+    """Yield the wanted columns of one file's records, and then report the rows that it skipped."""
+    if not (start := read_start(stream, dialect, file)):
+        return
+    body = Body(start.header, dialect.request, wanted, lists, file)
+    for row in body.records(_rows(stream, dialect, start, body, file)):
+        if isinstance(row, _Misfit):
+            yield fault(file, row.reason, row.content, dialect.is_tolerant)
+        elif isinstance(row, list):
+            yield [*map(_value, repeat(row), body.places, body.between)]
+        else:
+            yield row
+    report(body.skipped)
+
+
 def delimited_records(
-    batches: Iterable[pa.RecordBatch], dialect: Dialect, wanted: Sequence[str]
+    batches: Iterable[pa.RecordBatch],
+    dialect: Dialect,
+    wanted: Sequence[str],
+    lists: Sequence[str],
+    report: Callable[[list[Skipped]], None],
 ) -> Iterator[pa.RecordBatch]:
     """The wanted columns, as `record_batches` gives them. An empty field is null."""
     for source, stream in open_files(batches, dialect.encoding):
         file = file_named(source)
         with decoding(file, dialect.encoding):
-            if header := read_header(stream, dialect, file):
-                places = [require_column(name, header.names, file) for name in wanted]
-                rows = _records(stream, dialect, header, file, places)
-                yield from record_batches(source, rows, len(places))
+            records = file_records(stream, file, dialect, wanted, lists, report)
+            yield from record_batches(source, records, len(wanted))

@@ -45,9 +45,12 @@ def _replayed(spool: IO[str]) -> Iterator[str]:
 class Lines:
     """It keeps the lines of the row being read, so that a broken row can give them back."""
 
-    def __init__(self, stream: TextIO, separator: str, is_spaced: bool, is_escaped: bool) -> None:
+    def __init__(
+        self, first: list[str], stream: TextIO, separator: str, is_spaced: bool, is_escaped: bool
+    ) -> None:
+        """`first` has the lines that were taken from `stream` already. `next_rows` gives them."""
         self.taken: list[str] = []
-        self._stream = stream
+        self._first, self._stream = first, stream
         self._sources: list[Iterator[str]] = [stream]  # the last is read first
         self._separator, self._is_spaced, self._is_escaped = separator, is_spaced, is_escaped
         self._closing = re.compile(
@@ -91,7 +94,7 @@ class Lines:
         """Between rows: many lines that probably end with a row, unless some were given back."""
         if len(self._sources) > 1:
             return []
-        lines = self._stream.readlines(_BLOCK_CHARACTERS)
+        lines, self._first = self._first or self._stream.readlines(_BLOCK_CHARACTERS), []
         quotes, room = "".join(lines).count('"'), _BLOCK_CHARACTERS
         while quotes % 2 and room > 0 and (line := self._stream.readline()):
             lines.append(line)
