@@ -279,6 +279,8 @@ def test_an_open_document(rows, tmp_path):
     assert rows(file, keep=["site"]) == [("a.ods#0", "North", "a"), ("a.ods#1", "North", "b")]
     with pytest.raises(InputError, match=r"1 formula\(s\)"):
         rows(file, keep=["n"])
+    workbook(tmp_path / "a.xlsx", S=[["text"], ["saved again"]])
+    assert rows(tmp_path) == [("a.xlsx#0", "saved again")]
 
 
 def test_a_web_page_that_is_named_as_a_workbook(rows, tmp_path):

@@ -19,12 +19,12 @@ from topicscan_udfs.engine.trees import Tree, is_hidden, visible_trees
 from topicscan_udfs.errors import InputError
 
 _COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
-_EXCEL_LOCK = re.compile(r"~\$.*\.xls[xm]", re.IGNORECASE)
+_EXCEL_LOCK = re.compile(r"~\$.*\.xls[xmb]?", re.IGNORECASE)
 _FORMAT_OF_ENDING: dict[str, Format] = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
     **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
     **dict.fromkeys(["csv", "tsv"], "csv"),
-    **dict.fromkeys(["xlsx", "xlsm"], "xlsx"),
+    **dict.fromkeys(["xlsx", "xlsm", "xlsb", "xls", "ods"], "xlsx"),
     "txt": "txt",
     "conllu": "conllu",
 }
@@ -114,6 +114,18 @@ def _warn_of_skipped(skipped: Sequence[Shard], reason: str) -> None:
         )
 
 
+def _without_twins(shards: Sequence[Shard]) -> list[Shard]:
+    """Leave out a workbook that was saved again as .xlsx, whose rows would count twice."""
+    paths = {shard.relative.lower() for shard in shards}
+
+    def is_twin(shard: Shard) -> bool:
+        stem, _, ending = shard.relative.lower().rpartition(".")
+        return ending in ("xls", "xlsb", "ods") and f"{stem}.xlsx" in paths
+
+    _warn_of_skipped([*filter(is_twin, shards)], "an .xlsx file has the same name")
+    return [shard for shard in shards if not is_twin(shard)]
+
+
 def list_shards(
     storage: Storage, path: str, given: Location, found: Tree, given_format: Format | None
 ) -> Listing:
@@ -161,6 +173,8 @@ def list_shards(
     if len(shards) < len(visible):
         others = [file for file in visible if _format_of(file.location.name) != family]
         _warn_of_skipped(others, f"the name is not that of a {chosen} file")
+    if family == "xlsx":
+        shards = _without_twins(shards)
     underscored = [
         file for file in files if is_hidden(file.location.name) and file.location.name[0] == "_"
     ]
