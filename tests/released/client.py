@@ -1,22 +1,27 @@
 """A user's program, written against release 0.1.0: `python tests/released/client.py`.
 
-It uses every command, flag, setting and public Python name of that release, and must keep working
+It uses every command, flag, setting and Python name in that release's manual, and must keep working
 as it stands. It relies on columns, files, keys and planted themes, and on no new model's numbers.
 """
 
 import csv
 import json
 import math
+import os
 import pickle
 import random
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pandas as pd
 import pyarrow.parquet as pq
 from pyspark.ml import Pipeline, PipelineModel
 from pyspark.ml.linalg import Vectors
@@ -31,6 +36,8 @@ from topicscan.ml import (
     PerplexityEvaluator,
     RelevanceClassifier,
     RelevanceClassifierModel,
+    Themes,
+    ThemesModel,
 )
 
 THEMES = {
@@ -532,9 +539,235 @@ def estimators(client):
     assert "tpoics" in refusal_of(OneScanLDA, tpoics=3)
 
 
+LABELS = [
+    *("top_topic", "topic_name", "top_weight"),
+    *("second_topic", "second_topic_name", "second_weight"),
+]
+
+
+def frame_of_documents():
+    """With an embedding that points to each document's theme."""
+    frame = pd.DataFrame(documents(), columns=["key", "body", "theme", "day"])
+    noise = np.random.default_rng(0).normal(0, 0.05, (SIZE, 3))
+    return frame.assign(vector=(np.eye(3)[np.arange(SIZE) % 3] + noise).tolist())
+
+
+def sheets_of(workbook):
+    return pd.read_excel(workbook, sheet_name=None)
+
+
+def in_memory(client):
+    frame = frame_of_documents().set_index("key")
+    texts, settings = frame["body"], {"text.stem": True}
+    model = topicscan.fit(texts, topics=3, learner="themes", seed=1, settings=settings)
+    assert_finds_themes(model)
+    assert model.model_id == topicscan.fit(texts, 3, seed=1, settings=settings).model_id
+    assert_finds_themes(topicscan.fit(texts=[*texts], topics=[2, 3], embeddings=[*frame["vector"]]))
+    assert_finds_themes(topicscan.fit(texts, 3, learner="lda", encoder=None))
+    assert len(topicscan.fit(texts, "auto").topic_names) > 1
+    assert "Spark" in refusal_of(topicscan.fit, texts, 3, settings={"learn.passes": 1})
+
+    labelled = model.label(texts=texts, method="direct")
+    assert {*labelled.columns} >= {"id", *LABELS, "scan_status"}
+    assert [*labelled["id"]] == [*texts.index]
+    assert [*labelled["top_topic"]] == [*model.infer(texts, method="direct").argmax(axis=1)]
+    doubted = model.label([PROBES[0], "zebra quagmire " * 20 + "oven", None], min_confidence=0.5)
+    assert [*doubted["scan_status"]] == ["ok", "unsure", "empty"]
+    assert doubted["confidence"][0] > doubted["confidence"][1]
+
+    edited = model.edit(merge=[[0, 1]], drop=[2], names={1: "Both"}, name_with=None)
+    assert edited.topic_names == ["Both"]
+    assert {*edited.label(PROBES)["scan_status"]} == {"ok", "dropped"}
+    assert edited.edit(undo=True).model_id == model.model_id
+    assert len(model.edit(reduce=2).topic_names) == 2
+    edits = {"format": "topicscan-edits", "format_version": 1, "model_id": model.model_id}
+    file = client.write("edits.json", json.dumps(edits | {"names": {"2": "Last"}}))
+    assert model.edit(edits=file).topic_names[2] == "Last"
+
+    folder, page = client.folder / "fitted", client.folder / "fitted.html"
+    model.save(folder)
+    assert "overwrite" in refusal_of(edited.save, folder)
+    edited.save(path=folder, overwrite=True)
+    assert topicscan.load(folder).topic_names == ["Both"]
+    edited.report(page, texts)
+    edited.report(path=page, texts=None, snippets=False, overwrite=True)
+    assert "Both" in page.read_text("utf-8")
+
+
+class LanguageModel(BaseHTTPRequestHandler):
+    """Answers as OpenAI's chat API does, with a new name each time."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        message = {"role": "assistant", "content": self.server.names.pop()}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        body = json.dumps({"choices": [choice]}).encode()
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+
+def edit(client):
+    model, folder = topicscan.fit(frame_of_documents()["body"], 3), client.folder / "model"
+    model.save(folder)
+
+    def edited(source, *flags):
+        out = client.folder / "edited"
+        code, _, err = client.attempt(
+            "edit", "--model", source, *flags, "--out", out, "--overwrite"
+        )
+        assert code == 0, err
+        return out
+
+    out = edited(folder, "--merge", "0,2", "--drop", 1, "--name", "2=Ends")
+    assert json_of(out / "names.json")["model_id"] == topicscan.load(out).model_id
+    assert topicscan.load(out).topic_names == ["Ends"]
+    assert "old_to_new" in (out / "edit_history.json").read_text("utf-8")
+    assert topicscan.load(edited(out, "--undo")).model_id == model.model_id
+    assert len(topicscan.load(edited(folder, "--reduce", 2)).topic_names) == 2
+    edits = {"format": "topicscan-edits", "format_version": 1, "model_id": model.model_id}
+    edits |= {"merge": [[0, 1]], "drop": [2], "names": {"0": "Two"}}
+    file = client.write("edits.json", json.dumps(edits))
+    assert topicscan.load(edited(folder, "--edits", file)).topic_names == ["Two"]
+
+    if find_spec("openai"):
+        with HTTPServer(("127.0.0.1", 0), LanguageModel) as server:
+            server.names = ["Alpha", "Beta", "Gamma"]
+            threading.Thread(target=server.serve_forever, daemon=True).start()
+            address = {"OPENAI_BASE_URL": f"http://127.0.0.1:{server.server_port}/v1"}
+            with mock.patch.dict(os.environ, address, no_proxy="127.0.0.1"):
+                out = edited(folder, "--name-with", "small", "--timeout", 30)
+            server.shutdown()
+        assert sorted(topicscan.load(out).topic_names) == ["Alpha", "Beta", "Gamma"]
+
+    names = (folder / "names.json").read_text("utf-8")
+    typed = names.replace(json.dumps(model.topic_names[0]), '"Typed"')
+    (folder / "names.json").write_text(typed, "utf-8")
+    assert topicscan.load(folder).topic_names[0] == "Typed"
+
+
+def themes_and_sheets(client):
+    frame, corpus = frame_of_documents(), client.folder / "corpus.parquet"
+    frame["day"] = pd.to_datetime(frame["day"]).dt.strftime("%d/%m/%Y")
+    frame["comments"] = [[{"body": part} for part in body.split(". ")] for body in frame["body"]]
+    frame.to_parquet(corpus)
+    reading = ["--id-column", "key", "--text-column", "body", "--keep", "theme"]
+
+    export = client.folder / "export.xlsx"
+    flags = [
+        *("--topics", 3, "--learner", "themes", "--embedding-column", "vector", "--clean"),
+        *("--text-column", "comments.body", "--lists", "passages", "--export", export),
+        *("--names", "--min-confidence", 0, "--by", "theme", "--by", "key"),
+        *("--time-column", "day", "--time-format", "%d/%m/%Y", "--time-step", "month"),
+        *set_all({"embedding.docs": 1000}),
+    ]
+    out = client.make("run", "run", corpus, *reading, *flags)
+    model = out / "model"
+    assert json_of(model / "manifest.json")["kind"] == "themes"
+    columns = COUNTED | {"topics", "topic_name", "top_weight", "confidence"}
+    rows = check_output(out / "mixtures", "mixtures", columns)
+    assert len({(row["theme"], row["topic_name"]) for row in rows}) == 3
+    workbook = sheets_of(export)
+    assert [*workbook["documents"]["topic_name"]] == [row["topic_name"] for row in rows]
+    assert [*workbook["topics"]["documents"]] == [SIZE // 3] * 3
+
+    flags = ["--model", model, "--method", "direct"]
+    sheet = pd.read_csv(client.make("sheet.csv", "scan", corpus, *reading, *flags))
+    assert [*sheet.columns] == ["key", "theme", *LABELS, "scan_status"]
+    assert [*sheet["key"]] == [*frame["key"]]
+
+    book = client.folder / "book.xlsx"
+    with pd.ExcelWriter(book, engine="xlsxwriter") as writer:
+        frame[["key", "body", "theme"]][:3].to_excel(writer, sheet_name="few", index=False)
+        frame[["key", "body", "theme"]].to_excel(writer, sheet_name="all", index=False)
+    flags = ["--sheet", "all", "--label-column", "theme", "--no-clean"]
+    flags += set_all({"relevance.keywords": "roles", "relevance.sweeps": 40})
+    classifier = client.make("classifier", "relevance", book, *reading[:4], *flags)
+    assert client.run("keywords", "--model", classifier, "--paper").startswith("food")
+    quoted = client.write("quoted.csv", 'id,text\n1,"the \\"oven\\", and flour"\n')
+    flags = ["--model", classifier, "--escape", "backslash", "--keep", "text"]
+    workbook = sheets_of(client.make("classes.xlsx", "classify", quoted, *flags))
+    [row] = workbook["documents"].to_dict("records")
+    assert (row["text"], row["predicted_label"]) == ('the "oven", and flour', "food")
+    assert row.keys() >= {"top_score", "second_label", "second_score", "scan_status"}
+    assert len(workbook["classes"]) == 3
+
+    flags = ["--queries", client.write("queries.tsv", "1\tcomet\n"), "--model", model]
+    flags += ["--depth", 5, "--set", "expand.topic_weight=1"]
+    out = client.make("found", "expand", corpus, *reading, *flags)
+    assert [(row["rank"], row["theme"]) for row in rows_of(out / "results")] == [
+        (rank, "sky") for rank in range(1, 6)
+    ]
+    assert json_of(out / "queries.jsonl")["topics"][0].keys() >= {"topic", "name", "weight"}
+    workbook = sheets_of(client.make("found.xlsx", "expand", corpus, *reading, *flags))
+    assert [*workbook["results"]] == ["query_id", "query", "rank", "key", "theme", "score"]
+    assert len(workbook["queries"]) == 1
+
+    record = client.folder / "record"
+    flags = ["--model", model, "--out", "table:released_client", "--record", record]
+    client.run("scan", corpus, *reading, *flags, "--overwrite")
+    assert json_of(record / "_run.json")["rows_out"] == SIZE
+
+
+def passes_and_new_themes(client):
+    flags = ["--topics", 3, "--learner", "lda", "--sample-docs", 45, "--passes", 2]
+    model = client.from_export("model", "learn", *flags, "--set", "learn.grouped_start=true")
+    provenance = json_of(model / "manifest.json")["provenance"]
+    assert provenance["passes"][0].keys() >= {"moved", "rare_themes"}
+    assert_finds_themes(topicscan.load(model))
+
+    out = client.from_export("nightly", "scan", "--model", model, "--incremental")
+    assert json_of(out / "_run.json")["new_themes"] == []
+    flags = ["--from", model, "--new-themes", out, "--passes", 0]
+    again = client.from_export("again", "learn", *flags)
+    provenance = json_of(again / "manifest.json")["provenance"]
+    assert provenance["learnt_from"] == topicscan.load(model).model_id
+    assert_finds_themes(topicscan.load(again))
+
+
+def other_names(client):
+    """Those that need a server or a download, and the settings that other steps give by flags."""
+    for command in ("learn", "run", "relevance"):
+        flags = ["--encoder", "sentence-transformers/all-MiniLM-L6-v2", "--remote", "URL"]
+        assert client.attempt(command, *flags, "--help")[0] == 0
+    for key in (
+        *("input.lists", "input.escape", "input.sheet", "output.record", "text.clean"),
+        *("learn.learner", "learn.passes", "learn.new_themes", "scan.min_confidence", "scan.names"),
+        *("embedding.encoder", "embedding.column", "embedding.max_tokens"),
+        *("report.time_format", "report.time_step"),
+    ):
+        said = client.refusal("keywords", "--model", client.folder, "--set", f"{key}=[1]")
+        assert "Bad value" in said
+        assert key in said
+
+
+def themes_estimator(client):
+    spark = SparkSession.getActiveSession() or SparkSession.builder.master("local[2]").getOrCreate()
+    rows = frame_of_documents()[["body", "theme", "vector"]].to_dict("records")
+    rows = spark.createDataFrame(rows).coalesce(1).localCheckpoint()
+    params = {key: value for key, value in TOPIC_PARAMS.items() if key != "maxIter"}
+    params |= {"predictionCol": "guess", "confidenceCol": "sure", "minConfidence": 0.01}
+    params |= {"embeddingCol": "vector"}
+    assert Themes().setEncoder("folder").getEncoder() == "folder"
+    folder = str(client.folder / "themes")
+    check_params(Themes(**params), params).fit(rows).save(folder)
+    model = check_params(ThemesModel.load(folder), params)
+    check_topic_model(model, rows)
+    for row in model.transform(rows).collect():
+        assert row.guess == row.mixture.toArray().argmax()
+        assert 0.01 <= row.sure <= 1
+
+    lda = OneScanLDA(k=[2, 3], featuresCol="body", maxIter=60).fit(rows)
+    assert (lda.toLocal(), lda.getCheckpointFiles()) == (lda, [])
+    assert lda.getK() in (2, 3)
+
+
 STEPS = [
     *(ask_and_be_refused, learn_and_scan, run_and_report, demo),
     *(classify, expand, graphs, estimators),
+    *(in_memory, edit, themes_and_sheets, passes_and_new_themes, other_names, themes_estimator),
 ]
 
 

@@ -123,7 +123,7 @@ def test_a_stored_incremental_output_carries_on(name, cli, tmp_path):
 
 def tables_of(sheet):
     if sheet.suffix == ".xlsx":
-        return pd.read_excel(sheet, sheet_name=None, engine="calamine")
+        return pd.read_excel(sheet, sheet_name=None)
     return {"documents": pd.read_csv(sheet)}
 
 
