@@ -166,6 +166,24 @@ def test_only_our_own_sheet_is_replaced_and_broken_rows_go_beside_it(
     assert "is no topicscan sheet" in attempt(*command, "--overwrite").error
 
 
+def test_a_changed_csv_sheet_is_never_replaced(cli, attempt, model_folder, tmp_path):
+    (tmp_path / "in.csv").write_text("id,text\n1,comet\n3,bank\n")
+    out = tmp_path / "out.csv"
+    command = ["scan", tmp_path / "in.csv", "--model", model_folder, "--out", out, "--overwrite"]
+    cli(*command)
+    written = out.read_bytes()
+    out.write_bytes(corrected := written.replace(b"\n3,", b"\n4,"))
+    assert "out.csv has been changed" in attempt(*command).error
+
+    (tmp_path / ".out.csv.topicscan").unlink()  # Release 0.1 wrote none.
+    assert "out.csv differs from the new sheet" in attempt(*command).error
+    assert out.read_bytes() == corrected
+    out.write_bytes(written)
+    cli(*command)
+    cli(*command, "--where", "id = '1'")
+    assert pd.read_csv(out).id.tolist() == [1]
+
+
 def test_faults_are_named_before_the_long_work(attempt, model_folder, tmp_path, monkeypatch):
     rows = {"id": [1, 2, 3], "text": ["comet"] * 3, "topic_name": ["😀" * 16_384] * 3}
     pq.write_table(pa.table(rows | {"long": rows["topic_name"]}), file := tmp_path / "in.parquet")
@@ -197,14 +215,16 @@ def test_faults_are_named_before_the_long_work(attempt, model_folder, tmp_path, 
     assert {each.name for each in tmp_path.iterdir()} == {"in.parquet", "mine.csv"}
 
 
-def test_a_released_output_that_is_named_like_a_sheet_carries_on(cli, attempt, tmp_path):
+def test_a_released_output_that_is_named_like_a_sheet_carries_on_once_renamed(
+    cli, attempt, tmp_path
+):
     source, out = restore("scan-flat", tmp_path)
     out = out.rename(tmp_path / "out.csv")
-    command = [*COMMANDS["scan-flat"], source, "--incremental", "--out", out]
+    command = [*COMMANDS["scan-flat"], source, "--out"]
+    assert "is a folder" in attempt(*command, out, "--overwrite").error
+    command += [out.rename(tmp_path / "rows"), "--incremental"]
     assert "another choice of --names: False, not True" in attempt(*command, "--names").error
-    result = cli(*command)
-    assert "Files: 0 read, 2 skipped" in result.out
-    assert "is a folder, so it gets Parquet" in result.err
+    assert "Files: 0 read, 2 skipped" in cli(*command).out
 
 
 @pytest.mark.parametrize(

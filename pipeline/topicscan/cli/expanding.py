@@ -7,14 +7,13 @@ from dataclasses import replace
 
 from topicscan.cli.opening import open_input, open_with_model, record_of
 from topicscan.cli.printing import printable
-from topicscan.cli.sheets import wants_sheet
 from topicscan.engine.driver import driver_threads
 from topicscan.input.rejects import collect_rejects
 from topicscan.input.source import Source
 from topicscan.lda.model import LdaModel
 from topicscan.output.folders import mark_complete, output_target
 from topicscan.output.sheets.delimited import csv_chunks
-from topicscan.output.sheets.files import rejects_target, sheet_target
+from topicscan.output.sheets.files import is_sheet, rejects_target, sheet_target, write_csv
 from topicscan.output.writing import drafting, set_rejects_aside
 from topicscan.registry import TOPIC_KINDS
 from topicscan.relevance.expansion import expand, settings_with_model
@@ -89,12 +88,12 @@ def expand_and_write(
             return expand(corpus, texts, given, rules, *own, topics)
 
         target, most_rejects = source.locate(out), source.reading.max_rejects
-        if is_sheet := wants_sheet(source, out):
-            targets = [sheet_target(target), *[rejects_target(target)] * bool(most_rejects)]
+        if is_sheet(out):
+            targets = [sheet_target(target), *([rejects_target(target)] if most_rejects else [])]
             with drafting(source, targets, overwrite) as [draft, *beside]:
                 for each in beside:
                     rejects = collect_rejects(source.rejects(), most_rejects)
-                    each.folder.write_chunks(csv_chunks(rejects.column_names, [rejects]))
+                    write_csv(each, csv_chunks(rejects.column_names, [rejects]))
                 write_results_sheet(corpus, expansions := search(), target, draft)
         else:
             with drafting(source, [output_target(target)], overwrite) as [draft]:
@@ -108,7 +107,7 @@ def expand_and_write(
                 mark_complete(draft.folder, "queries", facts | timings | record)
 
     _print_expansions(expansions, settings.expand.depth)
-    if is_sheet:
+    if is_sheet(out):
         found = sum(len(each.ranking) for each in expansions)
         print(f"Wrote {found:,} results of {len(texts):,} queries to {out}")
     else:

@@ -4,22 +4,11 @@ from topicscan.cli.opening import apply_model
 from topicscan.engine.facts import Summary
 from topicscan.engine.progress import log
 from topicscan.input.source import Source
-from topicscan.input.tables import is_table
 from topicscan.models.base import Model
 from topicscan.output.sheets.files import is_sheet
 from topicscan.output.sheets.saving import save_sheet
 from topicscan.settings import Settings
 from topicscan_udfs.errors import InputError
-
-
-def wants_sheet(source: Source, out: str) -> bool:
-    """An earlier release wrote Parquet under any name, and such a folder carries on as it is."""
-    if is_table(out) or not is_sheet(out):
-        return False
-    if (entry := source.locate(out).entry()) and entry.is_folder:
-        log.warning("%s is a folder, so it gets Parquet. For a sheet, choose another name.", out)
-        return False
-    return True
 
 
 def refuse_for_sheet(flag: str, out: str) -> InputError:
@@ -32,7 +21,7 @@ def refuse_for_sheet(flag: str, out: str) -> InputError:
 def write_rows_of(
     source: Source, model: Model, out: str, settings: Settings, overwrite: bool
 ) -> Summary:
-    if not wants_sheet(source, out):
+    if not is_sheet(out):
         return apply_model(source, model, out, settings, overwrite)
     options = settings.for_model(model)
     if settings.output.incremental:

@@ -4,7 +4,7 @@ from functools import partial
 from typing import NamedTuple
 
 from topicscan.cli.opening import record_of, warn_if_incremental, write_topics
-from topicscan.cli.sheets import refuse_for_sheet, wants_sheet
+from topicscan.cli.sheets import refuse_for_sheet
 from topicscan.engine.facts import Summary
 from topicscan.engine.faults import write_faults
 from topicscan.engine.jobs import check_no_collision
@@ -26,7 +26,7 @@ from topicscan.output.publishing import (
     checked_drafts,
     publish_whole,
 )
-from topicscan.output.sheets.files import sheet_target
+from topicscan.output.sheets.files import is_sheet, sheet_target
 from topicscan.output.sheets.saving import check_sheet, write_sheet
 from topicscan.output.writing import drafting, write_output
 from topicscan.report.commands import Invocation
@@ -59,7 +59,7 @@ def scan_with_refining(
 ) -> Summary:
     if model.READS_GRAPHS or settings.output.incremental:
         raise InputError("--refined-model needs a model from `learn`, and no --incremental.")
-    if wants_sheet(source, out):
+    if is_sheet(out):
         raise refuse_for_sheet("--refined-model", out)
     targets = [output_target(source.locate(out)), model_target(source.locate(refined_out))]
     with drafting(source, targets, overwrite) as [draft, refined_draft]:

@@ -4,11 +4,12 @@ Only a single file is ever taken to arrive whole. No step undoes another, so aft
 point the same change is simply carried out again.
 """
 
+import hashlib
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from topicscan_udfs.engine.locations import Location
+from topicscan_udfs.engine.locations import ArrowLocation, Location
 from topicscan_udfs.engine.trees import in_parallel, tree
 
 _MARKS = ("_state/state.json", "_SUCCESS", "_run.json", "manifest.json")  # in the order they arrive
@@ -18,6 +19,14 @@ class Change(NamedTuple):
     moves: dict[str, str]  # by a file's path in the target: its path in the work folder
     removals: list[str]  # paths in the target, none of which gets a new file
     whole: str | None = None  # If there is one: the folder that holds all the target is to have.
+
+
+def checksum(file: Location) -> str:
+    """Return the SHA-256 of a file. Only Arrow can stream one that is larger than memory."""
+    if isinstance(file, ArrowLocation):
+        with file.stream(None) as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
+    return hashlib.sha256(file.read()).hexdigest()
 
 
 def _with_folders(path: str) -> Iterator[str]:

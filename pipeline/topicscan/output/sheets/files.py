@@ -1,14 +1,24 @@
-"""The names of sheets, and how to know one of ours again."""
+"""The names of sheets, and how to know one of ours again.
+
+A workbook is ours while it ends with our comment, which no program keeps when it saves. A CSV file
+has no room for a mark, so its checksum lies in a hidden file beside it.
+"""
 
 import codecs
+import hashlib
 import re
+from collections.abc import Iterable, Iterator
 
+from topicscan.input.tables import is_table
+from topicscan.output.claims import Draft
 from topicscan.output.files import ARCHIVE_COMMENT
 from topicscan.output.publishing import Target
 from topicscan_udfs.engine.locations import Location
+from topicscan_udfs.engine.trees import contents
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.output.moving import checksum
 
 _HEADER_BYTES = 1 << 16
-# A column that the user has added after the last makes the file theirs.
 _OWN_HEADER = re.compile(
     codecs.BOM_UTF8 + rb"(?:file,reason,content|"
     rb'query_id,query,rank,(?:[^\r\n"]|"[^"]*")*,score|'
@@ -22,13 +32,53 @@ def is_workbook(name: str) -> bool:
 
 
 def is_sheet(name: str) -> bool:
-    return is_workbook(name) or name.lower().endswith(".csv")
+    return not is_table(name) and (is_workbook(name) or name.lower().endswith(".csv"))
+
+
+def _checksum_file(file: Location) -> Location:
+    return file.parent / f".{file.name}.topicscan"
+
+
+def _checksums(file: Location) -> list[str]:
+    """Return the checksums that topicscan has recorded for a CSV file."""
+    [record] = file.there(contents, [_checksum_file(file)])
+    return (record or b"").decode(errors="replace").split()
 
 
 def _own_name(file: Location) -> set[str]:
     size = entry.size if (entry := file.entry()) else 0
-    is_ours = file.read(max(0, size - len(ARCHIVE_COMMENT))) == ARCHIVE_COMMENT
-    return {file.name} if is_ours or _OWN_HEADER.match(file.head(_HEADER_BYTES)) else set()
+    if file.read(max(0, size - len(ARCHIVE_COMMENT))) == ARCHIVE_COMMENT:
+        return {file.name}
+    if not _OWN_HEADER.match(file.head(_HEADER_BYTES)):
+        return set()
+    if (recorded := _checksums(file.real())) and file.there(checksum, file) not in recorded:
+        raise InputError(
+            f"{file} has been changed since topicscan wrote it. Not even --overwrite discards "
+            "those changes: move it, or choose another name."
+        )
+    return {file.name}
+
+
+def write_csv(draft: Draft, chunks: Iterable[bytes]) -> None:
+    """Write a CSV file into its draft, and record its checksum."""
+    file, digest = draft.target, hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+
+    draft.folder.write_chunks(hashed())
+    checksums = {digest.hexdigest()}
+    if file.entry():
+        if (present := file.there(checksum, file)) not in {*checksums, *_checksums(file)}:
+            raise InputError(
+                f"{file} differs from the new sheet, and has no checksum to show that nobody has "
+                "changed it. Not even --overwrite discards changes: move it, or choose another "
+                "name."
+            )
+        checksums.add(present)  # The run may stop before it publishes.
+    _checksum_file(file).write("".join(f"{each}\n" for each in sorted(checksums)).encode())
 
 
 def sheet_target(file: Location) -> Target:

@@ -20,7 +20,7 @@ from topicscan.input.source import Source
 from topicscan.output.claims import Draft
 from topicscan.output.rows import rows_folder
 from topicscan.output.sheets.delimited import csv_chunks
-from topicscan.output.sheets.files import is_workbook, rejects_target, sheet_target
+from topicscan.output.sheets.files import is_workbook, rejects_target, sheet_target, write_csv
 from topicscan.output.sheets.layout import Sheet
 from topicscan.output.sheets.ordering import sort_rows, sorted_rows
 from topicscan.output.sheets.workbook import (
@@ -103,19 +103,18 @@ def write_sheet(
             report(done := done + len(rows), summary["rows_out"])
 
     with progress(f"Writing {file.name}", "rows") as report:
-        draft.folder.write_chunks(
-            workbook_chunks(names, tables(), sheet)
-            if is_workbook(file.name)
-            else csv_chunks(names, tables())
-        )
+        if is_workbook(file.name):
+            draft.folder.write_chunks(workbook_chunks(names, tables(), sheet))
+        else:
+            write_csv(draft, csv_chunks(names, tables()))
     return summary, rejects
 
 
 def save_sheet(source: Source, sheet: Sheet, file: Location, overwrite: bool) -> Summary:
-    beside = [rejects_target(file)] * bool(source.settings.max_rejects)
+    beside = [rejects_target(file)] if source.settings.max_rejects else []
     with drafting(source, [sheet_target(file), *beside], overwrite) as [draft, *rejects_drafts]:
         check_sheet(source.corpus, sheet.names, file)
         summary, rejects = write_sheet(source, sheet, file, draft)
         for each in rejects_drafts:
-            each.folder.write_chunks(csv_chunks(rejects.column_names, [rejects]))
+            write_csv(each, csv_chunks(rejects.column_names, [rejects]))
     return summary | {"rejects_file": str(rejects_target(file).location)}

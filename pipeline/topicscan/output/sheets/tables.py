@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame
 from topicscan.engine.corpus import Corpus
 from topicscan.output.claims import Draft
 from topicscan.output.sheets.delimited import csv_chunks
-from topicscan.output.sheets.files import is_workbook
+from topicscan.output.sheets.files import is_workbook, write_csv
 from topicscan.output.sheets.ordering import sort_rows, sorted_rows
 from topicscan.output.sheets.saving import as_cells, check_fits_excel
 from topicscan.output.sheets.workbook import Page, pages_chunks
@@ -31,6 +31,7 @@ def write_table(
         Page(title, names, sorted_rows(folder)),
         Page(legend[0], legend[1].column_names, legend[1:]),
     )
-    draft.folder.write_chunks(
-        pages_chunks(pages) if is_workbook(file.name) else csv_chunks(names, sorted_rows(folder))
-    )
+    if is_workbook(file.name):
+        draft.folder.write_chunks(pages_chunks(pages))
+    else:
+        write_csv(draft, csv_chunks(names, sorted_rows(folder)))
