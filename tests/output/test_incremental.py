@@ -11,6 +11,8 @@ from chispa import assert_df_equality
 import topicscan
 from tests.input.test_reading import write
 from tests.planted import THEMES, planted_table
+from tests.released.stored import assert_same_rows
+from tests.released.test_stored_increments import COMMANDS, restore
 from topicscan.output.incremental import choices
 
 TABLE = planted_table(60, seed=5)
@@ -146,16 +148,133 @@ def test_a_nights_files_do_not_decide_the_columns(growing):
 
 
 @pytest.mark.slow
-def test_rows_that_ids_cannot_tell_apart_are_not_dropped(growing):
-    growing.add("day=1/a.parquet", [0])
-    growing.add("day=1/b.parquet", [0])
+def test_ids_that_start_again_in_each_file_lose_no_row(growing):
+    def add(name, rows):
+        rows = TABLE.take(rows)
+        numbers = pa.array(range(len(rows)))
+        pq.write_table(rows.set_column(0, "id", numbers), growing.input / name)
+
+    growing.input.mkdir()
+    add("a.parquet", [0, 1, 2, 3])
+    growing.scan()
+    (growing.input / "a.parquet").unlink()
+    add("b.parquet", [4, 5, 6, 7])
+    growing.scan()
+    assert growing.ids() == sorted([0, 1, 2, 3] * 2)
+    (growing.input / "b.parquet").rename(growing.input / "c.parquet")
+    growing.scan()
+    assert growing.ids() == sorted([0, 1, 2, 3] * 2)
+
+
+@pytest.mark.slow
+def test_rows_that_share_an_id_in_a_partition_are_told_apart(growing):
+    def add(name, rows, ids, id_name="id"):
+        pq.write_table(TABLE.take(rows).set_column(0, id_name, [ids]), growing.input / name)
+
+    (growing.input / "day=1").mkdir(parents=True)
+    add("day=1/a.parquet", [0], [0])
+    add("day=1/b.parquet", [20], [0])
     growing.scan()
     (growing.input / "day=1/a.parquet").unlink()
-    growing.add("day=1/b.parquet", [0, 1])
-    assert "share the id 00000" in growing.attempt_scan().error
-    pq.write_table(TABLE[1:2].rename_columns({"id": "ID"}), growing.input / "day=1/b.parquet")
+    add("day=1/b.parquet", [20, 1], [0, 1], "ID")
     growing.scan()
     assert growing.ids() == [0, 0, 1]
+    assert pd.read_parquet(growing.out).query("id == 0").top_topic.nunique() == 2
+
+
+def check_that_moved_rows_are_there_once(folder, scan, partition, has_ids):
+    """`scan(*flags)` updates an output, and returns its rows' `number`s and its vanished files."""
+
+    def add(name, numbers):
+        # From 50 on, the rows are the same short answer.
+        texts = ["comet" if n >= 50 else TABLE["text"][n].as_py() for n in numbers]
+        rows = pa.table({"id": numbers, "text": texts, "number": [min(n, 50) for n in numbers]})
+        (folder / partition).mkdir(parents=True, exist_ok=True)
+        pq.write_table(rows if has_ids else rows.drop_columns("id"), folder / partition / name)
+
+    def remove(*names):
+        for name in names:
+            (folder / partition / name).unlink()
+
+    add("archived.parquet", [0, 1, 2, 50])
+    add("a.parquet", [3, 4, 5, 6, 7])
+    add("b.parquet", [8, 9, 51])
+    add("c.parquet", [10, 11])
+    scan()
+
+    remove("archived.parquet", "a.parquet", "b.parquet")
+    add("compacted.parquet", [9, 8, 51, 7, 6, 12])  # The rows 3 to 5 have been deleted.
+    (folder / partition / "c.parquet").rename(folder / partition / "renamed.parquet")
+    add("new.parquet", [13, 14, 15, 16])
+    numbers, vanished = scan()
+    assert numbers == [*range(17), 50, 50]
+    assert vanished == (4 if partition and has_ids else 2)  # Such ids do not name their files.
+
+    add("one-answer.parquet", [52])
+    assert scan()[0] == [*range(17), 50, 50, 50]
+    assert scan("--prune") == ([*range(6, 17), 50, 50], 0)
+
+
+@pytest.mark.parametrize(
+    ("partition", "has_ids"),
+    [
+        ("", False),
+        *(
+            pytest.param(*case, marks=pytest.mark.slow)
+            for case in [("", True), ("day=1", False), ("day=1", True)]
+        ),
+    ],
+)
+def test_compacted_and_renamed_files_double_no_row(growing, partition, has_ids):
+    def scan(*flags):
+        record = growing.scan("--keep", "number", *flags)
+        return sorted(pd.read_parquet(growing.out).number), record["incremental"]["files_vanished"]
+
+    check_that_moved_rows_are_there_once(growing.input, scan, partition, has_ids)
+
+
+@pytest.mark.slow
+def test_a_row_is_there_once_if_it_was_edited_or_copied_on_its_way(growing):
+    growing.add("a.parquet", range(5))
+    growing.add("b.parquet", range(5, 10))
+    growing.add("copy-of-b.parquet", range(5, 10))
+    growing.scan()
+    (growing.input / "b.parquet").unlink()
+    assert growing.scan()["incremental"]["files_vanished"] == 0
+    assert growing.ids() == [*range(10)]
+
+    (growing.input / "a.parquet").unlink()
+    texts = ["oven flour", *TABLE["text"][1:5].to_pylist()]
+    pq.write_table(pa.table({"id": TABLE["id"][:5], "text": texts}), growing.input / "c.parquet")
+    growing.scan()
+    assert growing.ids() == [*range(10)]
+    assert pd.read_parquet(growing.out).set_index("id").token_count["00000"] == 2
+
+
+@pytest.mark.slow
+def test_a_renamed_text_file_is_there_once_and_another_days_is_another_row(growing):
+    write(growing.input / "day=1/a.txt", "comet orbit")
+    write(growing.input / "day=2/b.txt", "bank loan")
+    growing.scan()
+    (growing.input / "day=1").rename(growing.input / "day=01")
+    shutil.rmtree(growing.input / "day=2")
+    write(growing.input / "day=3/b.txt", "bank loan")
+    growing.scan()
+    assert sorted(pd.read_parquet(growing.out).id) == ["day=01/a.txt", "day=2/b.txt", "day=3/b.txt"]
+
+
+@pytest.mark.parametrize("name", [*COMMANDS])
+@pytest.mark.slow
+def test_the_rows_of_a_released_output_are_not_doubled(name, cli, tmp_path):
+    source, out = restore(name, tmp_path)
+    before, files = pq.read_table(out).to_pylist(), sorted(source.rglob("*.jsonl"))
+    for file in files:
+        with (file.parent / "compacted.jsonl").open("ab") as compacted:
+            compacted.write(file.read_bytes())
+        file.unlink()
+    printed = cli(*COMMANDS[name], source, "--incremental", "--out", out).out
+    assert_same_rows(pq.read_table(out).to_pylist(), before)
+    assert "0 vanished" in printed
 
 
 def test_another_folders_files_are_not_touched(growing):

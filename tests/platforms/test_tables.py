@@ -1,6 +1,7 @@
 """Delta and Iceberg. They need a Spark of their own version, so this file has its own process."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 from chispa import assert_df_equality
 
 from tests.nightly.airflow_runs import airflow_in
+from tests.output.test_incremental import check_that_moved_rows_are_there_once
 from tests.planted import planted_table
 from tests.platforms.catalogs import catalog_properties
 from tests.platforms.connect_server import connect_server
@@ -155,6 +157,15 @@ def test_from_files_just_the_new_and_changed_ones_are_read(lake, tmp_path):
     assert lake.ids() == [*range(5), 7, 8, 10, 21]
     lake.scan(folder, "--incremental", "--prune")
     lake.assert_equals_a_full_scan(folder, tmp_path / "full")
+
+
+def test_compacted_and_renamed_files_double_no_row(lake, tmp_path):
+    def scan(*flags):
+        printed = lake.scan(tmp_path / "in", "--incremental", "--keep", "number", *flags)
+        numbers = sorted(row.number for row in lake.spark.table(lake.out).collect())
+        return numbers, int(re.search(r"(\d+) vanished", printed)[1])
+
+    check_that_moved_rows_are_there_once(tmp_path / "in", scan, "", lake.kind == "iceberg")
 
 
 def test_a_tables_folder_is_read_as_the_table_is_now(lake, attempt, tmp_path):

@@ -64,7 +64,7 @@ def idle_summary() -> Summary:
 
 
 def warn_of_no_rows(source: Source) -> None:
-    matching = " that match --where" * bool(source.settings.where)
+    matching = " that match --where" if source.settings.where else ""
     log.warning("%s has no rows%s.", source.path, matching)
 
 

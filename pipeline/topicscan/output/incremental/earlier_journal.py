@@ -19,7 +19,8 @@ def _finish(folder: Location, journal: dict) -> None:
     (pending / _MARKS / STATE).parent.make_folder()
     (pending / _MARKS / STATE).write(json_bytes(journal["state"]))
     write_record(pending / _MARKS, journal["record"])
-    homes = {unit_hash(unit): unit * has_keys for unit in journal["replaced"]} | {REJECTS: REJECTS}
+    homes = {unit_hash(unit): unit if has_keys else "" for unit in journal["replaced"]}
+    homes[REJECTS] = REJECTS
     moves = folder.there(moves_from, pending, _MARKS)
     for path in folder.there(tree, pending):
         staged, _, name = path.partition("/")
@@ -27,7 +28,7 @@ def _finish(folder: Location, journal: dict) -> None:
             moves[posixpath.join(homes[staged], name)] = path
     files = unit_files(folder.there(tree, folder), [*journal["replaced"], *journal["removed"]])
     stale = [path for path in files if journal["run"] not in path and not path.startswith(PENDING)]
-    change = change_of(moves, [*stale, *journal["removed"] * has_keys])
+    change = change_of(moves, [*stale, *(journal["removed"] if has_keys else [])])
     folder.there(carry_out, pending, folder, change)
 
 

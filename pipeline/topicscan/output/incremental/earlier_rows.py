@@ -1,85 +1,240 @@
-"""The earlier rows that stay when their unit is replaced. Rows are told apart by their ids.
+"""Find the earlier rows that stay in an incremental run, in a folder or in a table.
 
-Those are the rows outside --where, and without --prune the rows of a partition's vanished shards.
-A row that has only moved to another of its shards, as in a compaction, is not kept twice.
+Those are the rows outside --where, and the rows of vanished shards that have not moved to other
+shards, as they do when files are compacted or renamed.
+
+A row has moved if a new row has its id and its content. A derived id names the row's place, and
+changes with it. Content alone proves nothing, since two people may both write "Thanks", so such
+rows have moved only if the rest of their file agrees. In doubt, a row stays.
 """
 
-from collections.abc import Iterable
+import posixpath
+from collections.abc import Callable, Iterable, Sequence
 
+import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql.types import StructType
 
 from topicscan.engine.corpus import UNIT, column
 from topicscan.engine.faults import refuse
+from topicscan.engine.tracking import spark_progress
+from topicscan.engine.versions import from_arrow
 from topicscan.input.source import MATCHES, Source
 from topicscan.output.incremental.planning import Plan, has_changed
-from topicscan.output.incremental.state import State, unit_hash
-from topicscan.output.incremental.unit_files import unit_files
-from topicscan_udfs.engine.locations import Location
-from topicscan_udfs.engine.trees import tree
+from topicscan.output.incremental.state import State, signature, unit_hash
 from topicscan_udfs.errors import InputError
 
+HASH = "_input_hash"  # of a row's content
+ID = "_topicscan_id"  # a copy of the id, under a name that no input has
+Earlier = Callable[[Iterable[str]], DataFrame]  # the rows of some units, with UNIT and HASH
 
-def _units_with_rows_outside(source: Source, state: State, plan: Plan) -> list[str]:
-    old = {name: state.units[name] for name in plan.read if name in state.units and plan.where}
-    if not source.derives_ids:
-        return [*old]
-    mixed = [name for name, unit in old.items() if plan.is_mixed(unit)]
-    for name in mixed:
-        if has_changed(old[name], plan.read[name]):
+_ITS_UNIT = "_topicscan_unit"
+_LEAST_SHARED = 3  # Two files can share fewer distinct rows by chance.
+_KEY = ["origin", "name", "content"]  # Rows that agree in these cannot be told apart.
+_ORIGINS = pa.schema(
+    [(name, pa.string()) for name in ("unit", "shard", "partition")]
+    + [(name, pa.bool_()) for name in ("is_gone", "is_recent", "is_read")]
+)
+
+
+def content_hash(rows: DataFrame, names: Sequence[str], more: Sequence[Column] = ()) -> Column:
+    """Hash the named columns, and `more`. Tables store the result, so it must never change."""
+    parts = []
+    for name in names:
+        kind = rows.schema[name].dataType.simpleString()
+        is_hashable = not ("map<" in kind or "variant" in kind)
+        value = column(name) if is_hashable else F.to_json(F.array(column(name)))
+        parts += [column(name).isNull(), value]  # Spark's hash passes over a null.
+    return F.xxhash64(*parts, *more)
+
+
+def _partition(shard: str) -> str:
+    return "/".join(name for name in posixpath.dirname(shard).split("/") if "=" in name)
+
+
+def _origins(source: Source, state: State, plan: Plan, units: Iterable[str]) -> DataFrame:
+    """Describe what a row can be traced to: its shard by a derived id, and otherwise its unit."""
+    known = {shard: was for unit in state.units.values() for shard, was in unit.shards.items()}
+    arrived = {(*signature(s),): s.relative for s in plan.shards if s.relative not in known}
+    rows = []
+    for unit in units:
+        gone, read = plan.vanished.get(unit, []), plan.read.get(unit, [])
+        shards = {*(state.units[unit].shards if unit in state.units else ())}
+        shards |= {shard.relative for shard in read}
+        is_gone = bool(gone) and (bool(read) or len(gone) == len(shards))
+        rows.append([unit_hash(unit), None, _partition(min(shards)), is_gone, False, bool(read)])
+        for shard in shards if is_gone or read else ():
+            # A file that is moved to another partition keeps its size and its time.
+            home = arrived.get((*(known.get(shard) or ()),), shard) if shard in gone else shard
+            is_recent = bool(known.get(shard))
+            rows.append(
+                [unit_hash(unit), shard, _partition(home), shard in gone, is_recent, bool(read)]
+            )
+    return from_arrow(source.spark, pa.table([*zip(*rows, strict=True)], schema=_ORIGINS))
+
+
+def _traced(rows: DataFrame, origins: DataFrame) -> DataFrame:
+    """Return each row as the struct `row`, with its origin and the columns of _KEY."""
+    own_id = column(rows.columns[0]).cast("string")
+    rows = rows.select(
+        F.struct(*map(column, rows.columns)).alias("row"),
+        own_id.alias("id"),
+        F.col(UNIT).alias("unit"),
+        F.regexp_replace(own_id, r"#\d+$", "").alias("named_shard"),
+        F.col(HASH).alias("content"),
+    )
+    shards = origins.select("unit", F.col("shard").alias("named_shard"), F.lit(True).alias("known"))
+    rows = rows.join(F.broadcast(shards), ["unit", "named_shard"], "left")
+    origin = F.coalesce("shard", "unit")
+    described = origins.withColumn("origin", origin).drop("unit")
+    is_derived = F.col("known").isNotNull()
+    return (
+        rows.withColumn("origin", F.when(is_derived, F.col("named_shard")).otherwise(F.col("unit")))
+        .join(F.broadcast(described), "origin")
+        .withColumn("is_derived", is_derived)
+        # With no id of its own, a row in another partition is another row.
+        .withColumn("name", F.when(is_derived, F.col("partition")).otherwise(F.col("id")))
+    )
+
+
+def _moves(old: DataFrame, new: DataFrame | None) -> DataFrame:
+    """Count the rows of vanished shards that are `gone`, and that have `moved`, by _KEY."""
+    role = F.when(F.col("is_gone"), "gone").when(F.col("is_read"), "replaced").otherwise("held")
+    rows = old.withColumn("role", role)
+    rows = rows if new is None else rows.unionByName(new.withColumn("role", F.lit("new")))
+    roles = ("gone", "replaced", "held", "new")
+    counts = rows.groupBy(*_KEY, "partition", "is_derived", "is_recent").agg(
+        *(F.count_if(F.col("role") == each).alias(each) for each in roles)
+    )
+    alike = Window.partitionBy("is_derived", "name", "content")
+    namesakes = Window.partitionBy("is_derived", "name", "partition", "derived_content")
+    origin, is_derived = Window.partitionBy("origin"), F.col("is_derived")
+    gone, replaced, held, new_rows = (F.col(each) for each in roles)
+    all_gone, gained = F.sum(gone).over(alike), F.sum(new_rows - replaced).over(alike)
+    is_present = F.sum(new_rows + held).over(alike) > 0
+    is_shared = (all_gone > 0) & F.when(is_derived, all_gone == gained).otherwise(is_present)
+    counts = counts.withColumns(
+        {
+            "gained": gained,
+            "is_new": F.sum(new_rows).over(alike) > 0,
+            "is_shared": is_shared,
+            "derived_content": F.when(is_derived, F.col("content")),  # to keep windows small
+        }
+    )
+    shared, distinct = F.count_if("is_shared").over(origin), F.count("*").over(origin)
+    counts = counts.withColumns(
+        {
+            # Most of its rows are on both sides: in vanished shards, and in present ones.
+            "is_copy": (shared >= _LEAST_SHARED) & (2 * shared > distinct),
+            "is_whole": F.col("is_recent") & F.bool_and(gone <= F.col("gained")).over(origin),
+        }
+    )
+    is_copy = F.col("is_copy")
+    # Ids may start again in each file, so an id alone needs a partition or a copy to vouch for it.
+    is_edited = (
+        (F.sum(gone + replaced + held).over(namesakes) == 1)
+        & (F.sum(new_rows).over(namesakes) == 1)
+        & ((F.col("partition") != "") | F.bool_or(is_copy).over(namesakes))
+    )
+    is_in_copy = F.col("is_shared") & F.bool_or(is_copy & (new_rows > 0)).over(alike)
+    has_moved = F.when(is_derived, F.col("is_whole") | is_copy | is_in_copy).otherwise(
+        F.col("is_new") | (F.col("is_shared") & is_copy) | is_edited
+    )
+    counts = counts.withColumn("claimed", F.when(has_moved, gone).otherwise(0)).where(gone > 0)
+    # Each new row with a derived id stands for just one earlier row.
+    in_turn = alike.orderBy(F.desc("is_whole"), F.desc("is_copy"), "origin")
+    claimed = F.col("claimed")
+    room = F.greatest(F.col("gained") - (F.sum(claimed).over(in_turn) - claimed), F.lit(0))
+    moved = F.when(is_derived, F.least(claimed, room)).otherwise(claimed)
+    return counts.select(*_KEY, gone, moved.alias("moved"))
+
+
+def _note_moves(plan: Plan, moves: DataFrame) -> None:
+    """Put in the plan which shards have no rows left, and which units have lost some."""
+    sums = moves.groupBy("origin").sum("gone", "moved").collect()
+    left = {origin: gone - moved for origin, gone, moved in sums}
+    touched = {origin for origin, _, moved in sums if moved}
+    for unit, shards in [*plan.vanished.items()]:
+        if touched.isdisjoint([unit_hash(unit), *shards]):
+            continue
+        staying = [shard for shard in shards if left.get(shard) or left.get(unit_hash(unit))]
+        plan.moved += sorted({*shards} - {*staying})
+        if staying:
+            plan.vanished[unit] = staying
+        else:
+            del plan.vanished[unit]
+        if unit not in plan.read:
+            (plan.thinned if staying else plan.removed).append(unit)
+
+
+def _rows_not_moved(
+    source: Source, state: State, plan: Plan, earlier: Earlier, new: DataFrame | None
+) -> DataFrame | None:
+    """Return the rows of vanished shards that stay in the units that are written anew."""
+    is_recent = any(state.units[u].shards[s] for u, gone in plan.vanished.items() for s in gone)
+    if not (plan.vanished and (plan.read or is_recent)):
+        return None
+    # The copy of a file may have been read in an earlier run, before the file itself went.
+    others = state.units if is_recent and not state.derives_ids else ()
+    units = {*plan.vanished, *others, *(plan.read.keys() & state.units.keys())}
+    origins = _origins(source, state, plan, {*units, *plan.read})
+    moves = _moves(_traced(earlier(units), origins), None if new is None else _traced(new, origins))
+    with spark_progress(source.spark, "Looking for the rows of files that are gone"):
+        _note_moves(plan, moves)
+    if not (kept := plan.vanished.keys() & plan.rewritten):
+        return None
+    number = F.row_number().over(Window.partitionBy(*_KEY).orderBy("id"))
+    rows = _traced(earlier(kept), origins).where("is_gone").withColumn("number", number)
+    is_same = F.expr(" AND ".join(f"a.{name} <=> b.{name}" for name in _KEY))
+    return rows.alias("a").join(moves.alias("b"), is_same).where("number > moved").select("row.*")
+
+
+def _rows_outside_where(
+    source: Source, state: State, plan: Plan, earlier: Earlier
+) -> DataFrame | None:
+    """Return the earlier rows of the units read whose ids are there still, but do not match."""
+    known = [name for name in plan.read if name in state.units and plan.where]
+    mixed = [name for name in known if plan.is_mixed(state.units[name])]
+    for name in mixed if state.derives_ids else ():
+        if has_changed(state.units[name], plan.read[name]):
             raise InputError(
                 f"{name} has changed, and its derived ids with it, so its earlier rows outside "
                 "--where cannot be found. Leave --where out."
             )
-    return mixed
+    if not (units := mixed if state.derives_ids else known):
+        return None
+    part = source.only(plan.shards)
+    rows, ids = earlier(units), part.ids()
+    own_id = column(rows.columns[0])
+    keys = (
+        column(ids.columns[0]).alias(ID),
+        state.unit_column(part.relative_path()).alias(_ITS_UNIT),
+    )
+    now = ids.groupBy(*keys).agg(F.count("*").alias("_now"), F.count_if(MATCHES).alias("_inside"))
+    joined = rows.join(now, own_id.eqNullSafe(F.col(ID)) & (F.col(UNIT) == F.col(_ITS_UNIT)))
+    ambiguity = refuse(
+        "Rows inside and outside --where share the id ",
+        F.coalesce(own_id.cast("string"), F.lit("null")),
+        ", so their earlier results cannot be told apart. Leave --where out.",
+    )
+    inside, is_mixed = F.col("_inside"), F.col(UNIT).isin([*map(unit_hash, mixed)])
+    stays = F.when(is_mixed & inside.between(1, F.col("_now") - 1), ambiguity)
+    return joined.where(stays.otherwise(inside == 0)).select(*map(column, rows.columns))
 
 
 def rows_that_stay(
-    source: Source, folder: Location, state: State, plan: Plan, schema: StructType
+    source: Source, state: State, plan: Plan, earlier: Earlier, new: DataFrame | None
 ) -> DataFrame | None:
-    """With UNIT. `source` is the shards that the plan reads."""
-    limited, with_vanished = (
-        _units_with_rows_outside(source, state, plan),
-        plan.vanished.keys() & plan.read,
-    )
-    units = {*limited, *with_vanished}
-    if not (files := units and unit_files(folder.there(tree, folder), units)):
-        return None
-    reader = source.spark.read.schema(schema).option("recursiveFileLookup", True)
-    earlier = reader.parquet(*((folder / file).literal_uri for file in files))
-    earlier = earlier.withColumn(UNIT, F.split("_metadata.file_name", "-")[1])
-    own_id, ids = column(schema.names[0]), source.ids()
-    keys = (
-        column(ids.columns[0]).alias("_id"),
-        state.unit_column(source.relative_path()).alias("_in"),
-    )
-    now = ids.groupBy(*keys).agg(F.count("*").alias("_now"), F.count_if(MATCHES).alias("_inside"))
-    rows = earlier.withColumn("_before", F.count("*").over(Window.partitionBy(UNIT, own_id))).join(
-        now, own_id.eqNullSafe(F.col("_id")) & (F.col(UNIT) == F.col("_in")), "left"
-    )
+    """Return the earlier rows that stay in `plan.rewritten`, and complete the plan.
 
-    def among(names: Iterable[str]) -> Column:
-        return F.col(UNIT).isin([*map(unit_hash, names)])
-
-    def ambiguity(rows: str, cure: str) -> Column:
-        name = F.coalesce(own_id.cast("string"), F.lit("null"))
-        return refuse(
-            f"{rows} share the id ", name, f", so {folder} cannot tell them apart. {cure}"
-        )
-
-    before, present, inside = F.col("_before"), F.col("_now"), F.col("_inside")
-    mixed = among(name for name in limited if plan.is_mixed(state.units[name]))
-    stays = (
-        F.when(present.isNull(), among(with_vanished))
-        .when(
-            among(with_vanished) & (before > present),
-            ambiguity("Rows of a vanished and of a present file", "Add --prune."),
-        )
-        .when(
-            mixed & inside.between(1, present - 1),
-            ambiguity("Rows inside and outside --where", "Leave --where out."),
-        )
-        .otherwise(among(limited) & (inside == 0))
-    )
-    return rows.where(stays).select(*map(column, schema.names), UNIT)
+    `new` are the rows that this run made. They are needed only if shards have vanished.
+    """
+    not_moved = _rows_not_moved(source, state, plan, earlier, new)
+    outside = _rows_outside_where(source, state, plan, earlier)
+    if not_moved is None or outside is None:
+        return outside if not_moved is None else not_moved
+    # A partition's rows are not traced to shards by their own ids, so a row may be in both.
+    keys = [outside.columns[0], UNIT]
+    ids = outside.select(*map(column, keys)).toDF(ID, _ITS_UNIT)
+    is_same = column(keys[0]).eqNullSafe(F.col(ID)) & (F.col(UNIT) == F.col(_ITS_UNIT))
+    return outside.unionByName(not_moved.join(ids, is_same, "anti"))

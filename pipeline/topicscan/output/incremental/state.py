@@ -1,6 +1,7 @@
 """What an incremental output remembers of its input.
 
-A unit is what is replaced as a whole: a partition folder, or a shard where there are none.
+A unit is what is replaced as a whole: a partition folder, or a shard where there are none. A table
+knows the shard of each row, so its units are always shards.
 """
 
 import hashlib
@@ -24,7 +25,8 @@ from topicscan_udfs.errors import InputError
 
 @dataclass
 class Unit:
-    shards: dict[str, list[int]]  # size and time of change, of each that it has rows of
+    # The signature of each shard that it has rows of. None once a run has seen that it is gone.
+    shards: dict[str, list[int] | None]
     where: str | None = None  # the last condition on its rows; None if it has them all
     is_mixed: bool = False  # whether it may have other rows too, of an earlier condition
 
@@ -37,12 +39,16 @@ class State:
     names: list[str] = field(default_factory=list)  # of the id and the kept columns
     last_drift: dict[str, Any] | None = None
 
+    @property
+    def derives_ids(self) -> bool:
+        return self.decisive["kind of ids"] == "derived"
+
     def check_same(self, decisive: dict[str, Any], output: object) -> None:
         is_stored = bool(self.decisive)
         for name, value in json.loads(json_bytes(decisive)).items():
             usual = UNRECORDED.get(name, value) if is_stored else value
             if (earlier := self.decisive.setdefault(name, usual)) != value:
-                change = f": {earlier}, not {value}" * (len(f"{earlier}{value}") < 500)
+                change = f": {earlier}, not {value}" if len(f"{earlier}{value}") < 500 else ""
                 raise InputError(
                     f"{output} was made with another {name}{change}. --incremental does not mix "
                     "results: choose a new --out, or start afresh with --overwrite."
@@ -67,6 +73,10 @@ class State:
 
     def record(self) -> dict[str, Any]:
         return {"format_version": OUTPUT_VERSION, **asdict(self)}
+
+
+def signature(shard: Shard) -> list[int]:
+    return [shard.size, shard.modified]
 
 
 def unit_hash(unit: str) -> str:

@@ -34,7 +34,7 @@ def new_files(
     if bare := {name: empty for name in hashes if name not in files}:
         work.there(write_files, work / "empty", bare)
     return {
-        posixpath.join(unit * bool(state.keys), f"part-{name}-{run}-{number}.parquet"): source
+        posixpath.join(unit if state.keys else "", f"part-{name}-{run}-{number}.parquet"): source
         for unit, name in zip(units, hashes, strict=True)
         for number, source in enumerate(files[name] or [f"empty/{name}"])
     }

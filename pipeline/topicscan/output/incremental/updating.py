@@ -1,17 +1,18 @@
-"""Publish an output with --incremental: the rows of what is new or changed."""
+"""Update an output folder with --incremental: the rows of what is new or changed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql.types import StructType
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructType
 
-from topicscan.engine.corpus import UNIT
+from topicscan.engine.corpus import UNIT, column
 from topicscan.engine.facts import Summary
 from topicscan.engine.faults import write_faults
 from topicscan.engine.jobs import Results, run_over
-from topicscan.engine.progress import log
 from topicscan.input.records import read_record
 from topicscan.input.source import Source
 from topicscan.output.claims import Draft, publish
@@ -27,7 +28,7 @@ from topicscan.output.folders import (
 )
 from topicscan.output.incremental.choices import decisive_of
 from topicscan.output.incremental.earlier_journal import finish_earlier_update
-from topicscan.output.incremental.earlier_rows import rows_that_stay
+from topicscan.output.incremental.earlier_rows import HASH, content_hash, rows_that_stay
 from topicscan.output.incremental.planning import Plan, make_plan
 from topicscan.output.incremental.state import State, partition_keys, read_state
 from topicscan.output.incremental.unit_files import new_files, unit_files
@@ -43,6 +44,7 @@ from topicscan_udfs.input.names import plain_name
 from topicscan_udfs.output.moving import Change, change_of
 
 _SCANNED = "scanned"
+_STEPS_PER_UNIT = 10_000  # Results are compared to four decimal places.
 
 
 def _unit_rows(source: Source, output: Output, state: State) -> Results:
@@ -64,35 +66,73 @@ def _unit_rows(source: Source, output: Output, state: State) -> Results:
     return rows
 
 
-def _draft_units(
-    source: Source, output: Output, state: State, plan: Plan, draft: Draft
-) -> tuple[Summary, pa.Table, dict[str, str]]:
-    """Returns the summary, the rejects, and the moves that bring the new files into the output."""
+def _scan(
+    source: Source, output: Output, state: State, draft: Draft
+) -> tuple[Summary, pa.Table, StructType]:
+    """Write the new rows to the work folder. Returns the summary, the rejects and their schema."""
     state.check_same({"kind of ids": "derived" if source.derives_ids else "given"}, draft.target)
     rows = _unit_rows(source, output, state)
     schema = StructType([field for field in rows.rows.schema if field.name != UNIT])
     state.check_same({"set of column types": schema.simpleString()}, draft.target)
-    scanned, stayed = draft.work / _SCANNED, draft.work / "stayed"
-    summary, rejects = write_to_scratch(source, output, rows, scanned, [UNIT])
-    if (staying := rows_that_stay(source, draft.target, state, plan, schema)) is not None:
+    return *write_to_scratch(source, output, rows, draft.work / _SCANNED, [UNIT]), schema
+
+
+def _rounded(value: Column, kind: DataType) -> Column:
+    """Round the floats in a result, whose last bits depend on the processor."""
+    if isinstance(kind, FloatType | DoubleType):
+        return F.rint(value * _STEPS_PER_UNIT)
+    if isinstance(kind, ArrayType):
+        return F.transform(value, lambda each: _rounded(each, kind.elementType))
+    if isinstance(kind, StructType):
+        return F.struct(*(_rounded(value[each.name], each.dataType) for each in kind))
+    return value
+
+
+def _with_hash(rows: DataFrame, state: State) -> DataFrame:
+    """Add HASH. A folder has no texts, but a text always gets the same result, which stands in."""
+    results = [each for each in rows.schema if each.name not in (*state.names, UNIT)]
+    rounded = [_rounded(column(each.name), each.dataType) for each in results]
+    return rows.withColumn(HASH, content_hash(rows, state.names[1:], rounded))
+
+
+def _draft_units(
+    source: Source, state: State, plan: Plan, draft: Draft, present: Tree, schema: StructType | None
+) -> dict[str, str]:
+    """Add the earlier rows that stay to the new ones, and return the moves that publish both."""
+    spark, scanned, stayed = source.spark, rows_folder(draft.work / _SCANNED), draft.work / "stayed"
+
+    def read(files: Iterable[Location], unit: Column) -> DataFrame:
+        reader = spark.read.schema(schema) if schema else spark.read
+        rows = reader.parquet(*(file.literal_uri for file in files), recursiveFileLookup=True)
+        return _with_hash(rows.withColumn(UNIT, unit), state)
+
+    def earlier(units: Iterable[str]) -> DataFrame:
+        files = (draft.target / file for file in unit_files(present, units))
+        return read(files, F.split("_metadata.file_name", "-")[1])
+
+    new = None
+    if plan.read and plan.vanished and scanned.entry():
+        new = read([scanned], F.regexp_extract("_metadata.file_path", "([0-9a-f]{32})/[^/]*$", 1))
+    if (staying := rows_that_stay(source, state, plan, earlier, new)) is not None:
+        staying = staying.drop(HASH)
         staying.write.partitionBy(UNIT).parquet(stayed.uri)
-    written = [rows_folder(scanned), stayed]
-    return summary, rejects, new_files(draft.work, written, state, [*plan.read], empty_file(schema))
+        schema = schema or staying.drop(UNIT).schema
+    if not schema:
+        return {}
+    return new_files(draft.work, [scanned, stayed], state, plan.rewritten, empty_file(schema))
 
 
 def _draft_rejects(
     source: Source, plan: Plan, new: pa.Table, earlier: pa.Table, draft: Draft
 ) -> None:
-    root = source.listing.root
-    redone = [str(root / name) for name in (*(each.relative for each in plan.shards), *plan.pruned)]
-    kept = earlier.filter(~pc.field("file").isin(pa.array(redone, pa.string())))
+    kept = earlier.filter(~pc.field("file").isin(pa.array(plan.redone_files(source), pa.string())))
     if len(earlier) or source.settings.max_rejects:
         write_small_table(pa.concat_tables([kept, new]), draft.folder / REJECTS)
 
 
 def _stale(folder: Location, present: Tree, state: State, plan: Plan) -> list[str]:
     """What the run replaces or removes."""
-    units = {*plan.read, *plan.removed}
+    units = {*plan.rewritten, *plan.removed}
     stale = unit_files(present, units)
     if state.keys:
         inside = [path for path in present if state.unit_of(path) in units]
@@ -110,13 +150,17 @@ def _update(
     if is_fresh and not plan.read:
         raise InputError(f"No partition of {source.path} matches --where.")
     present = draft.target.there(tree, draft.target)
-    stale = [*present] if is_fresh else _stale(draft.target, present, state, plan)
+    if not is_fresh:
+        _stale(
+            draft.target, present, state, plan
+        )  # It refuses others' files, before the long work.
 
-    moves: dict[str, str] = {}
     rejects = earlier_rejects = REJECT_COLUMNS.empty_table()
-    summary = idle_summary()
+    summary, schema = idle_summary(), None
     if plan.read:
-        summary, rejects, moves = _draft_units(source.only(plan.shards), output, state, plan, draft)
+        summary, rejects, schema = _scan(source.only(plan.shards), output, state, draft)
+    moves = _draft_units(source, state, plan, draft, present, schema)
+    stale = [*present] if is_fresh else _stale(draft.target, present, state, plan)
     if review := output.review:
         before = None if is_fresh else read_record(draft.target)
         with side_table(source.spark, draft.work / _SCANNED, *review[:2]) as rows:
@@ -125,21 +169,9 @@ def _update(
         earlier_rejects = read_small_table(draft.target / REJECTS, REJECT_COLUMNS)
     _draft_rejects(source, plan, rejects, earlier_rejects, draft)
 
-    if vanished := [shard for shards in plan.vanished.values() for shard in shards]:
-        log.warning(
-            "%s input file(s), such as %s, are gone. Their rows stay until a run with --prune.",
-            f"{len(vanished):,}",
-            vanished[0],
-        )
     plan.advance(state)
     state.last_drift = summary.get("drift") or state.last_drift
-    summary["incremental"] = {
-        "files_read": len(plan.shards),
-        "files_skipped": len(source.shards) - len(plan.shards),
-        "files_vanished": len(vanished),
-        "files_pruned": len(plan.pruned),
-        "last_drift": state.last_drift,
-    }
+    summary["incremental"] = plan.report(source) | {"last_drift": state.last_drift}
     summary = {"input": source.path} | summary | output.record
     (draft.folder / STATE).parent.make_folder()
     (draft.folder / STATE).write(json_bytes(state.record()))

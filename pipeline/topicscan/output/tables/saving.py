@@ -28,8 +28,13 @@ from topicscan.output.outputs import Output
 from topicscan.output.publishing import publishing
 from topicscan.output.settings import OutputSettings
 from topicscan.output.tables.catalog import OutputTable
-from topicscan.output.tables.changes import Changes, changes_in_files, changes_in_table
-from topicscan.output.tables.merging import merge
+from topicscan.output.tables.changes import (
+    Changes,
+    Update,
+    changes_in_files,
+    changes_in_table,
+    merge,
+)
 from topicscan.output.writing import idle_summary, summary_of, warn_of_no_rows
 from topicscan_udfs.engine.rejects import REJECT_COLUMNS, REJECTS_TABLE
 from topicscan_udfs.errors import InputError
@@ -62,14 +67,14 @@ def _scan(
     return drafted, summary_of(source, output, totals.asDict(), len(rejects), started), rejects
 
 
-def _save_rejects(source: Source, table: OutputTable, new: pa.Table, changes: Changes) -> None:
+def _save_rejects(source: Source, table: OutputTable, new: pa.Table, update: Update) -> None:
     """Replace the table of rejects, keeping those of files that were not read again."""
     has_earlier = table.is_ours()
     if not (has_earlier or source.settings.max_rejects):
         return
     kept = REJECT_COLUMNS.empty_table()
-    if has_earlier and changes.redone is not None:
-        redone = pc.field("file").isin(pa.array(changes.redone, pa.string()))
+    if has_earlier and update.redone is not None:
+        redone = pc.field("file").isin(pa.array(update.redone, pa.string()))
         kept = to_arrow(table.read()).cast(REJECT_COLUMNS).filter(~redone)
     table.replace_with(from_arrow(source.spark, pa.concat_tables([kept, new])), {"kind": "rejects"})
 
@@ -108,10 +113,14 @@ def _commit(
         rejects_table.own_properties()
     if settings.incremental:
         state.check_same(decisive_of(source, output), table)
-        find = changes_in_files if source.has_files else changes_in_table
-        changes = find(source, table.read() if earlier else None, settings.prune)
+        stored = table.read() if earlier else None
+        changes = (
+            changes_in_files(source, state, stored, settings.prune)
+            if source.has_files
+            else changes_in_table(source, stored, settings.prune)
+        )
     else:
-        changes = Changes(source.for_one_pass(), lambda _: None, {})
+        changes = Changes(source.for_one_pass())
     if not (changes.corpus or earlier):
         raise InputError(f"No partition of {source.path} matches --where.")
 
@@ -131,12 +140,12 @@ def _commit(
             summary |= output.review.facts(side, summary, before if earlier else {})
         if not (summary["rows_in"] or earlier):
             warn_of_no_rows(source)
-        changes = changes if earlier else changes._replace(redone=None)
+        update = changes.update(rows)
         if settings.incremental:  # No later run reads a committed file, to find them again.
-            _save_rejects(source, rejects_table, rejects, changes)
+            _save_rejects(source, rejects_table, rejects, update)
         with spark_progress(source.spark, f"Committing to {table}"):
             if earlier:
-                merge(table, rows, changes.stale(rows))
+                merge(table, update.rows, update.stale)
             else:
                 table.own_properties()  # Somebody may have made it meanwhile.
                 facts = {"kind": output.kind, "model_id": output.record["model_id"]}
@@ -145,8 +154,8 @@ def _commit(
                 )
                 table.replace_with(rows, facts | choices)
         if not settings.incremental:  # A failed write leaves the earlier rows their own rejects.
-            _save_rejects(source, rejects_table, rejects, changes)
-    summary |= {"incremental": changes.facts} if settings.incremental else {}
+            _save_rejects(source, rejects_table, rejects, update)
+    summary |= {"incremental": update.facts or {}} if settings.incremental else {}
     return {"input": source.path, "table": str(table)} | summary | output.record
 
 
