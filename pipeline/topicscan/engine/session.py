@@ -19,6 +19,11 @@ _SQL_DEFAULTS = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(8 << 20),
     # Before Spark 4, a value that --where cannot cast became null without a word.
     "spark.sql.ansi.enabled": "true",
+    # Before Spark 4, a placeholder such as 0001-01-01 stopped Parquet's reader and its writer.
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
     # Spark's 4 MB would put only 32 small files in a task.
     "spark.sql.files.openCostInBytes": str(256 << 10),
     # With one writer, Spark sorts a task's rows to part them from its side tables.
