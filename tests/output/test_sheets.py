@@ -215,9 +215,7 @@ def test_faults_are_named_before_the_long_work(attempt, model_folder, tmp_path, 
     assert {each.name for each in tmp_path.iterdir()} == {"in.parquet", "mine.csv"}
 
 
-def test_a_released_output_that_is_named_like_a_sheet_carries_on_once_renamed(
-    cli, attempt, tmp_path
-):
+def test_a_released_output_named_like_a_sheet_carries_on_once_renamed(cli, attempt, tmp_path):
     source, out = restore("scan-flat", tmp_path)
     out = out.rename(tmp_path / "out.csv")
     command = [*COMMANDS["scan-flat"], source, "--out"]
