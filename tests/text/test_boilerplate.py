@@ -1,6 +1,7 @@
 """What is learnt from a sample: its boilerplate, its copies and its languages."""
 
 import json
+import logging
 import re
 
 import numpy as np
@@ -11,11 +12,21 @@ import pytest
 import topicscan
 from tests.planted import THEMES
 from tests.released.stored import FIXTURES
+from topicscan.engine.progress import log
+from topicscan.input.small_files import SmallFiles
+from topicscan.text.cleaning import first_rules, settle_rules
 from topicscan.text.language import languages_of
+from topicscan.text.settings import TextSettings
+from topicscan_udfs.text.tokeniser import discover_words
 
 NOTICE = (
     "This mail is private and meant for its addressee alone. If it has reached you by mistake, "
     "tell the sender, keep no copy of it, and do not act on what it says."
+)
+OUTAGE = (
+    "Error 5031: the gateway could not validate your session token because the upstream identity "
+    "provider timed out. Contact your administrator and quote the correlation reference shown "
+    "below this message."
 )
 AGENT = "Mozilla/5.0 (X11; Linux x86_64; rv:{0}.0) Gecko/20100101 Firefox/{0}.0"
 STOCK_WORDS = {"addressee", "sender", "mozilla", "gecko", "dear", "reproduce", "div", "nbsp"}
@@ -72,14 +83,110 @@ def test_documents_made_only_of_stock_sentences_keep_their_words(sentences):
 @pytest.mark.parametrize("learner", ["themes", "lda"])
 @pytest.mark.parametrize("is_quoted", [False, True])
 def test_copies_and_quotations_of_one_document_make_no_topic(learner, is_quoted):
+    letter = " ".join(f"{word}{mark}" for mark in "abcd" for word in re.findall(r"\w+", NOTICE))
     extra = [
-        f"{text}\n> {NOTICE}" if is_quoted else f"{NOTICE} {n}" for n, text in enumerate(bodies(80))
+        f"{text}\n> {NOTICE}" if is_quoted else f"{letter} {n}" for n, text in enumerate(bodies(80))
     ]
     model = topicscan.fit([*bodies(), *extra], len(THEMES), learner=learner)
     tops = [{model.vocabulary[word] for word in row.argsort()[-5:]} for row in model.topic_word]
     assert sorted(name for name, own in THEMES.items() for top in tops if top <= {*own}) == sorted(
         THEMES
     )
+
+
+def with_outage(form="{own} {message}", alone=10, message=OUTAGE):
+    """Of 1,500 texts, the first 60 paste the message, and `alone` of those say nothing else."""
+    texts = bodies(1500)
+    pasted = [
+        (form if row >= alone else "{message}").format(own=own, message=message.format(row))
+        for row, own in enumerate(texts[:60])
+    ]
+    return [*pasted, *texts[60:]]
+
+
+def assert_outage_has_a_topic(topics):
+    is_found = np.asarray(topics.fillna(-1) == topics[:60].mode()[0])
+    assert is_found[:60].sum() >= 0.8 * max(60, is_found.sum())
+
+
+@pytest.mark.parametrize("learner", ["themes", "lda"])
+@pytest.mark.parametrize("alone", [6, 60])
+def test_a_pasted_message_gets_a_topic_and_footers_still_go(learner, alone):
+    texts = wrapped(with_outage(alone=alone))
+    model = topicscan.fit(texts, len(THEMES) + 1, learner=learner)
+    assert_outage_has_a_topic(model.label(texts)["top_topic"])
+    assert not STOCK_WORDS & set(model.vocabulary)
+
+
+def settled(texts, earlier=None):
+    text = TextSettings(language=["en"])
+    rules, texts = (
+        earlier or first_rules(text, False, SmallFiles()),
+        pa.chunked_array([texts], pa.string()),
+    )
+    return settle_rules(rules, text, texts, bool(earlier)).rules
+
+
+def words_left(rules, text):
+    return set(discover_words(pa.chunked_array([[text]]), rules)[1])
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        with_outage("{message} {own}", 3),
+        with_outage("{own} {message} {own}", 3),
+        with_outage(message=OUTAGE.replace("because", "of user{0}x because")),
+        with_outage(message=OUTAGE[: OUTAGE.index(" because")]),
+        with_outage(alone=0)[:30] + with_outage("{message} {own}", 0)[30:],
+        [f"{own} {OUTAGE} {own}" for own in bodies()[:: len(THEMES)]] + bodies(1500),
+    ],
+    ids=["first", "within", "varying", "short", "at either end", "one subject"],
+)
+def test_a_pasted_message_stays_wherever_it_stands(texts):
+    rules = settled(wrapped(texts))
+    assert words_left(rules, f"{texts[20]} {NOTICE}") == words_left(settled([]), texts[20])
+
+
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_footer_goes_although_some_mails_are_blank(step):
+    texts = ["" if row % 20 == 0 else text for row, text in enumerate(bodies(600))]
+    rules = settled([text + f"\n{NOTICE}" * (row % step == 0) for row, text in enumerate(texts)])
+    assert not words_left(rules, NOTICE)
+
+
+def test_a_passage_that_has_just_appeared_stays_unless_most_documents_have_it():
+    earlier, texts = settled(bodies()), with_outage(alone=0)
+    assert not words_left(settled(texts), OUTAGE)
+    rules = settled([f"{text}\n{NOTICE}" for text in texts], earlier)
+    assert words_left(rules, f"{OUTAGE} {NOTICE}") == words_left(earlier, OUTAGE)
+
+
+def test_each_skipped_passage_is_shown_with_its_count(caplog, monkeypatch):
+    monkeypatch.setattr(log, "propagate", True)
+    texts = wrapped(bodies())
+    with caplog.at_level(logging.INFO, log.name):
+        settled(texts)
+    for start in ("This mail is private", "Dear helpdesk", "Steps to reproduce", "Mozilla"):
+        count = sum(start.lower() in text.lower() for text in texts)
+        assert re.search(f" {count}  '{start}", caplog.text, re.IGNORECASE)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("learner", ["themes", "lda"])
+def test_a_message_that_arrives_in_a_nightly_scan_gets_a_topic(cli, tmp_path, learner):
+    texts, (corpus, out) = with_outage(alone=0), (tmp_path / "in", tmp_path / "out")
+    rows = pd.DataFrame({"id": range(len(texts)), "text": texts})
+    corpus.mkdir()
+    rows[200:].to_parquet(corpus / "before.parquet")
+    cli("learn", corpus, "--topics", 4, "--learner", learner, "--out", tmp_path / "earlier")
+    rows[:200].to_parquet(corpus / "night.parquet")
+    cli("scan", corpus, "--model", tmp_path / "earlier", "--incremental", "--out", out)
+    after = "--from", tmp_path / "earlier", "--new-themes", out
+    cli("learn", corpus, *after, "--out", tmp_path / "later")
+    earlier, later = (topicscan.load(tmp_path / name).label(texts) for name in ("earlier", "later"))
+    assert_outage_has_a_topic(later["top_topic"])
+    assert (earlier["top_topic"] == later["top_topic"])[60:].mean() > 0.95
 
 
 def test_the_model_holds_no_passage_and_the_report_shows_them(tmp_path):

@@ -62,6 +62,8 @@ def _rules_for(source: Source, text: TextSettings, seed: int, kept: TextRules | 
     if kept:
         text = text.with_defaults(clean=kept.clean)
     rules = first_rules(text, source.corpus.ready_tokens, source.small_files)
+    if kept and kept.clean == rules.clean:
+        rules = replace(rules, spelling=kept.spelling)
     if not rules.clean:
         return rules
     if kept and kept.clean:

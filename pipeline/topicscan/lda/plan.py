@@ -15,6 +15,7 @@ from topicscan.text.settings import EmbeddingSettings, TextSettings
 from topicscan.text.stop_words import with_more_stop_words
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.lda.rare import RareTheme
+from topicscan_udfs.text.cleaning.boilerplate import Passage
 from topicscan_udfs.text.encoder import Encoder
 from topicscan_udfs.text.rules import TextRules
 
@@ -34,6 +35,7 @@ class TopicPlan(NamedTuple):
     embedding: EmbeddingSettings = EmbeddingSettings()
     encoder: Encoder | None = None
     new_themes: Sequence[RareTheme] = ()  # that incremental scans have found
+    messages: Sequence[Passage] = ()  # that many of the sample's documents paste
     rounds: "Rounds | None" = None  # where passes keep their progress
 
     def decisive(self) -> list[Any]:
@@ -104,9 +106,12 @@ def cleaning_first(learn: Learn) -> Learn:
     """The learner, once the sample has given the rules its languages and its boilerplate."""
 
     def cleaned(sample: Sample, plan: TopicPlan) -> LdaModel:
-        settled = settle_rules(plan.rules, plan.text, sample.texts)
+        is_continued = bool(plan.earlier and plan.earlier.vocabulary.lexicon.rules.clean)
+        settled = settle_rules(plan.rules, plan.text, sample.texts, is_continued)
         sample = sample._replace(texts=without_copies(sample.texts, settled))
-        model = learn(sample, plan._replace(rules=settled.rules, text=settled.text))
+        model = learn(
+            sample, plan._replace(rules=settled.rules, text=settled.text, messages=settled.messages)
+        )
         return model.noting(**settled.facts)
 
     return cleaned

@@ -6,6 +6,7 @@ from topicscan.lda.finishing import finished
 from topicscan.lda.learning import fit_to_sample
 from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import Learn, TopicPlan, cleaning_first
+from topicscan.passes.messages import with_messages
 from topicscan.passes.rare_topics import admitted, with_rare_topics
 from topicscan_udfs.errors import InputError, Setting
 
@@ -23,6 +24,7 @@ def completing(learn: Learn) -> Learn:
             raise InputError(
                 Setting("learn.passes"), " needs Spark. Raise learn.sample_docs instead."
             )
+        model = with_messages(model, sample, plan)
         model = with_rare_topics(admitted(model, plan.new_themes, plan), plan)
         model = with_numbers_kept(model, plan.earlier) if plan.earlier else model
         if model.topics.counts is not counts:

@@ -109,7 +109,7 @@ def learn_relevance(
         sample = draw_training_sample(corpus, classes, options, learn, seed, embedding.docs)
     # The labelled texts come first, so they are mixed with the others.
     mixed = np.random.default_rng(seed).permutation(len(sample.texts))[:SEARCHED_DOCUMENTS]
-    rules, text, cleaned, _ = settle_rules(rules, text, sample.texts.take(mixed))
+    rules, text, cleaned, *_ = settle_rules(rules, text, sample.texts.take(mixed))
     # A small class needs its rare words, and the background is made of the commonest.
     text = text.with_defaults(min_docs=1, max_doc_share=1.0)
     vocabulary, documents = build_vocabulary(sample.texts, rules, text)

@@ -1,5 +1,7 @@
 """The text rules that are learnt from a sample: its languages, and its boilerplate."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,13 +12,21 @@ import pyarrow.compute as pc
 from topicscan.engine.progress import log
 from topicscan.input.small_files import SmallFiles
 from topicscan.text.choosing import usual_min_docs
-from topicscan.text.language import languages_of
+from topicscan.text.language import languages_of, spelling_of
 from topicscan.text.settings import TextSettings
 from topicscan.text.stop_words import USUAL_LANGUAGE, find_stemmer, text_rules
 from topicscan_udfs.engine.texts import first_bytes, holds_tokens
-from topicscan_udfs.kernels.documents import Documents, owners
+from topicscan_udfs.kernels.documents import (
+    Documents,
+    concatenate,
+    document_frequencies,
+    keep_tokens,
+    owners,
+)
+from topicscan_udfs.report.boilerplate import Quotations
 from topicscan_udfs.text.cleaning.blanks import KINDS
 from topicscan_udfs.text.cleaning.boilerplate import NO_PASSAGE, Passage, Table, passages_of
+from topicscan_udfs.text.cleaning.cleaner import Cleaner
 from topicscan_udfs.text.cleaning.judging import judge_passages
 from topicscan_udfs.text.cleaning.recurring import words_of
 from topicscan_udfs.text.rules import TextRules
@@ -32,6 +42,7 @@ class Settled(NamedTuple):
     text: TextSettings  # with the languages that were found
     facts: dict[str, Any]  # for a model's provenance
     copied: tuple[Passage, ...] = ()
+    messages: tuple[Passage, ...] = ()
 
 
 def first_rules(text: TextSettings, ready_tokens: bool, files: SmallFiles) -> TextRules:
@@ -57,17 +68,54 @@ def _removed_shares(texts: pa.ChunkedArray, rules: TextRules) -> dict[str, float
     return {kind: float(share) for kind, share in zip(KINDS, shares, strict=False) if share}
 
 
-def settle_rules(rules: TextRules, text: TextSettings, texts: pa.ChunkedArray) -> Settled:
-    """`texts` are in random order. Boilerplate that the rules have already is kept."""
+def passages_in(texts: pa.ChunkedArray, passages: Sequence[Passage]) -> Documents:
+    """Return for each text a passage's number for each of its words that is in one."""
+    table = Table.of(tuple(passages))
+    found = concatenate(
+        Documents(passages_of(data, spans, offsets, table), offsets)
+        for data, _, spans, offsets, _ in Cleaner().in_runs(texts)
+    )
+    return keep_tokens(found, found.words != NO_PASSAGE)
+
+
+def _show_passages(texts: pa.ChunkedArray, boilerplate: tuple[Passage, ...]) -> None:
+    """Log each passage that the texts have, with its count. A model holds only their hashes."""
+    if not (boilerplate and log.isEnabledFor(logging.INFO)):
+        return
+    counts = document_frequencies(passages_in(texts, boilerplate), len(boilerplate))
+    quotations = Quotations(boilerplate, len(boilerplate))
+    quotations.add(texts.combine_chunks(), np.arange(len(texts)))
+    lines = [
+        f"{counts[number]:>8,}  {' '.join(quotations.found[number][1].split())!r}"
+        for number in sorted(quotations.found, key=lambda number: -counts[number])
+    ]
+    if lines:
+        log.info(
+            "These passages are skipped as boilerplate. Of %s documents, so many have each:\n%s",
+            f"{len(texts):,}",
+            "\n".join(lines),
+        )
+
+
+def settle_rules(
+    rules: TextRules, text: TextSettings, texts: pa.ChunkedArray, is_continued: bool = False
+) -> Settled:
+    """Complete the rules from a sample, whose `texts` are in random order.
+
+    With `is_continued`, they are those of an earlier model that cleaned. Its boilerplate is kept.
+    """
     if not rules.clean or holds_tokens(texts.type) or not len(texts):
         return Settled(rules, text, {})
     texts = first_bytes(texts[:SEARCHED_DOCUMENTS], SEARCHED_BYTES)
     if text.language is None:
         found = languages_of(texts)
         rules, text = _with_languages(rules, text, found), text.but(language=found)
+    if rules.spelling and not is_continued:
+        rules = replace(rules, spelling=spelling_of(texts, text.language or [], rules.spelling))
     numbers: dict[str, int] = {}
     numbering = Tokeniser(rules, lambda word: numbers.setdefault(word, len(numbers)))
-    boilerplate, copied = judge_passages(words_of(rules.cleaner.in_runs(texts), numbering.codes))
+    words = words_of(rules.cleaner.in_runs(texts), numbering.codes)
+    boilerplate, copied, messages = judge_passages(words, is_continued)
     rules = replace(rules, boilerplate=(*rules.boilerplate, *boilerplate)[:_MOST_PASSAGES])
     shares = _removed_shares(texts, rules)
     said = [f"{kind} {share:.1%}" for kind, share in shares.items() if share >= 0.0005]
@@ -75,7 +123,8 @@ def settle_rules(rules: TextRules, text: TextSettings, texts: pa.ChunkedArray) -
         log.info("Cleaning removes these shares of the words: %s.", ", ".join(said))
     else:
         log.info("Cleaning finds next to nothing to remove.")
-    return Settled(rules, text, {"cleaned": shares}, copied)
+    _show_passages(texts, rules.boilerplate)
+    return Settled(rules, text, {"cleaned": shares}, copied, messages)
 
 
 def without_copies(texts: pa.ChunkedArray, settled: Settled) -> pa.ChunkedArray:

@@ -12,9 +12,11 @@ from topicscan.text.settings import TextSettings
 from topicscan_udfs.engine.locations import Location
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.input.names import plain_name
-from topicscan_udfs.text.rules import TextRules, fold
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.spelling import Spelling, fold
 
 NO_LANGUAGE, USUAL_LANGUAGE = "none", "en"
+_TURKISH = "tr"
 _LANGUAGE = Setting("text.language")
 
 _HEADERS = {f"stop{gap}word{s}" for gap in ("", " ", "_", "-") for s in ("", "s")}
@@ -107,6 +109,9 @@ def text_rules(
         min_length=settings.min_length,
         numbers=settings.numbers,
         ready_tokens=ready_tokens,
+        spelling=None
+        if ready_tokens
+        else Spelling(dotless_i=_languages(settings)[:1] == [_TURKISH]),
     )
 
 

@@ -16,9 +16,9 @@ _UNSEEN = np.iinfo(np.int64).max
 class Quotations:
     """Of the first passages, each as the document with the smallest draw has it."""
 
-    def __init__(self, boilerplate: tuple[Passage, ...]) -> None:
-        self._table = Table.of(boilerplate[:MOST_SHOWN])
-        self._draws = np.full(min(len(boilerplate), MOST_SHOWN), _UNSEEN)
+    def __init__(self, boilerplate: tuple[Passage, ...], most: int = MOST_SHOWN) -> None:
+        self._table = Table.of(boilerplate[:most])
+        self._draws = np.full(min(len(boilerplate), most), _UNSEEN)
         self.found: dict[int, tuple[int, str]] = {}
 
     def add(self, texts: pa.Array, draws: np.ndarray) -> None:

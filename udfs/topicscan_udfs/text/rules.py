@@ -14,19 +14,11 @@ import Stemmer
 from topicscan_udfs.text.cleaning.blanks import GLUES, unglued
 from topicscan_udfs.text.cleaning.boilerplate import Passage
 from topicscan_udfs.text.cleaning.cleaner import Cleaner
-from topicscan_udfs.text.splitting import APOSTROPHES, JOINERS
+from topicscan_udfs.text.spelling import Spelling, fold, korean_base, without_variants
 
-_PLAIN = str.maketrans(dict.fromkeys(JOINERS) | dict.fromkeys(APOSTROPHES, "'"))
+HANGUL = r"\p{Hangul}"
 _GLUED = f"[{GLUES.decode()}]"
 _WHOLE_WORD = r"^[\p{Han}\p{Hangul}]$"  # In these scripts one character is often a word.
-
-
-def fold(form: str) -> str:
-    """One spelling for all cases, and for composed, decomposed and compatibility characters."""
-    if form.isascii():
-        return form.lower()
-    folded = normalize("NFKC", normalize("NFKC", form.translate(_PLAIN)).casefold())
-    return folded.replace("i\u0307", "i")  # Case folding leaves a dot on the Turkish capital İ.
 
 
 def _changed(words: pa.Array, is_chosen: pa.Array, change: Callable[[str], str]) -> pa.Array:
@@ -47,9 +39,10 @@ class TextRules:
     ready_tokens: bool = False  # the user split the text, so case, digits and length are theirs
     clean: bool = False
     boilerplate: tuple[Passage, ...] = ()
+    spelling: Spelling | None = None  # Ready tokens have none, nor has a model before version 4.
 
     def record(self) -> dict[str, Any]:
-        """Rules that do not clean are stored as they were in format version 1."""
+        """Return the stored form. It is part of a model's id, so unused rules are left out."""
         record = {each.name: getattr(self, each.name) for each in fields(self)}
         record["stop_words"] = sorted(self.stop_words)
         record["boilerplate"] = [
@@ -58,6 +51,9 @@ class TextRules:
         ]
         if not self.clean:
             del record["clean"], record["boilerplate"]
+        del record["spelling"]
+        if self.spelling:
+            record["spelling"] = self.spelling.record()
         return record
 
     @classmethod
@@ -68,6 +64,8 @@ class TextRules:
         )
         stop_words = frozenset(record["stop_words"])
         own: dict[str, Any] = {"stop_words": stop_words, "boilerplate": boilerplate}
+        if "spelling" in record:
+            own["spelling"] = Spelling.of(record["spelling"])
         return cls(**record | own)
 
     @cached_property
@@ -80,13 +78,20 @@ class TextRules:
             return forms
         return _changed(forms, pc.match_substring_regex(forms, _GLUED), unglued)
 
+    def folded(self, forms: pa.Array) -> pa.Array:
+        """Return each form in small letters, as the rules of spelling have it."""
+        is_special = pc.invert(pc.string_is_ascii(forms))
+        if self.spelling and self.spelling.has_two_is:
+            is_special = pc.or_(is_special, pc.match_substring(forms, "I"))
+        special = _changed(forms, is_special, self.spelling.fold if self.spelling else fold)
+        return pc.ascii_lower(special)
+
     def words_of(self, forms: pa.Array) -> pa.Array:
         """The word that each spelling stands for, or null when it is to be skipped."""
         forms = self.spellings_of(forms)
-        is_ascii, stop_words = pc.string_is_ascii(forms), self._stop_array
-        words = _changed(pc.ascii_lower(forms), pc.invert(is_ascii), fold)
+        words = self.folded(forms)
         if self.ready_tokens:
-            is_stop = pc.is_in(words, stop_words)
+            is_stop = self._are_stop_words(words)
             return pa.array(
                 [
                     normalize("NFC", form) if form.strip() and not skip else None
@@ -95,18 +100,27 @@ class TextRules:
                 forms.type,
             )
         words = _changed(words, pc.match_substring(words, "'"), self._main_part)
+        if self.spelling and self.spelling.korean:
+            is_korean = pc.match_substring_regex(words, HANGUL)
+            words = _changed(words, pc.and_not(is_korean, self._are_stop_words(words)), korean_base)
         lengths = pc.utf8_length(words).to_numpy()
         if self.clean:
             lengths = lengths + np.asarray(pc.match_substring_regex(words, _WHOLE_WORD))
         skipped = (lengths < self.min_length) | (lengths > self.max_length)
-        skipped |= np.asarray(pc.is_in(words, stop_words))
+        skipped |= np.asarray(self._are_stop_words(words))
         if not self.numbers:
             skipped |= np.asarray(pc.utf8_is_decimal(words))
         return pc.if_else(skipped, None, words)
 
     @cached_property
     def _stop_array(self) -> pa.Array:
-        return pa.array(self.stop_words, pa.large_string())
+        words = map(self.spelling.stop_key, self.stop_words) if self.spelling else self.stop_words
+        return pa.array(words, pa.large_string())
+
+    def _are_stop_words(self, words: pa.Array) -> pa.Array:
+        if self.spelling:
+            words = _changed(words, pc.invert(pc.string_is_ascii(words)), self.spelling.stop_key)
+        return pc.is_in(words, self._stop_array)
 
     def _main_part(self, word: str) -> str:
         """Of "john's" it is "john", and of "l'homme" it is "homme"."""
@@ -115,4 +129,6 @@ class TextRules:
 
     def term_maker(self) -> Callable[[str], str]:
         """The function from a word to its term: its stem, or else the word itself."""
-        return Stemmer.Stemmer(self.stemmer, 0).stemWord if self.stemmer else str
+        stem = Stemmer.Stemmer(self.stemmer, 0).stemWord if self.stemmer else str
+        # Variants merge here and not in the word, so that the commonest spelling is shown.
+        return (lambda word: stem(without_variants(word))) if self.spelling else stem

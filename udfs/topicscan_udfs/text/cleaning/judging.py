@@ -2,19 +2,24 @@
 
 A passage is boilerplate if its documents say other things besides. Unless it is long, it must also
 tell nothing of their subjects: they must be hardly more alike than any documents are.
+
+A pasted error message can pass both tests, so each passage of a sentence or more is then reviewed
+for signs that it is content. In doubt it stays: a footer's topic can be seen and dropped, and a
+deleted message cannot.
 """
 
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.documents import Documents, keep_tokens, offsets_of, places_in
-from topicscan_udfs.text.cleaning.boilerplate import Passage
+from topicscan_udfs.text.cleaning.boilerplate import SHINGLE, Passage
 from topicscan_udfs.text.cleaning.recurring import Candidate, Words, recurring
 from topicscan_udfs.text.weighting import idf, weighted_rows
 
-_LONG, _PHRASE, _TINY = 25, 10, 2  # words
+_DOCUMENT, _LONG, _PHRASE, _TINY = 100, 25, 10, 2  # words
 _LEAST_DOCUMENTS, _LEAST_SHARE_IF_LONG, _LEAST_SHARE = 5, 0.002, 0.005
 _LEAST_NEW_WORDS = 4  # Fewer, beside a passage that has gone, are the edge of the text around it.
 _LEAST_OTHER_WORDS, _MOST_ALONE = 3, 0.3
@@ -22,11 +27,18 @@ _MOST_ALONE_AMONG_STOCK = 0.01  # Where documents are all stock sentences, those
 _MOST_LIKENESS = 1.75  # times that of any two documents
 _COMPARED_DOCUMENTS, _COMPARED_WORDS = 200, 300
 _MOST_HASHES = 50_000
+_NEARLY_ALL = 0.8
+# A footer opens a blank mail too. The more documents have a passage, the more harm it does to keep
+# it wrongly, so the more of them must have it at each end.
+_LEAST_AT_EACH_END, _LEAST_AT_EACH_END_BY_SHARE = 0.03, 0.25
+_LEAST_MESSAGES, _LEAST_SHARE_OF_MESSAGE = 20, 0.01
+_MOST_SHARE_IF_NEWS = 0.5  # A new passage that more documents have is a new footer.
 
 
 class Verdicts(NamedTuple):
     boilerplate: tuple[Passage, ...]
-    copied: tuple[Passage, ...]  # long passages that are all that their documents say
+    copied: tuple[Passage, ...]  # whole documents that the sample has many times
+    messages: tuple[Passage, ...] = ()  # long passages that many people paste, the largest first
 
 
 class _Judge:
@@ -84,6 +96,14 @@ class _Judge:
         is_apart = starts[firsts] | ~is_left[firsts - 1]
         return bool((is_apart & (starts[ends] | ~is_left[ends % len(is_left)])).mean() > 0.5)
 
+    def with_own_words(self, rows: np.ndarray) -> np.ndarray:
+        return self._distinct(rows[self._own[rows] >= _LEAST_OTHER_WORDS])
+
+    def share_a_subject(self, rows: np.ndarray) -> bool:
+        """Return whether these documents are alike in the words that are their own."""
+        rows = self.with_own_words(rows)
+        return len(rows) >= _LEAST_DOCUMENTS and not self._tells_nothing(rows, rows[:0], True)
+
     def is_boilerplate(self, candidate: Candidate, least: int, least_if_long: int) -> bool:
         places = candidate.words[self._is_left[candidate.words]]
         size = candidate.size * len(places) / len(candidate.words)
@@ -91,7 +111,7 @@ class _Judge:
             return False
         rows, owner = np.unique(self._words.owners[places], return_inverse=True)
         telling = np.bincount(owner, self._words.documents.words[places] >= 0)
-        with_own = self._distinct(rows[self._own[rows] >= _LEAST_OTHER_WORDS])
+        with_own = self.with_own_words(rows)
         if size >= _LONG and len(with_own) >= least_if_long:
             return True
         is_alone = self._others[rows] - telling < _LEAST_OTHER_WORDS - 1
@@ -113,23 +133,99 @@ class _Judge:
         )
 
     def passage(self, candidate: Candidate) -> Passage:
-        share = len(np.unique(self._words.owners[candidate.words])) / self._words.documents.size
+        share = len(_rows_of(self._words, candidate)) / self._words.documents.size
         return Passage(tuple(candidate.hashes.tolist()), round(share, 4))
 
 
-def judge_passages(words: Words) -> Verdicts:
+def _rows_of(words: Words, candidate: Candidate) -> np.ndarray:
+    return np.unique(words.owners[candidate.words])
+
+
+def _kept_before(words: Words, skipped: list[Candidate]) -> np.ndarray:
+    """Return the number of words before each place that are in no skipped passage.
+
+    A word or two within a long passage, such as a user's name in a message, count as part of it.
+    """
+    is_kept, is_long = np.ones(len(words.owners), bool), np.zeros(len(words.owners), bool)
+    for each in skipped:
+        is_kept[each.words] = False
+        is_long[each.words] |= each.size >= SHINGLE
+    places = np.flatnonzero(is_long)
+    is_gap = (np.diff(places) <= _TINY + 1) & (np.diff(words.owners[places]) == 0)
+    is_kept[places[:-1][is_gap] + 1] = is_kept[places[1:][is_gap] - 1] = False
+    return offsets_of(is_kept)
+
+
+def _opens_and_closes(words: Words, candidate: Candidate, kept_before: np.ndarray) -> np.ndarray:
+    """Return the numbers of documents that keep no word before the passage, and none after it."""
+    owners, at = words.owners[candidate.words], kept_before[candidate.words]
+    ends = (kept_before[words.documents.offsets[owners + side]] for side in (0, 1))
+    return np.array([len(np.unique(owners[at == end])) for end in ends])
+
+
+def _without_content(
+    words: Words, judge: _Judge, skipped: list[Candidate], are_new: bool
+) -> list[Candidate]:
+    """Return the passages that show no sign of being what people mean to say.
+
+    A footer never opens a document, and a header never closes one. Content does both, since it is
+    sometimes all that a person says, or people write on either side of it.
+    """
+    kept_before = _kept_before(words, skipped)
+
+    def ends(candidate: Candidate) -> np.ndarray:
+        return _opens_and_closes(words, candidate, kept_before)
+
+    def is_content(candidate: Candidate, rows: np.ndarray) -> bool:
+        counts, share = ends(candidate), len(rows) / words.documents.size
+        least = max(_LEAST_AT_EACH_END, _LEAST_AT_EACH_END_BY_SHARE * share)
+        if counts.min() >= max(2, least * len(rows)):
+            return True
+        if are_new and candidate.size >= _PHRASE:
+            return share <= _MOST_SHARE_IF_NEWS or judge.share_a_subject(rows)
+        # One person's documents are alike, but their signature has a fixed place.
+        is_fixed = counts.max() >= _NEARLY_ALL * len(rows)
+        return candidate.size >= _LONG and not is_fixed and judge.share_a_subject(rows)
+
+    rows = [_rows_of(words, each) for each in skipped]
+    stays = np.zeros(len(skipped), bool)
+    # The likeliest go first. Once a message stays, the footer below it opens no document.
+    reviewed = [number for number, each in enumerate(skipped) if each.size >= SHINGLE]
+    for number in sorted(reviewed, key=lambda n: -ends(skipped[n]).min() / len(rows[n])):
+        if not stays[number] and is_content(skipped[number], rows[number]):
+            # So do the other parts of the same message.
+            stays |= [np.isin(each, rows[number]).mean() >= _NEARLY_ALL for each in rows]
+            kept_before = _kept_before(words, [*compress(skipped, ~stays)])
+    return [*compress(skipped, ~stays)]
+
+
+def judge_passages(words: Words, are_new: bool = False) -> Verdicts:
+    """Find a sample's boilerplate, and the long passages that recur but are not boilerplate.
+
+    With `are_new`, an earlier sample's boilerplate has gone already, so what recurs may be news.
+    """
     least, least_if_long = (
         max(_LEAST_DOCUMENTS, round(share * words.documents.size))
         for share in (_LEAST_SHARE, _LEAST_SHARE_IF_LONG)
     )
     if not (candidates := recurring(words, least_if_long)):
         return Verdicts((), ())
-    judge, boilerplate, copied, room = _Judge(words, candidates), [], [], _MOST_HASHES
+    judge, skipped, room = _Judge(words, candidates), [], _MOST_HASHES
     for each in candidates:
         if len(each.hashes) <= room and judge.is_boilerplate(each, least, least_if_long):
             judge.remove(each)
-            boilerplate.append(judge.passage(each))
+            skipped.append(each)
             room -= len(each.hashes)
-        elif each.size >= _LONG:
-            copied.append(judge.passage(each))
-    return Verdicts(tuple(boilerplate), tuple(copied))
+    boilerplate = _without_content(words, judge, skipped, are_new)
+    copied, messages, gone, suspected = [], [], {*map(id, boilerplate)}, {*map(id, skipped)}
+    many = max(_LEAST_MESSAGES, _LEAST_SHARE_OF_MESSAGE * words.documents.size)
+    for each in candidates:
+        if id(each) in gone or each.size < (_PHRASE if id(each) in suspected else _LONG):
+            continue
+        rows = _rows_of(words, each)
+        is_copy = each.size >= _DOCUMENT and len(judge.with_own_words(rows)) < least_if_long
+        if is_copy and not are_new:
+            copied.append(each)
+        elif len(rows) >= many:
+            messages.append(each)
+    return Verdicts(*(tuple(map(judge.passage, each)) for each in (boilerplate, copied, messages)))
