@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from topicscan.engine.settings import REMOTE, remote_url
-from topicscan_udfs.engine.locations import Location, arrow_location
+from topicscan_udfs.engine.locations import Location, arrow_location, has_scheme
 from topicscan_udfs.errors import InputError
 
 Locate = Callable[[str], Location]
@@ -15,7 +15,7 @@ _ARROWS_OWN = ("file:", "s3:", "gs:", "gcs:", "abfs:", "abfss:")
 
 
 def _is_hadoops(path: str) -> bool:
-    return "://" in path and not path.startswith(_ARROWS_OWN)
+    return has_scheme(path) and not path.startswith(_ARROWS_OWN)
 
 
 def through_spark(path: str, properties: Mapping[str, str]) -> Location:

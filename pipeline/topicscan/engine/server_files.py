@@ -19,7 +19,7 @@ from topicscan.engine.session import kept_alive
 from topicscan.engine.sharing import share
 from topicscan.engine.tasks import gather, numbered_tasks
 from topicscan_udfs.engine import errands
-from topicscan_udfs.engine.locations import Entry, Location, Result, location_at, split_uri
+from topicscan_udfs.engine.locations import VOLUMES, Entry, Location, Result, location_at, split_uri
 from topicscan_udfs.errors import InputError
 
 # Arrow's names for S3A's properties. A server keeps its keys to itself, so a task uses its own.
@@ -111,7 +111,15 @@ class ServerFiles:
         }
         return ServerLocation(origin, path, self.spark, (*filter(all, values.items()),))
 
+    def _has_volumes(self) -> bool:
+        """Whether the server is Databricks with a Unity Catalog, which alone has this function."""
+        with suppress(PySparkException):
+            return bool(self.spark.sql("SELECT current_metastore()").collect())
+        return False
+
     def locate(self, given: str) -> Location:
+        if given.startswith(VOLUMES) and self._has_volumes():
+            given = f"dbfs:{given}"
         if parts := split_uri(given):
             origin, path = parts
             has_no_host = origin.endswith("//") and self._default_origin().startswith(origin)

@@ -21,6 +21,7 @@ from topicscan_udfs.errors import InputError
 GLOB_CHARACTER = re.compile(r"[*?\[\]{}\\]")
 _URI = re.compile(r"([a-zA-Z][\w+.-]+):(?://([^/]*))?(/.*)?", re.DOTALL)
 _S3 = re.compile("^s3[an]:")
+DBFS, VOLUMES = "dbfs://", "/Volumes/"  # Databricks' file system, and its volumes in that
 
 Result = TypeVar("Result")
 
@@ -192,11 +193,20 @@ def local_location(path: str) -> ArrowLocation:
     return ArrowLocation("", os.path.abspath(os.path.expanduser(path)), fs.LocalFileSystem())
 
 
+def has_scheme(path: str) -> bool:
+    """Whether it is a URI. Hadoop takes one slash after the scheme, as in dbfs:/tickets."""
+    return bool(re.match(r"[a-zA-Z][\w+.-]+:/", path))
+
+
+def absolute_path(path: str) -> str:
+    return posixpath.normpath("/" + path.lstrip("/"))
+
+
 def split_uri(given: str) -> tuple[str, str] | None:
     """The origin and the path, as Hadoop reads them. None if there is no scheme."""
     if not (found := _URI.fullmatch(given)):
         return None
-    path = posixpath.normpath("/" + (found[3] or "").lstrip("/"))
+    path = absolute_path(found[3] or "")
     return "" if found[1] == "file" else f"{found[1]}://{found[2] or ''}", path
 
 
@@ -215,12 +225,17 @@ def _store(origin: str, s3_options: tuple[tuple[str, str], ...]) -> tuple[fs.Fil
 def location_at(origin: str, path: str, s3_options: tuple[tuple[str, str], ...]) -> ArrowLocation:
     if not origin:
         return local_location(path)
+    if origin == DBFS:  # Python has it as a mounted disk, which Spark does not reach by `file:`.
+        mount = "" if path.startswith(VOLUMES) else "/dbfs"
+        return ArrowLocation(origin, path, fs.LocalFileSystem(), mount)
     return ArrowLocation(origin, path, *_store(origin, s3_options))
 
 
 def arrow_location(path: str | os.PathLike[str]) -> ArrowLocation:
     path = os.fspath(path)
-    if "://" not in path and not path.startswith("file:/"):
+    if "DATABRICKS_RUNTIME_VERSION" in os.environ and path.startswith(("dbfs:/", VOLUMES)):
+        return location_at(DBFS, absolute_path(path.removeprefix("dbfs:")), ())
+    if not has_scheme(path):
         return local_location(path)
     if _S3.match(path) and (parts := split_uri(path)):
         return location_at(*parts, ())
