@@ -25,7 +25,6 @@ def connect_server(folder, properties, **variables):
         "spark.driver.memory": "3g",
         "spark.ui.enabled": "false",
         "spark.sql.shuffle.partitions": 4,
-        "spark.python.unix.domain.socket.enabled": "true",
         **properties,
     }
     command = [

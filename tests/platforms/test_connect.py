@@ -151,3 +151,33 @@ def test_faults_of_the_connection_are_named(strict, tmp_path):
     assert "secret" not in said
     assert "only a client" in error()
     assert "not both" in error("--remote", strict[0], "--master", "local")
+
+
+SLOW_LEARNER = """
+import sys, time
+from pyspark.sql import SparkSession
+from topicscan.cli.app import main
+from topicscan.lda import from_input
+from topicscan.ml import OneScanLDA
+
+corpus, out = sys.argv[1:]
+announced = from_input.announced
+from_input.announced = lambda sample: time.sleep(25) or announced(sample)
+
+spark = SparkSession.builder.getOrCreate()
+frame = spark.read.parquet(corpus)
+model = OneScanLDA(k=4, featuresCol="text").fit(frame)
+print(model.transform(frame).where("topicDistribution IS NOT NULL").count())
+main(["learn", corpus, "--topics", "4", "--out", out])
+"""
+
+
+def test_a_session_outlives_its_idle_time_while_the_driver_learns(tmp_path):
+    pq.write_table(planted_table(100), corpus := tmp_path / "in.parquet")
+    manager = "spark.connect.session.manager"
+    expiry = {f"{manager}.defaultSessionTimeout": "20s", f"{manager}.maintenanceInterval": "1s"}
+    with connect_server(tmp_path, expiry) as url:
+        result = client("python", "-c", SLOW_LEARNER, corpus, tmp_path / "model", SPARK_REMOTE=url)
+    assert result.code == 0, result.err
+    assert result.out.startswith("100\n")
+    assert (tmp_path / "model/manifest.json").exists()

@@ -21,14 +21,14 @@ _DEFAULTS = {
     "spark.ui.showConsoleProgress": "false",
     # Noting where in our code each column was made takes several calls to the JVM.
     "spark.python.sql.dataFrameDebugging.enabled": "false",
+    # Loopback TCP can stall once the buffers fill both ways. Spark 4.1 has this.
+    "spark.python.unix.domain.socket.enabled": "true",
 }
 _LOCAL_DEFAULTS = {
     "spark.driver.bindAddress": "127.0.0.1",
     "spark.driver.host": "127.0.0.1",
     "spark.ui.enabled": "false",
     "spark.sql.shuffle.partitions": "8",
-    # Loopback TCP can stall for good once the buffers fill both ways. Spark 4.1 has this.
-    "spark.python.unix.domain.socket.enabled": str(os.name == "posix").lower(),
     # A Spark job to look at more than 32 files takes longer than looking at them.
     "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",
@@ -83,6 +83,8 @@ def start_classic(properties: Mapping[str, str], more_defaults: Mapping[str, str
         python = os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
         if python == sys.executable and not is_submitted and Path(pyspark.__file__).is_file():
             defaults["spark.python.daemon.module"] = "topicscan.engine.daemon"
+    if master == "yarn":  # A container's own temporary folder has too long a path for a socket.
+        defaults["spark.python.unix.domain.socket.dir"] = "/tmp"
     if IS_SPARK_3:  # It bounds a batch by its rows alone.
         defaults["spark.sql.execution.arrow.maxRecordsPerBatch"] = "1000"
     if is_submitted:

@@ -16,6 +16,7 @@ from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.executors import check_executors
 from topicscan.engine.facts import Summary
 from topicscan.engine.sharing import share
+from topicscan.engine.tasks import map_batches
 from topicscan.engine.versions import to_arrow
 from topicscan_udfs.engine.jobs import SUMS_TABLE, Job
 from topicscan_udfs.engine.rejects import FAULT
@@ -137,6 +138,6 @@ def run_over(corpus: Corpus, job: Job, extras: Sequence[Column] = ()) -> Results
     )
 
     def apply(rows: DataFrame) -> DataFrame:
-        return rows.mapInArrow(run, schema).toDF(*corpus.copied, *results.names)
+        return map_batches(rows, run, schema).toDF(*corpus.copied, *results.names)
 
     return Results(job, inputs, apply, tables)

@@ -18,7 +18,7 @@ from scipy.sparse import csr_array, vstack
 
 from topicscan.engine.cluster import cluster_cores, keep, release, task_threads
 from topicscan.engine.sharing import sharing
-from topicscan.engine.tasks import gather
+from topicscan.engine.tasks import gather, map_batches
 from topicscan_udfs.engine.parcels import (
     KEY,
     PARCELS,
@@ -92,7 +92,7 @@ class Resident(Generic[Item]):
     def _settle(self) -> None:
         """Keep the objects as they are now, if the server allows it."""
         pairs = self._pairs
-        frame = self._frame.mapInArrow(lambda rows: as_parcels(pairs(rows)), PARCELS)
+        frame = map_batches(self._frame, lambda rows: as_parcels(pairs(rows)), PARCELS)
         if keep(frame):
             self._ending.callback(release, frame)
             self._frame, self._pairs = frame, from_parcels
@@ -152,5 +152,5 @@ class Resident(Generic[Item]):
         def sums(rows: Batches) -> Iterator[tuple[int, Any]]:
             yield from combined(from_parcels(rows), combine).items()
 
-        pairs = self._frame.mapInArrow(lambda rows: as_parcels(find(items(rows))), PARCELS)
+        pairs = map_batches(self._frame, lambda rows: as_parcels(find(items(rows))), PARCELS)
         return dict(gather(pairs.repartition(tasks, KEY), sums))

@@ -11,7 +11,8 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from topicscan.engine.jobs import partition_runner
 from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.engine.scalar import OnBatches, ScalarJob
+from topicscan_udfs.engine.scalar import ScalarJob
+from topicscan_udfs.engine.stalls import OnBatches
 from topicscan_udfs.engine.statuses import STATUS
 
 

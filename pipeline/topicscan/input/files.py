@@ -17,7 +17,7 @@ from topicscan.engine.cluster import cluster_cores
 from topicscan.engine.properties import is_connect, session_with
 from topicscan.engine.sharing import share
 from topicscan.engine.storage import storage_of
-from topicscan.engine.tasks import numbered_tasks
+from topicscan.engine.tasks import map_batches, numbered_tasks
 from topicscan.input.settings import InputSettings
 from topicscan.input.shards import NULL_PARTITION, Listing, Shard
 from topicscan_udfs.engine.locations import Location
@@ -143,12 +143,14 @@ class Files:
         task_bytes = max(1, min(fair_share, _TASK_BYTES))
         if not is_connect(self.spark):
             lines = self._lines_in_order(task_bytes, cut_at)
-            return lines.mapInArrow(lambda batches: in_full_batches(parse(batches)), schema)
+            return map_batches(lines, lambda batches: in_full_batches(parse(batches)), schema)
         # Only settings keep Spark from splitting a file, and a Connect server may refuse those.
         groups = _packed(self.shards, task_bytes)
         shared = share(self.spark, groups)
-        return numbered_tasks(self.spark, len(groups)).mapInArrow(
-            lambda tasks: in_full_batches(parse(lines_of(tasks, shared(), cut_at))), schema
+        return map_batches(
+            numbered_tasks(self.spark, len(groups)),
+            lambda tasks: in_full_batches(parse(lines_of(tasks, shared(), cut_at))),
+            schema,
         )
 
     def _lines_in_order(self, task_bytes: int, cut_at: str) -> DataFrame:

@@ -1,13 +1,12 @@
 """A job as a scalar function, from a struct of inputs to a struct of results."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from topicscan_udfs.engine.stalls import OnBatches, without_stalling
 from topicscan_udfs.engine.statuses import SOURCE, STATUS, TEXT
-
-OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
 
 class ScalarJob(NamedTuple):
@@ -22,7 +21,7 @@ class ScalarJob(NamedTuple):
             pa.record_batch([pa.repeat(self.source, len(batch)), batch[TEXT]], [SOURCE, TEXT])
             for batch in (self.to_texts(batches) if self.to_texts else batches)
         )
-        for batch in self.on_partition(texts):
+        for batch in without_stalling(self.on_partition, texts):
             if len(batch) and batch[STATUS][0].is_valid:  # A side table's row has no status.
                 yield batch.select(self.wanted)
 
