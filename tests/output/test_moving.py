@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from itertools import count
 from threading import Lock
 
+import pyarrow as pa
 import pytest
+from pyarrow import fs
 
-from topicscan_udfs.engine.locations import Entry, Location
+from topicscan_udfs.engine.locations import ArrowLocation, Entry, Location
 from topicscan_udfs.output.drafts import begin, decide_and_move, end, work_folder
 from topicscan_udfs.output.moving import change_of, moves_from, replacement
 
@@ -147,3 +149,20 @@ def test_a_draft_that_has_lost_a_file_is_not_marked_whole():
     with pytest.raises(OSError, match="a=4/part-6 is gone"):
         clear_up(store)
     assert "_run.json" not in store.below("/data/out")
+
+
+def test_a_store_that_cannot_move_files_is_published_to(tmp_path):
+    class FlatNamespace(fs.LocalFileSystem):
+        def move(self, source, target):
+            raise pa.ArrowNotImplementedError("Move() is not implemented for this account")
+
+    target = ArrowLocation("abfs://container", str(tmp_path / "out"), FlatNamespace())
+    for run in "01":
+        begin(work := work_folder(target, run), target)
+        (work / "new").make_folder()
+        for name in (f"part-{run}", "_run.json"):
+            (work / "new" / name).write(run.encode())
+        decide_and_move([(work, target, replacement(work, "new", target))], target.renames_at_once)
+        end(work, True)
+    files = {file.name: file.read_text() for file in tmp_path.rglob("*") if file.is_file()}
+    assert files == {"part-1": "1", "_run.json": "1"}

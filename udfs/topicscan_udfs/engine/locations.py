@@ -181,7 +181,11 @@ class ArrowLocation(Location):
         self.files.create_dir(self._inner)
 
     def rename(self, target: Location) -> None:
-        self.files.move(self._inner, self.bucket + target.path)
+        try:
+            self.files.move(self._inner, self.bucket + target.path)
+        except NotImplementedError:  # Azure, unless the account has a hierarchical namespace
+            self.files.copy_file(self._inner, self.bucket + target.path)
+            self.files.delete_file(self._inner)
 
     def delete(self) -> None:
         with suppress(FileNotFoundError):
