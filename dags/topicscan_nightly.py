@@ -129,7 +129,8 @@ class Results:
 
     def nightly_job(self, script: str, out: str, *arguments: str) -> Job:
         where = [f"--where={self.params['where']}"] if self.params["where"] else []
-        flags = ["--incremental", *["--prune"] * self.params["prune"], *where]
+        prune = ["--prune"] if self.params["prune"] else []
+        flags = ["--incremental", *prune, *where]
         return Job(script, self.params["input"], out, [*arguments, *flags])
 
 
