@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.report.test_report import UNREAD, content_of, periods_of
+from topicscan.report.settings import ReportSettings
 from topicscan.report.time_formats import settle
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.report.times import DAY, HOUR, MONTH, read_times, spellings
@@ -62,6 +63,23 @@ def test_mail_dates_and_named_months_may_vary_in_what_is_not_in_doubt():
     assert times_of(written) == [datetime(2024, 3, 1, 17, tzinfo=UTC)] * 4
 
 
+@pytest.mark.parametrize(
+    ("zone", "given", "hours"),
+    [
+        ("CST", [], (4, 18)),
+        ("IST", [], (6, 11)),
+        ("CST", ["cst=-6"], (18, 18)),
+        ("IST", ["IST=+05:30"], (6, 6)),
+        ("NDT", ["NDT=-0230"], (14, 14)),
+        ("CST+0800", [], (4, 4)),
+    ],
+)
+def test_a_zone_is_as_given_or_else_in_doubt(zone, given, hours):
+    zones = ReportSettings(time_zones=given).zone_offsets
+    read = read_times(pd.Series([f"1970-01-01 12:15 {zone}"]), "%Y-%m-%d", zones)
+    assert (read.hour[0], read.latest[0]) == hours
+
+
 @settings(max_examples=15)
 @given(
     st.lists(st.datetimes(datetime(1970, 1, 1), datetime(2060, 1, 1)), min_size=1, max_size=6),
@@ -90,7 +108,7 @@ def test_doubt_is_refused(values, message):
 
 
 def test_what_does_not_fit_the_columns_format_is_never_read_in_another():
-    odd = ["03/14/2024", "2024-03-14", "30/02/2024", "14/03/2024 25:00", "14/03/2024 9:00 IST"]
+    odd = ["03/14/2024", "2024-03-14", "30/02/2024", "14/03/2024 25:00", "14/03/2024 9:00 XYZT"]
     odd += ["now", "today", "", None, "1710000000"]
     found = times_of([*["13/03/2024", "01/02/2024"] * 60, *odd])
     assert [(time.day, time.month) for time in found[:2]] == [(13, 3), (1, 2)]

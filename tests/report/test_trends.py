@@ -116,6 +116,46 @@ def test_the_usual_step_suits_the_dates(spark, values, step, partial):
     assert (found.step, found.partial) == (step, partial)
 
 
+WEEKS, YEARS = dates("2024-01-08", "2024-06-26", "5D"), dates("2020-01-01", "2024-11-10", "D")
+
+
+@pytest.mark.parametrize(
+    ("values", "slips"),
+    [
+        (WEEKS, ["2204-04-02"]),
+        (WEEKS, ["2025-01-15", "2014-03-01"]),
+        (YEARS, ["2025-03-01", "2042-05-05"]),
+    ],
+)
+def test_a_mistyped_year_is_left_out_and_changes_no_period(spark, values, slips):
+    corpus = corpus_with(spark, values + slips)
+    found, right = by_period(corpus, "value"), by_period(corpus_with(spark, values), "value")
+    assert (found.step, found.labels, found.partial) == (right.step, right.labels, right.partial)
+    names = [*found.labels, *found.reasons]
+    placed = [names[number] for [[number]] in corpus.frame.select(found.groups).collect()]
+    far = [value for value, name in zip(values + slips, placed, strict=True) if "far" in name]
+    assert far == slips
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [["2019-12-12", "2019-11-01", "2019-08-01", "2019-02-01"], ["2018-06-01"] * 10],
+    ids=["a slow start", "an earlier wave"],
+)
+def test_true_dates_at_an_end_are_charted(spark, earlier):
+    found = by_period(corpus_with(spark, earlier + YEARS), "value", None, "month")
+    assert found.labels[0] == min(earlier)[:7]
+
+
+def test_an_ambiguous_zone_is_refused_only_if_a_period_depends_on_it(spark):
+    corpus = corpus_with(spark, ["2024-03-31 20:00 CST", "2024-05-15 12:00 CST"])
+    with pytest.raises(InputError, match=r"month of 1 row.*20:00 CST.*CST=-6 for North America"):
+        by_period(corpus, "value", None, "month")
+    assert by_period(corpus, "value", None, "year").labels == ["2024"]
+    for hours, first in ((-6, "2024-04"), (8, "2024-03")):
+        assert by_period(corpus, "value", None, "month", {"CST": hours}).labels[0] == first
+
+
 def test_a_quarter_of_monthly_rows_is_whole_with_its_third_month(spark):
     corpus = corpus_with(spark, dates("2023-02", "2023-12", "MS") * 50)
     assert by_period(corpus, "value", None, "quarter").partial == [(0, "start on 2023-02-01")]

@@ -286,6 +286,14 @@ REPORT = (
         "Report",
     ),
     Flag(
+        "--time-zone",
+        "report.time_zones",
+        list[str],
+        "NAME=HOURS",
+        "What a zone's name in the times means, such as CST=-6. Repeatable.",
+        "Report",
+    ),
+    Flag(
         "--time-step",
         "report.time_step",
         str,

@@ -61,7 +61,11 @@ class Notes:
 
         times, pattern, step = options.time_column, options.time_format, options.time_step
         with spark_progress(corpus.spark, "Finding the report's periods and categories"):
-            periods = by_period(corpus, named(times), pattern, step) if times else None
+            periods = (
+                by_period(corpus, named(times), pattern, step, options.zone_offsets)
+                if times
+                else None
+            )
             columns = dict.fromkeys(map(named, options.by))
             categories = [by_category(corpus, name) for name in columns]
         return cls(corpus.name, Groups(periods, categories), options.snippets, where)

@@ -1,6 +1,7 @@
 """Cut the range of a column of times into periods. All times are in UTC."""
 
 from datetime import datetime
+from itertools import pairwise
 
 import numpy as np
 from pyspark.sql import Column, Row
@@ -9,14 +10,17 @@ from pyspark.sql import functions as F
 from topicscan.engine.corpus import Corpus, column
 from topicscan.engine.progress import log
 from topicscan.report.grouping import Grouping
-from topicscan.report.steps import STEPS, Span, asked_step, partial_periods, usual_step
+from topicscan.report.steps import STEPS, Span, Step, asked_step, partial_periods, usual_step
 from topicscan.report.time_formats import TIME_FORMAT, settle
 from topicscan.report.times import EPOCH, MISSING, UNREADABLE, is_written, read_times, spellings_of
-from topicscan_udfs.errors import InputError
-from topicscan_udfs.report.times import DAY, SECONDS
+from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.report.times import AMBIGUOUS_ZONES, DAY, SECONDS, Zones
 
 # A few placeholders, such as 1970-01-01, must not squeeze all the rest into one period.
 _STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
+# A mistyped year can be much nearer, and would still become the last period. So a handful of rows
+# are strays too beyond a gap of four weeks, if that is several times the widest gap among the rest.
+_FEW_SLIPS, _LEAST_SLIP_GAP, _SLIP_GAP_RATIO = 5, 28, 3
 _LEAST_PLACED = 0.75  # By default, the step is long enough to place this share of the times.
 
 
@@ -34,6 +38,7 @@ def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
             F.max("hour").alias("last"),
             F.bool_and(F.col("hour") % 24 == 0).alias("at_midnight"),
             F.bit_or(F.call_function("shiftleft", F.lit(1), day - 1)).alias("days"),  # a bit each
+            F.bool_or(F.col("latest") > F.col("hour")).alias("is_ambiguous"),
             F.min("written").alias("example"),
         )
         .collect()
@@ -41,52 +46,82 @@ def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
     return sorted(found, key=lambda each: (each.month or 0, each.grain))
 
 
-def _without_strays(months: list[Row]) -> list[Row]:
-    rows = np.array([each.rows for each in months])
-    few = _STRAY_SHARE * rows.sum()
-    inner = np.flatnonzero((rows.cumsum() > few) & (rows[::-1].cumsum()[::-1] > few))
-    first, last = months[inner[0]].month, months[inner[-1]].month
-    margin = _STRAY_STRETCH * max(last - first, 3)
-    return [each for each in months if first - margin <= each.month <= last + margin]
-
-
-def _span(months: list[Row]) -> Span:
-    grains = [max(each.grain, DAY * each.at_midnight) for each in months]
-    placed = np.bincount(grains, [each.rows for each in months]).cumsum()
+def _days(months: list[Row]) -> list[int]:
+    """Return the days since 1970 that have a row, in order."""
     days = {
         (datetime(each.month // 12, each.month % 12 + 1, day + 1) - EPOCH).days
         for each in months
         for day in range(31)
         if each.days >> day & 1
     }
+    return sorted(days)
+
+
+def _inner_months(months: list[Row], few: float) -> tuple[int, int]:
+    """Return the first and the last month, once so many rows are taken off each end."""
+    rows = np.array([each.rows for each in months])
+    inner = np.flatnonzero((rows.cumsum() > few) & (rows[::-1].cumsum()[::-1] > few))
+    return months[inner[0]].month, months[inner[-1]].month
+
+
+def _without_placeholders(months: list[Row]) -> list[Row]:
+    first, last = _inner_months(months, _STRAY_SHARE * sum(each.rows for each in months))
+    margin = _STRAY_STRETCH * max(last - first, 3)
+    return [each for each in months if first - margin <= each.month <= last + margin]
+
+
+def _last_before_gap(days: list[int], widest: int) -> int:
+    """Follow `days` outwards, and stop at a gap that is far wider than any before it."""
+    for day, further in pairwise(days):
+        if abs(further - day) > max(_LEAST_SLIP_GAP, _SLIP_GAP_RATIO * widest):
+            return day
+        widest = max(widest, abs(further - day))
+    return days[-1]
+
+
+def _without_slips(months: list[Row]) -> list[Row]:
+    rows = sum(each.rows for each in months)
+    first, last = _inner_months(months, min(rows // 10, max(_FEW_SLIPS, rows // 1000)))
+    days, inner = _days(months), _days([each for each in months if first <= each.month <= last])
+    widest = max((later - day for day, later in pairwise(inner)), default=0)
+    start = _last_before_gap(days[days.index(inner[0]) :: -1], widest)
+    end = _last_before_gap(days[days.index(inner[-1]) :], widest)
+    return [each for each in months if each.last // 24 >= start and each.first // 24 <= end]
+
+
+def _span(months: list[Row]) -> Span:
+    grains = [max(each.grain, DAY * each.at_midnight) for each in months]
+    placed = np.bincount(grains, [each.rows for each in months]).cumsum()
     return Span(
         min(each.first for each in months),
         max(each.last for each in months),
         int(placed[-1]),
         int(placed.searchsorted(_LEAST_PLACED * placed[-1])),
-        sorted(days),
+        _days(months),
     )
 
 
-def _found_pattern(corpus: Corpus, name: str, iso_census: list[Row]) -> str | None:
+def _found_pattern(corpus: Corpus, name: str, zones: Zones, iso_census: list[Row]) -> str | None:
     """One that reads more rows than ISO 8601 does, and at least half of those that have a value."""
     unread = sum(each.rows for each in iso_census if each.grain == UNREADABLE)
     read = sum(each.rows for each in iso_census if each.grain >= 0)
     if not unread:
         return None
     least = max(read + 1, (read + unread) / 2)
-    return settle(spellings_of(corpus, name), least, f"the column {name!r} of {corpus.name}")
+    return settle(spellings_of(corpus, name, zones), least, f"the column {name!r} of {corpus.name}")
 
 
-def _times_and_census(corpus: Corpus, name: str, pattern: str | None) -> tuple[Column, list[Row]]:
+def _times_and_census(
+    corpus: Corpus, name: str, pattern: str | None, zones: Zones
+) -> tuple[Column, list[Row]]:
     if not is_written(corpus, name):
         if pattern:
             log.warning("The column %r holds no text or numbers, so it needs no format.", name)
-        times = read_times(corpus, name)
+        times = read_times(corpus, name, None, zones)
         return times, _census(corpus, name, times)
-    census = _census(corpus, name, times := read_times(corpus, name, pattern))
-    if not pattern and (pattern := _found_pattern(corpus, name, census)):
-        census = _census(corpus, name, times := read_times(corpus, name, pattern))
+    census = _census(corpus, name, times := read_times(corpus, name, pattern, zones))
+    if not pattern and (pattern := _found_pattern(corpus, name, zones, census)):
+        census = _census(corpus, name, times := read_times(corpus, name, pattern, zones))
     if readable := [each for each in census if each.grain >= 0]:
         shown = "seconds since 1970" if pattern == SECONDS else pattern or "ISO 8601"
         first = readable[0]
@@ -97,11 +132,32 @@ def _times_and_census(corpus: Corpus, name: str, pattern: str | None) -> tuple[C
     return times, census
 
 
+def _check_zones_do_not_matter(corpus: Corpus, name: str, times: Column, step: Step) -> None:
+    """Refuse the column if some row's period depends on what its zone's name means."""
+    rows = corpus.frame.select(F.inline(F.array(times)), column(name).alias("written"))
+    doubtful = rows.where(step.numbers(F.col("hour")) != step.numbers(F.col("latest")))
+    [(count, example)] = doubtful.agg(F.count("*"), F.min("written")).collect()
+    if not count:
+        return
+    zone = next(zone for zone in AMBIGUOUS_ZONES if zone in example.upper())
+    choices = (f"{zone}={hours:+g} for {place}" for place, hours in AMBIGUOUS_ZONES[zone].items())
+    raise InputError(
+        f"{zone} names several time zones, and the {step.name} of {count:,} row(s) in the column "
+        f"{name!r} of {corpus.name}, such as {example!r}, depends on which is meant. Give ",
+        Setting("report.time_zones"),
+        f" {', or '.join(choices)}.",
+    )
+
+
 def by_period(
-    corpus: Corpus, name: str, pattern: str | None = None, step_name: str | None = None
+    corpus: Corpus,
+    name: str,
+    pattern: str | None = None,
+    step_name: str | None = None,
+    zones: Zones | None = None,
 ) -> Grouping:
     """Reads that column once to find its range, and up to twice more to find its format."""
-    times, census = _times_and_census(corpus, name, pattern)
+    times, census = _times_and_census(corpus, name, pattern, zones or {})
     if not (readable := [each for each in census if each.grain >= 0]):
         example = next((each.example for each in census if each.grain == UNREADABLE), None)
         raise InputError(
@@ -112,12 +168,14 @@ def by_period(
             TIME_FORMAT,
             ", such as '%d/%m/%Y %H:%M'.",
         )
-    span = _span(months := _without_strays(readable))
+    span = _span(months := _without_slips(_without_placeholders(readable)))
     if step_name:
         finest = min(each.grain for each in months)
         step = asked_step(step_name, span, finest, f"the column {name!r} of {corpus.name}")
     else:
         step = usual_step(span)
+    if any(each.is_ambiguous for each in months):
+        _check_zones_do_not_matter(corpus, name, times, step)
     numbers = span.periods(step)
     reasons = [
         "no time",
@@ -127,12 +185,13 @@ def by_period(
     ]
 
     def group_of(time: Column) -> Column:
+        place = step.numbers(time["hour"]) - numbers[0]
         return (
             F.when(time["grain"] == MISSING, len(numbers))
             .when(time["grain"] == UNREADABLE, len(numbers) + 1)
-            .when(~time["hour"].between(span.first, span.last), len(numbers) + 3)
+            .when(~place.between(0, len(numbers) - 1), len(numbers) + 3)
             .when(time["grain"] > step.grain, len(numbers) + 2)
-            .otherwise(step.numbers(time["hour"]) - numbers[0])
+            .otherwise(place)
             .cast("int")
         )
 

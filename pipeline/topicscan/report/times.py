@@ -12,7 +12,7 @@ from pyspark.sql import types as T
 from topicscan.engine.corpus import Corpus, column
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.report import times
-from topicscan_udfs.report.times import DAY, HOUR
+from topicscan_udfs.report.times import DAY, HOUR, Zones
 
 MISSING, UNREADABLE = -1, -2  # in place of a grain
 EPOCH = datetime(1970, 1, 1)
@@ -36,8 +36,9 @@ def _using(value: Column, use: Callable[[Column], Column]) -> Column:
     return F.transform(F.array(value), use)[0]
 
 
-def _time(hours: Column, grain: Column) -> Column:
-    return F.struct(hours.alias("hour"), grain.alias("grain"))
+def _time(hours: Column, grain: Column, latest: Column | None = None) -> Column:
+    latest = F.lit(None).cast("long") if latest is None else latest
+    return F.struct(hours.alias("hour"), grain.alias("grain"), latest.alias("latest"))
 
 
 def _from_parts(parts: Column) -> Column:
@@ -66,16 +67,21 @@ def _through(function: Any, returns: str, corpus: Corpus, name: str) -> Column:
     return F.pandas_udf(lambda texts: function(texts), returns)(text.cast("string"))  # type: ignore[call-overload]
 
 
-def spellings_of(corpus: Corpus, name: str) -> dict[str, int]:
+def spellings_of(corpus: Corpus, name: str, zones: Zones) -> dict[str, int]:
     """The number of rows for each date as it is written, commonest first. It reads them all."""
-    written = _through(times.spellings, "string", corpus, name).alias("written")
+    written = _through(partial(times.spellings, zones=zones), "string", corpus, name).alias(
+        "written"
+    )
     counted = corpus.frame.select(written).groupBy("written").count()
     commonest = counted.orderBy(F.desc("count"), "written").limit(_MOST_SPELLINGS).collect()
     return {spelling: rows for spelling, rows in commonest if spelling}
 
 
-def read_times(corpus: Corpus, name: str, pattern: str | None = None) -> Column:
-    """The `hour` since 1970, and the `grain` or else why there is none. By default, ISO 8601."""
+def read_times(corpus: Corpus, name: str, pattern: str | None, zones: Zones) -> Column:
+    """Return each row's `hour` since 1970, and its `grain` or else why there is none.
+
+    With no pattern, text is ISO 8601. An ambiguous zone gives a `latest` that is after the `hour`.
+    """
     kind, values = corpus.frame.schema[name].dataType, column(name)
     is_missing = values.isNull()
     if isinstance(kind, T.TimestampType):
@@ -86,8 +92,8 @@ def read_times(corpus: Corpus, name: str, pattern: str | None = None) -> Column:
         text = F.trim(values.cast("string"))
         is_missing |= text.isin("", "NaN")
         if pattern:
-            read = partial(times.read_times, pattern=pattern)
-            found = _through(read, "hour long, grain int", corpus, name)
+            read = partial(times.read_times, pattern=pattern, zones=zones)
+            found = _through(read, "hour long, grain int, latest long", corpus, name)
         else:
             parts = F.split(F.regexp_replace(text, _ISO, "$1/$2/$3/$4/$5"), "/")
             found = F.when(text.rlike(_ISO), _using(parts, _from_parts))
@@ -101,6 +107,6 @@ def read_times(corpus: Corpus, name: str, pattern: str | None = None) -> Column:
     def checked(time: Column) -> Column:
         is_sound = time["hour"].between(first, end - 1)
         grain = F.when(is_missing, MISSING).when(is_sound, time["grain"]).otherwise(UNREADABLE)
-        return _time(F.when(is_sound, time["hour"]), grain)
+        return _time(F.when(is_sound, time["hour"]), grain, F.when(is_sound, time["latest"]))
 
     return _using(found, checked)

@@ -4,6 +4,7 @@ A time of day and its zone can be read in only one way, so they are cut out firs
 date, which has few spellings however long the column is, and pandas' strptime reads each once.
 """
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -24,15 +25,22 @@ SINCE_1970 = {
 
 # By their hours from UTC: the names that the standard for mail has, and some that exports use.
 _ZONE_NAMES = (
-    *((-8, "PST"), (-7, "PDT MST"), (-6, "MDT CST"), (-5, "CDT EST"), (-4, "EDT")),
-    *((0, "Z UT UTC GMT WET"), (1, "BST WEST CET"), (2, "CEST EET"), (3, "EEST MSK")),
+    *((-8, "PST"), (-7, "PDT MST"), (-6, "MDT"), (-5, "CDT EST"), (-4, "EDT")),
+    *((0, "Z UT UTC GMT WET"), (1, "WEST CET"), (2, "CEST EET"), (3, "EEST MSK")),
     *((8, "HKT SGT"), (9, "JST KST"), (10, "AEST"), (11, "AEDT"), (12, "NZST"), (13, "NZDT")),
 )
 _ZONES = {"": 0} | {name: hours for hours, names in _ZONE_NAMES for name in names.split()}
+# Each of these names several zones that many people live in.
+AMBIGUOUS_ZONES: dict[str, dict[str, float]] = {
+    "CST": {"North America": -6, "China": 8},
+    "BST": {"Britain": 1, "Bangladesh": 6},
+    "IST": {"India": 5.5, "Israel": 2, "Ireland": 1},
+}
+Zones = Mapping[str, float]  # the hours from UTC that the user gave, by name in capitals
 _CLOCK = (
     r"(?i)^(?P<before>|.*?(?:\dT|\d{4}:| ))(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
     r"(?::[0-6]\d(?:[.,:]\d+)?)?(?: ?(?P<half>[ap])\.?m\.?)?"
-    rf"(?: ?(?P<zone>{'|'.join(filter(None, _ZONES))}))?"
+    r"(?: ?(?P<zone>ZONE_NAMES))?"
     r"(?: ?(?P<sign>[+-])(?P<zone_hours>[01]?\d)(?::?(?P<zone_minutes>[0-5]\d))?)?"
     r"(?: ?\([^()]*\))?(?P<after>$|[ ,].*)$"
 )
@@ -63,6 +71,7 @@ _EXAMPLE = datetime(2003, 11, 22, 17, 45, tzinfo=UTC)
 class _Parts(NamedTuple):
     dates: pa.Array
     minutes: np.ndarray  # from the date's midnight in UTC; NaN if there is no time of day
+    doubt: np.ndarray  # how many minutes later it may be, if its zone's name is ambiguous
 
 
 def grain_of(pattern: str) -> int:
@@ -89,8 +98,13 @@ def _numbers(texts: pa.Array) -> np.ndarray:
     return texts.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
-def _parts(texts: pa.Array) -> _Parts:
-    found = pc.extract_regex(_replaced(texts, *_UNUSUAL_CLOCKS), _CLOCK)
+def _parts(texts: pa.Array, zones: Zones) -> _Parts:
+    easternmost, westernmost = (
+        {**_ZONES, **{name: end(own.values()) for name, own in AMBIGUOUS_ZONES.items()}, **zones}
+        for end in (max, min)
+    )
+    clock = _CLOCK.replace("ZONE_NAMES", "|".join(filter(None, easternmost)))
+    found = pc.extract_regex(_replaced(texts, *_UNUSUAL_CLOCKS), clock)
 
     def text(name: str) -> pa.Array:
         return pc.utf8_upper(pc.struct_field(found, name))
@@ -98,17 +112,21 @@ def _parts(texts: pa.Array) -> _Parts:
     def number(name: str) -> np.ndarray:
         return _numbers(pc.utf8_lpad(text(name), 1, "0"))
 
-    def looked_up(name: str, table: dict[str, int]) -> np.ndarray:
+    def looked_up(name: str, table: Mapping[str, float]) -> np.ndarray:
         return _numbers(pa.array(table.values()).take(pc.index_in(text(name), pa.array(table))))
 
     hours, half = number("hour"), looked_up("half", {"A": 0, "P": 12})
     hours = np.where(np.isnan(half) | (hours > 12), hours, hours % 12 + half)
     offset = 60 * number("zone_hours") + number("zone_minutes")
-    zone = 60 * looked_up("zone", _ZONES) + looked_up("sign", {"": 0, "+": 1, "-": -1}) * offset
+    offset *= looked_up("sign", {"+": 1, "-": -1})  # NaN if there is none
+    east, west = (
+        np.where(np.isnan(offset), 60 * looked_up("zone", table), offset)
+        for table in (easternmost, westernmost)
+    )
     before, after = (pc.struct_field(found, side) for side in ("before", "after"))
     dates = pc.binary_join_element_wise(_replaced(before, *_AROUND_DATE), after, "")
     dates = pc.coalesce(_replaced(dates, *_AROUND_DATE), texts)
-    return _Parts(dates, 60 * hours + number("minute") - zone)
+    return _Parts(dates, 60 * hours + number("minute") - east, east - west)
 
 
 def _minutes(texts: pa.Array, pattern: str) -> np.ndarray:
@@ -133,16 +151,20 @@ def _is_count(texts: pa.Array, unit: str) -> pa.Array:
     return pc.match_substring_regex(texts, rf"^-?{SINCE_1970[unit][0]}(\.\d+)?$")
 
 
-def spellings(values: pd.Series) -> pd.Series:
+def spellings(values: pd.Series, zones: Zones | None = None) -> pd.Series:
     """Each value's date as it is written, or its key in SINCE_1970."""
-    dates = _parts(_spaced(values)).dates
+    dates = _parts(_spaced(values), zones or {}).dates
     for unit in SINCE_1970:
         dates = pc.if_else(_is_count(dates, unit), unit, dates)
     return dates.to_pandas()
 
 
-def read_times(values: pd.Series, pattern: str) -> pd.DataFrame:
-    """The `hour` since 1970 in UTC, null where the pattern does not fit, and the `grain`."""
+def read_times(values: pd.Series, pattern: str, zones: Zones | None = None) -> pd.DataFrame:
+    """Return the `hour` since 1970 in UTC, null where the pattern does not fit, and the `grain`.
+
+    Where a zone's name is ambiguous, the time may be as late as the hour `latest`.
+    """
+    doubt = np.zeros(len(values))
     texts, grains = _spaced(values), np.full(len(values), grain := grain_of(pattern), np.int32)
     if pattern in SINCE_1970:
         counts = _numbers(pc.if_else(_is_count(texts, pattern), texts, None))
@@ -150,9 +172,11 @@ def read_times(values: pd.Series, pattern: str) -> pd.DataFrame:
     elif grain == HOUR:
         minutes = _minutes(texts, pattern)
     else:
-        dates, clocks = _parts(texts)
+        dates, clocks, zone_doubt = _parts(texts, zones or {})
         minutes = read_dates(dates, pattern)
         if grain == DAY:
             minutes += np.nan_to_num(clocks)
             grains[~np.isnan(clocks)] = HOUR
-    return pd.DataFrame({"hour": pd.array(np.floor(minutes / 60), "Int64"), "grain": grains})
+            doubt = np.nan_to_num(zone_doubt)
+    hour, latest = (pd.array(np.floor(each / 60), "Int64") for each in (minutes, minutes + doubt))
+    return pd.DataFrame({"hour": hour, "grain": grains, "latest": latest})
