@@ -1,5 +1,7 @@
 """The page reads a query as the model's own tokeniser reads a text."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -52,7 +54,7 @@ def read_in_page(page, queries):
     "rules",
     [
         {},
-        {"stem": True, "phrases": True},
+        {"phrases": True},
         {"clean": False, "numbers": True, "min_length": 1},
         {"min_length": 4, "language": ["fr"]},
     ],
@@ -79,10 +81,13 @@ def main_topic(model, word):
 def test_a_query_finds_its_topic_and_the_page_says_how(show, stemmed):
     page = show(stemmed.file)
     for query, word, remark in [
-        ("exchange rates", "exchange rate", "counts “exchange rates” as “exchange rate”"),
+        ("exchange rates", "exchange rate", "Showing “exchange rate” for “rates”"),
         ("rate", "exchange rate", "found."),
         ("top-up", "top", "skips “up”, which is a stop word"),
-        ("fees", "fee", "counts “fees” as “fee”"),
+        ("fees", "fee", "Showing “fee” for “fees”"),
+        ("studies", "study", "Showing “study”"),
+        ("run", "running", "Showing “running”"),
+        ("charging", "charged", "Showing “charged”"),
         ("xr-200-b", "xr-200-b", "found."),
         ("cafe", "café", "Showing “café”"),
         ("CURR", "currency", "Showing “currency”"),
@@ -119,9 +124,22 @@ def test_ready_tokens_are_not_split(show, tmp_path):
 
 def test_real_queries_are_read_as_the_tokeniser_reads_them(show, public_data, tmp_path):
     texts = pd.read_parquet(public_data / "short" / "banking.parquet").text.tolist()
-    report, queries = report_on(tmp_path, texts[:6000], 10, stem=True, phrases=True), texts[-2000:]
+    report, queries = report_on(tmp_path, texts[:6000], 10, phrases=True), texts[-2000:]
     pairs = zip(
         read_in_page(show(report.file), queries), tokenised(report.model, queries), strict=True
     )
-    # A rare ending may be unknown to the page.
     assert np.mean([read == truth for read, truth in pairs]) > 0.98
+
+
+def test_other_forms_of_real_words_find_the_word_that_the_model_shows(show, public_data, tmp_path):
+    texts = pd.read_parquet(public_data / "short" / "banking.parquet").text.tolist()
+    report = report_on(tmp_path, texts[:6000], 10, stem=True)
+    words = sorted({*re.findall("[a-z]+", " ".join(texts).lower())})
+    shown = zip(words, tokenised(report.model, words), strict=True)
+    forms = {word: own[0] for word, own in shown if len(own) == 1 and own != [word]}
+    found = show(report.file).evaluate(
+        "(forms) => forms.map((form) => soughtIn(form)[0].found.map((at) => words.texts[at]))",
+        [*forms],
+    )
+    assert len(forms) > 100
+    assert np.mean([word in own for word, own in zip(forms.values(), found, strict=True)]) > 0.9

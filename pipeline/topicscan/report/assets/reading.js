@@ -1,4 +1,5 @@
-// Read a query by the model's text rules. It follows the tokeniser, and tests compare the two.
+// Read a query by the model's text rules. It follows the tokeniser, but for its stemmer, and tests
+// compare the two.
 
 const rules = data.search;
 const spellings = [...words.texts, ...rules.moreWords];
@@ -16,27 +17,7 @@ const unaccented = (text) => text.normalize("NFD").replace(/[\u0300-\u036f]/g, "
 
 const numbered = (texts) => new Map(texts.map((text, number) => [text, number]));
 const termBySpelling = numbered(spellings);
-const termByStem = numbered(rules.stems ?? []);
 const phraseByParts = new Map(rules.phrases.map(([first, second, own]) => [`${first} ${second}`, own]));
-const endingPatterns = rules.forms?.patterns.map((digits) => BigInt(`0x${digits}`));
-
-// Each ending was tried on each stem with the real stemmer.
-function termByEnding(word, stemStart) {
-  for (const [bit, [old, ending]] of rules.forms.endings.entries()) {
-    if (!word.endsWith(ending)) continue;
-    const start = word.slice(0, word.length - ending.length);
-    const term = termByStem.get(stemStart(start) + old);
-    const isTaken = term != null && (endingPatterns[rules.forms.patternOf[term]] >> BigInt(bit)) & 1n;
-    // Where a stemmer takes accents off, the model's own word shows which of them it does.
-    if (isTaken && (stemStart(start) === start || spellings[term].startsWith(start))) return term;
-  }
-  return undefined;
-}
-
-function termOf(word) {
-  if (termBySpelling.has(word) || !rules.forms) return termBySpelling.get(word);
-  return termByEnding(word, String) ?? termByEnding(word, unaccented);
-}
 
 const LETTER = String.raw`\p{L}\p{Nl}`;
 const WITHIN = String.raw`[${LETTER}\p{Nd}\p{M}\u00ad\u200c\u200d\u2060]`;
@@ -57,7 +38,7 @@ function cutsIn(form) {
 // The start and end of each word.
 function spansIn(text) {
   if (rules.readyTokens) {
-    const pattern = termOf(text) == null ? /\S+/g : /.+/g; // A ready token may hold a space.
+    const pattern = termBySpelling.has(text) ? /.+/g : /\S+/g; // A ready token may hold a space.
     return [...text.matchAll(pattern)].map(({ 0: form, index }) => [index, index + form.length]);
   }
   const asLetters = (signs) => "x".repeat(signs.length);
@@ -89,7 +70,7 @@ function readWords(text) {
   return spansIn(text).map(([start, end]) => {
     const form = text.slice(start, end);
     const word = rules.readyTokens ? form.normalize("NFC") : mainPart(fold(form));
-    const [skipped, term] = [whySkipped(word), termOf(word)];
+    const [skipped, term] = [whySkipped(word), termBySpelling.get(word)];
     if (skipped || term >= rules.firstCommon) {
       return { word, start, end, skipped: skipped ?? "in too many documents" };
     }

@@ -1,11 +1,11 @@
 // Find topics by their names and their words.
 
 const MOST_WORDS_MATCHED = 50;
-const [SHORTEST_GUESSED_STEM, MOST_STEMS_GUESSED] = [4, 2];
+const SHORTEST_STEM = 3;
 
 const loosely = (text) => unaccented(fold(text));
 const looseSpellings = words.texts.map(loosely);
-const looseStems = (rules.stems ?? []).slice(0, words.texts.length).map(loosely);
+const termByStem = numbered((rules.stems ?? []).map(loosely));
 
 // For each word, the share of its uses that each topic has, as far as the page knows.
 const usesOfWord = words.mainTopics.map((main) =>
@@ -29,20 +29,29 @@ function withItsPhrases(term) {
   return [...found].filter((each) => each < words.texts.length);
 }
 
-// For a word that the page does not know: it may lack its accents, be half typed, or be a rare form.
+// A model that stems has seen one form of each word. Another form most likely starts with its stem.
+function termByPrefix(loose) {
+  for (let length = loose.length; length >= SHORTEST_STEM; length--) {
+    const term = termByStem.get(loose.slice(0, length));
+    if (term != null) return term;
+  }
+  return undefined;
+}
+
+// For a word that the page does not know: it may lack its accents, be half typed, or be another form.
 function guessesFor(word) {
   const loose = loosely(word);
   const isUnspaced = loose.search(UNSPACED) >= 0;
-  const longestStems = (holds) => placesWhere(looseStems, (stem) => stem.length >= SHORTEST_GUESSED_STEM && holds(stem))
-    .sort((a, b) => looseStems[b].length - looseStems[a].length)
-    .slice(0, MOST_STEMS_GUESSED);
+  const stemmed = termByPrefix(loose);
   const tries = [
     () => placesWhere(looseSpellings, (text) => text === loose),
+    () => (termByStem.has(loose) ? withItsPhrases(termByStem.get(loose)) : []),
     () => placesWhere(looseSpellings, (text) =>
       (isUnspaced ? text.includes(loose) : text.startsWith(loose) || text.includes(` ${loose}`))),
     () => (isUnspaced ? placesWhere(looseSpellings, (text) => text && loose.includes(text)) : []),
-    () => longestStems((stem) => loose.startsWith(stem)),
-    () => longestStems((stem) => loose.includes(stem)), // Some stemmers take prefixes off.
+    () => (stemmed == null ? [] : withItsPhrases(stemmed)),
+    // The last letter may be no part of the stem, as with "study" and "studies".
+    () => (loose.length > SHORTEST_STEM + 1 ? placesWhere(looseSpellings, (text) => text.startsWith(loose.slice(0, -1))) : []),
   ];
   for (const attempt of tries) {
     const found = attempt();
@@ -87,7 +96,7 @@ const namesRead = new Map();
 function nameAsRead(name) {
   if (!namesRead.has(name)) {
     const letters = loosely(name).replace(/[^\p{L}\p{N}\p{M}\p{So}+#]+/gu, " ").trim();
-    const terms = readWords(name).map((each) => each.term ?? loosely(each.word));
+    const terms = readWords(name).map((each) => each.term ?? termByPrefix(loosely(each.word)) ?? loosely(each.word));
     namesRead.set(name, { whole: fold(name), letters, terms });
   }
   return namesRead.get(name);
