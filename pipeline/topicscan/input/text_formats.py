@@ -11,6 +11,7 @@ from pyspark.sql import functions as F
 
 from topicscan.engine.properties import is_connect
 from topicscan.engine.task_reports import reporter
+from topicscan.engine.tasks import map_batches
 from topicscan.engine.versions import from_arrow
 from topicscan.input.files import Files
 from topicscan.input.layout import SkippedRows, as_list, list_columns, request_of
@@ -93,7 +94,7 @@ def read_texts(files: Files) -> DataFrame:
     if usual:
         decoded = partial(whole_texts, encoding=files.settings.encoding)
         parts.append(
-            files.raw(usual, "file").mapInArrow(decoded, f"{CONTENT} string, {SOURCE} string")
+            map_batches(files.raw(usual, "file"), decoded, f"{CONTENT} string, {SOURCE} string")
         )
     if others:
         lengths = [min(shard.size, MOST_DOCUMENT_BYTES + 1) for shard in others]
