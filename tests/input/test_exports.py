@@ -98,7 +98,10 @@ def notes():
     log.setLevel(level)
 
 
-@pytest.mark.parametrize("header", [[NAMES, LABELS, IMPORT_IDS], [NAMES, LABELS]])
+@pytest.mark.parametrize(
+    "header",
+    [[NAMES, LABELS, IMPORT_IDS], [NAMES, LABELS, ["own", *IMPORT_IDS[1:]]], [NAMES, LABELS]],
+)
 @pytest.mark.parametrize(("key", "text"), [("ResponseId", "Q1"), ("ResponseId", LABELS[2])])
 def test_qualtrics_header_rows(parse, header, key, text):
     assert parse([*header, *RECORDS], key, text) == (ANSWERS, {"extra header": len(header) - 1})
@@ -141,6 +144,17 @@ def test_an_odd_record_is_kept_wherever_it_is(parse, odd):
     row = (odd[0] or None, odd[2] or None)
     table = [HEADER, odd, *RECORDS, odd, *RECORDS, [], odd]
     assert parse(table) == ([row, *ANSWERS, row, *ANSWERS, row], {})
+
+
+def test_records_that_sound_like_a_header_or_a_footer(parse):
+    table = [["a", "summary"], *([key, f"Summary {n}"] for n, key in enumerate("bcd"))]
+    table += [[], ["Confidential", "information was left out"], ["Exported on", "2 May, twice"]]
+    assert parse([["Key", "Summary"], *table]) == ([tuple(row) for row in table if row], {})
+
+
+@pytest.mark.parametrize("last", [["Total", "", "6"], ["Exported on:", "2024-03-09"]])
+def test_a_footer_of_one_row(parse, last):
+    assert parse([HEADER, *RECORDS, last]) == (ANSWERS, {"footer": 1})
 
 
 def test_ticked_boxes_that_repeat_their_headers_are_a_record(parse):

@@ -6,7 +6,7 @@ A row is skipped only on a sign that it is no record, and each one is counted.
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import repeat, zip_longest
+from itertools import compress, repeat, zip_longest
 from operator import itemgetter
 from typing import NamedTuple, TypeVar
 
@@ -29,11 +29,16 @@ _MOST_FOOTER_ROWS, _MOST_FOOTER_CHARACTERS, _MOST_KEY_CHARACTERS = 30, 300, 40
 _AROUND = ' \t\ufeff"'  # Joined files have a byte-order mark midway, which hides a cell's quotes.
 _DIGITS = re.compile(r"\d+")
 _IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']\s*:""")  # Qualtrics' last header row
-_FIGURE = re.compile(r"(?i)(?:grand |sub)?totals?:?(?: ?\(.*\))?|sum|count|\W{0,2}\d[\d.,: ]*%?")
+_NUMBER = re.compile(r"\W{0,2}\d[\d.,: ]*%?")
+_FIGURE = re.compile(rf"(?i)(?:grand |sub)?totals?:?(?: ?\(.*\))?|sum|count|{_NUMBER.pattern}")
 _NOTICE = re.compile(
-    r"(?i)(?:grand )?totals?\W*(?:\d[\d.,]*(?: \w+)?\W*)?$|\W*\d[\d.,]* (?:records|rows)\b"
-    r"|(?:copyright )?(?:©|\(c\)|copyright) ?\d{4}|confidential(?: information\b|\W*$)"
-    r"|(?:report )?(?:generated|exported|printed)(?::| by\b| on\b| at\b).*\d|page \d+ of \d+$"
+    r"""(?: (?:grand\ )? totals? \W* (?: (?:\w+:\ )? \d[\d.,]* (?:\ \w+)? \W* )? $
+          | \W* \d[\d.,]* \ (?:records|rows) (?:\ selected)? \W* $
+          | (?:copyright\ )? (?:©|\(c\)|copyright) \ ? \d{4}
+          | confidential (?:\ information\b | \W*$)
+          | (?:report\ )? (?:generated|exported|printed) (?: : | \ (?:by|on|at)\b ) .* \d
+          | page\ \d+\ of\ \d+ $ )""",
+    re.IGNORECASE | re.VERBOSE,
 )
 
 
@@ -124,7 +129,8 @@ def _continues(names: Cells, row: Cells, below: Sequence[Cells]) -> bool | None:
     # Qualtrics has labels under the names, such as "Start Date" under "StartDate".
     echoes = [at for at, cell in enumerate(row) if _letters(cell) == _letters(names[at]) != ""]
     respelt = [at for at in echoes if plain_name(row[at]) != plain_name(names[at])]
-    if len(respelt) > 1 or keys.keys() & echoes:
+    coded = [at for at in echoes if at in keys and _DIGITS.search(keys[at][0].partition(" ")[0])]
+    if len(respelt) > 1 or coded:
         return True
 
     # SurveyMonkey has nothing under the id, and a question's choices under gaps in the header.
@@ -162,7 +168,7 @@ def header_at(top: Sequence[Cells], at: int, request: Request, file: str) -> Hea
         if at and _continues(top[at - 1], names, top[end:]):
             start -= 1
         for number, row in enumerate(top[end : end + 2], end):
-            if any(map(_IMPORT_ID.match, row)) and all(map(_IMPORT_ID.match, filter(None, row))):
+            if 2 * sum(bool(_IMPORT_ID.match(cell)) for cell in row) > sum(map(bool, row)):
                 end = number + 1
         while end < len(top):
             if (is_header := _continues(names, top[end], top[end + 1 :])) is False:
@@ -187,14 +193,22 @@ def _filled(row: Row) -> Cells:
     return [text for cell in row if cell != "" and (text := str(cell).strip())]
 
 
+def _is_totals(cells: Cells) -> bool:
+    return cells[0][0].isalpha() and all(map(_FIGURE.fullmatch, cells))
+
+
+def _is_notice(row: Row) -> bool:
+    """Tell whether a row says what only a footer says."""
+    cells = _filled(row)
+    return bool(_NOTICE.match(cells[0] if _is_totals(cells) else " ".join(cells)))
+
+
 def _is_remark(row: Row) -> bool:
-    """Tell whether a row could be in a footer: it is one short cell, or only totals."""
-    cells = (text for cell in row if cell != "" and (text := str(cell).strip()))
-    if not (first := next(cells, "")) or len(first) > _MOST_FOOTER_CHARACTERS:
+    """Tell whether a row could be in a footer: it is one short cell, totals or a notice."""
+    cells = _filled(row)
+    if not cells or sum(map(len, cells)) > _MOST_FOOTER_CHARACTERS:
         return False
-    if first[0].isalpha() and _FIGURE.fullmatch(first):
-        return all(map(_FIGURE.fullmatch, cells))
-    return next(cells, None) is None
+    return len(cells) == 1 or _is_totals(cells) or (len(cells) == 2 and _is_notice(row))
 
 
 def undecided_end(rows: Sequence[Row]) -> int:
@@ -276,10 +290,10 @@ class Body:
         return True
 
     def _has_text(self, row: Row) -> bool:
-        texts = (
-            places for places, is_text in zip(self.places, self._are_texts, strict=True) if is_text
-        )
-        return len(row) == self.width and any(row[at] != "" for places in texts for at in places)
+        """Tell whether a text column has more than a count."""
+        texts = compress(self.places, self._are_texts) if len(row) == self.width else ()
+        cells = _filled([row[at] for places in texts for at in places])
+        return not all(map(_NUMBER.fullmatch, cells))
 
     def _is_misplaced(self, row: Row, last: Row) -> bool:
         """Tell whether it is words in too short a row, or under the last record's id or number."""
@@ -294,7 +308,7 @@ class Body:
             if not row:
                 continue
             rest = [*filter(None, tail[at:])]
-            notices = [bool(_NOTICE.match(_filled(each)[0])) for each in rest]
+            notices = [*map(_is_notice, rest)]
             is_apart = at > 0 and not tail[at - 1]
             opens = (
                 notices[0]
@@ -302,14 +316,15 @@ class Body:
                 or ((is_apart or any(notices)) and self._is_misplaced(row, last))
             )
             # A remark in a text column could be a document, so it takes more to skip one.
-            is_sure = sum(notices) >= max(2, len(rest) / 3) or not any(map(self._has_text, rest))
-            if opens and is_sure:
+            texts = [_filled(each) for each in rest if self._has_text(each)]
+            are_alone = all(len(cells) == 1 or _is_totals(cells) for cells in texts)
+            if opens and (not texts or (are_alone and sum(notices) >= max(2, len(rest) / 3))):
                 return at
         return len(tail)
 
     def records(self, items: Iterable[Item]) -> Iterator[Item]:
         """Yield the rows that are records. An item that is not a list passes as it is."""
-        tail: list = []
+        tail: list[list[object]] = []
         last: Row = []
         for item in items:
             if not isinstance(item, list):
