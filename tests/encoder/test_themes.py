@@ -19,6 +19,7 @@ from topicscan_udfs.text.encoder import Encoder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+E5 = "intfloat/e5-small-v2"
 
 # No two texts of a theme share a word, so only their meaning can join them.
 WORDS = {
@@ -73,6 +74,29 @@ def test_vectors_are_the_librarys_in_the_texts_order(tmp_path):
         pa.chunked_array([texts]), Encoder(str(tmp_path), 128), lambda *task: run_here(1, *task)
     )
     np.testing.assert_allclose(found, library.encode(texts), atol=1e-5)
+
+
+@pytest.mark.parametrize("name", [MINILM, "sentence-transformers/all-mpnet-base-v2"])
+def test_the_token_limit_can_be_raised_as_far_as_the_network_has_positions(name):
+    def reads(word, limit):
+        """Whether the word at this place changes the vector. Both are preset to under 400."""
+        texts = ["the " * word + end + " the" * 200 for end in ("violin", "horse")]
+        return not np.allclose(*Encoder(name, limit).encode(texts, 1), atol=1e-6)
+
+    assert not reads(100, 16)
+    assert reads(450, 500)
+    assert reads(509, 8192)
+
+
+def test_a_model_gets_the_prefix_that_it_needs(tmp_path):
+    library = sentence_transformers.SentenceTransformer(E5, device="cpu")
+    found = Encoder(E5, 128).encode(["lost card"], 1)
+    np.testing.assert_allclose(found, library.encode(["query: lost card"]), atol=1e-5)
+
+    library.prompts = {"query": "find: ", "Clustering": "group: "}
+    library.save(str(tmp_path))
+    found = Encoder(str(tmp_path), 128).encode(["lost card"], 1)
+    np.testing.assert_allclose(found, library.encode(["group: lost card"]), atol=1e-5)
 
 
 def test_the_budget_limits_the_texts_that_are_encoded(monkeypatch):

@@ -10,6 +10,7 @@ import pytest
 
 import topicscan
 from tests.processes.running import background, succeed, wait_for
+from topicscan.engine.hadoop import Hadoop, HadoopLocation
 from topicscan.engine.scratch import scratch_folder
 from topicscan.output import claims
 from topicscan_udfs.engine.locations import local_location
@@ -79,6 +80,12 @@ def test_a_draft_is_for_its_writers_and_the_result_for_the_usual_readers(
         draft.folder.make_folder()
         claims.publish([(draft, draft.replacement())])
     assert stat.S_IMODE((tmp_path / "out").stat().st_mode) == 0o777 & ~mask
+
+
+def test_hadoops_file_systems_restrict_a_draft_too(spark, tmp_path):
+    tmp_path.chmod(0o755)
+    HadoopLocation("file://", str(tmp_path), Hadoop(spark)).restrict_to_writers()
+    assert stat.S_IMODE(tmp_path.stat().st_mode) == 0o700
 
 
 def test_sparks_own_scratch_is_in_the_runs_folder(spark):

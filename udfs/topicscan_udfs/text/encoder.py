@@ -1,5 +1,6 @@
 """Embeddings of texts, by sentence-transformers. Only a sample is encoded, and never a scan."""
 
+import re
 from functools import lru_cache
 from importlib.util import find_spec
 from typing import Any, NamedTuple
@@ -9,15 +10,50 @@ import numpy as np
 from topicscan_udfs.engine.jobs import ASSIGNED_GPU
 
 _BATCH_SIZE = 32
+# What their makers prescribe for grouping texts, for families whose files do not hold a prompt.
+_PREFIXES = {
+    r"e5-(small|base|large)(?!-instruct)": "query: ",
+    r"nomic-embed-text|modernbert-embed": "clustering: ",
+}
+
+
+class _Loaded(NamedTuple):
+    model: Any
+    prefix: str | None
+    most_tokens: int | None  # None for static vectors, which read texts of any length
+
+
+def _prefix(name: str, model: Any) -> str | None:
+    """Return what the model expects in front of a text that is to be grouped with others."""
+    prompts = {key.casefold(): prompt for key, prompt in model.prompts.items()}
+    choices = [
+        prompts.get("clustering"),
+        model.prompts.get(model.default_prompt_name),
+        *(prefix for family, prefix in _PREFIXES.items() if re.search(family, name.casefold())),
+        prompts.get("document"),
+        prompts.get("passage"),
+    ]
+    return next(filter(None, choices), None)
+
+
+def _most_tokens(model: Any) -> int | None:
+    """Return how many tokens the network has positions for. Its preset length is often less."""
+    if (network := getattr(model[0], "auto_model", None)) is None:
+        return None
+    positions = getattr(network.config, "max_position_embeddings", 0)
+    # RoBERTa and MPNet number their positions from after the index of the padding.
+    padding = getattr(getattr(network, "embeddings", None), "padding_idx", -1)
+    return max(model.max_seq_length, positions - padding - 1)
 
 
 @lru_cache(maxsize=1)
-def _loaded(name: str, gpu: int | None) -> Any:
+def _loaded(name: str, gpu: int | None) -> _Loaded:
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     logging.disable_progress_bar()
-    return SentenceTransformer(name, device="cpu" if gpu is None else f"cuda:{gpu}")
+    model = SentenceTransformer(name, device="cpu" if gpu is None else f"cuda:{gpu}")
+    return _Loaded(model, _prefix(name, model), _most_tokens(model))
 
 
 class Encoder(NamedTuple):
@@ -44,13 +80,15 @@ class Encoder(NamedTuple):
     def encode(self, texts: list[str], threads: int) -> np.ndarray:
         import torch
 
-        model, usual = _loaded(self.name, ASSIGNED_GPU.get()), torch.get_num_threads()
-        most = getattr(model[0], "auto_model", None) and model.tokenizer.model_max_length
-        if most:  # A model of static vectors reads texts of any length.
-            model.max_seq_length = min(self.max_tokens, most)
+        model, prefix, most_tokens = _loaded(self.name, ASSIGNED_GPU.get())
+        if most_tokens:
+            model.max_seq_length = min(self.max_tokens, most_tokens)
+        usual = torch.get_num_threads()
         torch.set_num_threads(threads)
         try:
-            vectors = model.encode(texts, batch_size=_BATCH_SIZE, show_progress_bar=False)
+            vectors = model.encode(
+                texts, prompt=prefix, batch_size=_BATCH_SIZE, show_progress_bar=False
+            )
         finally:
             torch.set_num_threads(usual)
         return np.asarray(vectors, np.float32)
