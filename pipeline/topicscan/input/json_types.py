@@ -222,9 +222,8 @@ def _needed_part(files: Files, name: str, value: Any, is_whole: bool) -> Any:
 
 
 def _inferred(files: Files, examples: list[Record]) -> StructType:
-    [(ddl,)] = files.spark.sql(
-        "SELECT schema_of_json(:examples)", {"examples": json.dumps(examples)}
-    ).collect()
+    # Not by SQL with a parameter, which is left unbound in a session with Delta and Iceberg.
+    [(ddl,)] = files.spark.range(1).select(F.schema_of_json(json.dumps(examples))).collect()
     inferred = files.spark.range(0).select(F.lit(None).cast(ddl)).schema[0].dataType
     assert isinstance(inferred, ArrayType)
     assert isinstance(inferred.elementType, StructType)
