@@ -95,6 +95,21 @@ def test_types_are_widened_and_files_of_nulls_or_no_rows_do_no_harm(write, rows,
     assert rows(tmp_path, keep=["n", "tags"]) == [(0, 1, [], None), (1, 2**40, ["x"], "a")]
 
 
+def test_a_field_of_a_column_that_is_empty_in_some_file(write, rows, tmp_path):
+    write(meta=[{"year": 1}], comments=[[{"by": "x"}]])
+    write(meta=[None], comments=[[]])
+    found = rows(tmp_path, keep=["meta.year", "comments.by"])
+    assert found == [(0, 1, ["x"], "a"), (1, None, [], "a")]
+
+
+def test_a_server_that_will_not_read_nanoseconds(write, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet, "session_with", lambda spark, _: spark)
+    write(at=pa.array([NOON], pa.timestamp("ns")))
+    assert rows(tmp_path) == [(0, "a")]
+    with pytest.raises(InputError, match=r"'at' of .*000\.parquet has nanoseconds"):
+        rows(tmp_path, keep=["at"])
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [("007", 7), (2**60 + 1, 0.5), (NOON, NOON.replace(tzinfo=UTC)), (["a"], "a")],
@@ -114,14 +129,13 @@ def test_types_that_spark_cannot_read_matter_only_if_used(write, read, rows, tmp
         "price": [Decimal("1.50")],
         "day": [date(2024, 5, 1)],
         "at": pa.array([NOON], pa.timestamp("ns")),
-        "pairs": pa.array([[("k", 1)]], pa.map_(pa.string(), pa.int8())),
+        "pairs": pa.array([[("k", NOON)]], pa.map_(pa.string(), pa.timestamp("ns"))),
         "vector": pa.array([[0.5]], pa.list_(pa.float32(), 1)),
         "blank": [None],
     }
     odd = {
         "uuid": pa.array([bytes(16)], pa.uuid()),
         "time": [time(12)],
-        "float16": pa.array([np.float16(1)]),
     }
     write("odd.parquet", meta=[{"time": time(12), "year": 1}], id=[0], **odd, **usual)
     write("usual.parquet", meta=[{"year": 1}], id=[0], **usual)
@@ -129,9 +143,17 @@ def test_types_that_spark_cannot_read_matter_only_if_used(write, read, rows, tmp
     found, expected = (read(tmp_path / f"{name}.parquet", keep=keep) for name in ("odd", "usual"))
     assert found.collect() == expected.collect()
     assert found.drop("blank").dtypes == expected.drop("blank").dtypes
-    for name in ("time", "float16", "meta.time"):
-        with pytest.raises(InputError, match=rf"'{name}' of .*odd\.parquet has the type [TF]"):
+    for name in ("time", "meta.time"):
+        with pytest.raises(InputError, match=rf"'{name}' of .*odd\.parquet has the type TIME"):
             rows(tmp_path, keep=[name])
+
+
+def test_spark_4_passes_over_an_unused_float16(spark, write, rows, tmp_path):
+    write(half=pa.array([np.float16(1)]))
+    is_spark_3 = spark.version.startswith("3.")
+    with pytest.raises(InputError, match=r"'half' .*has the type FLOAT16"):
+        rows(tmp_path, keep=[] if is_spark_3 else ["half"])
+    assert is_spark_3 or rows(tmp_path) == [(0, "a")]
 
 
 def test_partition_values_keep_their_spelling(write, rows, tmp_path):

@@ -15,6 +15,7 @@ from tests.input.test_columns import (
 )
 from tests.input.test_json import test_an_array_longer_than_what_is_read_beforehand
 from tests.input.test_parquet import (
+    test_spark_4_passes_over_an_unused_float16,
     test_timestamps_in_several_units,
     test_types_are_widened_and_files_of_nulls_or_no_rows_do_no_harm,
     test_types_that_spark_cannot_read_matter_only_if_used,

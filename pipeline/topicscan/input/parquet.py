@@ -22,6 +22,7 @@ from pyspark.sql.types import (
     DataType,
     IntegerType,
     LongType,
+    MapType,
     StringType,
     StructField,
     StructType,
@@ -30,6 +31,7 @@ from pyspark.sql.types import (
 from topicscan.engine.corpus import column
 from topicscan.engine.progress import log
 from topicscan.engine.properties import property_of, session_with
+from topicscan.engine.versions import IS_SPARK_3
 from topicscan.input.files import FROM_FOLDERS, Files
 from topicscan.input.shards import Shard
 from topicscan_udfs.engine.rejects import FAULT
@@ -59,6 +61,15 @@ def _is_list(kind: pa.DataType) -> bool:
 
 def _is_nanoseconds(kind: pa.DataType) -> bool:
     return pa.types.is_timestamp(kind) and kind.unit == "ns"
+
+
+def _is_untyped(kind: pa.DataType) -> bool:
+    """Whether a column has only nulls or empty lists, so that its writer could not type it."""
+    return _is_untyped(kind.value_type) if _is_list(kind) else bool(pa.types.is_null(kind))
+
+
+def _is_within(path: str, outer: Collection[str]) -> bool:
+    return any(f"{path}.".startswith(f"{name}.") for name in outer)
 
 
 def _plain_type(kind: pa.DataType, stored: pq.ColumnSchema) -> pa.DataType:
@@ -95,6 +106,10 @@ class _Layout:
         self.types: dict[str, pa.DataType] = {}  # of the readable fields, by path
         self.unreadable: dict[str, str] = {}  # the reason, by path
         self.columns = pa.struct(self._fields(schema.to_arrow_schema(), ""))
+        self.untyped = [path for path, kind in self.types.items() if _is_untyped(kind)]
+
+    def has(self, path: str) -> bool:
+        return path in self.types or _is_within(path, self.untyped)
 
     def _fields(self, fields: Iterable[pa.Field], outer: str) -> Iterator[pa.Field]:
         for field in fields:
@@ -175,10 +190,6 @@ def _needs_converting(kind: pa.DataType) -> bool:
     return bool(re.search(r"timestamp\[ns|\bnull\b", str(kind)))
 
 
-def _is_within(path: str, named: Collection[str]) -> bool:
-    return any(f"{path}.".startswith(f"{name}.") for name in named)
-
-
 def _family(kind: pa.DataType) -> str:
     """Name the types that can be joined with no loss. Only nulls give the start of any name."""
     if _is_list(kind):
@@ -200,6 +211,11 @@ def _family(kind: pa.DataType) -> str:
 def _check_readable(shards: _ByLayout, named: Collection[str]) -> None:
     for layout, (shard, *_) in shards.items():
         for path, reason in layout.unreadable.items():
+            if IS_SPARK_3 and "FLOAT16" in reason:  # Its library cannot even parse the footer.
+                raise InputError(
+                    f"Spark 3.5 cannot open {shard.location}, whose column {path!r} has the type "
+                    "FLOAT16. Write it with 32 bits, or use Spark 4."
+                )
             if _is_within(path, named):
                 raise InputError(
                     f"The column {path!r} of {shard.location} {reason}, or leave it out."
@@ -208,8 +224,8 @@ def _check_readable(shards: _ByLayout, named: Collection[str]) -> None:
 
 def _check_present(files: Files, shards: _ByLayout, path: str) -> None:
     """Refuse a file that lacks a column, unless it is from before the column was added."""
-    having = [shard for each in shards if path in each.types for shard in shards[each]]
-    lacking = [shard for each in shards if path not in each.types for shard in shards[each]]
+    having = [shard for each in shards if each.has(path) for shard in shards[each]]
+    lacking = [shard for each in shards if not each.has(path) for shard in shards[each]]
     if not lacking:
         return
     essential = [*files.settings.text_columns, files.settings.id_column or "id"]
@@ -246,6 +262,8 @@ def _stored_type(kind: pa.DataType) -> DataType:
         return StructType([StructField(field.name, _stored_type(field.type)) for field in kind])
     if _is_list(kind):
         return ArrayType(_stored_type(kind.value_type))
+    if pa.types.is_map(kind):
+        return MapType(_stored_type(kind.key_type), _stored_type(kind.item_type))
     if _is_nanoseconds(kind):
         return LongType()
     if pa.types.is_null(kind):
@@ -269,7 +287,7 @@ def _converted(value: Column, kind: pa.DataType, path: str, typed: Collection[st
     if _is_nanoseconds(kind):
         return _timestamp(value, kind.tz)
     if pa.types.is_null(kind):
-        return F.lit(None) if path in typed else value
+        return F.lit(None) if any(_is_within(each, [path]) for each in typed) else value
     if not (kind.num_fields and _needs_converting(kind)):
         return value
     if _is_list(kind):
@@ -296,12 +314,11 @@ def _read_groups(
     """Yield a frame for each group of shards that agree on the types of the `used` fields."""
     groups = defaultdict(list)
     for layout in shards:
-        groups[tuple(map(layout.types.get, used))].append(layout)
+        groups[tuple((layout.types.get(path), layout.has(path)) for path in used)].append(layout)
     typed = {
         path
-        for kinds in groups
-        for path, kind in zip(used, kinds, strict=True)
-        if kind is not None and _family(kind).replace("lists of ", "")
+        for path in used
+        if any(path in layout.types and path not in layout.untyped for layout in shards)
     }
     chosen, from_folders = {shard.relative for shard in files.shards}, {*map(str.casefold, keys)}
     texts = [StructField(key, StringType()) for key in keys if _is_text(key, files.listing.shards)]
