@@ -7,6 +7,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topicscan.models.folder import Parts
+from topicscan.text.libraries import check_libraries, library_versions
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.lda.topics import TopicCounts
 from topicscan_udfs.text.rules import TextRules
@@ -21,23 +22,27 @@ def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, Any]:
         "token_count": vocabulary.token_counts,
         "document_count": vocabulary.document_counts,
     }
-    return {
-        "vocabulary.parquet": pa.table(table),
-        "text.json": vocabulary.text_settings() | {"unknown_word_share": vocabulary.unknown_share},
+    facts = {
+        "unknown_word_share": vocabulary.unknown_share,
+        "libraries": library_versions(vocabulary),
     }
+    return {"vocabulary.parquet": pa.table(table), "text.json": vocabulary.text_settings() | facts}
 
 
 def vocabulary_from(parts: Parts) -> Vocabulary:
     table, text = parts["vocabulary.parquet"], dict(parts["text.json"])
     common_terms, unknown_share = text.pop("common_terms"), text.pop("unknown_word_share")
     phrases = [(first, second) for first, second in text.pop("phrases", [])]
-    return Vocabulary(
+    libraries = text.pop("libraries", {})
+    vocabulary = Vocabulary(
         Lexicon(TextRules.of(text), table["term"].to_pylist(), common_terms, phrases),
         table["word"].to_pylist(),
         table["token_count"].to_numpy(),
         table["document_count"].to_numpy(),
         unknown_share,
     )
+    check_libraries(vocabulary, libraries)
+    return vocabulary
 
 
 def matrix_table(matrix: csr_array, *names: str) -> pa.Table:

@@ -1,8 +1,9 @@
 """What a spelling means: the library calls that run once for each distinct form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from functools import cached_property
+from dataclasses import dataclass, field, fields
+from functools import cache, cached_property
+from importlib.metadata import version
 from typing import Any, Self
 from unicodedata import normalize
 
@@ -11,14 +12,21 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import Stemmer
 
+from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.cleaning.blanks import GLUES, unglued
 from topicscan_udfs.text.cleaning.boilerplate import Passage
 from topicscan_udfs.text.cleaning.cleaner import Cleaner
 from topicscan_udfs.text.spelling import Spelling, fold, korean_base, without_variants
 
+STEMMER = "PyStemmer"
 HANGUL = r"\p{Hangul}"
 _GLUED = f"[{GLUES.decode()}]"
 _WHOLE_WORD = r"^[\p{Han}\p{Hangul}]$"  # In these scripts one character is often a word.
+
+
+@cache
+def installed_version(package: str) -> str:
+    return version(package)
 
 
 def _changed(words: pa.Array, is_chosen: pa.Array, change: Callable[[str], str]) -> pa.Array:
@@ -40,6 +48,8 @@ class TextRules:
     clean: bool = False
     boilerplate: tuple[Passage, ...] = ()
     spelling: Spelling | None = None  # Ready tokens have none, nor has a model before version 4.
+    # It is not stored. It goes with the rules from the driver to the executors.
+    stemmer_version: str = field(default_factory=lambda: installed_version(STEMMER), compare=False)
 
     def record(self) -> dict[str, Any]:
         """Return the stored form. It is part of a model's id, so unused rules are left out."""
@@ -51,7 +61,7 @@ class TextRules:
         ]
         if not self.clean:
             del record["clean"], record["boilerplate"]
-        del record["spelling"]
+        del record["spelling"], record["stemmer_version"]
         if self.spelling:
             record["spelling"] = self.spelling.record()
         return record
@@ -129,6 +139,11 @@ class TextRules:
 
     def term_maker(self) -> Callable[[str], str]:
         """The function from a word to its term: its stem, or else the word itself."""
+        if self.stemmer and (here := installed_version(STEMMER)) != self.stemmer_version:
+            raise InputError(
+                f"The driver has {STEMMER} {self.stemmer_version} and an executor has {here}, so "
+                "their stems may differ. Install the same version on both."
+            )
         stem = Stemmer.Stemmer(self.stemmer, 0).stemWord if self.stemmer else str
         # Variants merge here and not in the word, so that the commonest spelling is shown.
         return (lambda word: stem(without_variants(word))) if self.spelling else stem
