@@ -70,7 +70,7 @@ def test_chinese_names_have_no_spaces():
     assert {*model.topic_names} == {*themes}
 
 
-WORDS = st.sampled_from(["ant", "Ant", "bee", "cat", "of", ","])
+WORDS = st.sampled_from(["ant", "aNT", "bee", "cat", "of", ","])
 
 
 @given(st.lists(st.lists(WORDS, max_size=5), min_size=20, max_size=80))
@@ -89,6 +89,6 @@ def test_common_phrases_are_those_that_enumeration_finds(documents):
         )
         seen.add(bag)
     texts = pa.chunked_array([[*map(" ".join, documents)]], pa.large_string())
-    uses, _, spelt = common_phrases(texts, TextRules(frozenset({"of"})))
+    uses, _, spelt, _ = common_phrases(texts, TextRules(frozenset({"of"})))
     found = {spelt(phrase).lower(): count for phrase, count in enumerate(uses.sum(axis=0))}
     assert found == {text: count for text, count in wanted.items() if count >= LEAST_DOCUMENTS}

@@ -33,7 +33,7 @@ def test_the_classifier_gives_the_clis_scores_in_sparks_columns(spark, classifie
     classifier.save(tmp_path / "model")
     loaded = RelevanceClassifierModel.load(tmp_path / "model")
     found = loaded.transform(spark.createDataFrame(rows, "text string, theme string").coalesce(1))
-    expected = [(1.0, "money", 1.0), (2.0, "sky", 4.0), (3.0, None, 2.0), (3.0, None, None)]
+    expected = [(1.0, "money", 1.0), (2.0, "sky", 4.0), (-1.0, None, 2.0), (-1.0, None, None)]
     assert_df_equality(
         found.select("prediction", "predictedLabel", "labelIndex"),
         spark.createDataFrame(
@@ -82,6 +82,20 @@ def test_doubles_and_lists_suit_sparks_evaluators(cli, texts, tmp_path):
     exact = MultilabelClassificationEvaluator(labelCol="labelIndex", metricName="subsetAccuracy")
     assert exact.evaluate(found) == scores["accuracy"] > 0.95
     assert sorted(found.orderBy("id").first().predictedLabel) == ["early", "sky"]
+
+
+@pytest.mark.parametrize(
+    ("sky", "other", "no_class"), [(1, 0, -1), pytest.param(1, -1, -2, marks=pytest.mark.slow)]
+)
+def test_a_row_with_no_known_word_gets_no_class_and_counts_as_wrong(
+    spark, texts, sky, other, no_class
+):
+    rows = texts.withColumn("label", F.expr(f"double(if(theme = 'sky', {sky}, {other}))"))
+    new = [("rocket comet", float(sky)), ("zzz", float(other))]
+    model = RelevanceClassifier(**QUICK).fit(rows)
+    found = model.transform(spark.createDataFrame(new, "text string, label double"))
+    assert [row.prediction for row in found.collect()] == [sky, no_class]
+    assert MulticlassClassificationEvaluator(metricName="accuracy").evaluate(found) == 0.5
 
 
 @pytest.mark.slow

@@ -31,7 +31,16 @@ KINDS = {
 @pytest.mark.parametrize("name", KINDS)
 def test_a_saved_model_transforms_as_it_did(name, spark):
     model = KINDS[name].load(str(FIXTURES / name))
-    assert_same_rows(ml_rows(model, ml_frame(spark)), recorded("transformed")["rows"][name])
+    rows = recorded("transformed")["rows"][name]
+    # A row with no known word was given the commonest class, and now gets none.
+    guessed = [
+        isinstance(row.get("prediction"), float) and row.get("predictedLabel", "") is None
+        for row in rows
+    ]
+    rows = [
+        row | {"prediction": -1.0} if was else row for row, was in zip(rows, guessed, strict=True)
+    ]
+    assert_same_rows(ml_rows(model, ml_frame(spark)), rows)
 
 
 @pytest.mark.usefixtures("spark")

@@ -8,7 +8,7 @@ from topicscan.text.stop_words import text_rules
 
 
 def build(texts, stop_files=(), **options):
-    settings = TextSettings(stop_words=[*map(str, stop_files)], **options)
+    settings = TextSettings(stop_words=[*map(str, stop_files)], private_words=True, **options)
     rules = text_rules(settings, isinstance(texts[0], list))
     return stage.build_vocabulary(pa.chunked_array([texts]), rules, settings)[0]
 

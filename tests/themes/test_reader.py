@@ -38,9 +38,12 @@ def lists(documents):
 def test_reading_matches_the_tokeniser_and_a_plain_reference(sample, others, lexicon):
     wording = choose_wording(column(sample), lexicon)
     pairs = [(wording.words[first], wording.words[second]) for first, second in wording.pairs]
+    originals = {}
+    for words in map(plain_words, sample):
+        originals.setdefault(tuple(sorted(words)), words)
     held = Counter(
         feature
-        for words in map(plain_words, sample)
+        for words in originals.values()
         for feature in {*words, *pairwise(words)}
         if "12" not in feature
     )
@@ -57,6 +60,15 @@ def test_reading_matches_the_tokeniser_and_a_plain_reference(sample, others, lex
         assert sorted(found) == sorted([*wording.stems[terms], *named])
 
 
+def test_an_unknown_word_may_have_the_stem_that_it_begins_with():
+    lexicon = Lexicon(TextRules(), ["oven", "hibernate"])
+    wording, new = choose_wording(column([]), lexicon), column(["hibernating zebra oven"])
+    for stems_unknown_words, stems in [(False, [0]), (True, [1, 0])]:
+        read = Reader(lexicon, wording._replace(stems_unknown_words=stems_unknown_words))
+        (known, _, unknown), features = read(new)
+        assert (lists(known), unknown.tolist(), lists(features)) == ([[0]], [2], [stems])
+
+
 def test_ready_tokens_are_taken_as_they_are():
     lexicon = Lexicon(TextRules(frozenset({"not"}), ready_tokens=True), ["C++", "c++"])
     tokens = pa.chunked_array([[["not", "C++"], None], [["not", "C++", " "], ["c++"]]])
@@ -71,7 +83,7 @@ def test_terms_that_begin_alike_share_a_stem_but_a_phrase_has_its_own():
 
 
 def test_the_features_are_bounded():
-    sample = column(["the new card has not arrived"] * 2)
+    sample = column(["the new card has not arrived", "the new card has arrived"])
     wording = choose_wording(sample, LEXICONS[0], 6)
     assert wording.size <= 6
     assert Reader(LEXICONS[0], wording)(sample).features.words.max() < wording.size

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from topicscan.api.models import TopicModel, spelling_arguments
-from topicscan.api.texts import Texts, as_arrow, embedding_lists, id_strings
+from topicscan.api.texts import LISTS, Texts, embedding_lists, id_strings, texts_to_learn
 from topicscan.configuration import own_settings, resolve_settings
 from topicscan.engine.facts import CorpusFacts
 from topicscan.engine.in_memory import sample_in_memory
@@ -23,7 +23,7 @@ def fit_texts(
     texts: Texts, embeddings: Any, arguments: Mapping[str, Any], more: Mapping[str, Any]
 ) -> TopicModel:
     """`arguments` and `more` both go by the settings' keys. An argument that is None is not set."""
-    flags = own_settings(more) | {
+    flags = own_settings({key: more[key] for key in more if key != LISTS}) | {
         key: (key.rpartition(".")[2], value)
         for key, value in arguments.items()
         if value is not None
@@ -31,7 +31,7 @@ def fit_texts(
     if embeddings is not None:
         flags["embedding.column"] = "embeddings", "embeddings"
     with spelling_arguments():
-        settings, array = resolve_settings(flags=flags), as_arrow(texts)
+        settings, array = resolve_settings(flags=flags), texts_to_learn(texts, more.get(LISTS))
         settings.learn.required_topics()
         corpus = CorpusFacts(_NAME, holds_tokens(array.type))
         plan, learn = planned(corpus, settings, SmallFiles())

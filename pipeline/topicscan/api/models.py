@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from topicscan.api.sheet import as_sheet
-from topicscan.api.texts import Texts, as_arrow, id_strings, ids_of
+from topicscan.api.texts import Texts, id_strings, ids_of, texts_to_apply
 from topicscan.configuration import resolve_settings
 from topicscan.editing.changes import Changes
 from topicscan.editing.keeping import keep_typed_names
@@ -115,8 +116,11 @@ class _LoadedModel(Generic[Kind]):
             self._prepared[key] = job.prepare()
         return job, self._prepared[key]
 
+    def _array(self, texts: Texts) -> pa.Array:
+        return texts_to_apply(texts, self._model.vocabulary.lexicon.rules.ready_tokens)
+
     def _weights(self, texts: Texts, **arguments: Any) -> np.ndarray:
-        (job, prepared), array = self._job(**arguments), as_arrow(texts)
+        (job, prepared), array = self._job(**arguments), self._array(texts)
         return job.weigh(prepared, 1, null_where(oversized(array), array)).weights
 
 
@@ -145,7 +149,7 @@ class TopicModel(_LoadedModel[LdaModel]):
 
         With `min_confidence` there is also a column `confidence`, and rows below it are `unsure`.
         """
-        array = as_arrow(texts)
+        array = self._array(texts)
         job, prepared = self._job(method=method, min_confidence=min_confidence, top=2)
         rows = run_in_memory(job, prepared, array)
         return as_sheet(rows, self.topic_names, ids_of(texts, len(array)))
@@ -194,7 +198,7 @@ class TopicModel(_LoadedModel[LdaModel]):
         kind, findings = format_of(os.fspath(path)), None
         with _writing(report_target(program_location(path)), overwrite) as location:
             if texts is not None:
-                array = as_arrow(texts)
+                array = self._array(texts)
                 rows = array, id_strings(texts, len(array))
                 findings = findings_in_memory(*self._job(), self._model.size, *rows, snippets)
             location.write(render(kind, self._model, findings, None))

@@ -1,37 +1,142 @@
-"""From a user's list or Series to Arrow."""
+"""From a user's texts to Arrow, read as the commands read a column."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
+from numbers import Number
+from typing import Any, get_args
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from topicscan.input.lists import (
+    BETWEEN_PASSAGES,
+    PROBED_CHARACTERS,
+    PROBED_ROWS,
+    PROBED_STRINGS,
+    QUOTED_CHARACTERS,
+    Probe,
+    advice,
+    are_long,
+    are_sentences,
+)
+from topicscan.input.settings import Lists
 from topicscan_udfs.engine.texts import holds_tokens
 from topicscan_udfs.errors import InputError
 
-Texts = Iterable[str | Sequence[str] | None]
+Text = str | Sequence[str] | None
+Texts = Iterable[Text] | Mapping[Any, Text]
+
+LISTS = "input.lists"
+_OPTION = f'settings={{{{"{LISTS}": "{{}}"}}}}'
+_WANTED = "Give a list of texts, each a string, a list of strings or None"
+_STRINGS, _LISTS = pa.large_string(), pa.large_list(pa.large_string())
+_ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
+# No word of a model of plain text has a space, or ends as a clause does.
+_NO_WORD = r"\S\s+\S|\pL[.,!?。，！？]$"
 
 
-def as_arrow(texts: Texts) -> pa.Array:
-    wanted = "Give a list of texts, each a string, a list of strings or None"
+def _rows_of(texts: Texts) -> list[Any]:
     if isinstance(texts, str | bytes):
-        raise InputError(f"{wanted}. Put a single text in a list.")
+        raise InputError(f"{_WANTED}. Put a single text in a list.")
     if hasattr(texts, "columns"):  # Iterating over a DataFrame would give its columns' names.
-        raise InputError(f"{wanted}. Of a DataFrame, give one column, such as frame['text'].")
+        raise InputError(f"{_WANTED}. Of a DataFrame, give one column, such as frame['text'].")
+    if isinstance(texts, pa.Array | pa.ChunkedArray):
+        return texts.to_pylist()
+    if isinstance(texts, Mapping):
+        if "text" in texts:
+            raise InputError(f"{_WANTED}. Of a dict of columns, give one, such as data['text'].")
+        return list(texts.values())
+    if isinstance(texts, set | frozenset):
+        raise InputError(f"{_WANTED}. A set has no order, so give sorted(texts).")
     try:
-        rows = list(texts)
-        # Arrow would take a string among lists for a list of its characters.
-        if any(isinstance(row, str) for row in rows):
-            return pa.array(rows, pa.large_string(), from_pandas=True)
-        array = pa.array(rows, from_pandas=True)
-        if array.null_count == len(array) or holds_tokens(array.type):
-            return pa.array(rows, pa.large_list(pa.large_string()), from_pandas=True)
-    except (pa.ArrowException, TypeError, UnicodeError) as error:
-        raise InputError(f"{wanted}, and all of one kind: {error}") from None
-    raise InputError(f"{wanted}, not {array.type}.")
+        rows = iter(texts)
+    except TypeError:
+        raise InputError(f"{_WANTED}, not {reprlib.repr(texts)}.") from None
+    return list(rows)
+
+
+def _as_text(row: Any, kind: pa.DataType, place: int) -> Text:
+    """Convert one row. A number is read as its digits, as it is in a spreadsheet's column."""
+    if isinstance(row, Number) and not isinstance(row, bool) and kind == _STRINGS:
+        return str(row) if row == row else None
+    try:
+        return pa.array([row], kind, from_pandas=True)[0].as_py()
+    except _ARROW_ERRORS:
+        raise InputError(
+            f"{_WANTED}, and all of one kind. The one at position {place} is {reprlib.repr(row)}."
+        ) from None
+
+
+def _array_of(texts: Texts) -> pa.Array:
+    """Return strings, or lists of strings. None, NaN and pandas' NA become null."""
+    rows = [row.as_py() if isinstance(row, pa.Scalar) else row for row in _rows_of(texts)]
+    # Arrow would take a string among lists for a list of its characters.
+    has_strings = any(isinstance(row, str) for row in rows)
+    kind = _STRINGS if has_strings else _LISTS
+    try:
+        return pa.array(rows, kind, from_pandas=True)
+    except _ARROW_ERRORS:
+        return pa.array([_as_text(row, kind, place) for place, row in enumerate(rows)], kind)
+
+
+def _joined(lists: pa.Array) -> pa.Array:
+    rows = lists.to_pylist()
+    return pa.array([BETWEEN_PASSAGES.join(filter(None, row or ())) for row in rows], _STRINGS)
+
+
+def _matching(strings: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(strings, pattern))
+
+
+def _probe(lists: pa.Array) -> Probe:
+    first = lists.filter(pc.greater(pc.list_value_length(lists), 0))[:PROBED_ROWS]
+    strings = pc.list_slice(first, 0, PROBED_STRINGS).flatten().drop_null()
+    strings = pc.utf8_slice_codeunits(strings, 0, PROBED_CHARACTERS)
+    sizes = np.asarray(pc.utf8_length(strings))
+    in_long = sizes[are_long(partial(_matching, strings))].sum()
+    longest = strings[sizes.argmax()].as_py()[:QUOTED_CHARACTERS] if len(strings) else ""
+    return Probe(sizes.sum(), in_long, bool(_matching(strings, " ").any()), longest)
+
+
+def _check_no_sentences(lists: pa.Array) -> None:
+    """As a word, a sentence would be stored in the model, which must hold no document's text."""
+    tokens = lists.flatten().unique().drop_null()
+    if len(found := tokens.filter(are_sentences(partial(_matching, tokens)))):
+        example = found[0].as_py()[:QUOTED_CHARACTERS]
+        raise InputError(
+            f"The lists hold tokens, but also sentences such as {example!r}. {advice(_OPTION)}"
+        )
+
+
+def texts_to_learn(texts: Texts, lists: object = None) -> pa.Array:
+    """Return strings, or lists of ready tokens. `lists` says what lists hold, if the user did."""
+    if lists not in (None, *get_args(Lists)):
+        raise InputError(f"Bad value {lists!r} for {LISTS}. {advice(_OPTION)}")
+    array = _array_of(texts)
+    if not holds_tokens(array.type) or lists == "tokens":
+        return array
+    if lists == "passages" or _probe(array).has_passages("The lists", _OPTION):
+        return _joined(array)
+    _check_no_sentences(array)
+    return array
+
+
+def texts_to_apply(texts: Texts, ready_tokens: bool) -> pa.Array:
+    """Return the texts for a model. One of plain text reads lists as passages, unless of words."""
+    array = _array_of(texts)
+    if ready_tokens or not holds_tokens(array.type):
+        return array
+    strings = array.flatten().unique().drop_null()
+    match = partial(_matching, strings)
+    return _joined(array) if (match(_NO_WORD) | are_long(match)).any() else array
 
 
 def ids_of(texts: Texts, count: int) -> Any:
-    """A Series' index, or else the positions."""
+    """Return a Series' index, a dict's keys, or else the positions."""
+    if isinstance(texts, Mapping):
+        return list(texts)
     return texts.index if hasattr(texts, "iloc") else range(count)  # type: ignore[attr-defined]
 
 

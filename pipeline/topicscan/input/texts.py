@@ -9,62 +9,53 @@ from pyspark.sql.types import ArrayType
 
 from topicscan.engine.corpus import column, text_in
 from topicscan.engine.faults import refuse
-from topicscan.engine.progress import log
+from topicscan.input.lists import (
+    BETWEEN_PASSAGES,
+    PROBED_CHARACTERS,
+    PROBED_ROWS,
+    PROBED_STRINGS,
+    QUOTED_CHARACTERS,
+    Probe,
+    advice,
+    are_long,
+    are_sentences,
+)
 from topicscan.input.settings import Lists
 from topicscan_udfs.errors import InputError
 
-_BETWEEN = "\n\n"
-_PROBED_ROWS, _PROBED_STRINGS, _PROBED_CHARACTERS = 1_000, 200, 500
-# Of the characters. Between these shares in long strings, a guess could be wrong either way.
-_MOST_IN_TOKENS, _LEAST_IN_PASSAGES = 0.2, 0.5
-
-_UNSPACED = r"[\p{IsHan}\p{IsHiragana}\p{IsKatakana}\p{IsThai}]"
-# No token is like this: ten words, or three and a full stop. "Acme Trading Ltd." is still a name.
-_SENTENCE = (
-    r"^\s*+(?:\S++\s++){9}\S"
-    r"|^\s*+(?:\S++\s++){2,}+\p{Ll}{2,}+(?<!\binc|\bltd|\bcorp|\bco|\bjr|\bsr|\bal|\betc)[.!?]+\s*$"
-    rf"|{_UNSPACED}{{4}}[。！？]|{_UNSPACED}{{40}}"
-)
-# A token is seldom like this.
-_LONG = rf"{_SENTENCE}|^\s*+(?:\S++\s++){{4}}\S|\s\p{{Ll}}{{4,}}+[.!?]+\s*$|{_UNSPACED}{{20}}"
-_ADVICE = "Give --lists passages to read them as text, or --lists tokens to take each as one word."
+_OPTION = "--lists {}"
 
 
 def _has_passages(frame: DataFrame, name: str, place: str) -> bool:
     """Judged by the first rows that have any strings."""
-    first = F.slice(text_in(frame, name, place), 1, _PROBED_STRINGS)
-    cut = F.transform(first, lambda each: F.substring(each, 1, _PROBED_CHARACTERS))
-    rows = frame.where(F.size(column(name)) > 0).select(cut.alias("cut")).limit(_PROBED_ROWS)
+    first = F.slice(text_in(frame, name, place), 1, PROBED_STRINGS)
+    cut = F.transform(first, lambda each: F.substring(each, 1, PROBED_CHARACTERS))
+    rows = frame.where(F.size(column(name)) > 0).select(cut.alias("cut")).limit(PROBED_ROWS)
     string, size = F.col("string"), F.length("string")
+    start = F.substring(string, 1, QUOTED_CHARACTERS)
     [(total, in_long, spaced, example)] = (
         rows.select(F.explode("cut").alias("string"))
         .agg(
             F.sum(size),
-            F.sum(F.when(string.rlike(_LONG), size).otherwise(0)),
+            F.sum(F.when(are_long(string.rlike), size).otherwise(0)),
             F.count_if(string.contains(" ")),
-            F.max_by(F.encode(F.substring(string, 1, 80), "UTF-8").cast("string"), size),
+            F.max_by(F.encode(start, "UTF-8").cast("string"), size),
         )
         .collect()
     )
-    share, lists = in_long / total if total else 0, f"The lists in {name!r} of {place}"
-    if share >= _LEAST_IN_PASSAGES:
-        log.info("%s are read as passages of text. --lists tokens takes each as one word.", lists)
-    elif share > _MOST_IN_TOKENS:
-        raise InputError(f"{lists} hold short strings, and some like {example!r}. {_ADVICE}")
-    elif spaced:
-        log.info(
-            "%s are read as tokens, so %r is one word. --lists passages reads them as text.",
-            *(lists, example),
-        )
-    return share >= _LEAST_IN_PASSAGES
+    probe = Probe(total, in_long, spaced > 0, example)
+    return probe.has_passages(f"The lists in {name!r} of {place}", _OPTION)
 
 
-def _without_sentences(tokens: Column, name: str, place: str) -> Column:
+def without_sentences(tokens: Column, name: str, place: str, remedy: str) -> Column:
     """As a word, a sentence would be stored in the model, which must hold no document's text."""
-    found = F.filter(tokens, lambda each: (F.octet_length(each) > 8) & each.rlike(_SENTENCE))
-    example = F.regexp_replace(F.substring(F.get(found, 0), 1, 80), r"\p{Cntrl}", " ")
+    found = F.filter(tokens, lambda each: (F.octet_length(each) > 8) & are_sentences(each.rlike))
+    example = F.regexp_replace(
+        F.substring(F.get(found, 0), 1, QUOTED_CHARACTERS), r"\p{Cntrl}", " "
+    )
     start = f"The lists in {name!r} of {place} hold tokens, but also sentences such as '"
-    return F.when(F.size(found) > 0, refuse(start, example, f"'. {_ADVICE}")).otherwise(tokens)
+    refusal = refuse(start, example, f"'. {remedy}")
+    return F.when(F.size(found) > 0, refusal).otherwise(tokens)
 
 
 @dataclass(frozen=True)
@@ -93,11 +84,12 @@ class TextColumns:
             )
         if not plain and lists is None:
             if not any(self._are_passages(frame, name, place) for name in parts):
-                return _end_to_end([_without_sentences(parts[n], n, place) for n in parts])
+                remedy = advice(_OPTION)
+                return _end_to_end([without_sentences(parts[n], n, place, remedy) for n in parts])
         elif not plain and lists == "tokens":
             return _end_to_end([*parts.values()])
         pieces = [F.array(part) if name in plain else part for name, part in parts.items()]
-        return F.concat_ws(_BETWEEN, *(F.array_remove(each, "") for each in pieces))
+        return F.concat_ws(BETWEEN_PASSAGES, *(F.array_remove(each, "") for each in pieces))
 
 
 def _end_to_end(lists: Sequence[Column]) -> Column:

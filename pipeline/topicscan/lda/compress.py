@@ -1,6 +1,7 @@
 """The other first phase: summarise the whole corpus, in the memory that a sample would take."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
@@ -63,14 +64,14 @@ def _summarise(
 
 
 def compressed(
-    sample: Sample, rules: TextRules, text: TextSettings, seed: int
+    sample: Sample, rules: TextRules, text: TextSettings, seed: int, seed_lines: Iterable[str] = ()
 ) -> tuple[Vocabulary, Documents, CorpusSummary]:
     """The corpus's vocabulary, the sample in it, and a summary of the sample's size."""
     if not sample.corpus:
         raise InputError(
             Setting("learn.compress"), " needs Spark. Raise learn.sample_docs instead."
         )
-    vocabulary = corpus_vocabulary(sample.corpus, sample, rules, text)
+    vocabulary = corpus_vocabulary(sample.corpus, sample, rules, text, seed_lines)
     sizes = sample.drawn_from, int(vocabulary.token_counts.sum())
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
     if text.phrases:

@@ -39,11 +39,12 @@ class Material(NamedTuple):
 
 
 def _material(sample: Sample, plan: TopicPlan) -> Material:
+    seed_lines = (plan.seed_words or {}).values()
     if not plan.options.compress or len(sample.texts) == sample.drawn_from:
-        return Material(*build_vocabulary(sample.texts, plan.rules, plan.text))
+        return Material(*build_vocabulary(sample.texts, plan.rules, plan.text, seed_lines))
     from topicscan.lda.compress import compressed  # Only this needs Spark.
 
-    return Material(*compressed(sample, plan.rules, plan.text, plan.seed))
+    return Material(*compressed(sample, plan.rules, plan.text, plan.seed, seed_lines))
 
 
 def planned_seeds(vocabulary: Vocabulary, plan: TopicPlan) -> Seeds:

@@ -18,6 +18,7 @@ from topicscan.models.settings import JobSettings
 from topicscan_udfs.engine.texts import first_bytes, holds_tokens
 from topicscan_udfs.lda.name_phrases import name_phrases, phrase_scores
 from topicscan_udfs.lda.topics import ranked_columns
+from topicscan_udfs.text.common_phrases import common_phrases
 from topicscan_udfs.text.rules import fold
 
 if TYPE_CHECKING:
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 Named = TypeVar("Named", bound=WordTopics)
 Learnt = TypeVar("Learnt", bound="LdaModel")
+
+SIGNING_WORDS = "signing_words"  # in a model's provenance: the numbers of signatures' words
 
 # How much of the sample is searched for phrases.
 _BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
@@ -37,13 +40,15 @@ def named_from_sample(model: Learnt, texts: pa.ChunkedArray) -> Learnt:
     corpus = CorpusFacts("the sample", holds_tokens(texts.type))
     job = model.job(corpus, JobSettings(ScanSettings()))
     state = job.prepare()
+    texts = first_bytes(texts, min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES))
+    lexicon = model.vocabulary.lexicon
+    common = common_phrases(texts, lexicon.rules)
     phrases = name_phrases(
-        first_bytes(texts, min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES)),
-        model.vocabulary.lexicon,
-        model.topics.counts,
-        lambda some: job.weigh(state, 1, some).weights,
+        texts, common, lexicon, model.topics.counts, lambda some: job.weigh(state, 1, some).weights
     )
-    return replace(model, name_phrases=phrases)
+    signing = set(common.signing_words)
+    numbers = [n for n, word in enumerate(model.vocabulary.words) if signing & {*word.split()}]
+    return replace(model, name_phrases=phrases).noting(**{SIGNING_WORDS: numbers})
 
 
 def _key(name: str, stop_words: Collection[str]) -> frozenset[str]:
@@ -69,8 +74,10 @@ def best_phrases(model: WordTopics, most: int) -> list[list[str]]:
 
 
 def _word_name(model: WordTopics, counts: csr_array, taken: Collection[str]) -> str:
-    """Its first three words, or as many more as make it unlike the others."""
-    words = [model.vocabulary.words[word] for word in ranked_columns(counts, _CANDIDATES)[0]]
+    """Its first three words that sign nothing, or as many more as make it unlike the others."""
+    signing = set(model.provenance.get(SIGNING_WORDS, ()))
+    ranked = ranked_columns(counts, _CANDIDATES + len(signing))[0]
+    words = [model.vocabulary.words[word] for word in ranked if word not in signing]
     names = [", ".join(words[:size]) or "empty topic" for size in range(3, _CANDIDATES)]
     numbered = (f"{names[0]} ({number})" for number in count(2))
     return next((name for name in names if name not in taken), None) or next(

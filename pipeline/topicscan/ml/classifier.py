@@ -43,7 +43,9 @@ class _ClassifierParams(EmbeddingParams):
         "labelCol", "Whole numbers, strings, or lists of either. Null is unlabelled."
     )
     predictionCol, getPredictionCol, setPredictionCol = param(
-        "predictionCol", "The label as a double, or a string's index in labels. Lists give lists."
+        "predictionCol",
+        "The label as a double, or a string's index in labels. Lists give lists. A row with no "
+        "known word gets -1, or a number below every label.",
     )
     probabilityCol, getProbabilityCol, setProbabilityCol = param(
         "probabilityCol", "A vector with the probability of each of labels."
@@ -128,12 +130,13 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return F.coalesce(F.sort_array(scores)["score"], priors)
 
     def _predictions(self, chosen: Column) -> tuple[Column, Column]:
-        """As doubles, which are never null, and as the labels themselves."""
+        """Return them as doubles, which evaluators need to be never null, and as labels."""
         if self._gives_lists():
             # Sorted like the true labels, since subsetAccuracy compares them place by place.
             return F.coalesce(F.sort_array(self._as_doubles(chosen)), F.array()), chosen
-        commonest = self._fitted.labels[int(self._fitted.class_sizes.argmax())].as_py()
-        return self._as_doubles(F.coalesce(chosen, F.array(F.lit(commonest))))[0], chosen[0]
+        # Not numClasses, which stands for a true label that the model has no class for.
+        no_class = -1 if self._has_strings() else min(-1, self.labels[0] - 1)
+        return F.coalesce(self._as_doubles(chosen)[0], F.lit(float(no_class))), chosen[0]
 
     def _label_indices(self, dataset: DataFrame) -> Column | None:
         if column_or_field(dataset, self.getLabelCol()) is None:

@@ -21,6 +21,7 @@ from topicscan.engine.session import kept_alive
 from topicscan.engine.storage import storage_of
 from topicscan.input.embeddings import embeddings_in
 from topicscan.input.small_files import SmallFiles
+from topicscan.input.texts import without_sentences
 from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.engine.statuses import EMBEDDING, LABELS, TEXT
 from topicscan_udfs.errors import InputError
@@ -146,7 +147,11 @@ class FeaturesColumn:
             kind = self.dataset.select(vectors).schema[0].dataType
             more[EMBEDDING] = embeddings_in(vectors, kind, f"The column {embeddings!r}")
         named = (values.alias(name) for name, values in more.items())
-        frame = self.dataset.select(self._id(), self.values.alias(TEXT), *named)
+        texts = self.values
+        if self.field.dataType.simpleString() == "array<string>":
+            remedy = "Join each list into one text, with array_join."
+            texts = without_sentences(texts, self.name, NAME, remedy)
+        frame = self.dataset.select(self._id(), texts.alias(TEXT), *named)
         return corpus_of(frame, TEXT, [_ID], NAME, {name: F.col(name) for name in more})
 
     @property

@@ -225,5 +225,7 @@ def _for_vectors(settings: Settings, has_words: bool) -> Settings:
         text.language or text.stop_words or text.stem or settings.learn.seed_words
     ):
         raise InputError("Stop words, seed words and stemming need words. Give vocabulary.")
-    text = text.with_defaults(min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS)
+    text = text.with_defaults(
+        min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS, private_words=True
+    )
     return settings.but(text=text)

@@ -50,7 +50,8 @@ def _bags_of(corpus: Corpus, model: LdaModel) -> Iterator[Resident[Bags]]:
 
 
 def _with_all_words(model: LdaModel, sample: Sample, corpus: Corpus, plan: TopicPlan) -> LdaModel:
-    own = corpus_vocabulary(corpus, sample, model.vocabulary.lexicon.rules, plan.text)
+    rules, seed_lines = model.vocabulary.lexicon.rules, (plan.seed_words or {}).values()
+    own = corpus_vocabulary(corpus, sample, rules, plan.text, seed_lines)
     words, tokens = len(own.words), int(own.token_counts.sum())
     log.info("The whole corpus has %s tokens of %s words.", f"{tokens:,}", f"{words:,}")
     counts = min(words * model.learnt_size, _COUNTS_PER_TOKEN * tokens)

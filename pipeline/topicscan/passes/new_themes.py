@@ -18,16 +18,16 @@ from topicscan.models.settings import JobSettings
 from topicscan.output.outputs import Output, Review
 from topicscan.passes.rare_topics import are_alike
 from topicscan.passes.searching import rare_test, themes_in
-from topicscan.text.choosing import all_terms
+from topicscan.text.choosing import count_terms
 from topicscan.text.widening import widened
-from topicscan_udfs.kernels.documents import document_frequencies, take
+from topicscan_udfs.kernels.documents import take
 from topicscan_udfs.lda.fit_ranks import RANKS
 from topicscan_udfs.lda.jobs import Asked
 from topicscan_udfs.lda.rare import RareTheme, bags_of
 from topicscan_udfs.lda.worst import BETWEEN_TOKENS, MOST_WORST, WORST_COLUMNS, WORST_TABLE
 from topicscan_udfs.passes.growing import is_tight, suspect_words
 
-_LEAST_HOLDERS = 3  # A rarer word is of no use, and might give a text away.
+_LEAST_HOLDERS = 3  # A rarer word is of no use.
 _MOST_SEEDS, _MOST_LISTED = 1_500, 50
 _RANK_OF_OTHERS = 0.6 * RANKS
 _RAREST = 0.1  # a quantile, since the words of rare topics can have any count
@@ -39,9 +39,9 @@ def _worst_texts(rows: DataFrame) -> pa.Table:
 
 
 def _knowing_words_of(texts: pa.ChunkedArray, model: LdaModel) -> LdaModel:
-    documents, terms, words = all_terms(texts, model.vocabulary.lexicon.rules)
-    holders = document_frequencies(documents, len(terms))
-    more = [(terms[each], words[each], 0, 0) for each in np.flatnonzero(holders >= _LEAST_HOLDERS)]
+    counts, _ = count_terms(texts, model.vocabulary.lexicon.rules)
+    common = (counts.terms[each] for each in np.flatnonzero(counts.documents >= _LEAST_HOLDERS))
+    more = [(term, counts.shareable[term], 0, 0) for term in common if term in counts.shareable]
     return model.in_words(widened(model.vocabulary, more))
 
 

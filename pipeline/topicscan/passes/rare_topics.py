@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 from scipy.sparse import csr_array, diags_array
@@ -12,6 +13,7 @@ from topicscan.lda.model import LdaModel
 from topicscan.lda.plan import TopicPlan
 from topicscan.text.widening import widened
 from topicscan_udfs.lda.rare import RareTheme
+from topicscan_udfs.text.privacy import may_be_in_number
 
 FOUND = "rare_themes_found"  # in the provenance of a model that is not finished
 
@@ -132,8 +134,22 @@ def with_rare_counts(model: LdaModel, rare: Mapping[int, RareTheme]) -> LdaModel
     return replace(model, topics=model.topics._replace(counts=counts), rare=dict(rare))
 
 
+def _without_numbers(theme: RareTheme, known: set[str]) -> RareTheme:
+    """Drop key words that may be account, card or phone numbers, as an earlier release's may."""
+    is_kept = ~may_be_in_number(theme.terms) | np.isin(theme.terms, [*known & {*theme.terms}])
+    terms, words, rates, outside = theme[:4]
+    return theme._replace(
+        terms=[*compress(terms, is_kept)],
+        words=[*compress(words, is_kept)],
+        rates=[*compress(rates, is_kept)],
+        outside=[*compress(outside, is_kept)],
+    )
+
+
 def with_rare_topics(model: LdaModel, plan: TopicPlan) -> LdaModel:
     """The earlier model's keep their numbers, and new ones come last."""
     rare = _still_rare(model, plan.earlier) | dict(enumerate(found_in(model), model.learnt_size))
+    known = set(model.vocabulary.lexicon.terms)
+    rare = {topic: _without_numbers(theme, known) for topic, theme in rare.items()}
     model = replace(model, provenance={k: v for k, v in model.provenance.items() if k != FOUND})
     return with_rare_counts(model, rare) if rare else model

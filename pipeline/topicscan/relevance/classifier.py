@@ -109,7 +109,9 @@ def _wording(training: Training, vocabulary: Vocabulary) -> Wording | None:
     is_cramped = room < min(MOST_FEATURES, 3 * len(vocabulary.words))
     if is_cramped or training.documents.lengths.mean() > _MOST_WORDED_LENGTH:
         return None
-    return choose_wording(training.texts, vocabulary.lexicon, room)
+    # The stems make up for the rarest words, which a model may not hold.
+    wording = choose_wording(training.texts, vocabulary.lexicon, room)
+    return wording._replace(stems_unknown_words=True)
 
 
 def _pool(training: Training, stems: np.ndarray, threads: int) -> Pool | None:

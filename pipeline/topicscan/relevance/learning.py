@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 
 from topicscan.engine.corpus import Corpus
 from topicscan.engine.jobs import Results, check_no_collision, run_over
+from topicscan.engine.progress import log
 from topicscan.engine.sampling import draw_of
 from topicscan.engine.tracking import spark_progress
 from topicscan.input.small_files import SmallFiles
@@ -40,6 +41,7 @@ from topicscan_udfs.relevance.roles import RELEVANT, RolePriors, usual_alpha
 LABEL = "label"
 # Of the documents that a search found for a class, the share with the most relevant words stays.
 _KEPT_SHARE = 2 / 3
+_MOST_UNKNOWN = 0.5  # of the words of new text, without a warning
 
 
 def _cleaned(sample: TrainingSample, documents: Documents, roles: RoleModel) -> np.ndarray:
@@ -113,6 +115,11 @@ def learn_relevance(
     # A small class needs its rare words, and the background is made of the commonest.
     text = text.with_defaults(min_docs=1, max_doc_share=1.0)
     vocabulary, documents = build_vocabulary(sample.texts, rules, text)
+    if vocabulary.unknown_share > _MOST_UNKNOWN and not text.private_words:
+        log.warning(
+            "Few of the sample's words recur, and a model holds no word of only one document. "
+            "Add more rows, even unlabelled ones, or set text.private_words to true."
+        )
 
     words = len(vocabulary.words)
     alpha = options.alpha or usual_alpha(documents.lengths.mean())

@@ -37,6 +37,7 @@ from topicscan_udfs.relevance.jobs import ClassifyJob
 from topicscan_udfs.relevance.matching import MatchJob
 from topicscan_udfs.relevance.scoring import BayesScorer, Calibration, LinearScorer, Scorer
 
+_STEMS_UNKNOWN = "stems_unknown_words"
 _KEYWORDS, _BACKGROUND_WORDS = 12, 30  # in a report
 _LEAST_COLOURED_SCORE = 0.001  # of a class's keyword scores, which sum to 1
 
@@ -87,6 +88,7 @@ class RelevanceModel(Model):
         )
         if wording:
             numbers, arrays = [*numbers, wording.words], (*arrays, wording.stems, wording.pairs)
+            numbers += [_STEMS_UNKNOWN] if wording.stems_unknown_words else []
         return fingerprint(self.vocabulary, numbers, arrays)
 
     def scorer(self, method: ClassifyMethod) -> Scorer:
@@ -117,6 +119,7 @@ class RelevanceModel(Model):
         words, worded = {"background_count": self.background}, {}
         if features.wording:
             worded = wording_parts(features.wording, features.idf)
+            numbers[_STEMS_UNKNOWN] = features.wording.stems_unknown_words
         else:
             words["idf"] = features.idf
         parts = {
@@ -137,6 +140,8 @@ class RelevanceModel(Model):
         classes, words = parts["classes.parquet"], parts["words.parquet"]
         is_worded = "idf" not in words.column_names
         wording, idf = wording_from(parts) if is_worded else (None, np.array(words["idf"]))
+        if wording:
+            wording = wording._replace(stems_unknown_words=numbers.get(_STEMS_UNKNOWN, False))
         features = Features(
             idf,
             topics_from(parts, len(words)),

@@ -7,9 +7,10 @@ import pyarrow as pa
 
 from topicscan.text.vocabulary import Vocabulary
 from topicscan_udfs.engine.texts import runs
-from topicscan_udfs.kernels.documents import Documents, document_frequencies
+from topicscan_udfs.kernels.documents import Documents, document_frequencies, take
 from topicscan_udfs.text.phrases import neighbours
-from topicscan_udfs.text.tokeniser import Lexicon
+from topicscan_udfs.text.privacy import NumberFinder, are_copies
+from topicscan_udfs.text.tokeniser import SKIPPED, Lexicon
 
 _LEAST_NPMI = 0.5
 _LEAST_DOCUMENTS = (3, 10)  # in a small sample, and in a large one
@@ -19,9 +20,10 @@ _MOST_PHRASES = 20_000  # of each length
 
 def _count_pairs(texts: pa.ChunkedArray, lexicon: Lexicon) -> tuple[np.ndarray, np.ndarray]:
     """The distinct pairs, and in two rows their counts of tokens and of documents."""
-    tokenise, found, counts = lexicon.tokeniser(), [], []
+    tokenise, find_numbers, found, counts = lexicon.tokeniser(), NumberFinder(lexicon.rules), [], []
     for part in (chunk[run] for chunk in texts.chunks for run in runs(chunk)):
-        data, _, spans, codes, offsets = tokenise.forms(part)
+        data, _, spans, codes, offsets = forms = tokenise.forms(part)
+        codes[find_numbers(forms)] = SKIPPED
         pairs, owners = neighbours(data, spans, codes, offsets)
         distinct, places, tokens = np.unique(pairs, return_inverse=True, return_counts=True)
         once_each = np.unique(places * len(part) + owners) // max(len(part), 1)
@@ -34,6 +36,8 @@ def _count_pairs(texts: pa.ChunkedArray, lexicon: Lexicon) -> tuple[np.ndarray, 
 def _best_pairs(
     texts: pa.ChunkedArray, lexicon: Lexicon, documents: Documents
 ) -> list[tuple[int, int]]:
+    originals = np.flatnonzero(~are_copies(documents))
+    texts, documents = texts.take(originals), take(documents, originals)
     pairs, (tokens, holders) = _count_pairs(texts, lexicon)
     first, second, total = pairs >> 32, pairs & 0xFFFFFFFF, len(documents.words)
     alone, together = np.bincount(documents.words) / total, tokens / total

@@ -16,6 +16,7 @@ class TextSettings(Section):
     stem: bool = False
     phrases: bool = False
     numbers: bool = False
+    private_words: bool = False  # those of one document, and account, card and phone numbers
     min_length: PositiveInt = 2
     min_docs: PositiveInt | None = None  # by the size of the sample
     max_doc_share: Annotated[float, Field(gt=0, le=1)] | None = None  # by the size of the sample

@@ -76,7 +76,8 @@ def _check_fits(documents: Documents, topics: object, options: LearnSettings) ->
 
 def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     options, earlier = plan.options, plan.earlier
-    vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text)
+    seed_lines = (plan.seed_words or {}).values()
+    vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text, seed_lines)
     words = len(vocabulary.words)
     log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
     seeds = planned_seeds(vocabulary, plan)

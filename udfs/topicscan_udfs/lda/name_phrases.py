@@ -16,7 +16,7 @@ from scipy.sparse import csr_array, vstack
 
 from topicscan_udfs.kernels.documents import owners, take
 from topicscan_udfs.lda.topics import ranked_columns
-from topicscan_udfs.text.common_phrases import common_phrases
+from topicscan_udfs.text.common_phrases import CommonPhrases
 from topicscan_udfs.text.tokeniser import Lexicon
 
 # By the number of words, where stop words count a half. One word alone seldom says enough.
@@ -71,12 +71,13 @@ def _best(scores: csr_array, counts: csr_array, most: int) -> np.ndarray:
 
 def name_phrases(
     texts: pa.ChunkedArray,
+    phrases: CommonPhrases,
     lexicon: Lexicon,
     word_counts: csr_array,
     weigh: Callable[[pa.Array], np.ndarray],
 ) -> NamePhrases:
-    """`weigh` gives the texts' mixtures."""
-    uses, sizes, spelt = common_phrases(texts, lexicon.rules)
+    """Choose those of the texts' `phrases` that could name a topic. `weigh` gives mixtures."""
+    uses, sizes, spelt, _ = phrases
     batches = (
         weigh(texts[first : first + _BATCH_ROWS].combine_chunks())
         for first in range(0, len(texts), _BATCH_ROWS)

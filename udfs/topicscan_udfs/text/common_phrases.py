@@ -16,6 +16,7 @@ from topicscan_udfs.kernels.documents import (
     owners,
     run_hashes,
 )
+from topicscan_udfs.text.privacy import NumberFinder, bag_hashes
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Forms
 from topicscan_udfs.text.wording import Coder, plain_words
@@ -24,6 +25,8 @@ from topicscan_udfs.text.wording import Coder, plain_words
 LEAST_DOCUMENTS = 5
 _MOST_WORDS = 4
 _PASSAGE_WORDS = 6
+_SIGNATURE_WORDS = 4  # in each line or clause of one
+_SIGNING_SHARE = 0.8  # of a word's uses
 
 # What may stand between two words of a phrase. Anything else is a break.
 _JOINTS = ("", " ", "-", "/", "_")
@@ -38,11 +41,14 @@ class CommonPhrases(NamedTuple):
     uses: csr_array  # documents x phrases, 0 or 1. What repeats an earlier text is no use.
     sizes: np.ndarray  # each phrase's number of words, where its stop words count a half in all
     spelt: Callable[[int], str]
+    signing_words: list[str]  # that are seldom used but in signatures
 
 
 class _Text(NamedTuple):
     spellings: Documents
     joints: np.ndarray  # before each word
+    starts_line: np.ndarray
+    is_in_number: np.ndarray
     spelling_list: pa.Array
 
 
@@ -67,14 +73,14 @@ def _split(texts: pa.ChunkedArray, rules: TextRules) -> _Text:
     parts = [split(chunk[run]) for chunk in texts.chunks for run in runs(chunk)]
     spellings = concatenate(Documents(part.codes, part.offsets) for part in parts)
     joints = np.concatenate([_joints(part, rules) for part in parts])
-    return _Text(spellings, joints, pa.array(numbers, pa.large_string()))
+    starts_line = np.concatenate([part.data[part.spans[:, 0] - 1] == ord("\n") for part in parts])
+    is_in_number = np.concatenate([*map(NumberFinder(rules), parts)])
+    return _Text(spellings, joints, starts_line, is_in_number, pa.array(numbers, pa.large_string()))
 
 
 def _is_first_of_its_kind(documents: Documents) -> np.ndarray:
-    marks = np.random.default_rng(0).integers(1 << 63, size=documents.words.max() + 1, dtype="u8")
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(marks[documents.words])])
     is_first = np.zeros(documents.size, bool)
-    is_first[np.unique(np.diff(running[documents.offsets]), return_index=True)[1]] = True
+    is_first[np.unique(bag_hashes(documents), return_index=True)[1]] = True
     return is_first
 
 
@@ -86,6 +92,29 @@ def _is_repeated(documents: Documents) -> np.ndarray:
     for at in range(_PASSAGE_WORDS):
         is_repeated[again + at] = True
     return is_repeated
+
+
+def _signatures(
+    documents: Documents, starts_clause: np.ndarray, is_capital: np.ndarray, is_counted: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return which tokens are in signatures, and the words that sign.
+
+    A document's closing is its last few short lines or clauses. A word signs if it nearly always
+    stands there as a name does: with a capital, in a clause whose last word has one too. The
+    signature runs from that clause to the document's end.
+    """
+    (words, offsets), owner = documents, owners(documents)
+    firsts, clause = np.flatnonzero(starts_clause), np.cumsum(starts_clause) - 1
+    is_body = np.bincount(clause, is_counted) > _SIGNATURE_WORDS
+    is_body |= firsts == offsets[owner[firsts]]
+    last_of_body = np.zeros(documents.size, np.int64)
+    np.maximum.at(last_of_body, owner[firsts[is_body]], np.flatnonzero(is_body))
+    ends_in_capital = is_capital[np.r_[firsts[1:], len(words)] - 1]
+    is_name = (clause > last_of_body[owner]) & is_capital & ends_in_capital[clause]
+    signs = np.bincount(words, is_name) >= _SIGNING_SHARE * np.bincount(words).clip(1)
+    signing, first_signed = is_name & signs[words], np.full(documents.size, len(firsts))
+    np.minimum.at(first_signed, owner[signing], clause[signing])
+    return clause >= first_signed[owner], np.flatnonzero(signs)
 
 
 def _common(
@@ -100,16 +129,23 @@ def _common(
 
 
 def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
-    """A phrase has no stop word at either end, no word twice, and no punctuation inside."""
-    (codes, offsets), joints, spellings = _split(texts, rules)
+    """Find the phrases that several documents use, outside signatures and long numbers.
+
+    A phrase has no stop word at either end, no word twice, and no punctuation inside.
+    """
+    (codes, offsets), joints, starts_line, is_in_number, spellings = _split(texts, rules)
     if not len(codes):
-        return CommonPhrases(csr_array((len(texts), 0)), np.zeros(0), str)
+        return CommonPhrases(csr_array((len(texts), 0)), np.zeros(0), str, [])
     plain = pa.array(plain_words(spellings, rules), pa.string())
-    words = np.array(pc.dictionary_encode(plain).indices)[codes]
+    distinct, shown = pc.dictionary_encode(plain), rules.spellings_of(spellings)
+    words = np.array(distinct.indices)[codes]
     owner = owners(Documents(codes, offsets))
-    is_word = np.array(pc.not_equal(plain, ""))[codes]
-    is_word &= _is_first_of_its_kind(Documents(words, offsets))[owner]
+    is_word = np.array(pc.not_equal(plain, ""))[codes] & ~is_in_number
     is_word &= ~_is_repeated(Documents(words, offsets))
+    is_capital = np.array(pc.match_substring_regex(shown, r"^\p{Lu}"))[codes]
+    starts_clause = starts_line | (joints == _BREAK)
+    is_signed, signing = _signatures(Documents(words, offsets), starts_clause, is_capital, is_word)
+    is_word &= _is_first_of_its_kind(Documents(words, offsets))[owner] & ~is_signed
     is_full = np.array(rules.words_of(spellings).is_valid())[codes]
     can_end = is_full | np.array(pc.is_in(plain, pa.array(_PARTICLES)))[codes]
     goes_on = np.r_[is_word & (joints != _BREAK), False]
@@ -129,7 +165,6 @@ def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
     kinds, firsts, phrases = np.unique(keys, return_index=True, return_inverse=True)
     lengths = kinds % _MOST_WORDS + 1
     places = csr_array((starts, (phrases, np.arange(len(starts)))), (len(kinds), len(starts)))
-    shown = rules.spellings_of(spellings)
 
     def spelt(phrase: int) -> str:
         """Its commonest spelling in its first uses."""
@@ -144,4 +179,5 @@ def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
         (np.ones(len(starts), bool), (owner[starts], phrases)), (len(texts), len(kinds))
     )
     full = full_before[starts[firsts] + lengths] - full_before[starts[firsts]]
-    return CommonPhrases(uses.astype(np.float32), full + 0.5 * (lengths > full), spelt)
+    sizes, signing_words = full + 0.5 * (lengths > full), distinct.dictionary.take(signing)
+    return CommonPhrases(uses.astype(np.float32), sizes, spelt, signing_words.to_pylist())

@@ -7,45 +7,72 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from xxhash import xxh64_intdigest
 
 from topicscan_udfs.engine.columns import Columns, lists_of
 from topicscan_udfs.engine.jobs import Job
 from topicscan_udfs.engine.statuses import STATUS, statuses_of
-from topicscan_udfs.kernels.documents import Documents, document_frequencies, renumber
+from topicscan_udfs.kernels.documents import (
+    Documents,
+    document_frequencies,
+    keep_tokens,
+    only_words,
+    renumber,
+)
 from topicscan_udfs.text.interning import MOST_FORMS
 from topicscan_udfs.text.open_vocabulary import OpenVocabulary
+from topicscan_udfs.text.privacy import NumberFinder, bag_hashes, outside_numbers
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
 
 _WORD_COUNT = pa.struct(
-    {"word": pa.string(), "term": pa.string(), "tokens": pa.int64(), "documents": pa.int64()}
+    {"word": pa.string(), "term": pa.string()}
+    | dict.fromkeys(["tokens", "documents", "least_hash", "most_hash"], pa.int64())
 )
-_Counting = tuple[OpenVocabulary, Callable[[str], str]]
+_Counting = tuple[OpenVocabulary, Callable[[str], str], NumberFinder]
+
+
+def _hash_ranges(public: Documents, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return the least and the greatest hash of each word's documents."""
+    word_hashes = np.array([xxh64_intdigest(word.encode()) for word in words], np.uint64)
+    hashes = np.repeat(bag_hashes(public, word_hashes).view(np.int64), public.lengths)
+    limits = np.iinfo(np.int64)
+    least, most = np.full(len(words), limits.max), np.full(len(words), limits.min)
+    np.minimum.at(least, public.words, hashes)
+    np.maximum.at(most, public.words, hashes)
+    return least, most
 
 
 @dataclass(frozen=True, eq=False)
 class WordCountJob(Job):
-    """A term's documents go to one of its words, so that sums by term count each once."""
+    """Counts each word. A term's documents go to one of its words, so sums count each once.
+
+    Two different documents use a word in public if its least hash is below its greatest.
+    """
 
     rules: TextRules
 
     columns = pa.schema([("counts", pa.list_(_WORD_COUNT))])
 
     def prepare(self) -> _Counting:
-        return OpenVocabulary(self.rules), lru_cache(MOST_FORMS)(self.rules.term_maker())
+        term_of = lru_cache(MOST_FORMS)(self.rules.term_maker())
+        return OpenVocabulary(self.rules), term_of, NumberFinder(self.rules)
 
     def process(self, prepared: _Counting, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
-        vocabulary, term_of = prepared
-        documents, form_counts, _unknown = vocabulary.tokeniser()(texts)
-        tokens = np.bincount(documents.words)
-        words = vocabulary.names().take(seen := np.flatnonzero(tokens))
-        terms = pa.array(map(term_of, words.to_pylist()), pa.string())
-        first_of_term = np.zeros(len(tokens), np.int64)
-        first_of_term[seen] = pc.index_in(terms, terms)
-        holders = document_frequencies(renumber(documents, first_of_term), len(seen))
-        fields = [words, terms, tokens[seen], holders]
+        vocabulary, term_of, find_numbers = prepared
+        found = outside_numbers(pa.chunked_array([texts]), vocabulary.tokeniser(), find_numbers)
+        tokens = np.bincount(found.documents.words)
+        words = vocabulary.names().take(seen := np.flatnonzero(tokens)).to_pylist()
+        documents = only_words(found.documents, seen, len(tokens))
+        terms = pa.array(map(term_of, words), pa.string())
+        by_term = renumber(documents, np.asarray(pc.index_in(terms, terms)))
+        fields = [
+            *(pa.array(words, pa.string()), terms),
+            *(tokens[seen], document_frequencies(by_term, len(seen))),
+            *_hash_ranges(keep_tokens(documents, found.is_public), words),
+        ]
         counts = _in_one_row(pa.StructArray.from_arrays(fields, type=_WORD_COUNT), documents)
-        return {STATUS: statuses_of(documents, form_counts), "counts": counts}
+        return {STATUS: statuses_of(documents, documents.lengths), "counts": counts}
 
 
 @dataclass(frozen=True, eq=False)

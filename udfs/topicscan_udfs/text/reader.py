@@ -11,7 +11,7 @@ from topicscan_udfs.kernels.documents import Documents, concatenate
 from topicscan_udfs.kernels.randomness import substream
 from topicscan_udfs.text.phrases import join_phrases, phrase_table
 from topicscan_udfs.text.tokeniser import SKIPPED, UNKNOWN, Lexicon, Tokenised
-from topicscan_udfs.text.wording import ABSENT, Coder, Wording, plain_words
+from topicscan_udfs.text.wording import ABSENT, Coder, Wording, plain_words, stem_finder
 
 
 class Reading(NamedTuple):
@@ -20,7 +20,8 @@ class Reading(NamedTuple):
 
 
 class _Tables(NamedTuple):
-    stems: np.ndarray  # for each term, from UNKNOWN on
+    stems: np.ndarray  # for each term from UNKNOWN on, and below those for each unknown word's stem
+    first_term: int  # its place in `stems`
     pairs: np.ndarray
     first_word: int
     word_count: int
@@ -41,7 +42,7 @@ def _read(
     terms: np.ndarray, codes: np.ndarray, offsets: np.ndarray, tables: _Tables
 ) -> tuple[Documents, np.ndarray, Documents]:
     """The known terms, the counts of unknown ones, and the features."""
-    stems, pairs, first_word, word_count = tables
+    stems, first_term, pairs, first_word, word_count = tables
     features = np.empty(3 * len(terms) + 1, np.int32)
     term_ends, feature_ends = np.zeros(len(offsets), np.int64), np.zeros(len(offsets), np.int64)
     unknown_counts = np.zeros(len(offsets) - 1, np.int64)
@@ -52,14 +53,14 @@ def _read(
             term = terms[token]
             word = first_word + codes[token] if codes[token] < word_count else ABSENT
             pair = _pair_number(pairs, before << 32 | word)
-            stem: int = np.int64(stems[unsigned(term - UNKNOWN)]).item()
+            stem: int = np.int64(stems[unsigned(first_term + term)]).item()
             # Always written and only sometimes kept: a branch would be mispredicted.
             for feature in (stem, word, pair):
                 features[unsigned(filled)] = feature
                 filled += feature >= 0
             terms[unsigned(kept)], before = term, word
             kept += term >= 0
-            unknown += term == UNKNOWN
+            unknown += term <= UNKNOWN
         term_ends[text + 1], feature_ends[text + 1], unknown_counts[text] = kept, filled, unknown
     known = Documents(terms[:kept], term_ends)
     return known, unknown_counts, Documents(features[:filled], feature_ends)
@@ -78,20 +79,26 @@ class Reader:
         numbers = {word: number for number, word in enumerate(wording.words)}
         terms_of = lexicon._replace(phrases=()).tokeniser().forms
         # A spelling is looked up once. Its code is its word if it has one, or else tells its term.
-        terms = np.r_[[UNKNOWN] * len(numbers), UNKNOWN : len(lexicon.terms)].astype(np.int32)
+        # An unknown word with the stem s has the term UNKNOWN - 1 - s.
+        lowest, stem_of = UNKNOWN - wording.stem_count, stem_finder(lexicon, wording)
+        terms = np.r_[[UNKNOWN] * len(numbers), lowest : len(lexicon.terms)].astype(np.int32)
 
         def codes_of(forms: pa.Array) -> np.ndarray:
             own = terms_of(pa.ListArray.from_arrays([0, len(forms)], forms)).codes
-            words = np.array([numbers.get(w, ABSENT) for w in plain_words(forms, lexicon.rules)])
-            codes = np.where(words == ABSENT, len(numbers) + own - UNKNOWN, words)
+            plain, unknown = plain_words(forms, lexicon.rules), np.flatnonzero(own == UNKNOWN)
+            own[unknown] = [UNKNOWN - 1 - stem_of(plain[form]) for form in unknown.tolist()]
+            words = np.array([numbers.get(word, ABSENT) for word in plain])
+            codes = np.where(words == ABSENT, len(numbers) + own - lowest, words)
             terms[codes] = own
             return codes
 
         self._split, self._terms = Coder(lexicon.rules, codes_of).forms, terms
         self._phrases = _table(lexicon.phrases, len(lexicon.terms)) if lexicon.phrases else None
-        stems = np.r_[ABSENT, ABSENT, wording.stems].astype(np.int32)
+        stems = np.r_[np.arange(wording.stem_count)[::-1], ABSENT, ABSENT, wording.stems]
         pairs = _table(wording.pairs + wording.stem_count, wording.size)
-        self._tables = _Tables(stems, pairs, wording.stem_count, len(numbers))
+        self._tables = _Tables(
+            stems.astype(np.int32), -lowest, pairs, wording.stem_count, len(numbers)
+        )
 
     def __call__(self, texts: pa.Array | pa.ChunkedArray) -> Reading:
         chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]

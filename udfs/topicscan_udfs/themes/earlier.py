@@ -1,11 +1,12 @@
 """Bring an earlier head into a new one, so that a theme outlasts a sample that lacks it."""
 
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_array
 
+from topicscan_udfs.text.privacy import may_be_in_number
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import ABSENT, MOST_FEATURES, Wording
 from topicscan_udfs.themes.head import Head
@@ -34,7 +35,9 @@ def _named_pairs(wording: Wording) -> list[tuple[str, str]]:
 def _widened(wording: Wording, old: Wording) -> tuple[Wording, list[int]]:
     """With the old words and pairs added. Also the new feature of each of those, or ABSENT."""
     first, old_pairs = wording.stem_count, _named_pairs(old)
-    words = _numbered(wording.words, old.words, first)
+    # A model of an earlier release may hold account, card and phone numbers.
+    old_words = [*compress(old.words, ~may_be_in_number(old.words))]
+    words = _numbered(wording.words, old_words, first)
     possible = [(left, right) for left, right in old_pairs if left in words and right in words]
     pairs = _numbered(_named_pairs(wording), possible, first + len(words))
     places = np.array([words[word] - first for pair in pairs for word in pair], np.int32)

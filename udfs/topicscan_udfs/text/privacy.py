@@ -1,0 +1,115 @@
+"""Which uses of a word may bring it into a model, since models and reports are passed around.
+
+A model stores a word, a pair or a phrase only if two documents use it in *public*: outside any
+account, card or phone number, and not in a mere copy of another document.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topicscan_udfs.engine.texts import runs
+from topicscan_udfs.kernels.documents import Documents, concatenate, keep_tokens
+from topicscan_udfs.text.interning import FormCache
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.tokeniser import Forms, Tokeniser
+
+LEAST_DOCUMENTS = 2
+
+# A local phone number has seven digits. With letters, so many may still be a code: KB5034441.
+_LEAST_DIGITS, _LEAST_DIGITS_AMONG_LETTERS = 7, 8
+_WIDEST_GAP = 3  # bytes between two groups of a number, as in "(020) 7946 - 0958"
+_LONG_CODE = r"(?i)^(\pL+-(19|20)\d\d-\d{1,7}|0x[0-9a-f]{1,8})$"  # CVE-2021-44228, 0x80070005
+_LETTERED_GROUP = r"^[A-Z0-9]{4}$"  # as in "GB29 NWBK 6016"
+_NO_PART = -1
+
+# A text that so many rows have is an alert or a choice on a form, and not one person's own.
+# Fewer are enough in a corpus that is made of such texts.
+_STOCK_COPIES, _STOCK_COPIES_IF_USUAL = 50, 5
+
+
+def _digits_of(spellings: pa.Array) -> np.ndarray:
+    """Return the digits that each spelling adds to a number, or _NO_PART if it ends one."""
+    digits = np.asarray(pc.count_substring_regex(spellings, r"\p{Nd}"))
+    has_letter, is_code, is_group = (
+        np.asarray(pc.match_substring_regex(spellings, pattern))
+        for pattern in (r"\pL", _LONG_CODE, _LETTERED_GROUP)
+    )
+    is_number = ~has_letter | ((digits >= _LEAST_DIGITS_AMONG_LETTERS) & ~is_code)
+    return np.where(is_number, digits, np.where(is_group, 0, _NO_PART))
+
+
+def may_be_in_number(words: list[str]) -> np.ndarray:
+    """Tell which words could be such a number, or a part of one, where their texts are gone."""
+    return _digits_of(pa.array(words, pa.large_string())) > 0
+
+
+class NumberFinder:
+    """Marks the tokens of account, card and phone numbers, written in groups or in one word."""
+
+    def __init__(self, rules: TextRules) -> None:
+        self._digits = FormCache(lambda forms: _digits_of(rules.spellings_of(forms)))
+
+    def __call__(self, forms: Forms) -> np.ndarray:
+        digits = self._digits.codes(forms.data, forms.spans)
+        parts = np.flatnonzero(digits != _NO_PART)
+        before, after = parts[:-1], parts[1:]
+        starts_number = np.ones(len(parts), bool)
+        starts_number[1:] = (
+            (after - before > 1)
+            | (forms.spans[after, 0] - forms.spans[before, 1] > _WIDEST_GAP)
+            | np.isin(after, forms.offsets)
+        )
+        numbers = np.cumsum(starts_number)
+        is_in_number = np.zeros(len(digits), bool)
+        is_in_number[parts] = np.bincount(numbers, digits[parts])[numbers] >= _LEAST_DIGITS
+        return is_in_number
+
+
+def bag_hashes(documents: Documents, word_hashes: np.ndarray | None = None) -> np.ndarray:
+    """Hash each document's words, whatever their order. `word_hashes` are random by default."""
+    if word_hashes is None:
+        size = documents.words.max(initial=0) + 1
+        word_hashes = np.random.default_rng(0).integers(1 << 63, size=size, dtype=np.uint64)
+    running = np.zeros(len(documents.words) + 1, np.uint64)
+    np.cumsum(word_hashes[documents.words], out=running[1:])
+    return np.diff(running[documents.offsets])
+
+
+def are_copies(documents: Documents) -> np.ndarray:
+    """Tell which documents only repeat the words of an earlier one, and are no stock text."""
+    _, firsts, kinds, copies = np.unique(
+        bag_hashes(documents), return_index=True, return_inverse=True, return_counts=True
+    )
+    are_usual = 2 * np.count_nonzero(copies >= _STOCK_COPIES_IF_USUAL) > len(copies)
+    is_copy = copies[kinds] < (_STOCK_COPIES_IF_USUAL if are_usual else _STOCK_COPIES)
+    is_copy[firsts] = False
+    return is_copy
+
+
+class Screened(NamedTuple):
+    documents: Documents
+    is_public: np.ndarray  # for each token
+
+    @property
+    def public(self) -> Documents:
+        return keep_tokens(self.documents, self.is_public)
+
+
+def outside_numbers(texts: pa.ChunkedArray, tokenise: Tokeniser, find: NumberFinder) -> Screened:
+    """Tokenise, and mark the known words that are not in a number."""
+    documents, is_outside = [], [np.zeros(0, bool)]
+    for forms in (tokenise.forms(chunk[run]) for chunk in texts.chunks for run in runs(chunk)):
+        is_known = forms.codes >= 0
+        documents.append(keep_tokens(Documents(forms.codes, forms.offsets), is_known))
+        is_outside.append(~find(forms)[is_known])
+    return Screened(concatenate(documents), np.concatenate(is_outside))
+
+
+def screened(texts: pa.ChunkedArray, tokenise: Tokeniser) -> Screened:
+    """Tokenise, and mark the known words that are used in public."""
+    found = outside_numbers(texts, tokenise, NumberFinder(tokenise.rules))
+    is_copy = np.repeat(are_copies(found.public), found.documents.lengths)
+    return Screened(found.documents, found.is_public & ~is_copy)
