@@ -13,7 +13,7 @@ from benchmarks.bench import Bench, Fit, Split, as_lists, print_table
 from benchmarks.ours import our_fit
 from benchmarks.peers import gensim_lda, mallet, mllib, tomotopy_lda
 from benchmarks.scorer import mixtures, npmi, perplexity
-from topicscan.lda.settings import LearnSettings
+from topicscan.sections import LearnSettings
 
 _PEER_SWEEPS, _GENSIM_PASSES = 500, 10
 _MLLIB = {"optimizer": "em", "maxIter": 50, "docConcentration": [1.05], "topicConcentration": 1.02}

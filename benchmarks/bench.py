@@ -19,17 +19,17 @@ import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 from topicscan.cli.app import app
-from topicscan.engine.driver import usable_cores
-from topicscan.engine.session import start_spark
 from topicscan.lda.model import LdaModel
 from topicscan.registry import read_model
 from topicscan.search.index import query_words
-from topicscan.text.choosing import build_vocabulary
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import text_rules
+from topicscan.sections import TextSettings
+from topicscan.spark.driver import usable_cores
+from topicscan.spark.session import start_spark
+from topicscan.text.rules import text_rules
 from topicscan.text.vocabulary import Vocabulary
-from topicscan_udfs.engine.locations import local_location
+from topicscan.text.word_counts import build_vocabulary
 from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.runtime.locations import local_location
 from topicscan_udfs.text.rules import TextRules
 
 CORES = usable_cores()

@@ -17,9 +17,9 @@ from benchmarks.bench import TRAINING_ROWS, Bench, print_table, terms_of
 from benchmarks.peers import mllib, svm
 from benchmarks.peers.feedback import Collection
 from topicscan.input.small_files import SmallFiles
-from topicscan.relevance.review import DOCUMENTS
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import search_rules
+from topicscan.relevance.estimation import DOCUMENTS
+from topicscan.sections import TextSettings
+from topicscan.text.rules import search_rules
 
 
 def _news(bench: Bench) -> tuple[pd.DataFrame, pd.DataFrame]:

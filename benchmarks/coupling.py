@@ -19,13 +19,12 @@ from benchmarks.graph_corpora import (
     unfitted,
     warm_start,
 )
-from topicscan.gtrf.settings import GtrfSettings
-from topicscan_udfs.gtrf.em import Parameters
-from topicscan_udfs.gtrf.inference import infer, score
-from topicscan_udfs.gtrf.layout import lay_out
-from topicscan_udfs.input.graphs import ROOT, Graphs, keep_words
+from topicscan.sections import GtrfSettings
+from topicscan_udfs.gtrf.forests import lay_out
+from topicscan_udfs.gtrf.jobs import Parameters, infer, score
 from topicscan_udfs.kernels.documents import Documents, owners
-from topicscan_udfs.lda.topics import from_counts
+from topicscan_udfs.readers.graphs import ROOT, Graphs, keep_words
+from topicscan_udfs.topics.inference import from_counts
 
 _TOPICS = {"reuters": 50, "20news": 50, "nips": 25}
 _PAPER_GRID = {

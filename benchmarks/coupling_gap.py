@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench, print_table
 from benchmarks.graph_corpora import fit, parse, perplexity, read_split, unfitted, warm_start
-from topicscan.gtrf.settings import GtrfSettings
+from topicscan.sections import GtrfSettings
 
 _CORPORA = {
     "Reuters": "reuters",

@@ -15,9 +15,9 @@ from numba import njit
 from scipy.sparse import csr_array
 from scipy.special import logit
 
-from topicscan_udfs.input.graphs import Graphs, sentence_halves
 from topicscan_udfs.kernels.documents import owners
-from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.readers.graphs import Graphs, sentence_halves
+from topicscan_udfs.topics.inference import TopicCounts, from_counts
 
 _STEPS_A_ROUND, _TEST_STEPS = 2, 40
 # Chosen on validation rows. The field sharpens θ, so it needs a stronger prior than LDA's.

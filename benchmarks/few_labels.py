@@ -15,7 +15,7 @@ from sklearn.svm import LinearSVC
 
 from benchmarks.bench import Bench, print_table
 from benchmarks.short_texts import CORPORA, MINILM, embedded, short_table
-from topicscan.relevance.review import DOCUMENTS
+from topicscan.relevance.estimation import DOCUMENTS
 from topicscan_udfs.errors import InputError
 
 _LABELS_A_CLASS = 10
@@ -86,7 +86,7 @@ def _names_alone(bench: Bench) -> None:
 
     rows = []
     for name, flags in zip(_SYSTEMS[2:], ((), ("--encoder", MINILM.name)), strict=True):
-        with patch("topicscan.relevance.embeddings.encoded", encoded):
+        with patch("topicscan.relevance.labels.encoded", encoded):
             try:
                 result = f"{100 * _ours(bench, train, test, '--class-words', file, *flags):.1f}"
             except InputError as refusal:  # By their words alone, two names may be the same.

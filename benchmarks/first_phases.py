@@ -9,7 +9,7 @@ from benchmarks.bench import Bench, print_table, split_of
 from benchmarks.ours import columns_of, fit_in
 from benchmarks.scorer import npmi, perplexity
 from topicscan.lda.model import LdaModel
-from topicscan_udfs.engine.locations import local_location
+from topicscan_udfs.runtime.locations import local_location
 
 _BUDGET, _RARE_DOCUMENTS = 0.1, 40
 _RARE_WORDS = [f"planted{number}" for number in range(100)]

@@ -10,22 +10,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, Bench
-from topicscan.gtrf.settings import GtrfSettings
-from topicscan.lda.settings import LearnSettings
-from topicscan.text.choosing import build_vocabulary
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import text_rules
+from topicscan.sections import GtrfSettings, LearnSettings, TextSettings
+from topicscan.text.rules import text_rules
 from topicscan.text.vocabulary import Vocabulary
-from topicscan_udfs.gtrf import em
-from topicscan_udfs.gtrf.coupling import first_coupling
-from topicscan_udfs.gtrf.inference import infer, score
-from topicscan_udfs.gtrf.jobs import GraphReader
-from topicscan_udfs.gtrf.layout import lay_out
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.input.graphs import Graphs, sentence_halves
-from topicscan_udfs.lda.learning import fit_topics
+from topicscan.text.word_counts import build_vocabulary
+from topicscan_udfs.gtrf import jobs as em
+from topicscan_udfs.gtrf.forests import first_coupling, lay_out
+from topicscan_udfs.gtrf.jobs import GraphReader, infer, score
+from topicscan_udfs.gtrf.parsers import Parser
 from topicscan_udfs.lda.sampler import Schedule
-from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.lda.schedule import fit_topics
+from topicscan_udfs.readers.graphs import Graphs, sentence_halves
+from topicscan_udfs.topics.inference import TopicCounts, from_counts
 
 SIZES = {"reuters": 6000, "20news": 4500, "nips": 330}
 NAMES = {"reuters": "Reuters", "20news": "20 Newsgroups", "nips": "NIPS"}

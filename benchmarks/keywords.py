@@ -15,14 +15,19 @@ from scipy.stats import ttest_rel
 from sklearn.preprocessing import MultiLabelBinarizer, normalize
 
 from benchmarks.bench import CORES, Bench, print_table
-from topicscan.relevance.settings import RelevanceSettings
-from topicscan.text.choosing import all_terms
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import text_rules
+from topicscan.relevance.estimation import contrast_scores
+from topicscan.sections import RelevanceSettings, TextSettings
+from topicscan.text.rules import text_rules
+from topicscan.text.word_counts import all_terms
 from topicscan_udfs.kernels.documents import Documents, count_words, take
-from topicscan_udfs.relevance.fitting import Plan, fit_here, keyword_scores, relevant_set
-from topicscan_udfs.relevance.keywords import contrast_scores
-from topicscan_udfs.relevance.roles import RolePriors, usual_alpha
+from topicscan_udfs.relevance.roles import (
+    Plan,
+    RolePriors,
+    fit_here,
+    keyword_scores,
+    relevant_set,
+    usual_alpha,
+)
 from topicscan_udfs.text.rules import TextRules
 
 SIZES, _DRAWS = (10, 25, 50, 100), 50

@@ -15,7 +15,7 @@ from benchmarks.bench import CORES, SPEED_CORPORA, Bench, Fit, Split, print_tabl
 from benchmarks.ours import our_fit
 from benchmarks.peers import mallet, tomotopy_lda
 from benchmarks.scorer import perplexity
-from topicscan.lda.settings import LearnSettings
+from topicscan.sections import LearnSettings
 from topicscan_udfs.kernels.documents import Documents, take
 
 _LADDER, _STEP = (20, 30, 40, 60, 80, 120, 160), 10

@@ -7,8 +7,9 @@ import numpy as np
 from benchmarks.bench import CORES, Fit, Split
 from topicscan.lda.model import LdaModel
 from topicscan.text.vocabulary import Vocabulary
-from topicscan_udfs.lda.learning import fit_topics
+from topicscan.topics.provenance import Provenance
 from topicscan_udfs.lda.sampler import Schedule
+from topicscan_udfs.lda.schedule import fit_topics
 
 
 def fit_of(model: LdaModel, seconds: float = 0) -> Fit:
@@ -31,7 +32,7 @@ def our_model(
 ) -> LdaModel:
     shape = len(split.vocabulary.words), topics
     counts = fit_topics(split.train, shape, Schedule(sweeps), seed, threads, **options)
-    return LdaModel(split.vocabulary, counts, seed, {}, {})
+    return LdaModel(split.vocabulary, counts, seed, {}, Provenance())
 
 
 def our_fit(

@@ -14,14 +14,11 @@ import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, Bench, print_table
 from benchmarks.graph_corpora import graph_split, parse, spacy_model, subset, unfitted, warm_start
-from topicscan_udfs.gtrf.inference import infer, score
-from topicscan_udfs.gtrf.layout import lay_out
-from topicscan_udfs.gtrf.parsing.job import ParseJob
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.gtrf.parsing.spacy_parser import UNUSED_COMPONENTS
-from topicscan_udfs.lda.expected import expected_mixtures
-from topicscan_udfs.lda.topics import from_counts
+from topicscan_udfs.gtrf.forests import lay_out
+from topicscan_udfs.gtrf.jobs import infer, score
+from topicscan_udfs.gtrf.parsers import UNUSED_COMPONENTS, ParseJob, Parser
 from topicscan_udfs.text.tokeniser import Tokeniser
+from topicscan_udfs.topics.inference import expected_mixtures, from_counts
 
 
 def _seconds(work: Callable[[], object], runs: int) -> float:

@@ -15,7 +15,7 @@ from benchmarks.ours import fit_in
 from benchmarks.peers import mllib
 from benchmarks.scorer import perplexity
 from benchmarks.short_texts import CORPORA, parts
-from topicscan.api.models import TopicModel
+from topicscan.api import TopicModel
 from topicscan.lda.model import LdaModel
 
 _TOPICS = 100

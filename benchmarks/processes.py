@@ -19,7 +19,7 @@ from benchmarks.bench import Bench, Fit, print_table, timed
 from benchmarks.ours import fit_of, our_model
 from benchmarks.scorer import perplexity
 from topicscan.lda.model import LdaModel
-from topicscan_udfs.engine.locations import local_location
+from topicscan_udfs.runtime.locations import local_location
 
 _OURS = ("-m", "topicscan")
 

@@ -19,9 +19,9 @@ from benchmarks.classifying import svm_accuracy
 from benchmarks.peers.feedback import Collection, Tokens
 from topicscan.input.small_files import SmallFiles
 from topicscan.search.queries import read_queries
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import search_rules, text_rules
-from topicscan_udfs.engine.locations import local_location
+from topicscan.sections import TextSettings
+from topicscan.text.rules import search_rules, text_rules
+from topicscan_udfs.runtime.locations import local_location
 from topicscan_udfs.text.rules import TextRules
 
 _NAMES = ("cranfield", "cisi", "med")

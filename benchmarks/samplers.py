@@ -12,11 +12,15 @@ from benchmarks.bench import SPEED_CORPORA, Bench, Fit, Split, print_table
 from benchmarks.ours import our_fit
 from benchmarks.peers import tomotopy_lda
 from benchmarks.scorer import halves, score
-from topicscan.lda.settings import ScanSettings
+from topicscan.sections import ScanSettings
 from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.lda.gibbs import Sweeps
-from topicscan_udfs.lda.inference import Inference, infer_mixtures
-from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.topics.inference import (
+    Inference,
+    Sweeps,
+    TopicCounts,
+    from_counts,
+    infer_mixtures,
+)
 
 _PEER_SWEEPS, _PEER_INFERENCE_SWEEPS = 200, 20
 

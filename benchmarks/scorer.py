@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.bench import Fit, Split, as_lists
 from topicscan_udfs.kernels.documents import Documents, concatenate
-from topicscan_udfs.lda.coherence import TOP_WORDS, coherence, top_words_of
+from topicscan_udfs.topics.scores import TOP_WORDS, coherence, top_words_of
 
 _ITERATIONS = 10
 

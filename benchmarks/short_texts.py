@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.bench import CORES, Bench
-from topicscan.engine.in_memory import run_here
-from topicscan.text.embedding import encoded
-from topicscan.text.settings import EmbeddingSettings
+from topicscan.sections import EmbeddingSettings
+from topicscan.spark.driver import run_here
+from topicscan.text.embeddings import encoded
 from topicscan_udfs.text.encoder import Encoder
 
 SHORT = ("banking", "stackoverflow", "snippets", "agnews")

@@ -10,9 +10,9 @@ import numpy as np
 
 from benchmarks.bench import Bench, print_table
 from benchmarks.verdict_cases import HELD_OUT, TUNING, Truth, cases_of, learnt
-from topicscan.lda.faults import DUPLICATE, JUNK, MIXED, Fault, faults_of
 from topicscan.lda.model import LdaModel
-from topicscan.lda.verdict import TOO_FEW, TOO_MANY, Verdict, verdict_of
+from topicscan.topics.diagnostics import DUPLICATE, JUNK, MIXED, Fault, faults_of
+from topicscan.topics.verdict import TOO_FEW, TOO_MANY, Verdict, verdict_of
 
 _LEARNERS = ("themes", "lda")
 _BROKEN = ("shuffled words", "two sweeps")  # Their topics are judged only as a whole.
@@ -49,7 +49,7 @@ def _junk_by_npmi(model: LdaModel) -> np.ndarray:
         )
         for words in model.top_words(10)
     ]
-    faults = np.array(fragments) >= 0.7, np.array(model.provenance["npmi"]) < -0.05
+    faults = np.array(fragments) >= 0.7, np.array(model.provenance.npmi) < -0.05
     return np.any([fault & (fault.mean() < 0.5) for fault in faults], axis=0)
 
 

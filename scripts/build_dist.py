@@ -5,7 +5,7 @@ import sys
 import tomllib
 from pathlib import Path
 
-from topicscan.engine.shipping import write_zip
+from topicscan.spark.tasks import write_zip
 
 root, folder = Path(__file__).parents[1], Path(sys.argv[1])
 for name in ("jobs", "dags", "conf"):

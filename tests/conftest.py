@@ -50,7 +50,7 @@ def exit_code(*arguments):
 
 @pytest.fixture(scope="session")
 def spark(tmp_path_factory):
-    from topicscan.engine.session import start_spark
+    from topicscan.spark.session import start_spark
 
     warehouse = tmp_path_factory.mktemp("warehouse")
     session = start_spark(

@@ -6,7 +6,7 @@ from scipy.optimize import linear_sum_assignment
 
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.kernels.lanes import aligned_zeros, padded
-from topicscan_udfs.lda.topics import Topics
+from topicscan_udfs.topics.inference import Topics
 
 THEMES = {
     "sky": ["rocket", "orbit", "planet", "comet", "galaxy", "telescope", "lunar", "eclipse"],

@@ -18,13 +18,18 @@ if TYPE_CHECKING:
     from collections.abc import Mapping, Sequence
     from os import PathLike
 
-    from topicscan.api.models import ClassModel, TopicModel
-    from topicscan.api.texts import Texts
+    from topicscan.api import ClassModel, TopicModel
+    from topicscan.input.lists import Texts
 
 __all__ = ["InputError", "fit", "load"]
 
 if os.name == "nt":  # Its locks and private folders are POSIX's.
     raise ImportError("topicscan runs on Linux and macOS. On Windows, use it in WSL or in Docker.")
+
+if _archive := getattr(__spec__.loader, "archive", None):
+    from topicscan_udfs.kernel_cache import unpacked
+
+    __path__ = [unpacked(_archive, __name__)]
 
 # Each function imports its work, so that `topicscan --help` does not wait for Numba.
 
@@ -34,7 +39,7 @@ def load(path: str | PathLike[str]) -> TopicModel | ClassModel:
 
     No JVM is needed. Raises InputError if the model is missing, damaged or of a newer format.
     """
-    from topicscan.api.models import load
+    from topicscan.api import load
 
     return load(path)
 
@@ -54,7 +59,7 @@ def fit(
     `topics` is a number, a list of them to choose from, or "auto". `embeddings` has a vector for
     each text. `settings` takes any other setting by its key, as in {"text.stem": True}.
     """
-    from topicscan.api.fitting import fit_texts
+    from topicscan.api import fit_texts
 
     arguments = {
         "learn.topics": topics,

@@ -1,14 +1,27 @@
-"""Every kind of model, by the class that reads its stored form."""
+"""Every kind of model, and every way to learn topics."""
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from topicscan.gtrf.model import GtrfModel
-from topicscan.lda.model import LdaModel
-from topicscan.models.base import Model
-from topicscan.models.folder import read_model_folder
+from topicscan.input.small_files import SmallFiles
+from topicscan.lda.model import LdaModel, lda_topics
 from topicscan.relevance.model import RelevanceModel
-from topicscan.themes.model import ThemesModel
-from topicscan_udfs.engine.locations import Location
+from topicscan.sections import LearnSettings
+from topicscan.settings import Settings
+from topicscan.spark.driver import CorpusFacts, Sample
+from topicscan.spark.progress import log
+from topicscan.text.embeddings import encoder_of
+from topicscan.themes.model import ThemesModel, sample_themes
+from topicscan.topics.base import Model
+from topicscan.topics.model import TopicModel
+from topicscan.topics.plan import Learn, TopicPlan, plan_topics
+from topicscan.topics.storage import read_model_folder
+from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.tokeniser import Lexicon
 
 KINDS: Sequence[type[Model]] = (
     LdaModel,
@@ -16,9 +29,75 @@ KINDS: Sequence[type[Model]] = (
     GtrfModel,
     RelevanceModel,
 )
-TOPIC_KINDS: Sequence[type[LdaModel]] = [kind for kind in KINDS if issubclass(kind, LdaModel)]
+TOPIC_KINDS: Sequence[type[TopicModel]] = [kind for kind in KINDS if issubclass(kind, TopicModel)]
 WORD_TOPIC_KINDS = [kind for kind in TOPIC_KINDS if not kind.READS_GRAPHS]
 
 
 def read_model(folder: Location) -> Model:
     return read_model_folder(folder, KINDS)
+
+
+# Every way to learn topics, and the choice among them that `--learner auto` makes.
+
+
+LEARNERS: dict[str, Learn] = {
+    "lda": lda_topics,
+    "themes": sample_themes,
+}
+
+_LDA_ONLY = ("sweeps", "compress", "grouped_start", "alpha", "beta")
+_MOST_WORDS_OF_SHORT = 80  # in the median document, stop words included
+_DOCUMENTS_MEASURED = 2_000
+
+
+def _lda_setting(options: LearnSettings) -> str | None:
+    given = (name for name in _LDA_ONLY if name in options.model_fields_set)
+    return next((f"learn.{name}" for name in given if getattr(options, name)), None)
+
+
+def _by_settings(settings: Settings, earlier: TopicModel | None) -> tuple[str, str] | None:
+    """The learner and the reason, unless they depend on the texts."""
+    learner, of_lda = settings.learn.learner, _lda_setting(settings.learn)
+    of_themes = settings.embedding.given or settings.scan.needing_a_head()
+    if of_themes and (learner == "lda" or (of_lda and learner == "auto")):
+        against = Setting(of_lda if of_lda and learner == "auto" else "learn.learner")
+        raise InputError(
+            Setting(of_themes), " is for themes, but ", against, " asks for LDA. Leave one out."
+        )
+    if learner == "themes" and of_lda:
+        log.warning("%s is for LDA, so it has no effect on themes.", of_lda)
+    if learner != "auto":
+        return learner, "as asked"
+    if key := of_lda or of_themes:
+        return "lda" if of_lda else "themes", f"since {key} is set"
+    return (earlier.KIND, "as for the earlier model") if earlier else None
+
+
+def _by_length(sample: Sample, rules: TextRules) -> tuple[str, str]:
+    count = Lexicon(rules, []).tokeniser()
+    chunks = sample.texts[:_DOCUMENTS_MEASURED].chunks
+    lengths = np.concatenate([count(chunk).form_counts for chunk in chunks])
+    words = np.median(lengths[lengths > 0]) if lengths.any() else 0
+    learner, length = ("themes", "short") if words <= _MOST_WORDS_OF_SHORT else ("lda", "long")
+    return learner, f"since the documents are {length}: the median has {words:,.0f} words"
+
+
+def plan_learning(
+    corpus: CorpusFacts, settings: Settings, files: SmallFiles, earlier: TopicModel | None = None
+) -> TopicPlan:
+    """Read and check all that learning needs besides the texts, before the long work starts."""
+    learner, embedding = _by_settings(settings, earlier), settings.embedding
+    if earlier and learner and learner[0] == earlier.KIND and not embedding.given:
+        embedding = embedding.with_defaults(**earlier.settings.get("embedding", {}))
+    plan = plan_topics(corpus, settings.text, settings.learn, settings.seed, files, earlier)
+    return plan._replace(
+        learner=learner, embedding=embedding, encoder=encoder_of(embedding, corpus)
+    )
+
+
+def choose_learner(sample: Sample, plan: TopicPlan) -> Learn:
+    """Return the learner that the settings ask for, or else the one that suits the texts."""
+    name, reason = plan.learner or _by_length(sample, plan.rules)
+    if plan.options.learner == "auto":
+        log.info("The learner is %s, %s.", name, reason)
+    return LEARNERS[name]

@@ -1,25 +1,33 @@
-"""All the settings, as a front holds them. Each feature defines its own section."""
+"""All the settings, from their sources: flags beat `--set`, which beats the file."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+import os
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any
 
-from pydantic import (
-    Field,
-    field_validator,
+from pydantic import Field, ValidationError, field_validator
+
+from topicscan.sections import (
+    ClassifySettings,
+    EmbeddingSettings,
+    ExpandSettings,
+    GtrfSettings,
+    InputSettings,
+    JobSettings,
+    LearnSettings,
+    OutputSettings,
+    ParseSettings,
+    RelevanceSettings,
+    ReportSettings,
+    ScanSettings,
+    Section,
+    StemSettings,
+    TextSettings,
 )
-
-from topicscan.engine.settings import Section
-from topicscan.gtrf.settings import GtrfSettings, ParseSettings
-from topicscan.input.settings import InputSettings
-from topicscan.lda.settings import LearnSettings, ScanSettings
-from topicscan.models.settings import JobSettings
-from topicscan.output.settings import OutputSettings
-from topicscan.relevance.settings import ClassifySettings, ExpandSettings, RelevanceSettings
-from topicscan.report.settings import ReportSettings
-from topicscan.stemming.settings import StemSettings
-from topicscan.text.settings import EmbeddingSettings, TextSettings
-
-if TYPE_CHECKING:
-    from topicscan.models.base import Model
+from topicscan.topics.base import Model, shown_path
+from topicscan.topics.commands import Invocation
+from topicscan_udfs.errors import InputError
 
 
 def _spark_properties(table: dict[str, Any], prefix: str = "") -> dict[str, str]:
@@ -51,10 +59,22 @@ class Settings(Section):
     report: ReportSettings = ReportSettings()
     spark: dict[str, str] = Field(default_factory=dict)
 
-    def for_model(self, model: "Model") -> JobSettings:
+    def for_model(self, model: Model) -> JobSettings:
         return JobSettings(
             model.completed(getattr(self, model.SECTION)), self.seed, self.parse.model
         )
+
+    def invocation(self, path: str | None, model: str) -> Invocation:
+        """Return what a report's commands repeat. Settings from a file are spelt out too."""
+
+        def given(section: str, names: set[str] | None = None) -> dict[str, object]:
+            values = getattr(self, section).model_dump(include=names, exclude_unset=True)
+            return {f"{section}.{name}": value for name, value in values.items()}
+
+        weighing = given("scan", {"method", "min_confidence", "passes", "burn_in", "sweeps"})
+        parser = self.parse.model and shown_path(self.parse.model, "PARSER_MODEL")
+        scanning = given("input") | weighing | {"seed": self.seed, "parse.model": parser}
+        return Invocation(model, path, scanning, given("report"))
 
     def record(self, *sections: str) -> dict[str, Any]:
         """For an output's record."""
@@ -64,3 +84,104 @@ class Settings(Section):
     @classmethod
     def _full_names(cls, table: Any) -> Any:
         return _spark_properties(table) if isinstance(table, dict) else table
+
+
+# Settings from their three sources: flags beat `--set`, which beats the file and the defaults.
+
+
+# In Python the texts have been read already, and the results' columns are fixed.
+_FOR_COMMANDS_ONLY = (
+    *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "classify.top"),
+    *(
+        "scan.names",
+        "relevance.label_column",
+        "relevance.labels",
+        "learn.read_gigabytes",
+        "run_id",
+        "embedding.column",
+    ),
+)
+
+
+def _read_file(path: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Cannot read the settings file {path}: {error.strerror}.") from None
+    except ValueError as error:
+        raise InputError(f"The settings file {path} is not valid TOML in UTF-8: {error}.") from None
+
+
+def _parse_assignment(assignment: str) -> tuple[str, Any]:
+    key, equals, value = assignment.partition("=")
+    if not equals:
+        raise InputError(f"--set takes section.key=value, not {assignment!r}.")
+    try:
+        return key.strip(), tomllib.loads(f"list = {value}")["list"] if value[:1] == "[" else value
+    except tomllib.TOMLDecodeError:
+        raise InputError(f'--set {key}: write a list as ["a", "b"], not {value}.') from None
+
+
+def _explain(error: Mapping[str, Any], origins: Mapping[str, str], file: str | None) -> str:
+    path = [part for part in error["loc"] if isinstance(part, str)]
+    key = ".".join(path)
+    origin = origins.get(key, file)
+    where = f" (from {origin})" if origin else ""
+    if error["type"] == "extra_forbidden":
+        section: Any = Settings.model_fields[path[0]].annotation if len(path) > 1 else Settings
+        valid = ", ".join(".".join([*path[:-1], name]) for name in section.model_fields)
+        return f"Unknown setting {key}{where}. The valid ones are: {valid}."
+    reason = error["msg"].removeprefix("Value error, ")
+    return f"Bad value {error['input']!r} for {key}{where}: {reason[0].lower()}{reason[1:]}."
+
+
+def _validate(
+    tree: dict[str, Any], origins: Mapping[str, str], file: str | None = None
+) -> Settings:
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        raise InputError(_explain(error.errors()[0], origins, file)) from None
+
+
+def with_flag(settings: Settings, key: str, flag: str, value: Any) -> Settings:
+    """For a flag whose setting is known only once the model has been opened."""
+    if value is None:
+        return settings
+    section, name = key.split(".")
+    tree = settings.model_dump(exclude_unset=True)
+    tree.setdefault(section, {})[name] = value
+    return _validate(tree, {key: flag})
+
+
+def resolve_settings(
+    file: str | None = None,
+    assignments: Sequence[str] = (),
+    *,
+    flags: Mapping[str, tuple[str, Any]],
+) -> Settings:
+    """`flags` maps a key, such as "learn.topics", to the flag that set it and its value."""
+    tree = _read_file(file) if file else {}
+    overrides = {key: ("--set", value) for key, value in map(_parse_assignment, assignments)}
+    origins = {}
+    for key, (origin, value) in {**overrides, **flags}.items():
+        section, dot, name = key.partition(".")
+        if dot and isinstance(tree.get(section, {}), dict):
+            # Moved to the end, since a Spark property may also stand earlier in a longer spelling.
+            tree.setdefault(section, {}).pop(name, None)
+            tree[section][name] = value
+        else:
+            tree[key] = value
+        origins[key] = origin
+    return _validate(tree, origins, file)
+
+
+def own_settings(given: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
+    """As `flags`: the dict of settings that a Python program gave."""
+    for key in given:
+        if key.startswith(_FOR_COMMANDS_ONLY):
+            raise InputError(f"The setting {key} is for the command line, not for Python.")
+    return {
+        key: ("settings", os.fspath(value) if isinstance(value, os.PathLike) else value)
+        for key, value in given.items()
+    }

@@ -15,7 +15,7 @@ import topicscan
 from tests.planted import short_table
 from tests.processes.running import succeed
 from topicscan import InputError
-from topicscan.engine.in_memory import draws_of
+from topicscan.spark.driver import draws_of
 
 TABLE = short_table(300)
 TEXTS = TABLE["text"].to_pylist()

@@ -9,8 +9,8 @@ import numpy as np
 from playwright.sync_api import expect
 
 import topicscan
-from topicscan.api.models import TopicModel
-from topicscan.report.page import page as page_of
+from topicscan.api import TopicModel
+from topicscan.report.formats import page as page_of
 
 
 class Report(NamedTuple):

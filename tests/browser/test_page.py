@@ -12,8 +12,9 @@ from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table
 from topicscan.registry import read_model
 from topicscan.report.content import content
-from topicscan.report.page import page as page_of
-from topicscan_udfs.engine.locations import local_location
+from topicscan.report.formats import page as page_of
+from topicscan.topics.provenance import Provenance
+from topicscan_udfs.runtime.locations import local_location
 
 MARKUP = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)>\u2028$data 😀"
 THEME_WORDS = {word for words in THEMES.values() for word in words}
@@ -104,7 +105,7 @@ def test_quality_shows_the_curves_and_the_warnings(show, folder, tmp_path):
         ],
     }
     topics = model.topics._replace(counts=counts, alpha=np.ones(5))
-    made = content(replace(model, topics=topics, provenance=provenance), None, None)
+    made = content(replace(model, topics=topics, provenance=Provenance(**provenance)), None, None)
     (tmp_path / "a.html").write_bytes(page_of(made))
     page = show(tmp_path / "a.html")
     page.click("nav [value=quality]")

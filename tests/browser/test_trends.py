@@ -10,9 +10,8 @@ from scipy import stats
 import topicscan
 from tests.planted import planted_table
 from topicscan.report.content import content
-from topicscan.report.findings import Breakdown, Findings
-from topicscan.report.grouping import MOST_CROSSED_COUNTS
-from topicscan.report.page import page as page_of
+from topicscan.report.findings import MOST_CROSSED_COUNTS, Breakdown, Findings
+from topicscan.report.formats import page as page_of
 
 LONG = "<i>Überlang</i>" + "x" * 60
 QUARTERS = [f"{year} Q{quarter}" for year in (2022, 2023, 2024) for quarter in (1, 2, 3, 4)]

@@ -9,7 +9,7 @@ import pytest
 import topicscan
 from tests.planted import THEMES, planted_table
 from topicscan.lda.model import LdaModel
-from topicscan_udfs.engine.locations import local_location
+from topicscan_udfs.runtime.locations import local_location
 
 
 def run_record(folder):

@@ -4,9 +4,8 @@ from pathlib import Path
 import pytest
 
 from topicscan import InputError
-from topicscan.configuration import resolve_settings
-from topicscan.engine.settings import Section
-from topicscan.settings import Settings
+from topicscan.sections import Section
+from topicscan.settings import Settings, resolve_settings
 
 ROOT = Path(__file__).parents[2]
 

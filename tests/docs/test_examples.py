@@ -18,8 +18,8 @@ import topicscan
 from tests.conftest import exit_code
 from tests.docs.pages import PAGES, ROOT, blocks_in, blocks_of
 from topicscan.cli.app import app
-from topicscan.engine.hadoop import Hadoop
 from topicscan.settings import Settings
+from topicscan.spark.storage import Hadoop
 
 DEMO = "topicscan-demo"
 

@@ -12,9 +12,9 @@ from sklearn.metrics import adjusted_rand_score
 
 import topicscan
 from tests.processes.running import succeed
-from topicscan.engine.in_memory import run_here
-from topicscan.text.embedding import encoded
-from topicscan_udfs.engine.jobs import ASSIGNED_GPU
+from topicscan.spark.driver import run_here
+from topicscan.text.embeddings import encoded
+from topicscan_udfs.runtime.jobs import ASSIGNED_GPU
 from topicscan_udfs.text.encoder import Encoder
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

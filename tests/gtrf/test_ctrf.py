@@ -8,8 +8,8 @@ from scipy.sparse import csr_array
 
 from benchmarks.ctrf import Ctrf, chains_of, climb, fit_ctrf, with_and_without_words
 from tests.gtrf.test_kernels import ALPHA, PHI, K, graphs_of
-from topicscan_udfs.input.graphs import ROOT
-from topicscan_udfs.lda.topics import TopicCounts
+from topicscan_udfs.readers.graphs import ROOT
+from topicscan_udfs.topics.inference import TopicCounts
 
 WORDS, SENTENCES = np.array([0, 1, 2, 3, 1, 0, 2, 2]), np.array([0, 0, 0, 1, 1, 0, 0, 1])
 FEATURES, WEIGHTS = np.array([0, 0, 1, 0, 1, 1, 0, 0]), np.array([1.7, -0.4])

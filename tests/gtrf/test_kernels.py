@@ -8,15 +8,14 @@ from scipy.sparse import csr_array
 from scipy.special import digamma, gammaln, logsumexp, polygamma
 
 from tests.planted import from_probabilities
-from topicscan_udfs.gtrf import em, newton
-from topicscan_udfs.gtrf.coupling import Coupling, copying, first_coupling
-from topicscan_udfs.gtrf.global_factor import variational_posterior
-from topicscan_udfs.gtrf.inference import infer, score
-from topicscan_udfs.gtrf.layout import SUM_SCALE, lay_out
-from topicscan_udfs.gtrf.special import polygammas
-from topicscan_udfs.input.graphs import ROOT, Graphs
+from topicscan_udfs.gtrf import global_factor as newton
+from topicscan_udfs.gtrf import jobs as em
+from topicscan_udfs.gtrf.forests import SUM_SCALE, Coupling, copying, first_coupling, lay_out
+from topicscan_udfs.gtrf.global_factor import polygammas, variational_posterior
+from topicscan_udfs.gtrf.jobs import infer, score
 from topicscan_udfs.kernels.documents import Documents
-from topicscan_udfs.lda.topics import TopicCounts, from_counts
+from topicscan_udfs.readers.graphs import ROOT, Graphs
+from topicscan_udfs.topics.inference import TopicCounts, from_counts
 
 K, V = 3, 4
 RANDOM = np.random.default_rng(0)

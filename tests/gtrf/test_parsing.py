@@ -6,12 +6,8 @@ from hypothesis import strategies as st
 
 from tests.gtrf.test_kernels import graphs_of
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.gtrf.parsing.job import ParseJob
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.gtrf.parsing.pieces import MOST_PIECE_CHARACTERS, parse_in_pieces
-from topicscan_udfs.input.conllu import Token
-from topicscan_udfs.input.graph_columns import read_graphs
-from topicscan_udfs.input.graphs import ROOT, keep_words
+from topicscan_udfs.gtrf.parsers import MOST_PIECE_CHARACTERS, ParseJob, Parser, parse_in_pieces
+from topicscan_udfs.readers.graphs import ROOT, Token, keep_words, read_graphs
 from topicscan_udfs.text.rules import TextRules, fold
 
 RULES = TextRules(frozenset({"the", "of", "we", "won't", "le"}))

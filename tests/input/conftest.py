@@ -1,8 +1,8 @@
 import pytest
 
-from topicscan.engine.faults import input_faults
-from topicscan.input.settings import InputSettings
 from topicscan.input.source import Source
+from topicscan.sections import InputSettings
+from topicscan.spark.cluster import input_faults
 
 
 @pytest.fixture

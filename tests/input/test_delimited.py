@@ -9,12 +9,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from topicscan_udfs.engine.statuses import SOURCE
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.input import delimited, quoting
-from topicscan_udfs.input.decoding import CONTENT, ROW
-from topicscan_udfs.input.delimited import Dialect, delimited_records
-from topicscan_udfs.input.layout import Request
+from topicscan_udfs.readers import delimited
+from topicscan_udfs.readers import delimited as quoting
+from topicscan_udfs.readers.delimited import Dialect, delimited_records
+from topicscan_udfs.readers.layout import Request
+from topicscan_udfs.readers.text_files import CONTENT, ROW
+from topicscan_udfs.runtime.jobs import SOURCE
 
 
 def parse(*files, lines_per_batch=2, **dialect):

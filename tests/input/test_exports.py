@@ -14,16 +14,16 @@ import xlsxwriter
 from tests.input.test_reading import write
 from tests.input.test_workbooks import workbook
 from topicscan import InputError
-from topicscan.engine.progress import log
 from topicscan.input.files import Files
-from topicscan.input.settings import InputSettings
 from topicscan.input.shards import Listing, Shard
-from topicscan.input.sheets import cell_text, open_sheets
-from topicscan_udfs.engine.locations import local_location
-from topicscan_udfs.input import quoting
-from topicscan_udfs.input.decoding import record_batches
-from topicscan_udfs.input.delimited import Dialect, file_records
-from topicscan_udfs.input.layout import Body, Request
+from topicscan.input.workbooks import cell_text, open_sheets
+from topicscan.sections import InputSettings
+from topicscan.spark.progress import log
+from topicscan_udfs.readers import delimited as quoting
+from topicscan_udfs.readers.delimited import Dialect, file_records
+from topicscan_udfs.readers.layout import Body, Request
+from topicscan_udfs.readers.text_files import record_batches
+from topicscan_udfs.runtime.locations import local_location
 
 TEXTS = [f"The {thing} is broken" for thing in ["lift", "door", "tap", "lamp", "desk", "fan"]]
 RECORDS = [[f"K-{n}", f"2024-03-0{n}", text] for n, text in enumerate(TEXTS, 1)]
@@ -61,7 +61,7 @@ def parse(request, tmp_path):
         size = 30 if "small" in request.param else 1 << 18
         with (
             patch.object(quoting, "_BLOCK_CHARACTERS", size),
-            patch("topicscan_udfs.input.delimited._TOP_LINES", 8 if size == 30 else 500),
+            patch("topicscan_udfs.readers.delimited._TOP_LINES", 8 if size == 30 else 500),
         ):
             records = file_records(stream, "a", dialect, asked.columns, [], skipped.extend)
             batches = [*record_batches("a", records, 2)]

@@ -10,8 +10,8 @@ from pyspark.sql import functions as F
 
 from tests.input.test_reading import write
 from topicscan import InputError
-from topicscan.input.json_text import with_short_strings
-from topicscan_udfs.input import json_values
+from topicscan.input.json_files import with_short_strings
+from topicscan_udfs.readers import text_files as json_values
 
 strings = st.text('a{}[],"\\\né😀', max_size=50)
 values = st.recursive(

@@ -11,8 +11,8 @@ import pytest
 
 from topicscan import InputError
 from topicscan.input import parquet
-from topicscan.input.settings import InputSettings
 from topicscan.input.source import Source
+from topicscan.sections import InputSettings
 
 NOON = datetime(2024, 5, 1, 12, 30)
 

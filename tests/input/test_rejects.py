@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.input.test_reading import write
-from topicscan.input.settings import InputSettings
 from topicscan.input.source import Source
+from topicscan.sections import InputSettings
 
 CSV = 'id,text\n1,bank loan\n2,too,many\n3,"never closed\n4,comet\n5,"garlic, oven"\n'
 JSONL = (

@@ -3,12 +3,11 @@ import gzip
 import pytest
 
 from topicscan import InputError
-from topicscan.input.word_lists import read_class_words
-from topicscan.relevance.expansion_files import WeightedWord, lucene_query
-from topicscan.search.queries import read_feedback, read_queries
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import text_rules
-from topicscan_udfs.engine.locations import local_location
+from topicscan.input.small_files import read_class_words
+from topicscan.search.queries import WeightedWord, lucene_query, read_feedback, read_queries
+from topicscan.sections import TextSettings
+from topicscan.text.rules import text_rules
+from topicscan_udfs.runtime.locations import local_location
 
 
 @pytest.fixture

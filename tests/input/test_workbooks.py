@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from tests.input.test_reading import write
 from topicscan import InputError
-from topicscan.input import workbook_size
-from topicscan.input.settings import InputSettings
-from topicscan.input.sheets import cell_text
+from topicscan.input import workbooks as workbook_size
 from topicscan.input.source import Source, with_labels
+from topicscan.input.workbooks import cell_text
+from topicscan.sections import InputSettings
 
 
 def workbook(path, **sheets):

@@ -6,8 +6,8 @@ PROGRAM = """
 import logging, sys
 from topicscan_udfs.kernel_cache import is_first_run
 from topicscan.search.index import query_words
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import text_rules
+from topicscan.sections import TextSettings
+from topicscan.text.rules import text_rules
 
 logging.basicConfig(level=logging.INFO, stream=sys.stdout)
 print(is_first_run())

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from topicscan_udfs.kernels.lanes import LANES, load, padded, spread, store, total, without
-from topicscan_udfs.lda.drawing import empty_sums, sum_across, topic_at
+from topicscan_udfs.kernels.randomness import empty_sums, sum_across, topic_at
 
 
 @numba.njit

@@ -10,10 +10,9 @@ from scipy.special import gammaln, xlogy
 from tests.planted import match_topics, planted_documents
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.lda import sampler as sampling
-from topicscan_udfs.lda.learning import fit_topics
-from topicscan_udfs.lda.merging import merge_costs
-from topicscan_udfs.lda.sampler import Sampler, Schedule
-from topicscan_udfs.lda.topic_lists import add_to_matrix
+from topicscan_udfs.lda.chain import add_to_matrix
+from topicscan_udfs.lda.sampler import Sampler, Schedule, merge_costs
+from topicscan_udfs.lda.schedule import fit_topics
 
 
 def token_words(sampler):

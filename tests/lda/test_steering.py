@@ -7,10 +7,10 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES, planted_table, short_table
-from topicscan.lda import compress
-from topicscan.lda.seeds import seeds_of
-from topicscan.text.choosing import build_vocabulary
-from topicscan.text.settings import TextSettings
+from topicscan.lda import compression as compress
+from topicscan.sections import TextSettings
+from topicscan.text.word_counts import build_vocabulary
+from topicscan.topics.plan import seeds_of
 from topicscan_udfs.text.rules import TextRules
 
 

@@ -14,11 +14,8 @@ from pyspark.sql import functions as F
 import topicscan
 from tests.ml.estimators import QUICK, matrix, validated
 from tests.planted import THEMES
-from topicscan.engine.versions import to_arrow
-from topicscan.ml import (
-    RelevanceClassifier,
-    RelevanceClassifierModel,
-)
+from topicscan.ml import RelevanceClassifier, RelevanceClassifierModel
+from topicscan.spark.cluster import to_arrow
 
 
 @pytest.fixture(scope="module")

@@ -6,11 +6,7 @@ from pyspark.ml import Pipeline
 import topicscan
 from tests.ml.estimators import matrix, validated
 from tests.planted import sentence_table
-from topicscan.ml import (
-    GTRF,
-    GTRFModel,
-    PerplexityEvaluator,
-)
+from topicscan.ml import GTRF, GTRFModel, PerplexityEvaluator
 
 
 @pytest.mark.slow

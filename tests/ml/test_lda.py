@@ -30,7 +30,7 @@ from topicscan.ml import (
     PerplexityEvaluator,
     RelevanceClassifier,
 )
-from topicscan_udfs.input import vectors as spelling
+from topicscan_udfs.readers import vectors as spelling
 
 # The themes' words stand at every third index, and no document has the others.
 WORDS = [f"{word}{mark}" for theme in THEMES.values() for word in theme for mark in ("", "2", "3")]

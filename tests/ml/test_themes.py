@@ -6,8 +6,8 @@ import topicscan
 from tests.ml.estimators import matrix
 from tests.planted import short_table
 from topicscan import InputError
-from topicscan.engine.versions import from_arrow
 from topicscan.ml import GTRF, OneScanLDA, OneScanLDAModel, RelevanceClassifier, Themes, ThemesModel
+from topicscan.spark.cluster import from_arrow
 
 TABLE = short_table(200)
 

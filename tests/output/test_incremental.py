@@ -13,7 +13,7 @@ from tests.input.test_reading import write
 from tests.planted import THEMES, planted_table
 from tests.released.stored import assert_same_rows
 from tests.released.test_stored_increments import COMMANDS, restore
-from topicscan.output.incremental import choices
+from topicscan.output import increments as choices
 
 TABLE = planted_table(60, seed=5)
 

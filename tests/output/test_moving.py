@@ -9,9 +9,16 @@ import pyarrow as pa
 import pytest
 from pyarrow import fs
 
-from topicscan_udfs.engine.locations import ArrowLocation, Entry, Location
-from topicscan_udfs.output.drafts import begin, decide_and_move, end, work_folder
-from topicscan_udfs.output.moving import change_of, moves_from, replacement
+from topicscan_udfs.runtime.drafts import (
+    begin,
+    change_of,
+    decide_and_move,
+    end,
+    moves_from,
+    replacement,
+    work_folder,
+)
+from topicscan_udfs.runtime.locations import ArrowLocation, Entry, Location
 
 
 class Killed(BaseException):

@@ -3,8 +3,8 @@
 import pytest
 from pyspark.sql import functions as F
 
-from topicscan.engine.faults import SPARK_ERRORS
-from topicscan.output.tables.catalog import OutputTable
+from topicscan.output.tables import OutputTable
+from topicscan.spark.cluster import SPARK_ERRORS
 
 
 def test_a_table_with_no_transactions_is_replaced_whole(

@@ -8,10 +8,10 @@ import pytest
 
 import topicscan
 from topicscan import InputError
-from topicscan.output import claims
-from topicscan.output.folders import output_target
-from topicscan.output.publishing import Target, check_replaceable, publishing
-from topicscan_udfs.engine.locations import ArrowLocation, local_location
+from topicscan.output import drafts as claims
+from topicscan.output.drafts import Target, check_replaceable, publishing
+from topicscan.output.records import output_target
+from topicscan_udfs.runtime.locations import ArrowLocation, local_location
 
 
 def publish(paths, text, inputs=(), overwrite=True):

@@ -11,9 +11,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from topicscan.output.sheets.delimited import csv_chunks, guarded
-from topicscan.output.sheets.layout import Sheet
-from topicscan.output.sheets.workbook import workbook_chunks
+from topicscan.output.records import Sheet
+from topicscan.output.sheet_formats import csv_chunks, guarded, workbook_chunks
 from topicscan_udfs.errors import InputError
 
 PIECES = [*"=+-@＝;,\"' \t\r\n\0\x1ba1é😀\uffff", "_x000D_", "<r>", "</r>", "http://a.b", "{=1}"]

@@ -13,12 +13,10 @@ import topicscan
 from tests.planted import planted_table
 from tests.released.stored import FIXTURES
 from tests.released.test_stored_increments import COMMANDS, restore
-from topicscan.engine.facts import CorpusFacts
-from topicscan.engine.in_memory import run_in_memory
-from topicscan.lda.settings import ScanSettings
-from topicscan.models.settings import JobSettings
 from topicscan.registry import read_model
-from topicscan_udfs.engine.locations import local_location
+from topicscan.sections import JobSettings, ScanSettings
+from topicscan.spark.driver import CorpusFacts, run_in_memory
+from topicscan_udfs.runtime.locations import local_location
 
 TEXTS = pd.read_json(FIXTURES / "rows-v1/texts.jsonl", lines=True).text.tolist()
 
@@ -77,8 +75,8 @@ def test_rows_are_in_the_inputs_order(
             rows.to_csv(file, index=False)
         else:
             rows.to_parquet(file, index=False, row_group_size=30)
-    monkeypatch.setattr("topicscan.input.spreading._is_lumpy", lambda *_: is_spread)
-    monkeypatch.setattr("topicscan.output.sheets.ordering._FILE_ROWS", 70)
+    monkeypatch.setattr("topicscan.input.source._is_lumpy", lambda *_: is_spread)
+    monkeypatch.setattr("topicscan.output.sheets._FILE_ROWS", 70)
     properties = {
         "spark.sql.files.maxPartitionBytes": (folder / f"a!.{kind}").stat().st_size // 3,
         "spark.sql.shuffle.partitions": 3,
@@ -134,7 +132,7 @@ def test_run_exports_what_it_scanned_and_keeps_the_rest_if_that_fails(
         yield b"half"
         raise OSError("No space left on device")
 
-    monkeypatch.setattr("topicscan.output.sheets.saving.csv_chunks", fill_the_disk)
+    monkeypatch.setattr("topicscan.output.sheets.csv_chunks", fill_the_disk)
     earlier, again = (tmp_path / "rows.csv").read_bytes(), tmp_path / "again"
     flags = "--out", again, "--export", tmp_path / "rows.csv", "--overwrite"
     assert "rows.csv: No space left" in attempt(*command, *flags).error
@@ -210,7 +208,7 @@ def test_faults_are_named_before_the_long_work(attempt, model_folder, tmp_path, 
     assert "overlap" in of_run(tmp_path / "model/a.csv")
     assert "ends in .csv or .xlsx" in of_run("a.xls")
     assert "3 row(s) have more, such as in the column 'long'" in of_scan("--keep=long")
-    monkeypatch.setattr("topicscan.output.sheets.saving.MOST_ROWS", 2)
+    monkeypatch.setattr("topicscan.output.sheets.MOST_ROWS", 2)
     assert "2 rows below the header. Give a name that ends in .csv" in of_run(tmp_path / "a.xlsx")
     assert {each.name for each in tmp_path.iterdir()} == {"in.parquet", "mine.csv"}
 

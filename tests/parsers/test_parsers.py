@@ -16,10 +16,10 @@ import torch
 import topicscan
 from tests.gtrf.test_parsing import named_edges, parsed
 from tests.parsers import tiny_stanza
-from topicscan_udfs.engine.running import Resources, run_on_worker
-from topicscan_udfs.gtrf.parsing import parsers, spacy_parser
-from topicscan_udfs.gtrf.parsing.job import ParseJob
-from topicscan_udfs.gtrf.parsing.parsers import Parser
+from topicscan_udfs.gtrf import parsers
+from topicscan_udfs.gtrf import parsers as spacy_parser
+from topicscan_udfs.gtrf.parsers import ParseJob, Parser
+from topicscan_udfs.runtime.jobs import Resources, run_on_worker
 from topicscan_udfs.text.rules import TextRules
 
 

@@ -10,7 +10,7 @@ import pytest
 import topicscan
 from tests.conftest import exit_code
 from tests.passes.planted import NOISE, ORDINARY, RARE, table, topic_of, write
-from topicscan.passes import learning
+from topicscan.passes import updates as learning
 
 pytestmark = pytest.mark.slow
 

@@ -9,17 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from tests.lda.test_inference import WORDS, document_lists, random_model, topic_counts
 from tests.passes.planted import RARE, table
 from tests.planted import from_probabilities
 from tests.themes.planted import lexicon_of
+from tests.topics.test_inference import WORDS, document_lists, random_model, topic_counts
 from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.lda import worst
-from topicscan_udfs.lda.fit_ranks import Fits, usual_fits
-from topicscan_udfs.lda.inference import expected
-from topicscan_udfs.lda.rare import RareTheme, ordinary_and_rare
-from topicscan_udfs.lda.refining import COUNT_SCALE, ExpectedCounts
-from topicscan_udfs.lda.topics import TopicCounts
+from topicscan_udfs.topics import rare as worst
+from topicscan_udfs.topics.inference import TopicCounts, expected
+from topicscan_udfs.topics.mixtures import COUNT_SCALE, ExpectedCounts
+from topicscan_udfs.topics.rare import Fits, RareTheme, ordinary_and_rare, usual_fits
 
 
 def slow_counts(words, topic_word, alpha):

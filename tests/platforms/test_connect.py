@@ -16,7 +16,7 @@ from tests.platforms.test_s3 import ids_in
 from tests.platforms.tour import commands, tour
 from tests.processes.running import ROOT, process
 from topicscan.cli.app import app
-from topicscan.output.files import parquet_bytes
+from topicscan.output.records import parquet_bytes
 
 CLIENT = {"PYTHONPATH": Path(sys.prefix, "client"), "JAVA_HOME": "/dev/null"}
 

@@ -12,10 +12,10 @@ import topicscan
 from tests.planted import planted_table
 from tests.platforms.s3_server import BUCKET
 from tests.processes.running import background, succeed
-from topicscan.engine.storage import storage_of
 from topicscan.ml import OneScanLDAModel
-from topicscan.output.claims import claim
-from topicscan.output.files import parquet_bytes
+from topicscan.output.drafts import claim
+from topicscan.output.records import parquet_bytes
+from topicscan.spark.storage import storage_of
 
 S3, TABLE = f"s3a://{BUCKET}", planted_table(200)
 

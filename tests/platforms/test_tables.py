@@ -17,9 +17,9 @@ from tests.planted import planted_table
 from tests.platforms.catalogs import catalog_properties
 from tests.platforms.connect_server import connect_server
 from tests.processes.running import succeed
-from topicscan.engine.session import start_spark
-from topicscan.output.tables import saving
-from topicscan.output.tables.catalog import OutputTable
+from topicscan.output import tables as saving
+from topicscan.output.tables import OutputTable
+from topicscan.spark.session import start_spark
 
 TABLE = planted_table(60, seed=5)
 

@@ -17,7 +17,7 @@ from tests.conftest import QUICK_JVM
 from tests.docs.pages import blocks_of
 from tests.nightly.airflow_runs import airflow_in
 from tests.processes.running import ROOT, background, succeed, wait_for
-from topicscan.engine.storage import storage_of
+from topicscan.spark.storage import storage_of
 
 PACKED = Path(sys.prefix, "packed/env.tar.gz")
 LEARNING = ["--topics", 4, "--sweeps", 20]

@@ -8,16 +8,19 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.naive_bayes import MultinomialNB
 from sklearn.svm import LinearSVC
 
-from topicscan.relevance.pool import pool_of, pool_rows
+from topicscan.relevance import linear_models as svm
+from topicscan.relevance.classifier import Trainer, pool_of, pool_rows
+from topicscan.relevance.labels import nearest_rows
+from topicscan.relevance.linear_models import bayes_left_out, bayes_weights, discriminant_scores
 from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.lda.topics import TopicCounts
-from topicscan_udfs.relevance import svm
-from topicscan_udfs.relevance.calibrating import calibrate, doubting_odds
-from topicscan_udfs.relevance.features import FeatureMaker, Features
-from topicscan_udfs.relevance.nearest_rows import nearest_rows
-from topicscan_udfs.relevance.scoring import BayesScorer
-from topicscan_udfs.relevance.soft_models import bayes_left_out, bayes_weights, discriminant_scores
-from topicscan_udfs.relevance.training import Trainer
+from topicscan_udfs.relevance.classifier import (
+    BayesScorer,
+    FeatureMaker,
+    Features,
+    calibrate,
+    doubting_odds,
+)
+from topicscan_udfs.topics.inference import TopicCounts
 
 LISTS = [[0, 0, 0, 3], [1, 2, 2], [3], [4, 0, 1, 1]]
 COUNTS = np.array([np.bincount(words, minlength=5) for words in LISTS])

@@ -12,13 +12,11 @@ from sklearn.preprocessing import MultiLabelBinarizer
 import topicscan
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table
-from topicscan.engine.corpus import corpus_of
-from topicscan.engine.jobs import run_over
-from topicscan.input.labels import label_lists
-from topicscan.models.settings import JobSettings
+from topicscan.input.columns import label_lists
 from topicscan.relevance.model import RelevanceModel
-from topicscan.relevance.settings import ClassifySettings
-from topicscan_udfs.engine.locations import local_location
+from topicscan.sections import ClassifySettings, JobSettings
+from topicscan.spark.jobs import corpus_of, run_over
+from topicscan_udfs.runtime.locations import local_location
 
 QUICK = ["--set", "relevance.sweeps=40", "--set", "learn.sweeps=30"]
 WRONG = ["00003", "00150", "00399"]

@@ -12,9 +12,9 @@ from scipy.sparse import csr_array
 
 import topicscan
 from tests.planted import THEMES, planted_table
+from topicscan.relevance import estimation as resemblance
+from topicscan.relevance.estimation import contrast_scores
 from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.relevance import resemblance
-from topicscan_udfs.relevance.keywords import contrast_scores
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 OWN, COMMON = 12, 10  # words of each theme, and words that all themes use

@@ -7,14 +7,17 @@ from hypothesis import strategies as st
 from scipy.special import gammaln
 
 from topicscan_udfs.kernels.documents import from_lists, owners
-from topicscan_udfs.relevance.fitting import Plan, fit_here, keyword_scores, relevant_set
-from topicscan_udfs.relevance.review import RoleModel, role_shares, word_roles
+from topicscan_udfs.relevance.classifier import RoleModel, role_shares, word_roles
 from topicscan_udfs.relevance.roles import (
     BACKGROUND,
     OTHER,
     RELEVANT,
+    Plan,
     RolePriors,
     Shared,
+    fit_here,
+    keyword_scores,
+    relevant_set,
     run_chain,
     usual_alpha,
 )

@@ -10,13 +10,13 @@ from scipy.sparse import csr_array
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table
 from tests.relevance.test_commands import QUICK
-from topicscan.input.settings import InputSettings
 from topicscan.input.source import Source
 from topicscan.registry import read_model
-from topicscan.relevance.misspellings import meant_classes
-from topicscan.report.wrong_texts import with_texts
-from topicscan_udfs.engine.locations import local_location
-from topicscan_udfs.relevance.review import NO_CLASS, verdicts_of
+from topicscan.relevance.estimation import meant_classes
+from topicscan.report.notes import with_texts
+from topicscan.sections import InputSettings
+from topicscan_udfs.relevance.classifier import NO_CLASS, verdicts_of
+from topicscan_udfs.runtime.locations import local_location
 
 # By row: the label that it is given, and its true one.
 PLANTED = {3: ("money", "sky"), 130: ("sprot", "sport"), 131: ("sprot", "sport")}

@@ -9,7 +9,7 @@ import topicscan
 from tests.planted import planted_table
 from tests.processes.running import succeed
 from tests.report.test_report import FIXTURES, content_of, unpacked
-from topicscan.report.commands import Invocation, next_commands
+from topicscan.topics.commands import Invocation, next_commands
 
 
 @pytest.mark.parametrize(
@@ -37,11 +37,11 @@ def test_more_rows_than_a_workbook_holds_go_to_csv():
 
 def test_a_shell_gives_back_each_word_as_it_was():
     words = ["a != 'b c'", "'$HOME'", "'`echo`'", 'it\'s "x"', "'\\'", "'!!'", "a;b\nc", "", "é *"]
-    command = next_commands(Invocation(scan_flags=words), 0)["scan"]
+    command = next_commands(Invocation(scanning={"input.keep": words}), 0)["scan"]
     assert "\"a != 'b c'\"" in command
     script = f'topicscan() {{ printf "%s\\0" "$@"; }}; {command}'
     given = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout
-    assert given.split("\0")[4:-4] == words
+    assert given.split("\0")[5:-4:2] == words
 
 
 def test_python_has_no_paths_and_a_classifier_no_commands(cli, model_folder, tmp_path):

@@ -2,7 +2,7 @@ import numpy as np
 
 import topicscan
 from tests.report.test_report import content_of
-from topicscan.report.examples import distinct_examples
+from topicscan.report.findings import distinct_examples
 
 
 def candidate(name, topic, cost, sketch):

@@ -15,18 +15,16 @@ import pytest
 import topicscan
 from tests.planted import THEMES, planted_table
 from tests.processes.running import ROOT, succeed
-from topicscan.engine.corpus import corpus_of
-from topicscan.engine.facts import CorpusFacts
-from topicscan.engine.shipping import write_zip
-from topicscan.lda.settings import ScanSettings
-from topicscan.models.content import clipped
-from topicscan.models.settings import JobSettings
 from topicscan.registry import read_model
 from topicscan.report.notes import short_id
 from topicscan.report.periods import by_period
-from topicscan_udfs.engine.locations import local_location
-from topicscan_udfs.report.job import FAILURE, NotesJob
-from topicscan_udfs.report.shortlist import Shortlist
+from topicscan.sections import JobSettings, ScanSettings
+from topicscan.spark.driver import CorpusFacts
+from topicscan.spark.jobs import corpus_of
+from topicscan.spark.tasks import write_zip
+from topicscan.topics.base import clipped
+from topicscan_udfs.report.job import FAILURE, NotesJob, Shortlist
+from topicscan_udfs.runtime.locations import local_location
 
 FIXTURES = ROOT / "tests/fixtures"
 QUICK = ["--topics", 4, "--sweeps", 30, "--no-clean"]  # Cleaning would skip the near copies.

@@ -1,9 +1,8 @@
 """What the page is given for its search."""
 
 import topicscan
-from topicscan.report import words
-from topicscan.report.searching import search_data
-from topicscan.report.words import word_data
+from topicscan.report import content as words
+from topicscan.report.content import search_data, word_data
 
 
 def model_of(texts, **rules):

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.report.test_report import UNREAD, content_of, periods_of
-from topicscan.report.settings import ReportSettings
-from topicscan.report.time_formats import settle
+from topicscan.report.times import settle
+from topicscan.sections import ReportSettings
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.report.times import DAY, HOUR, MONTH, read_times, spellings
 

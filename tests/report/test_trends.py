@@ -10,14 +10,14 @@ from hypothesis import strategies as st
 import topicscan
 from tests.planted import planted_table
 from tests.report.test_report import content_of, unpacked
-from topicscan.configuration import resolve_settings
-from topicscan.engine.corpus import corpus_of
-from topicscan.report.categories import by_category
-from topicscan.report.grouping import MOST_CROSSED_COUNTS, Grouping, Groups
-from topicscan.report.ordering import in_time_order
+from topicscan.report.findings import MOST_CROSSED_COUNTS, Grouping, Groups
+from topicscan.report.notes import by_category
 from topicscan.report.periods import by_period
+from topicscan.report.times import in_time_order
+from topicscan.settings import resolve_settings
+from topicscan.spark.jobs import corpus_of
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.report.sums import TALLIES, Sums
+from topicscan_udfs.report.job import TALLIES, Sums
 
 
 @pytest.fixture(scope="module")

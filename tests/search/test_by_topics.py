@@ -8,10 +8,15 @@ from scipy.sparse import csr_array
 
 import topicscan
 from tests.planted import THEMES, sentence_table
-from topicscan.engine.in_memory import run_in_memory
-from topicscan_udfs.engine.running import side_column
-from topicscan_udfs.search.jobs import SEARCH_TABLE, SearchJob, WordScorer
-from topicscan_udfs.search.topic_jobs import MixtureJob, TopicSearchJob
+from topicscan.spark.driver import run_in_memory
+from topicscan_udfs.relevance.search import (
+    SEARCH_TABLE,
+    MixtureJob,
+    SearchJob,
+    TopicSearchJob,
+    WordScorer,
+)
+from topicscan_udfs.runtime.jobs import side_column
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
 

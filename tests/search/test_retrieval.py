@@ -8,10 +8,10 @@ import pytest
 from pyspark.sql import functions as F
 
 import topicscan
-from tests.models.test_loading import STORED
 from tests.planted import THEMES
-from topicscan.engine.corpus import corpus_of
+from tests.topics.test_storage import STORED
 from topicscan.search.index import Index
+from topicscan.spark.jobs import corpus_of
 from topicscan_udfs.text.rules import TextRules
 
 

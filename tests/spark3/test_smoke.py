@@ -29,7 +29,6 @@ from tests.input.test_reading import (
 )
 from tests.input.test_rejects import test_broken_rows_stop_the_run_or_are_set_aside
 from tests.input.test_workbooks import test_a_sheet_as_people_keep_it
-from tests.lda.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
 from tests.lda.test_steering import test_compressing_sees_every_document_in_any_layout
 from tests.ml.test_classifier import (
     classifier,
@@ -58,6 +57,7 @@ from tests.report.test_report import (
     test_times_fall_in_their_periods_in_any_time_zone,
 )
 from tests.report.test_times import test_columns_of_numbers
+from tests.topics.test_judging import test_evaluate_gives_gensims_npmi_whatever_the_layout
 
 
 def test_this_is_spark_3(spark):

@@ -12,11 +12,10 @@ import pytest
 import topicscan
 from tests.planted import THEMES
 from tests.released.stored import FIXTURES
-from topicscan.engine.progress import log
 from topicscan.input.small_files import SmallFiles
-from topicscan.text.cleaning import first_rules, settle_rules
-from topicscan.text.language import languages_of
-from topicscan.text.settings import TextSettings
+from topicscan.sections import TextSettings
+from topicscan.spark.progress import log
+from topicscan.text.rules import first_rules, languages_of, settle_rules
 from topicscan_udfs.text.tokeniser import discover_words
 
 NOTICE = (

@@ -13,11 +13,10 @@ from hypothesis import strategies as st
 from icu4py.breakers import WordBreaker
 
 from tests.text.test_tokeniser import kernel_words
-from topicscan_udfs.text.cleaning.blanks import without_blanks
-from topicscan_udfs.text.cleaning.cleaner import Cleaner
-from topicscan_udfs.text.locating import places
+from topicscan_udfs.text.cleaner import Cleaner
+from topicscan_udfs.text.noise import without_blanks
 from topicscan_udfs.text.rules import TextRules, fold
-from topicscan_udfs.text.tokeniser import Tokeniser
+from topicscan_udfs.text.tokeniser import Tokeniser, places
 
 CLEAN, PLAIN = (TextRules(frozenset({"don't"}), clean=clean) for clean in (True, False))
 PIECES = st.sampled_from(

@@ -11,7 +11,7 @@ import Stemmer
 import topicscan
 from tests.released.stored import FIXTURES
 from topicscan import InputError
-from topicscan.engine.progress import log
+from topicscan.spark.progress import log
 from topicscan_udfs.text.rules import TextRules
 
 TEXTS = ["skies generously dying", "running cats"] * 3
@@ -21,7 +21,7 @@ def install(monkeypatch, algorithm):
     """Stand in for a later PyStemmer, whose English is the given algorithm."""
     real = Stemmer.Stemmer
     monkeypatch.setattr(Stemmer, "Stemmer", lambda *_: real(algorithm))
-    for module in ("topicscan_udfs.text.rules", "topicscan.text.libraries"):
+    for module in ("topicscan_udfs.text.rules", "topicscan.text.vocabulary"):
         monkeypatch.setattr(f"{module}.installed_version", lambda _: "99.0")
 
 

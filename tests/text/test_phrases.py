@@ -4,9 +4,8 @@ import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from topicscan_udfs.text.locating import places
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon
+from topicscan_udfs.text.tokeniser import Lexicon, places
 
 TERMS = ["new", "york", "cité", "rate", "new york", "york rate", "new york cité"]
 LEXICON = Lexicon(TextRules(frozenset({"the"})), TERMS, phrases=[(0, 1), (1, 3), (4, 2)])

@@ -10,8 +10,8 @@ import topicscan
 from tests.planted import THEMES, short_table
 from topicscan import InputError
 from topicscan.ml import GTRF, OneScanLDA, RelevanceClassifier, Themes
-from topicscan.text.choosing import build_vocabulary
-from topicscan.text.settings import TextSettings
+from topicscan.sections import TextSettings
+from topicscan.text.word_counts import build_vocabulary
 from topicscan_udfs.text.rules import TextRules
 
 NUMBERS = [

@@ -8,7 +8,7 @@ import pytest
 import topicscan
 from tests.released.stored import FIXTURES
 from topicscan import InputError
-from topicscan_udfs.text.spelling import korean_analyser
+from topicscan_udfs.text.rules import korean_analyser
 
 TURKISH = [
     "Bu kapı çok kısa ve ılık su için sınır yok",

@@ -2,9 +2,9 @@ import pyarrow as pa
 import pytest
 
 from topicscan import InputError
-from topicscan.text import choosing as stage
-from topicscan.text.settings import TextSettings
-from topicscan.text.stop_words import text_rules
+from topicscan.sections import TextSettings
+from topicscan.text import word_counts as stage
+from topicscan.text.rules import text_rules
 
 
 def build(texts, stop_files=(), **options):

@@ -6,8 +6,9 @@ from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.metrics import roc_auc_score
 
 from tests.themes.planted import VAGUE, column, learn, lexicon_of, planted, word
+from topicscan.themes import head as distilling
+from topicscan.themes import head as learning
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.themes import distilling, learning
 from topicscan_udfs.themes.head import Scorer
 
 TEXTS, LABELS = planted(5, 1500, shares=[0.1, 0.3, 0.2, 0.25, 0.15])

@@ -9,10 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.themes.planted import column
-from topicscan_udfs.text.reader import Reader
 from topicscan_udfs.text.rules import TextRules, fold
 from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.text.wording import choose_wording
+from topicscan_udfs.text.wording import Reader, choose_wording
 
 RULES = TextRules(frozenset({"has", "not", "hasn't", "the"}))
 LEXICONS = [

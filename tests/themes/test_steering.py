@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from tests.themes.planted import column, learn, lexicon_of, planted, word
+from topicscan.themes.groups import Start
+from topicscan.themes.head import fit_themes
 from topicscan_udfs.themes.head import Scorer
-from topicscan_udfs.themes.learning import fit_themes
-from topicscan_udfs.themes.steering import Start
 
 TEXTS, LABELS = planted(4, 800, shares=[0.4, 0.3, 0.2, 0.1])
 

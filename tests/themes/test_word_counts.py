@@ -1,8 +1,7 @@
 import numpy as np
 
-from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.text.grouping import FREE
-from topicscan_udfs.themes.word_counts import theme_counts
+from topicscan.themes.model import theme_counts
+from topicscan_udfs.kernels.documents import FREE, from_lists
 
 
 def test_a_word_that_one_document_repeats_does_not_lead_its_theme():

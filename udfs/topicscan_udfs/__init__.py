@@ -6,4 +6,4 @@ SAMPLER_VERSION = 2
 if _archive := getattr(__spec__.loader, "archive", None):
     from topicscan_udfs.kernel_cache import unpacked
 
-    __path__ = [unpacked(_archive)]
+    __path__ = [unpacked(_archive, __name__)]

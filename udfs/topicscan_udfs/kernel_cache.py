@@ -14,7 +14,7 @@ from functools import cache
 from pathlib import Path
 
 _PACKAGE = __name__.partition(".")[0]
-_IMPORT = re.compile(rf"^from ({_PACKAGE}\.[\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(r"^from (topicscan\w*\.[\w.]+) import", re.MULTILINE)
 
 
 def private_folder() -> Path:
@@ -27,10 +27,10 @@ def private_folder() -> Path:
     return Path(tempfile.mkdtemp(prefix="topicscan-"))
 
 
-def unpacked(archive: str) -> str:
-    """The package's folder, out of the zip that Spark shipped. Numba caches only real files."""
+def unpacked(archive: str, package: str) -> str:
+    """Return a package's folder, out of the zip that was shipped. Numba caches only real files."""
     with zipfile.ZipFile(archive) as zipped:
-        names = [name for name in zipped.namelist() if name.startswith(f"{_PACKAGE}/")]
+        names = [name for name in zipped.namelist() if name.startswith(f"{package}/")]
         code = b"".join(name.encode() + zipped.read(name) for name in names)
         home = private_folder() / hashlib.sha256(code).hexdigest()[:32]
         # File by file, since workers start side by side, and old temporary files get deleted.
@@ -39,11 +39,11 @@ def unpacked(archive: str) -> str:
             with tempfile.NamedTemporaryFile(dir=home, delete=False) as draft:
                 shutil.copyfileobj(zipped.open(name), draft)
             os.replace(draft.name, home / name)
-    return str(home / _PACKAGE)
+    return str(home / package)
 
 
-def _folder() -> Path:
-    return Path(sys.modules[_PACKAGE].__path__[0])
+def _folder(package: str = _PACKAGE) -> Path:
+    return Path(sys.modules[package].__path__[0])
 
 
 def _candidates() -> Iterator[Path]:
@@ -65,7 +65,8 @@ def _home() -> Path:
 
 @cache
 def _source_hash(module: str) -> str:
-    source = _folder().joinpath(*module.split(".")[1:]).with_suffix(".py").read_bytes()
+    package, *parts = module.split(".")
+    source = _folder(package).joinpath(*parts).with_suffix(".py").read_bytes()
     imported = map(_source_hash, _IMPORT.findall(source.decode()))
     return hashlib.sha256(source + "".join(imported).encode()).hexdigest()[:16]
 
@@ -77,7 +78,7 @@ def cache_folder(module: str) -> str:
 
 def is_first_run() -> bool:
     """Whether the kernel that splits words, which nearly every job needs, is still to compile."""
-    return not any(Path(cache_folder(f"{_PACKAGE}.text.splitting")).rglob("*.nbc"))
+    return not any(Path(cache_folder(f"{_PACKAGE}.text.words")).rglob("*.nbc"))
 
 
 @cache

@@ -12,23 +12,18 @@ from typing import Annotated
 
 import typer
 
-from topicscan.cli import editing, gtrf, relevance, report, stemming, topics
-from topicscan.cli.flags import flag_of
-from topicscan.cli.printing import printable
-from topicscan.cli.repeats import WarningOfRepeats
-from topicscan.engine.progress import show_messages
+from topicscan.cli import methods, topics
+from topicscan.cli.console import printable
+from topicscan.cli.flags import WarningOfRepeats, flag_of
+from topicscan.spark.progress import show_messages
 from topicscan.version import __version__
 from topicscan_udfs.errors import InputError
 
 app = typer.Typer(
     cls=WarningOfRepeats, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False
 )
-app.add_typer(report.app)
 app.add_typer(topics.app)
-app.add_typer(editing.app)
-app.add_typer(relevance.app)
-app.add_typer(stemming.app)
-app.add_typer(gtrf.app)
+app.add_typer(methods.app)
 
 
 def _show_version(wanted: bool) -> None:

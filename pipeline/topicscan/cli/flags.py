@@ -1,20 +1,27 @@
 """Arguments that the commands share, and the flags that stand for settings."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any, NamedTuple
 
 import typer
+from typer.core import TyperGroup
 
-from topicscan.cli.repeats import warn_of_repeated_keys
-from topicscan.engine.progress import log
+from topicscan.spark.progress import log
 
 _INPUT, _TEXT, _RUN = "Input", "Text", "Run"
 
 Input = Annotated[str, typer.Argument(metavar="INPUT", help="A file, folder, glob or table:NAME.")]
 Model = Annotated[str, typer.Option("--model", metavar="MODEL", help="A model's folder.")]
 Out = Annotated[str, typer.Option("--out", metavar="DIR", help="The folder to write.")]
+RowsOut = Annotated[
+    str,
+    typer.Option(
+        "--out", metavar="OUT", help="A folder for Parquet, a .csv or .xlsx file, or table:NAME."
+    ),
+]
 ModelOut = Annotated[
     str, typer.Option("--out", metavar="MODEL", help="The model's folder, to write.")
 ]
@@ -347,7 +354,7 @@ def with_settings(*flags: Flag) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         @wraps(command)
         def call(**arguments: Any) -> None:
-            from topicscan.configuration import resolve_settings  # not needed for --help
+            from topicscan.settings import resolve_settings  # not needed for --help
 
             values = {flag: arguments.pop(flag.parameter.name) for flag in flags}
             given = {
@@ -369,3 +376,26 @@ def with_settings(*flags: Flag) -> Callable[[Command], Command]:
         return call
 
     return decorate
+
+
+# Warn of a flag that is given twice and keeps only its last value.
+
+
+class WarningOfRepeats(TyperGroup):
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, command, arguments = super().resolve_command(ctx, args)
+        if command:
+            # Resilient, since the real parse comes next and reports any mistake.
+            trial = command.context_class(command, resilient_parsing=True)
+            *_, given = command.make_parser(trial).parse_args([*arguments])
+            for option, count in Counter(given).items():
+                if count > 1 and not option.multiple:
+                    flag = "/".join([*option.opts, *option.secondary_opts])
+                    log.warning("%s is given %d times, and only the last counts.", flag, count)
+        return name, command, arguments
+
+
+def warn_of_repeated_keys(assignments: list[str]) -> None:
+    for key, count in Counter(each.partition("=")[0].strip() for each in assignments).items():
+        if count > 1:
+            log.warning("--set %s is given %d times, and only the last counts.", key, count)

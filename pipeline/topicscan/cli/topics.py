@@ -1,36 +1,81 @@
-"""The commands learn, scan and evaluate."""
+"""The commands for topic models. Each parses its flags, calls a workflow and shows the result."""
 
 import json
+import re
 from typing import Annotated
 
 import typer
 
-from topicscan.cli import flags
+from topicscan.cli import console, flags
 from topicscan.cli.flags import (
+    REMOTE_HELP,
     From,
     Input,
     Model,
     ModelOut,
+    Out,
     Overwrite,
+    RowsOut,
     Settings,
     with_settings,
 )
-from topicscan.cli.printing import (
-    print_changes,
-    print_new_themes,
-    print_rows,
-    print_topics,
-    print_verdict,
-)
+from topicscan_udfs.errors import InputError
 
 app = typer.Typer()
 
-RowsOut = Annotated[
-    str,
-    typer.Option(
-        "--out", metavar="OUT", help="A folder for Parquet, a .csv or .xlsx file, or table:NAME."
-    ),
-]
+
+@app.command()
+@with_settings(*flags.LEARN)
+def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite = False) -> None:
+    """Find the topics in the docstrings of installed Python packages."""
+    from topicscan import workflows
+    from topicscan.cli.demo import prepare_demo
+
+    corpus, settings = prepare_demo(out, settings, overwrite)
+    run = workflows.run(corpus, out, settings, overwrite)
+    console.print_run(run, out, f"The corpus is {corpus}")
+
+
+@app.command()
+@with_settings(
+    *flags.LEARN, *flags.METHOD, *flags.TOP, *flags.NAMES, *flags.INPUT, *flags.TEXT, *flags.REPORT
+)
+def run(
+    path: Input,
+    out: Out,
+    settings: Settings,
+    export: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Also write the rows as .csv or .xlsx.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Learn, scan and report, into DIR/model, DIR/mixtures and DIR/report.html."""
+    settings.learn.required_topics()
+    from topicscan import workflows
+
+    done = workflows.run(path, out, settings, overwrite, export)
+    console.print_run(done, out, export and f"The sheet is {export}")
+
+
+@app.command()
+@with_settings(*flags.REPORT, *flags.PARSER_MODEL, *flags.INPUT)
+def report(
+    model: Model,
+    out: Annotated[
+        str,
+        typer.Option(metavar="FILE", help=".html, or .csv for the table, or .npz for pyLDAvis."),
+    ],
+    settings: Settings,
+    path: Annotated[
+        str | None, typer.Argument(metavar="INPUT", help="The corpus, for examples and trends.")
+    ] = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model's report: one HTML file that works offline."""
+    from topicscan import workflows
+
+    workflows.report(path, model, out, settings, overwrite)
+    print(f"Wrote {out}")
 
 
 @app.command()
@@ -45,22 +90,13 @@ def learn(
     """Learn topics from a random sample."""
     if not earlier:
         settings.learn.required_topics()
-    from topicscan.cli.opening import open_input
-    from topicscan.cli.topic_runs import learn_into
-    from topicscan.models.folder import model_target, read_model_folder
-    from topicscan.models.rounds import Rounds
-    from topicscan.output.writing import drafting
-    from topicscan.registry import WORD_TOPIC_KINDS
+    from topicscan import workflows
 
-    with open_input(path, settings) as source:
-        start = read_model_folder(source.locate(earlier), WORD_TOPIC_KINDS) if earlier else None
-        with drafting(source, [model_target(source.locate(out))], overwrite) as [draft]:
-            model = learn_into(draft, source, settings, start)
-        Rounds(draft.target).clear()
-    print_topics(model)
+    model = workflows.learn(path, out, settings, overwrite, earlier)
+    console.print_topics(model)
     if earlier:
-        print_changes(model)
-    print_verdict(model, out)
+        console.print_changes(model)
+    console.print_verdict(model, out)
 
 
 @app.command()
@@ -80,18 +116,11 @@ def scan(
     overwrite: Overwrite = False,
 ) -> None:
     """Give every document its topics, in one pass."""
-    from topicscan.cli.opening import open_with_model
-    from topicscan.cli.sheets import write_rows_of
-    from topicscan.cli.topic_runs import scan_with_refining
-    from topicscan.registry import TOPIC_KINDS
+    from topicscan import workflows
 
-    with open_with_model(path, model, TOPIC_KINDS, settings, out) as (source, opened):
-        if refined_model:
-            summary = scan_with_refining(source, opened, out, refined_model, settings, overwrite)
-        else:
-            summary = write_rows_of(source, opened, out, settings, overwrite)
-    print_rows(summary, out)
-    print_new_themes(summary, path, model, settings.output.record or out)
+    summary = workflows.scan(path, model, out, settings, overwrite, refined_model)
+    console.print_rows(summary, out)
+    console.print_new_themes(summary, path, model, settings.output.record or out)
 
 
 @app.command()
@@ -105,18 +134,73 @@ def evaluate(
     ] = None,
 ) -> None:
     """Print a topic model's perplexity and diagnostics, or a classifier's accuracy, as JSON."""
-    from topicscan.cli.opening import open_with_model
-    from topicscan.configuration import with_flag
-    from topicscan.input.source import with_labels
-    from topicscan.models import evaluating
-    from topicscan.output.writing import set_rejects_aside
-    from topicscan.registry import KINDS
+    from topicscan import workflows
 
-    with open_with_model(path, model, KINDS, settings) as (source, opened):
-        settings = with_flag(settings, f"{opened.SECTION}.method", "--method", method)
-        if label_column := opened.label_column(settings.relevance.label_column):
-            source, corpus = with_labels(source, label_column, settings.relevance.labels)
-        else:
-            corpus = source.corpus
-        set_rejects_aside(source)
-        print(json.dumps(evaluating.evaluate(corpus, opened, settings.for_model(opened)), indent=2))
+    print(json.dumps(workflows.evaluate(path, model, settings, method), indent=2))
+
+
+Repeated = list[str] | None
+_NUMBER = r"\s*[0-9]{1,9}\s*"
+
+
+def _numbers(flag: str, text: str) -> list[int]:
+    if not re.fullmatch(rf"{_NUMBER}(,{_NUMBER})*", text):
+        raise InputError(f"{flag} takes topics' numbers, such as 1,4,7, not {text!r}.")
+    return [*map(int, text.split(","))]
+
+
+def _names(assignments: list[str]) -> dict[int, str]:
+    names: dict[int, str] = {}
+    for assignment in assignments:
+        number, equals, name = assignment.partition("=")
+        if not (equals and re.fullmatch(_NUMBER, number)):
+            raise InputError(
+                f"--name takes a number and a name, as in 1=Delays, not {assignment!r}."
+            )
+        if names.setdefault(int(number), name) != name:
+            raise InputError(f"--name gives topic {int(number)} two names.")
+    return names
+
+
+@app.command()
+def edit(
+    model: Model,
+    out: ModelOut,
+    merge: Annotated[
+        Repeated, typer.Option(metavar="1,4,7", help="Make these topics one. Repeatable.")
+    ] = None,
+    drop: Annotated[
+        Repeated, typer.Option(metavar="N", help="Leave this topic out. Repeatable.")
+    ] = None,
+    name: Annotated[
+        Repeated, typer.Option(metavar="N=NAME", help="Name a topic. Repeatable.")
+    ] = None,
+    reduce: Annotated[
+        int | None, typer.Option(metavar="K", help="Merge the nearest topics until K are left.")
+    ] = None,
+    edits: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Apply the edits that a report saved.")
+    ] = None,
+    name_with: Annotated[
+        str | None,
+        typer.Option(
+            metavar="LLM", help="Send each topic's words to this model at OPENAI_BASE_URL, to name."
+        ),
+    ] = None,
+    timeout: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0.1, max=3600, help="For each LLM's answer.")
+    ] = 60,
+    undo: Annotated[bool, typer.Option("--undo", help="Take back the model's last edit.")] = False,
+    overwrite: Overwrite = False,
+    remote: Annotated[str | None, typer.Option(metavar="URL", help=REMOTE_HELP)] = None,
+) -> None:
+    """Merge, drop and name topics. The numbers are those of the model that you give."""
+    from topicscan import workflows
+    from topicscan.topics.edits import Changes, EditRequest
+
+    merges = [_numbers("--merge", each) for each in merge or ()]
+    drops = [topic for each in drop or () for topic in _numbers("--drop", each)]
+    changes = Changes(merges, drops, _names(name or []), reduce)
+    request = EditRequest(changes, llm=name_with, undo=undo, timeout=timeout)
+    console.print_edit(*workflows.edit(model, out, request, overwrite, edits, remote))
+    print(f"Wrote {out}")

@@ -7,20 +7,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from topicscan.engine.facts import CorpusFacts, Summary
-from topicscan.lda.content import curve
-from topicscan.lda.model import LdaModel
-from topicscan.models.content import WrongLabels, clipped
-from topicscan.models.folder import Parts
-from topicscan.models.settings import JobSettings
+from topicscan.sections import JobSettings
+from topicscan.spark.driver import CorpusFacts, Summary
 from topicscan.text.vocabulary import fingerprint
-from topicscan_udfs.engine.jobs import Job
+from topicscan.topics.base import WrongLabels, clipped
+from topicscan.topics.model import TopicModel, curve
+from topicscan.topics.storage import Parts
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.gtrf.coupling import Coupling
+from topicscan_udfs.gtrf.forests import Coupling
 from topicscan_udfs.gtrf.jobs import GraphCompletionJob, GraphReader, GraphScanJob
-from topicscan_udfs.gtrf.parsing.parsers import Parser
-from topicscan_udfs.lda.jobs import NOTHING, Asked
-from topicscan_udfs.text.weighing import ModelJob
+from topicscan_udfs.gtrf.parsers import Parser
+from topicscan_udfs.runtime.jobs import Job
+from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.topics.jobs import NOTHING, Asked
 
 _MOST_RELATIONS_SHOWN = 40
 _PULLS = "pulls.parquet"
@@ -32,7 +31,7 @@ def check_no_phrases(has_phrases: bool) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class GtrfModel(LdaModel):
+class GtrfModel(TopicModel):
     KIND: ClassVar[str] = "gtrf"
     MADE_BY: ClassVar[str] = "gtrf"
     READS_GRAPHS: ClassVar[bool] = True
@@ -115,8 +114,8 @@ class GtrfModel(LdaModel):
 
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         relations = self.relation_weights()[:_MOST_RELATIONS_SHOWN]
-        rounds = [*enumerate(self.provenance.get("perplexities") or [], 1)]
-        converged = bool(self.provenance.get("converged"))
+        rounds = [*enumerate(self.provenance.perplexities, 1)]
+        converged = self.provenance.converged
         return super().report_content(wrong) | {
             "kind": self.KIND,
             "convergence": curve("round", rounds) | {"converged": converged},

@@ -28,18 +28,16 @@ from pyspark.sql.types import (
     StructType,
 )
 
-from topicscan.engine.corpus import column
-from topicscan.engine.progress import log
-from topicscan.engine.properties import property_of, session_with
-from topicscan.engine.versions import IS_SPARK_3
 from topicscan.input.files import FROM_FOLDERS, Files
 from topicscan.input.shards import Shard
-from topicscan_udfs.engine.rejects import FAULT
-from topicscan_udfs.engine.statuses import SOURCE
+from topicscan.spark.cluster import IS_SPARK_3, property_of, session_with
+from topicscan.spark.jobs import column
+from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.input.decoding import ROW
-from topicscan_udfs.input.footers import Footer, footers_of
-from topicscan_udfs.input.names import plain_name
+from topicscan_udfs.readers.layout import plain_name
+from topicscan_udfs.readers.parquet import Footer, footers_of
+from topicscan_udfs.readers.text_files import ROW
+from topicscan_udfs.runtime.jobs import FAULT, SOURCE
 
 _NANOS_AS_LONG = "spark.sql.legacy.parquet.nanosAsLong"
 # Spark's reader takes a fixed number of rows at once, however long they are.

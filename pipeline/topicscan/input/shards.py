@@ -1,7 +1,8 @@
-"""Find an input's files and their format."""
+"""Find an input's files and their format, and leave out those that are not committed."""
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
@@ -9,14 +10,172 @@ from dataclasses import dataclass
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from topicscan.engine.progress import log
-from topicscan.engine.storage import Storage
-from topicscan.input.settings import FORMATS_IN_WORDS, Format
-from topicscan.input.stream_sinks import SINK_LOG, committed_above, committed_names, uncommitted
-from topicscan.input.table_folders import refuse_table_above, refuse_tables_in
-from topicscan_udfs.engine.locations import GLOB_CHARACTER, Entry, Location
-from topicscan_udfs.engine.trees import Tree, is_hidden, visible_trees
+from pyspark.sql import DataFrame, SparkSession
+
+from topicscan.sections import FORMATS_IN_WORDS, Format
+from topicscan.spark.cluster import SPARK_ERRORS, analysed, first_sentence
+from topicscan.spark.progress import log
+from topicscan.spark.storage import Storage
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.runtime.locations import (
+    GLOB_CHARACTER,
+    Entry,
+    Location,
+    Tree,
+    contents,
+    entries,
+    is_hidden,
+    visible_trees,
+)
+
+SINK_LOG = "_spark_metadata"
+
+_BATCH = re.compile(r"(\d+)(\.compact)?")
+# Databricks marks each write in every folder that it touches, and names its files after it.
+_STARTED, _COMMITTED = "_started_", "_committed_"
+_WRITE_ID = re.compile(r"-tid-(\d+)-")
+
+
+def _entries(file: Location) -> list[tuple[str, str]]:
+    """Each file's name, which is unique, and what was done with it. The folder may have moved."""
+    try:
+        version, *lines = file.read().decode().splitlines()
+        if version != "v1":
+            raise ValueError(f"its version is {version[:20]!r}")
+        records = map(json.loads, lines)
+        return [(unquote(posixpath.basename(each["path"])), each["action"]) for each in records]
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read {file}, the log of a streaming sink: {error}.") from None
+
+
+def committed_names(sink: Location) -> set[str]:
+    """A compacted batch lists the files of all the batches before it too."""
+    found = (_BATCH.fullmatch(entry.name) for entry in (sink / SINK_LOG).children())
+    batches = sorted((int(each[1]), bool(each[2]), each[0]) for each in found if each)
+    first = max((at for at, (_, is_compact, _) in enumerate(batches) if is_compact), default=0)
+    actions = dict(
+        entry for *_, name in batches[first:] for entry in _entries(sink / SINK_LOG / name)
+    )
+    return {name for name, action in actions.items() if action == "add"}
+
+
+def committed_above(root: Location) -> set[str] | None:
+    """For a pattern, or one partition's folder. None if it is in no sink."""
+    while "=" in root.name:
+        root = root.parent
+    return committed_names(root) if (root / SINK_LOG).entry() else None
+
+
+def _commit(marker: Location, content: bytes | None) -> tuple[set[str], set[str]]:
+    """Return the names of the files that one write of Databricks added, and of those it removed."""
+    try:
+        record = json.loads(content or b"")
+        return {*record["added"]}, {*record["removed"]}
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"Cannot read {marker}, a commit of Databricks: {error}.") from None
+
+
+def uncommitted(files: Sequence[Location]) -> set[str]:
+    """Return the paths of the files that Databricks has not committed, or has since removed.
+
+    A file counts if its write has no marker at all, since VACUUM deletes old markers.
+    """
+    marked = (f for f in files if f.name.startswith(_COMMITTED) or _WRITE_ID.search(f.name))
+    if not (folders := [*{file.parent.path: file.parent for file in marked}.values()]):
+        return set()
+    # A pattern matches no markers, so they are looked for beside the files.
+    trees = folders[0].there(visible_trees, folders)
+    beside = [folder / name for folder, tree in zip(folders, trees, strict=True) for name in tree]
+    started = {file.path for file in beside if file.name.startswith(_STARTED)}
+    markers = [file for file in beside if file.name.startswith(_COMMITTED)]
+    added, left_out = {}, set[str]()
+    for marker, content in zip(markers, folders[0].there(contents, markers), strict=True):
+        added[marker.path], removed = _commit(marker, content)
+        left_out.update((marker.parent / name).path for name in removed)
+    for file in files:
+        if write := _WRITE_ID.search(file.name):
+            start, end = ((file.parent / (mark + write[1])).path for mark in (_STARTED, _COMMITTED))
+            if file.name not in added[end] if end in added else start in started:
+                left_out.add(file.path)
+    return left_out
+
+
+# Folders of Delta, Iceberg and Hudi tables. Their files still hold deleted rows.
+
+
+_LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
+_ICEBERG_STATE = re.compile(r"(?:(.*)/)?metadata/(v\d+)?[^/]*\.metadata\.json(?:\.gz)?")
+
+
+def _tables_in(found: Tree) -> dict[str, str]:
+    """Each table's format, by its path."""
+    tables = {}
+    for path, entry in found.items():
+        if path and entry.is_folder and entry.name in _LOGS:
+            tables[posixpath.dirname(path)] = _LOGS[entry.name]
+        elif ".metadata.json" in entry.name and (state := _ICEBERG_STATE.fullmatch(path)):
+            tables.setdefault(state[1] or "", "iceberg")
+    return tables
+
+
+def _refusal(folder: Location) -> InputError:
+    return InputError(
+        f"{folder} is a Delta, Iceberg or Hudi table, whose files still hold deleted rows. Give "
+        "just that folder, or table:NAME, and choose rows with --where. Hudi needs table:NAME."
+    )
+
+
+def refuse_tables_in(root: Location, found: Tree) -> None:
+    for path in _tables_in(found):
+        raise _refusal(root / path)
+
+
+def refuse_table_above(root: Location) -> None:
+    """A pattern, or one partition's folder, would get round the look at the table's own folder."""
+    folder = root
+    while "=" in folder.name:
+        folder = folder.parent
+    for table in (folder, folder.parent) if folder.name == "data" else (folder,):
+        *logs, metadata = table.there(entries, [table / name for name in (*_LOGS, "metadata")])
+        states = (table / "metadata").children() if metadata and metadata.is_folder else ()
+        if any(logs) or any(each.name.endswith(".metadata.json") for each in states):
+            raise _refusal(table)
+
+
+def _check_state_is_known(folder: Location, found: Tree) -> None:
+    """Refuse an Iceberg table unless its folder records which state is in use.
+
+    Only Hadoop's catalog does, which names them v1, v2 and so on. With any other catalog, the
+    newest state in the folder may be that of a commit that failed.
+    """
+    states = [each for each in map(_ICEBERG_STATE.fullmatch, found) if each and not each[1]]
+    if "metadata/version-hint.text" not in found or not all(each[2] for each in states):
+        raise InputError(
+            f"Only its catalog knows which state the Iceberg table {folder} is in. Give "
+            "table:NAME, or the file in its folder 'metadata' that the catalog names as current."
+        )
+
+
+def read_table_folder(spark: SparkSession, folder: Location, found: Tree) -> DataFrame | None:
+    """Read a Delta or Iceberg table by its folder, or an Iceberg table by the file of one state.
+
+    `found` is the visible tree of that location. Returns None if it is anything else.
+    """
+    is_state = "" in found and _ICEBERG_STATE.fullmatch(folder.path)
+    if (kind := "iceberg" if is_state else _tables_in(found).get("")) not in ("delta", "iceberg"):
+        return None
+    if kind == "iceberg" and not is_state:
+        _check_state_is_known(folder, found)
+    try:
+        return analysed(spark.read.format(kind).load(folder.uri))
+    except SPARK_ERRORS as error:
+        lacks_jar = "DATA_SOURCE_NOT_FOUND" in str(error)
+        reason = f"Spark lacks {kind.title()}'s jars." if lacks_jar else first_sentence(error)
+        raise InputError(f"Cannot read {folder}, a table in {kind.title()}. {reason}") from None
+
+
+# Find an input's files and their format.
+
 
 _COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
 _EXCEL_LOCK = re.compile(r"~\$.*\.xls[xmb]?", re.IGNORECASE)

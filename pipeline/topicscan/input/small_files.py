@@ -1,19 +1,71 @@
-"""Files that the driver reads whole: word lists, queries, class words and feedback."""
+"""Files that the driver reads whole: word lists, queries, feedback and an output's record."""
 
 import csv
 import gzip
 import io
 import json
+import os
 import re
+import sys
 import zlib
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from topicscan.engine.reach import program_location
-from topicscan_udfs.engine.locations import Location
+from topicscan.sections import REMOTE, remote_url
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.input.decoding import decode
-from topicscan_udfs.input.names import plain_name
+from topicscan_udfs.readers.layout import plain_name
+from topicscan_udfs.readers.text_files import decode
+from topicscan_udfs.runtime.locations import Location, arrow_location, has_scheme
+
+Locate = Callable[[str], Location]
+
+_ARROWS_OWN = ("file:", "s3:", "gs:", "gcs:", "abfs:", "abfss:")
+
+
+def _is_hadoops(path: str) -> bool:
+    return has_scheme(path) and not path.startswith(_ARROWS_OWN)
+
+
+def through_spark(path: str, properties: Mapping[str, str]) -> Location:
+    from topicscan.spark.session import start_spark
+    from topicscan.spark.storage import storage_of
+
+    try:
+        return storage_of(start_spark(properties)).locate(path)
+    except InputError:
+        if path.startswith("s3a:") and not remote_url(properties):  # No Java, or no S3A jars.
+            return arrow_location(path)
+        raise
+
+
+def command_locator(model: str, properties: Mapping[str, str]) -> Locate:
+    """A command's paths are all the Connect server's, unless only SPARK_REMOTE suggests that."""
+    is_remote = REMOTE in properties or (remote_url(properties) and not os.path.isdir(model))
+
+    def locate(path: str) -> Location:
+        if is_remote or _is_hadoops(path):
+            return through_spark(path, properties)
+        return arrow_location(path)
+
+    return locate
+
+
+def program_location(path: str | os.PathLike[str]) -> Location:
+    """A program's Spark session, if it has one, has the settings for Hadoop's schemes."""
+    if _is_hadoops(given := os.fspath(path)) and "pyspark.sql" in sys.modules:
+        from pyspark.sql import SparkSession
+
+        from topicscan.spark.storage import storage_of
+
+        if spark := SparkSession.getActiveSession():
+            with suppress(InputError):
+                return storage_of(spark).locate(given)
+    return arrow_location(given)
+
+
+# Files that the driver reads whole: word lists, queries, class words and feedback.
+
 
 _MOST_BYTES = 512 << 20
 _MOST_TITLE_LINES = 50
@@ -154,3 +206,55 @@ def check_distinct(pairs: Sequence[Pair], what: str, location: Location) -> None
             raise InputError(
                 f"{location} has the {what} {key!r} twice: in lines {first_lines[key]} and {line}."
             )
+
+
+# Files with a line of `name: words` for each class, or for each seeded topic.
+
+
+_COLUMNS = PairNames(
+    ("label", "class", "name", "topic"), ("words", "keywords", "seeds", "text", "query")
+)
+
+
+def _read_named_words(location: Location, what: str, named: str, encoding: str) -> dict[str, str]:
+    """A name with no words is its own."""
+    pairs = read_pairs(location, what, encoding, _COLUMNS)
+    for line, name, _ in pairs:
+        if not name:
+            raise InputError(f"{location}, line {line}: the {named} has no name.")
+    check_distinct(pairs, named, location)
+    return {name: words or name for _, name, words in pairs}
+
+
+def read_class_words(location: Location, encoding: str) -> dict[str, str]:
+    if len(classes := _read_named_words(location, "class-words file", "class", encoding)) < 2:
+        raise InputError(f"{location} names one class only. Give two or more, one on each line.")
+    return classes
+
+
+def read_seed_words(location: Location, encoding: str) -> dict[str, str]:
+    if not (topics := _read_named_words(location, "seed-words file", "topic", encoding)):
+        raise InputError(f"The seed-words file {location} names no topic.")
+    return topics
+
+
+# The record that marks an output complete. An output can be the next command's INPUT.
+
+
+RUN_RECORD = "_run.json"
+OUTPUT_FORMAT, OUTPUT_VERSION = "topicscan-output", 1
+
+
+def read_record(folder: Location) -> dict[str, Any] | None:
+    """None, unless the folder is marked as a complete output."""
+    try:
+        found = json.loads((folder / RUN_RECORD).read())
+        if found["format"] != OUTPUT_FORMAT:
+            return None
+        if found["format_version"] <= OUTPUT_VERSION:
+            return found
+    except (OSError, KeyError, TypeError, ValueError):
+        return None
+    raise InputError(
+        f"{folder} has the newer format version {found['format_version']}. Upgrade topicscan."
+    )

@@ -5,42 +5,147 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 from pyspark.errors import AnalysisException, SparkRuntimeException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import Corpus, column, corpus_of
-from topicscan.engine.facts import Summary
-from topicscan.engine.faults import analysed, first_sentence
-from topicscan.engine.progress import log
-from topicscan.engine.storage import storage_of
-from topicscan.engine.versions import from_arrow
-from topicscan.input.budget import choose_shards, report_choice
-from topicscan.input.embeddings import embeddings_in
-from topicscan.input.files import DERIVED_ID, FROM_FOLDERS, RESERVED, Files, mentions
-from topicscan.input.graphs import graph_column, graphs_record
-from topicscan.input.json_lines import read_json_lines
-from topicscan.input.labels import join_labels, label_lists
-from topicscan.input.nested import MOST_LEVELS, levels_of, nested_columns, too_deep
-from topicscan.input.parquet import read_parquet
-from topicscan.input.rejects import invalid_strings
-from topicscan.input.settings import InputSettings
-from topicscan.input.shards import Listing, Shard, list_shards, partition_of
-from topicscan.input.small_files import SmallFiles
-from topicscan.input.spreading import spread
-from topicscan.input.table_folders import read_table_folder
-from topicscan.input.tables import Table, is_table
-from topicscan.input.text_formats import read_conllu, read_delimited, read_texts
-from topicscan.input.texts import TextColumns
+from topicscan.input.columns import (
+    MOST_LEVELS,
+    TextColumns,
+    embeddings_in,
+    join_labels,
+    label_lists,
+    levels_of,
+    nested_columns,
+    too_deep,
+)
+from topicscan.input.files import (
+    DERIVED_ID,
+    FROM_FOLDERS,
+    RESERVED,
+    Files,
+    Table,
+    invalid_strings,
+    is_table,
+    mentions,
+    read_conllu,
+    read_delimited,
+    read_texts,
+)
+from topicscan.input.json_files import has_lines, read_json_lines
+from topicscan.input.parquet import footers, read_parquet
+from topicscan.input.shards import (
+    Listing,
+    Shard,
+    is_compressed,
+    list_shards,
+    partition_of,
+    read_table_folder,
+)
+from topicscan.input.small_files import SmallFiles, read_record
 from topicscan.input.workbooks import read_workbooks
-from topicscan_udfs.engine.locations import Location
-from topicscan_udfs.engine.rejects import FAULT
-from topicscan_udfs.engine.statuses import EMBEDDING, GRAPH, LABELS, SOURCE
-from topicscan_udfs.engine.trees import visible_trees
+from topicscan.sections import InputSettings
+from topicscan.spark.cluster import analysed, cluster_cores, first_sentence, from_arrow
+from topicscan.spark.driver import Summary
+from topicscan.spark.jobs import Corpus, column, corpus_of
+from topicscan.spark.progress import log
+from topicscan.spark.storage import storage_of
 from topicscan_udfs.errors import InputError, Setting
-from topicscan_udfs.input.graph_columns import WORDS
-from topicscan_udfs.input.names import find_column, require_column
+from topicscan_udfs.readers.graphs import GRAPH_COLUMNS, WORDS
+from topicscan_udfs.readers.layout import find_column, require_column
+from topicscan_udfs.readers.text_files import is_utf8
+from topicscan_udfs.runtime.jobs import EMBEDDING, FAULT, GRAPH, LABELS, SOURCE, STATUS
+from topicscan_udfs.runtime.locations import Location, visible_trees
+
+GRAPHS = "graphs"  # the kind of output
+
+
+def graphs_record(root: Location) -> Summary | None:
+    while "=" in root.name and not read_record(root):  # one partition of the graphs
+        root = root.parent
+    record = read_record(root)
+    return record if record and record["kind"] == GRAPHS else None
+
+
+def graph_column() -> Column:
+    """GRAPH, from the columns that `parse` gives."""
+    return F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
+
+
+# Choose which shards a sample reads, when there are too many bytes to read them all.
+
+
+_LEAST_FAIR_SHARDS = 20
+
+
+def choose_shards(shards: Sequence[Shard], budget: float, seed: int) -> list[Shard]:
+    """About `budget` bytes of shards, each with the same chance, so every document has it too.
+
+    Shards are taken at even steps through a list ordered by folder and size. Each folder thus gives
+    its share, and a corpus that is sorted by theme is covered from end to end.
+    """
+    total = sum(shard.size for shard in shards)
+    if total <= budget:
+        return list(shards)
+
+    def order(shard: Shard) -> tuple[str, int, str]:
+        return shard.location.parent.path, shard.size.bit_length(), shard.relative
+
+    ordered = sorted((shard for shard in shards if shard.size), key=order)
+    step = min(total / budget, len(ordered))
+    places = np.arange(np.random.default_rng(seed).uniform(0, step), len(ordered), step)
+    return [ordered[int(location)] for location in places]
+
+
+def report_choice(chosen: Sequence[Shard], shards: Sequence[Shard], budget: float) -> float:
+    """Returns the chosen shards' share of the bytes."""
+    size = sum(shard.size for shard in chosen)
+    coverage = size / max(1, sum(shard.size for shard in shards))
+    log.info(
+        "The input is over learn.read_gigabytes, so the sample is drawn from %s of %s files "
+        "(%.1f%% of the bytes).",
+        *(f"{len(chosen):,}", f"{len(shards):,}", 100 * coverage),
+    )
+    if len(chosen) < _LEAST_FAIR_SHARDS or size < budget / 2:
+        log.warning("Those files may not stand for the rest. Raise learn.read_gigabytes.")
+    return coverage
+
+
+# Share out the rows of a large file that only one task can read.
+
+
+# Below these sizes the shuffle costs more than it gains. Parquet is far quicker to read.
+_LEAST_TEXT_BYTES, _LEAST_PARQUET_BYTES = 1 << 20, 16 << 20
+_BYTES_PER_TASK = 64 << 20
+
+
+def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
+    largest, kind = max(files.shards, key=lambda shard: shard.size), files.listing.format
+    if largest.size <= max(1.5 * fair_share, _LEAST_TEXT_BYTES):
+        return False
+    if kind == "parquet":
+        group_bytes = largest.size / max(1, footers(files, [largest])[0].row_groups)
+        return group_bytes > max(1.5 * fair_share, _LEAST_PARQUET_BYTES)
+    if kind == "jsonl":
+        is_plain = is_utf8(files.settings.encoding) and not is_compressed(largest.relative)
+        return derives_ids or not (is_plain and has_lines(files, largest))
+    return kind != "txt"
+
+
+def spread(frame: DataFrame, files: Files, derives_ids: bool) -> DataFrame:
+    cores, size = (
+        cluster_cores(files.spark),
+        sum(shard.size for shard in files.shards),
+    )
+    if not _is_lumpy(files, size / cores, derives_ids):
+        return frame
+    return frame.repartition(max(cores, size // _BYTES_PER_TASK))
+
+
+# Open an INPUT: choose its reader, apply --where, and pick out the id, text and kept columns.
+
 
 MATCHES = "_matches"
 

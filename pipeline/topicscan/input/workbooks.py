@@ -1,26 +1,331 @@
 """The reader of workbooks. The driver reads them, since one cannot be read in parts."""
 
-from collections.abc import Sequence
-from datetime import date, datetime
-from itertools import repeat
+import io
+import posixpath
+import re
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from itertools import islice, repeat
+from typing import NamedTuple
 from urllib.parse import quote
+from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
+import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+from xlsxwriter.utility import xl_cell_to_rowcol
 
-from topicscan.engine.progress import log
-from topicscan.engine.properties import session_with
-from topicscan.engine.versions import from_arrow
-from topicscan.input.files import Files
-from topicscan.input.layout import SkippedRows, as_list, list_columns, request_of
-from topicscan.input.sheets import Sheet, cell_text, open_sheets
-from topicscan.input.workbook_size import MOST_BYTES, too_large
-from topicscan_udfs.engine.statuses import SOURCE
+from topicscan.input.files import Files, SkippedRows, as_list, list_columns, request_of
+from topicscan.input.shards import Shard
+from topicscan.spark.cluster import from_arrow, session_with
+from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.input.decoding import ROW
-from topicscan_udfs.input.layout import Body, Skipped
-from topicscan_udfs.input.names import plain_name
+from topicscan_udfs.readers.layout import (
+    NO_HEADER_ADVICE,
+    TOP_ROWS,
+    Body,
+    Header,
+    Request,
+    Skipped,
+    header_at,
+    naming_row,
+    numbered_header,
+    plain_name,
+)
+from topicscan_udfs.readers.text_files import ROW
+from topicscan_udfs.runtime.jobs import SOURCE
+
+MOST_BYTES = 1 << 30
+_COMPOUND_FILE = bytes.fromhex("d0cf11e0")  # how an .xls file starts, which is not packed
+_CHUNK_BYTES = 1 << 22
+_END_OF_STRING = re.compile(rb"</(?:\w{1,20}:)?si>")
+_USE_OF_STRING = re.compile(rb"""t=["']s["'][^<>]{0,200}>\s{0,200}<(?:\w{1,20}:)?v>(\d{1,9})<""")
+
+
+def too_large(what: str) -> InputError:
+    return InputError(
+        f"{what} over {MOST_BYTES >> 20:,} MiB, which is the limit for workbooks. "
+        "Save the rows as CSV, which has none."
+    )
+
+
+def _chunks(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
+    part.file_size = 2 * MOST_BYTES  # Python would stop at the size that the part claims.
+    with archive.open(part) as stream:
+        while chunk := stream.read(_CHUNK_BYTES):
+            yield chunk
+
+
+def _sizes(archive: zipfile.ZipFile) -> Iterator[int]:
+    """A shared string is stored once, but takes memory in every cell that uses it."""
+    lengths = np.zeros(1, np.int64)
+    for part in sorted(archive.infolist(), key=lambda part: not _holds_strings(part)):
+        ends, done = [0], 0
+        for chunk in _chunks(archive, part):
+            yield len(chunk)
+            if _holds_strings(part):
+                ends += (done + end.end() for end in _END_OF_STRING.finditer(chunk))
+                done += len(chunk)
+            else:
+                uses = np.array([*map(int, _USE_OF_STRING.findall(chunk))], np.int64)
+                yield int(lengths.take(uses, mode="clip").sum())
+        if _holds_strings(part):
+            lengths = np.diff([*ends, done])
+
+
+def _holds_strings(part: zipfile.ZipInfo) -> bool:
+    return part.filename.lower().endswith("sharedstrings.xml")
+
+
+def check_size(data: bytes, file: str) -> None:
+    if data.startswith(_COMPOUND_FILE):
+        return
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
+                raise too_large(f"{file} unpacks to")
+            total = 0
+            for size in _sizes(archive):
+                if (total := total + size) > MOST_BYTES:
+                    raise too_large(f"{file} unpacks to")
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"Cannot read {file} as a workbook ({error}). It may be damaged, or of another format "
+            "than its name says. Open it in a spreadsheet program, and save it as .xlsx."
+        ) from None
+
+
+# What calamine does not tell of a sheet: formulas without values, and merges in OpenDocument.
+
+
+Cell = tuple[int, int]  # its row and column, from 0
+
+_HAS_FORMULA = re.compile(rb"[<:]f[ >/]")
+_HAS_FORMULA_OR_MERGE = re.compile(rb""":formula=|rows-spanned=["'](?!1["'])""")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+_OPEN_DOCUMENT_PART, _EXCEL_PART = "content.xml", "xl/workbook.xml"
+
+
+class SpecialCells(NamedTuple):
+    unsaved: list[Cell]  # formulas that no program has calculated
+    merged: list[tuple[Cell, Cell]]  # each range's first and last cell
+
+
+def _parts(data: bytes) -> list[str]:
+    return zipfile.ZipFile(io.BytesIO(data)).namelist() if data.startswith(b"PK") else []
+
+
+def is_open_document(data: bytes) -> bool:
+    return _OPEN_DOCUMENT_PART in _parts(data)
+
+
+def _excel_rows(xml: bytes) -> Iterator[tuple[int, Element]]:
+    number = -1
+    for _, element in iterparse(io.BytesIO(xml)):
+        if element.tag.endswith("}row"):
+            yield (number := int(element.get("r", number + 2)) - 1), element
+            element.clear()
+
+
+def _excel_formulas(archive: zipfile.ZipFile, sheet: str) -> list[Cell]:
+    book = fromstring(archive.read(_EXCEL_PART))
+    links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {link.get("Id"): link.get("Target", "") for link in links}
+    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    target = next(targets[value] for key, value in entry.items() if key.endswith("}id"))
+    xml = archive.read(posixpath.normpath(posixpath.join("/xl", target)).lstrip("/"))
+    if not _HAS_FORMULA.search(xml):
+        return []
+    unsaved, zeros, calculated = [], defaultdict(list), set()
+    for number, row in _excel_rows(xml):
+        column = -1
+        for cell in row:
+            column = xl_cell_to_rowcol(name)[1] if (name := cell.get("r")) else column + 1
+            if cell.find("{*}f") is None or cell.get("t") == "inlineStr":
+                continue
+            value = cell.findtext("{*}v")
+            if value is None or (value == "" and cell.get("t") != "str"):
+                unsaved.append((number, column))
+            elif value == "0" and cell.get("t", "n") == "n":
+                zeros[column].append((number, column))
+            else:
+                calculated.add(column)
+    # XlsxWriter, and so pandas, saves 0 for every formula, and asks for a calculation on opening.
+    if any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr")):
+        unsaved += (cell for column in zeros.keys() - calculated for cell in zeros[column])
+    return unsaved
+
+
+def _open_document_cells(xml: bytes, sheet: str) -> SpecialCells:
+    found, name, row = SpecialCells([], []), None, 0
+    if not _HAS_FORMULA_OR_MERGE.search(xml):
+        return found
+    for event, element in iterparse(io.BytesIO(xml), ("start", "end")):
+        if event == "start" and element.tag == f"{_TABLE}table":
+            name, row = element.get(f"{_TABLE}name"), 0
+        elif event == "end" and element.tag == f"{_TABLE}table-row":
+            column = 0
+            for cell in element if name == sheet else ():
+                if (height := int(cell.get(f"{_TABLE}number-rows-spanned", 1))) > 1:
+                    found.merged.append(((row, column), (row + height - 1, column)))
+                if cell.get(f"{_TABLE}formula") and not (cell.get(_VALUE_TYPE) or len(cell)):
+                    found.unsaved.append((row, column))
+                column += int(cell.get(f"{_TABLE}number-columns-repeated", 1))
+            row += int(element.get(f"{_TABLE}number-rows-repeated", 1))
+            element.clear()
+    return found
+
+
+def special_cells(data: bytes, sheet: str) -> SpecialCells:
+    """Find them in a workbook's XML. The binary formats have none to give."""
+    if is_open_document(data):
+        xml = zipfile.ZipFile(io.BytesIO(data)).read(_OPEN_DOCUMENT_PART)
+        return _open_document_cells(xml, sheet)
+    if _EXCEL_PART in _parts(data):
+        return SpecialCells(_excel_formulas(zipfile.ZipFile(io.BytesIO(data)), sheet), [])
+    return SpecialCells([], [])
+
+
+# Find the tables in a workbook: their sheets, headers and rows.
+
+
+_EVERY_SHEET = "*"  # Excel allows it in no name.
+
+
+class Sheet(NamedTuple):
+    name: str
+    place: str  # for messages
+    header: Header
+    rows: Iterator[list[object]]  # those under the header. A blank one has no cells.
+    unsaved: list[int]  # the column of each formula under the header that has no value
+
+
+def cell_text(value: object) -> str | None:
+    """As a CSV file would have it. Excel stores every number as a float, ids too."""
+    if isinstance(value, str):
+        return value or None
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, float):
+        return f"{Decimal(repr(value)).normalize():f}"
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    assert isinstance(value, int | date | time)
+    return str(value)
+
+
+def _rows(sheet: CalamineSheet, merged: Sequence[tuple[Cell, Cell]]) -> Iterator[list[object]]:
+    """Yield the rows from the sheet's first, with a merged cell's value in each of its rows."""
+    if sheet.start is None:
+        return
+    starting = defaultdict(list)
+    for (top, column), (bottom, _) in merged:
+        if bottom > top and 0 <= column - sheet.start[1] < sheet.width:
+            starting[top].append((column - sheet.start[1], bottom))
+    spanning: dict[int, tuple[object, int]] = {}  # by column: the value, and its last row
+    for number, cells in enumerate(sheet.iter_rows()):
+        row: list[object] = [*cells]
+        is_blank = row.count("") == len(row) or not any(str(cell).strip() for cell in row)
+        for column, bottom in starting.get(number, ()):
+            spanning[column] = row[column], bottom
+        for column, (value, bottom) in spanning.items():
+            if number <= bottom:
+                row[column] = value
+        yield [] if is_blank else row
+
+
+def _table_in(
+    book: CalamineWorkbook, data: bytes, name: str, request: Request, place: str
+) -> Sheet | list[str]:
+    """Return the sheet's table, or else its fullest first row, if no row names a text column."""
+    has_ranges = not is_open_document(data)
+    sheet = book.get_sheet_by_name(name, load_merged_cells=has_ranges)
+    unsaved, merged = special_cells(data, name)
+    merged = sheet.merged_cell_ranges if has_ranges else merged
+    filled = ((number, row) for number, row in enumerate(_rows(sheet, merged)) if row)
+    first_rows = dict(islice(filled, TOP_ROWS))
+    top = [[(cell_text(cell) or "").strip() for cell in row] for row in first_rows.values()]
+    if top and request.header_rows == 0:
+        header = numbered_header(len(top[0]))
+    elif found := naming_row(top, request):
+        header = header_at(top, found[1], request, place)
+    else:
+        return [*filter(None, max(top, key=lambda row: sum(map(bool, row)), default=[]))]
+    below = [*first_rows][header.end - 1] + 1 if header.end else 0
+    left = sheet.start[1] if sheet.start else 0
+    columns = [column - left for row, column in unsaved if row >= below]
+    return Sheet(name, place, header, islice(_rows(sheet, merged), below, None), columns)
+
+
+def _candidates(book: CalamineWorkbook, wanted: Sequence[str], file: str) -> list[str]:
+    sheets = [each for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
+    names, chosen = [each.name for each in sheets], set()
+    for one in wanted or [_EVERY_SHEET]:
+        if one == _EVERY_SHEET:
+            chosen |= {each.name for each in sheets if each.visible == SheetVisibleEnum.Visible}
+        elif found := [name for name in names if plain_name(name) == plain_name(one)]:
+            chosen.add(one if one in found else found[0])
+        else:
+            listed = ", ".join(map(repr, names))
+            raise InputError(f"{file} has no sheet {one!r}. It has {listed}. Check --sheet.")
+    return [name for name in names if name in chosen]
+
+
+def open_sheets(files: Files, shard: Shard) -> list[Sheet]:
+    """Return those that --sheet names, or else the only visible one that has a text column."""
+    file, text, wanted = str(shard.location), files.settings.text_columns[0], files.settings.sheets
+    try:
+        check_size(data := shard.location.read(), file)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        names = _candidates(book, wanted, file)
+        places = {name: f"{file} (sheet {name!r})" if len(names) > 1 else file for name in names}
+        found = {
+            name: _table_in(book, data, name, request_of(files), places[name]) for name in names
+        }
+    except (CalamineError, OSError, ParseError, KeyError) as error:
+        raise InputError(f"Cannot read {file} as a workbook: {error}.") from None
+    sheets = [each for each in found.values() if isinstance(each, Sheet)]
+    others = {name: row for name, row in found.items() if not isinstance(row, Sheet)}
+    listed = ", ".join(repr(sheet.name) for sheet in sheets)
+    if len(sheets) > 1 and not wanted:
+        raise InputError(
+            f"{file} has the column {text!r} in the sheets {listed}. Give --sheet for each one to "
+            f"read, or --sheet '{_EVERY_SHEET}' for them all."
+        )
+    if not sheets or (others and wanted and _EVERY_SHEET not in wanted):
+        seen = " ".join(
+            f"The sheet {name!r} has {str(row)[1:-1][:300] or 'no cells'}."
+            for name, row in islice(others.items(), 5)
+        )
+        raise InputError(
+            f"{file} has no header that names the column {text!r}. {seen} {NO_HEADER_ADVICE}"
+        )
+    if others and shard == files.shards[0]:
+        log.info(
+            "Reading %s of %s. No header names %r in %s.",
+            *(listed, file, text, ", ".join(map(repr, others))),
+        )
+    return sheets
+
+
+# The reader of workbooks. The driver reads them, since one cannot be read in parts.
+
 
 _BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 10_000
 _SHEET = "sheet"  # the column of each row's sheet, unless the input has one of this name

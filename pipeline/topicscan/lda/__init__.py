@@ -1,1 +1,1 @@
-"""One-scan LDA, and what all topic models share with it."""
+"""Latent Dirichlet allocation, learnt from a sample by collapsed Gibbs sampling."""

@@ -1,201 +1,280 @@
-"""An LDA model: its stored form, its jobs, and what it shows. Other topic models build on it."""
+"""LDA: the model, and how it is learnt on the driver."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
-from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, ClassVar
 
 import numpy as np
-import pyarrow as pa
-from scipy.sparse import csr_array
 
-from topicscan.engine.facts import CorpusFacts, Summary
-from topicscan.lda.content import topic_rows, topic_scores, topics_content
-from topicscan.lda.layer import Layer
-from topicscan.lda.settings import ScanSettings
-from topicscan.lda.sheet import for_sheet, sheet_columns, sheet_names, topic_legend
-from topicscan.lda.stored_edits import edit_parts, with_stored_edits
-from topicscan.lda.topics import WordTopics
-from topicscan.models.base import Model
-from topicscan.models.content import WrongLabels
-from topicscan.models.folder import Parts
-from topicscan.models.names_file import NAMES, names_record
-from topicscan.models.parts import topics_from, topics_parts, vocabulary_from
-from topicscan.models.settings import JobSettings
-from topicscan.output.outputs import WITH_NAMES, Output
-from topicscan.output.sheets.layout import Sheet
-from topicscan.text.vocabulary import Vocabulary, fingerprint
-from topicscan_udfs import SAMPLER_VERSION
-from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.errors import InputError, Setting
-from topicscan_udfs.lda.gibbs import Sweeps
-from topicscan_udfs.lda.inference import Inference
-from topicscan_udfs.lda.jobs import NOTHING, Asked, ScanJob
-from topicscan_udfs.lda.mixtures import MixtureLayout
-from topicscan_udfs.lda.priors import LEAST_ALPHA
-from topicscan_udfs.lda.rare import RareTheme
-from topicscan_udfs.lda.scoring import CompletionJob
-from topicscan_udfs.lda.topics import TopicCounts
-from topicscan_udfs.text.weighing import ModelJob
+from topicscan.lda.warm_start import Start, continue_topics, novel_words
+from topicscan.sections import TOPICS, LearnSettings
+from topicscan.spark.driver import RunTasks, Sample, check_fits, driver_threads
+from topicscan.spark.progress import log, progress
+from topicscan.text.embeddings import group, lay_out
+from topicscan.text.vocabulary import fingerprint
+from topicscan.text.word_counts import build_vocabulary
+from topicscan.topics.model import TopicModel
+from topicscan.topics.plan import Material, Seeds, TopicPlan, finished, new_model, planned_seeds
+from topicscan.topics.provenance import Sweep, TriedCount
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.kernels.compiler import kernel
+from topicscan_udfs.kernels.documents import FREE, Documents, owners, take
+from topicscan_udfs.kernels.lanes import serial_blas
+from topicscan_udfs.lda.chain import COUNT, TOPIC, Chain, bounds
+from topicscan_udfs.lda.compression import weighted
+from topicscan_udfs.lda.sampler import Sampler, Schedule
+from topicscan_udfs.lda.schedule import (
+    Candidate,
+    Trial,
+    Watch,
+    best_of,
+    best_seed,
+    fit_topics,
+    hold_out,
+    largest_first,
+)
+from topicscan_udfs.topics.inference import TopicCounts
 
-# The fit is measured on about this many bytes, but on at least one document in so many.
-_FIT_BYTES, _MOST_FIT_STEP = 2 << 20, 64
-_RARE = "rare_themes.json"
+_TOKENS, _DOCUMENT_TOKENS = 20_000, 200
+
+
+@kernel
+def training_perplexity(
+    documents: Documents, chain: Chain, alpha: np.ndarray, beta: float
+) -> float:
+    """From p(w) = Σ_k θ_k (n_wk + β) / (n_k + Vβ)."""
+    sizes = chain.totals + len(chain.words.spans) * beta
+    log_likelihood, scored = 0.0, 0
+    for document in range(len(documents.offsets) - 1):
+        words = documents.words[documents.offsets[document] : documents.offsets[document + 1]]
+        weights, (start, end) = alpha.copy(), bounds(chain.documents, document)
+        for at in range(start, end):
+            weights[chain.documents.entries[at, TOPIC]] += chain.documents.entries[at, COUNT]
+        weights /= weights.sum() * sizes
+        smoothing = beta * weights.sum()
+        for word in words[:_DOCUMENT_TOKENS]:
+            probability, (start, end) = smoothing, bounds(chain.words, word)
+            for at in range(start, end):
+                entry = chain.words.entries[at]
+                probability += entry[COUNT] * weights[entry[TOPIC]]
+            log_likelihood += np.log(probability)
+            scored += 1
+        if scored >= _TOKENS:
+            break
+    return np.exp(-log_likelihood / scored)
+
+
+# Start a chain at groups of similar documents, which gives more coherent topics.
+
+
+# Exact neighbours cost n². The other documents start at random, and soon follow.
+_MOST_DOCUMENTS, _MOST_GROUPED_TOKENS = 20_000, 1_500_000
+
+
+def start_at_groups(
+    documents: Documents, words: int, topics: np.ndarray, choices: range, seed: int, threads: int
+) -> None:
+    """Change `topics`, which has each token's, in reading order. Each group takes one choice."""
+    size = min(_MOST_DOCUMENTS, int(np.searchsorted(documents.offsets, _MOST_GROUPED_TOKENS)))
+    rows = np.flatnonzero(documents.lengths[:size])
+    grouped, count = take(documents, rows), len(choices)
+    places = lay_out(grouped, words, None, count, threads).places
+    with serial_blas():
+        groups = group(
+            places, np.full(len(rows), FREE), count, np.random.default_rng(seed), threads
+        )
+    topics[: len(grouped.words)] = choices.start + groups[owners(grouped)]
+
+
+# Run the sampler on the driver's cores, within its memory, and show its progress.
 
 
 @dataclass(frozen=True, eq=False)
-class LdaModel(WordTopics, Model):
+class LdaModel(TopicModel):
+    """Topics that a scan infers from their word counts alone."""
+
     KIND: ClassVar[str] = "lda"
-    MADE_BY: ClassVar[str] = "learn"
-    SECTION: ClassVar[str] = "scan"
-    HALVED_BY: ClassVar[str] = "word"  # to score a document
-    HAS_HEAD: ClassVar[bool] = False  # which the method `direct` and a confidence take
-
-    method: str = field(default="gibbs", kw_only=True)  # a scan's default
-    rare: dict[int, RareTheme] = field(default_factory=dict, kw_only=True)  # by learnt topic
-
-    @cached_property
-    def model_id(self) -> str:
-        """Names are no part of it."""
-        if self.layer.is_plain:
-            return self.learnt_id
-        return fingerprint(self.vocabulary, [self.learnt_id, self.layer.numbers], [])
 
     @cached_property
     def learnt_id(self) -> str:
-        """Its id before any edit."""
         counts, alpha, beta = self.topics
-        method = [self.method] * (self.method != "gibbs" or self.vocabulary.lexicon.rules.clean)
-        return fingerprint(
-            self.vocabulary, [self.seed, beta, *method, *self.rare.items()], [counts, alpha]
+        # The ids of format version 1 were made before a model had a method, or cleaned its texts.
+        is_like_first = self.method == "gibbs" and not self.vocabulary.lexicon.rules.clean
+        facts = [self.seed, beta, *([] if is_like_first else [self.method]), *self.rare.items()]
+        return fingerprint(self.vocabulary, facts, [counts, alpha])
+
+
+Curve = list[Sweep]
+
+_CURVE_POINTS = 30
+
+# Word numbers, sort keys and temporaries, the assignment, two topic lists and the dense table.
+_BYTES_PER_TOKEN = 64
+# The sum over the averaged sweeps. A scan's Φ takes half of this in each worker.
+_BYTES_PER_CELL = 8
+# A cell that is not zero, on its way to the stored model. Averaging leaves up to 3 for a token.
+_BYTES_PER_COUNT, _COUNTS_PER_TOKEN = 48, 3
+
+
+def learning_bytes(tokens: int, words: int, topics: int) -> int:
+    cells = words * topics
+    counts = min(cells, _COUNTS_PER_TOKEN * tokens)
+    return _BYTES_PER_TOKEN * tokens + _BYTES_PER_CELL * cells + _BYTES_PER_COUNT * counts
+
+
+def check_learning_fits(tokens: int, words: int, topics: int, settings: LearnSettings) -> None:
+    shape = f"{topics:,} topics of {words:,} words from {tokens:,} tokens"
+    to_lower = "learn.topics", "text.max_words", "learn.sample_docs"
+    check_fits(learning_bytes(tokens, words, topics), shape, settings, *to_lower)
+
+
+def schedule_of(options: LearnSettings) -> Schedule:
+    return Schedule(options.sweeps, options.alpha, options.beta)
+
+
+@contextmanager
+def _watching(
+    activity: str, documents: Documents, sweeps: int, curve: Curve | None
+) -> Iterator[Watch]:
+    def watch(done: int, sampler: Sampler) -> None:
+        if curve is not None and (done in (1, sweeps) or not done % -(-sweeps // _CURVE_POINTS)):
+            perplexity = training_perplexity(documents, sampler.chain, sampler.alpha, sampler.beta)
+            curve.append(Sweep(sweep=done, perplexity=round(perplexity, 2)))
+        report(done, sweeps)
+
+    with progress(activity, "sweeps") as report:
+        yield watch
+
+
+def learn_topics(
+    documents: Documents,
+    shape: tuple[int, int],
+    options: LearnSettings,
+    seed: int,
+    pins: np.ndarray | None = None,
+    curve: Curve | None = None,
+) -> TopicCounts:
+    """The chain's progress is added to `curve`."""
+    check_learning_fits(len(documents.words), *shape, options)
+    with _watching(f"Learning {shape[1]} topics", documents, options.sweeps, curve) as watch:
+        schedule, threads = schedule_of(options), driver_threads(options)
+        seed = best_seed(documents, shape, schedule, seed, pins)
+        start = start_at_groups if options.grouped_start else None
+        return fit_topics(documents, shape, schedule, seed, threads, watch, pins, start)
+
+
+def learn_topics_from(
+    documents: Documents, start: Start, options: LearnSettings, seed: int, curve: Curve
+) -> TopicCounts:
+    wanted, (words, topics) = options.one_count("With --from"), start.topics.counts.shape
+    check_learning_fits(len(documents.words), words, wanted or topics, options)
+    with _watching("Learning from the earlier topics", documents, options.sweeps, curve) as watch:
+        threads = driver_threads(options)
+        return continue_topics(documents, start, wanted, schedule_of(options), seed, threads, watch)
+
+
+# Choose the number of topics, by fitting candidates side by side.
+
+
+# `auto` tries these, and then closes in on the winner.
+_COARSE, _REFINEMENTS = (2, 5, 10, 20, 50, 100, 200), 3
+_CLOSE_ENOUGH = 1.18  # the ratio of two counts
+_DOCUMENTS_PER_TOPIC = 4
+# What one candidate gets.
+_MOST_TOKENS, _DRAWS, _LEAST_SWEEPS = 2_000_000, 100_000_000, 100
+
+
+def _judged(run_tasks: RunTasks, trial: Trial, counts: Sequence[int]) -> list[Candidate]:
+    slowest_first = sorted(counts, reverse=True)
+    return run_tasks(f"Trying {', '.join(map(str, counts))} topics", trial.judge, slowest_first)
+
+
+def _around(best: int, tried: list[int]) -> list[int]:
+    """The counts half way to each neighbour."""
+    near = tried[max(tried.index(best) - 1, 0) : tried.index(best) + 2]
+    halves = {round((a * b) ** 0.5) for a, b in pairwise(near) if b / a > _CLOSE_ENOUGH}
+    return sorted(halves.difference(tried))
+
+
+def choose_topics(
+    run_tasks: RunTasks,
+    documents: Documents,
+    vocabulary_size: int,
+    options: LearnSettings,
+    seed: int,
+    least: int = 1,
+) -> tuple[int, list[TriedCount]]:
+    """The chosen number, which is `least` or more, and the curve."""
+    training, held_out = hold_out(documents, _MOST_TOKENS)
+    if not held_out.size:
+        raise InputError("The sample is too small to compare on. Give ", TOPICS, " one number.")
+    sweeps = min(options.sweeps, max(_DRAWS // len(training.words), _LEAST_SWEEPS))
+    schedule = schedule_of(options)._replace(sweeps=sweeps)
+    trial = Trial(training, held_out, vocabulary_size, schedule, seed)
+    unigram = trial._replace(schedule=schedule._replace(sweeps=1)).judge(1).perplexity
+    if isinstance(options.topics, list):
+        check_learning_fits(len(documents.words), vocabulary_size, max(options.topics), options)
+        candidates = _judged(run_tasks, trial, options.topics)
+    else:
+        most = max(min(training.size // _DOCUMENTS_PER_TOPIC, vocabulary_size), least, 2)
+        coarse = sorted({min(max(count, least), most) for count in _COARSE})
+        candidates = _judged(run_tasks, trial, coarse)
+        for _ in range(_REFINEMENTS):
+            tried, best = sorted(each.topics for each in candidates), best_of(candidates, unigram)
+            candidates += _judged(run_tasks, trial, _around(best.topics, tried))
+    best = best_of(candidates, unigram)
+    return best.topics, [
+        TriedCount(**each._asdict(), chosen=each == best) for each in sorted(candidates)
+    ]
+
+
+# Learn topics on the driver, from a sample or from a summary of the corpus.
+
+
+def _material(sample: Sample, plan: TopicPlan) -> Material:
+    if not plan.options.compress or len(sample.texts) == sample.drawn_from:
+        return Material(*build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines))
+    corpus = plan.whole_corpus("learn.compress")
+    from topicscan.lda.compression import compressed  # Only this needs Spark.
+
+    return compressed(corpus, sample, plan)
+
+
+def _fit(
+    run_tasks: RunTasks, material: Material, seeds: Seeds, plan: TopicPlan
+) -> tuple[TopicCounts, dict[str, Any]]:
+    options, seed, documents = plan.options, plan.seed, material.documents
+    words, curve = len(material.vocabulary.words), Curve()
+    facts: dict[str, Any] = {"convergence": curve}
+    if earlier := plan.earlier:
+        known = earlier.topics._replace(counts=earlier.counts_in(material.vocabulary))
+        start = Start(known, novel_words(documents, known, earlier.topics.counts.sum()), seeds.pins)
+        return learn_topics_from(documents, start, options, seed, curve), facts
+    if not isinstance(topics := options.required_topics(), int):
+        topics, facts["candidates"] = choose_topics(
+            run_tasks, material.sample, words, options, seed, len(seeds.names) + 1
         )
-
-    @property
-    def rare_topics(self) -> list[int]:
-        return [topic for topic, parts in enumerate(self.layer.parts) if {*parts} <= {*self.rare}]
-
-    def in_words(self, vocabulary: Vocabulary) -> Self:
-        topics = self.topics._replace(counts=self.counts_in(vocabulary))
-        return replace(self, vocabulary=vocabulary, topics=topics)
-
-    def regrouped(self, layer: Layer, size: int) -> Self:
-        """With `size` learnt topics, each a sum of its own or empty. Names do not follow."""
-        (counts, alpha, beta), sums = self.topics, layer.matrix(size)
-        summed = csr_array(counts @ sums).sorted_indices(), (alpha @ sums).clip(LEAST_ALPHA)
-        return replace(self, topics=TopicCounts(*summed, beta))
-
-    def topic_fields(self) -> dict[str, Any]:
-        """To build another kind of model on these topics."""
-        return {each.name: getattr(self, each.name) for each in fields(WordTopics)}
-
-    def word_counts(self) -> tuple[csr_array, float]:
-        return self.shown.counts.T.tocsr(), self.topics.beta
-
-    def files(self) -> tuple[Summary, Parts]:
-        facts, parts = {"topics": self.size, "seed": self.seed}, topics_parts(self.topics)
-        names: dict[str, Any] = {NAMES: names_record(self.names, self.model_id)}
-        if self.rare:
-            names[_RARE] = [{"topic": k} | each._asdict() for k, each in self.rare.items()]
-        return {**facts, "method": self.method}, parts | names | edit_parts(self)
-
-    @classmethod
-    def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
-        vocabulary = vocabulary_from(parts)
-        topics = topics_from(parts, len(vocabulary.words))
-        facts = manifest["seed"], manifest["settings"], manifest["provenance"]
-        method = manifest.get("method", "gibbs")
-        own["rare"] = {each["topic"]: RareTheme.of(each) for each in parts.get(_RARE, ())}
-        return with_stored_edits(cls(vocabulary, topics, *facts, method=method, **own), parts)
-
-    def completed(self, own: ScanSettings) -> ScanSettings:
-        if not self.HAS_HEAD and (key := own.needing_a_head()):
-            raise InputError(
-                Setting(key),
-                " direct" * (key == "scan.method"),
-                f" needs a model of themes, and this one is of kind {self.KIND!r}.",
-            )
-        return own.or_method(self.method)
-
-    def inference(self, settings: JobSettings) -> Inference:
-        """From the word counts. Where a head cannot serve, `expected` stands in for `direct`."""
-        own, seed = self.completed(settings.own), settings.seed
-        method = "gibbs" if own.method == "gibbs" else "expected"
-        return Inference(method, Sweeps(*own.schedule), self.seed if seed is None else seed)
-
-    def layout(self, own: ScanSettings) -> MixtureLayout:
-        return layout_of(own, self.names)._replace(groups=self.layer.regrouping())
-
-    def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
-        self.vocabulary.check_applies(corpus)
-        size = corpus.size
-        step = min(size // _FIT_BYTES + 1, _MOST_FIT_STEP) if size else _MOST_FIT_STEP // 4
-        return ScanJob(
-            self.vocabulary.lexicon,
-            self.topics,
-            self.inference(settings),
-            self.layout(settings.own),
-            step,
-            self.vocabulary.is_common,
-            self.rare,
-            asked,
-        )
-
-    def decisive(self, settings: JobSettings) -> Summary:
-        """What decides its mixtures, besides the model itself."""
-        method, sweeps, seed = self.inference(settings)
-        return {"seed": seed, "method": method, "number of passes and sweeps": sweeps}
-
-    def output(self, settings: JobSettings) -> Output:
-        layout = [settings.own.top, settings.own.token_topics]
-        decisive = {"choice of --top and --token-topics": layout} | self.decisive(settings)
-        decisive[WITH_NAMES] = settings.own.names
-        if settings.own.names:  # They can be edited, and are no part of the model's id.
-            decisive["set of topic names"] = self.names
-        job = partial(self.job, settings=settings)
-        record = {"seed": self.inference(settings).seed, "sampler_version": SAMPLER_VERSION}
-        return self.output_of("mixtures", "Scanning", job, decisive).recording(record)
-
-    def sheet(self, settings: JobSettings) -> Sheet:
-        output = self.output(settings._replace(own=for_sheet(settings.own)))
-        names = sheet_names(settings.own.min_confidence is not None)
-        columns = partial(sheet_columns, names=self.names)
-        return Sheet(output, names, columns, "topics", topic_legend(self))
-
-    def unigram(self) -> np.ndarray:
-        smoothed = self.topics.counts.sum(axis=1) + 1
-        return smoothed / smoothed.sum()
-
-    def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
-        self.vocabulary.check_applies(corpus)
-        own = self.vocabulary.lexicon, self.topics, self.inference(settings)
-        return CompletionJob(self.unigram(), self.coherence_words(), *own)
-
-    def scoring_method(self, settings: JobSettings) -> str:
-        return self.inference(settings).method
-
-    def scores(
-        self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
-    ) -> Summary:
-        unit = self.HALVED_BY
-        if not totals["scored_tokens"]:
-            two = "known words" if unit == "word" else f"{unit}s with known words"
-            raise InputError(f"No document of {corpus.name} has two {two}, so none can be scored.")
-        own = {
-            "perplexity_protocol": (
-                f"The mixture is inferred from every other {unit}, and the rest are scored. Plain "
-                "models split by word and graph models by sentence, so do not compare the two."
-            ),
-            "method": self.scoring_method(settings),
-            "model_id": self.model_id,
-        }
-        return topic_scores(self, totals, sums["windows"].to_numpy(), own)
-
-    def report_content(self, wrong: WrongLabels | None) -> Summary:
-        return topics_content(self)
-
-    def table_rows(self, words: int) -> list[Summary]:
-        return topic_rows(self, words)
+    if topics > min(words, documents.size):
+        log.warning("There are more topics than documents or words, so some will be nearly empty.")
+    return learn_topics(documents, (words, topics), options, seed, seeds.pins, curve), facts
 
 
-def layout_of(settings: ScanSettings, names: Sequence[str] = ()) -> MixtureLayout:
-    return MixtureLayout(settings.top, settings.token_topics, names if settings.names else None)
+def lda_topics(sample: Sample, plan: TopicPlan) -> LdaModel:
+    material = _material(sample, plan)
+    tokens, words = len(material.documents.words), len(material.vocabulary.words)
+    log.info("It has %s tokens of %s words.", f"{tokens:,}", f"{words:,}")
+    seeds = planned_seeds(material.vocabulary, plan)
+    counts, facts = _fit(sample.run_tasks, material, seeds, plan)
+    if material.summary:
+        fixed = len(counts.alpha) if plan.earlier else len(seeds.names)
+        counts = largest_first(weighted(counts, material.summary), fixed)
+    model = new_model(LdaModel, counts, sample, material, seeds, plan, method="expected")
+    return model.noting(**facts)
+
+
+def learn_lda(sample: Sample, plan: TopicPlan) -> LdaModel:
+    """From the sample alone."""
+    return finished(lda_topics(sample, plan), sample, plan)

@@ -8,10 +8,8 @@ What this module exports is public. The modules below it are internal.
 """
 
 from topicscan.ml.classifier import RelevanceClassifier, RelevanceClassifierModel
-from topicscan.ml.evaluator import PerplexityEvaluator
-from topicscan.ml.gtrf import GTRF, GTRFModel
 from topicscan.ml.lda import OneScanLDA, OneScanLDAModel
-from topicscan.ml.themes import Themes, ThemesModel
+from topicscan.ml.topics import GTRF, GTRFModel, PerplexityEvaluator, Themes, ThemesModel
 
 __all__ = [
     "GTRF",

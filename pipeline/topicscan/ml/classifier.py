@@ -11,26 +11,23 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, DataType, NumericType
 
-from topicscan.input.labels import labels_in
-from topicscan.ml.frames import (
+from topicscan.input.columns import labels_in
+from topicscan.ml.stages import (
+    EmbeddingParams,
     FeaturesColumn,
+    StoredModel,
     column_or_field,
+    param,
     required_column,
     small_files,
     vector_column,
     with_outputs,
     working_on,
 )
-from topicscan.ml.params import EmbeddingParams, param
-from topicscan.ml.persistence import StoredModel
-from topicscan.models.settings import JobSettings
-from topicscan.relevance.learning import learn_relevance
+from topicscan.relevance.estimation import learn_relevance
 from topicscan.relevance.model import RelevanceModel
-from topicscan.relevance.settings import MOST_CLASSES, RelevanceSettings
-from topicscan_udfs.engine.statuses import STATUS
-
-# In a model's provenance. A fold of such a column may happen to have one label in every row.
-_LABELS_WERE_LISTS = "labels_were_lists"
+from topicscan.sections import MOST_CLASSES, JobSettings, RelevanceSettings
+from topicscan_udfs.runtime.jobs import STATUS
 
 
 def _array(values: list[Any], element: str) -> Column:
@@ -104,7 +101,7 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return not pa.types.is_integer(self._fitted.labels.type)
 
     def _gives_lists(self) -> bool:
-        return self._fitted.is_multi_label or _LABELS_WERE_LISTS in self._fitted.provenance
+        return self._fitted.is_multi_label or self._fitted.provenance.labels_were_lists
 
     def _as_doubles(self, labels: Column) -> Column:
         """A string that the model has no class for gets the index after the last."""
@@ -124,7 +121,7 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         if unseen := sorted(set(self.labels).difference(seen)):
             zeros = [{"label": label, "score": 0} for label in unseen]
             scores = F.concat(scores, _array(zeros, "struct<label: long, score: float>"))
-        shares = model.class_sizes / model.provenance["labelled_documents"]
+        shares = model.class_sizes / model.provenance.labelled_documents
         share_of = dict(zip(seen, shares.tolist(), strict=True))
         priors = _array([share_of.get(label, 0) for label in self.labels], "double")
         return F.coalesce(F.sort_array(scores)["score"], priors)
@@ -187,7 +184,7 @@ class RelevanceClassifier(
         with working_on(dataset):
             if not (options := settings.relevance).class_words:
                 labels, kind = self._true_labels(dataset)
-                facts = {_LABELS_WERE_LISTS: True} if isinstance(kind, ArrayType) else {}
+                facts = {"labels_were_lists": True} if isinstance(kind, ArrayType) else {}
                 # So that `topicscan evaluate` knows where the true labels are.
                 options = options.but(label_column=self.getLabelCol())
             corpus = FeaturesColumn(dataset, self.getFeaturesCol()).corpus(

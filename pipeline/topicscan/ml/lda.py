@@ -1,10 +1,11 @@
 """OneScanLDA: `learn` as an Estimator and `scan` as its Model, with the params of MLlib's LDA."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -13,26 +14,70 @@ from pyspark.ml.param import TypeConverters
 from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import DataFrame
 
-from topicscan.lda.from_input import learn_from_corpus
-from topicscan.lda.learning import lda_topics
-from topicscan.lda.model import LdaModel
-from topicscan.lda.settings import LearnSettings
-from topicscan.ml.frames import FeaturesColumn, working_on
-from topicscan.ml.params import Flags, param
-from topicscan.ml.topics import TopicParams, TopicsModel, plan_for
-from topicscan.ml.vector_words import (
-    VECTOR_SIZE,
-    WORDS_ARE_INDICES,
-    as_tokens,
-    indices_in,
-    with_words,
-)
-from topicscan.passes.completing import completing
+from topicscan.ml.stages import FeaturesColumn, Flags, param, working_on
+from topicscan.ml.topics import TopicParams, TopicsModel, lda_plan
 from topicscan.registry import WORD_TOPIC_KINDS
+from topicscan.sections import MOST_WORDS, LearnSettings
 from topicscan.settings import Settings
-from topicscan.text.settings import MOST_WORDS
+from topicscan.topics.corpus import sample_corpus
+from topicscan.topics.model import TopicModel
+from topicscan.workflows import fit
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.input.vectors import CountVectors
+from topicscan_udfs.readers.vectors import CountVectors
+
+
+def as_tokens(vocabulary: Sequence[str], size: int) -> list[str]:
+    """One distinct token for each index, spelt as the tokeniser would leave it.
+
+    Spark's Tokenizer makes empty words, which would be skipped where MLlib counts them.
+    """
+    if len(vocabulary) != size:
+        raise InputError(
+            f"The vocabulary has {len(vocabulary):,} words, but the vectors' size is {size:,}. "
+            "Give that of the CountVectorizerModel that made them."
+        )
+    tokens: dict[str, None] = {}
+    for index, word in enumerate(vocabulary):
+        token = normalize("NFC", word)
+        while token in tokens or not token.strip():
+            token += f"<{index}>"
+        tokens[token] = None
+    return [*tokens]
+
+
+def with_words(model: TopicModel, tokens: Sequence[str]) -> TopicModel:
+    """The model with words in place of its indices. It gives every vector the same mixture."""
+
+    def named(indices: Sequence[str]) -> list[str]:
+        return [tokens[int(index)] for index in indices]
+
+    old = model.vocabulary
+    lexicon = old.lexicon._replace(
+        terms=named(old.lexicon.terms), common_terms=named(old.lexicon.common_terms)
+    )
+    return replace(
+        model,
+        vocabulary=replace(old, lexicon=lexicon, words=named(old.words)),
+        provenance=model.provenance.noting(words_are_indices=False),
+        default_names={},  # These are made of indices.
+        name_phrases=None,
+    )
+
+
+def indices_in(tokens: Sequence[str], model: TopicModel) -> np.ndarray:
+    """Where each of the model's words stands in the vectors."""
+    places = {token: index for index, token in enumerate(tokens)}
+    try:
+        return np.array([places[word] for word in model.vocabulary.words])
+    except KeyError as word:
+        raise InputError(
+            f"The model has the word {word}, and the vocabulary does not. Give the vocabulary "
+            "that it was fitted with."
+        ) from None
+
+
+# OneScanLDA: `learn` as an Estimator and `scan` as its Model, with the params of MLlib's LDA.
+
 
 _FEW_SWEEPS = 50
 _UNUSED = "MLlib's. It is accepted with a warning, and not used."
@@ -96,28 +141,26 @@ class _LdaParams(TopicParams):
         return replace(features, vectors=CountVectors(features.name, size, words))
 
 
-class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
+class OneScanLDAModel(_LdaParams, TopicsModel[TopicModel]):
     """What OneScanLDA fits, or `topicscan learn` wrote."""
 
     _KINDS = WORD_TOPIC_KINDS
 
     def _defaults(self) -> dict[str, Any]:
-        is_of_vectors = VECTOR_SIZE in self._fitted.provenance
+        is_of_vectors = self._fitted.provenance.vector_size is not None
         return super()._defaults() | {"featuresCol": "features" if is_of_vectors else "text"}
 
     def _vector_size(self) -> int | None:
         """None unless the model can tell which index is which word."""
         facts = self._fitted.provenance
-        can_tell = facts.get(WORDS_ARE_INDICES) or self.getVocabulary() is not None
-        return facts.get(VECTOR_SIZE) if can_tell else None
+        can_tell = facts.words_are_indices or self.getVocabulary() is not None
+        return facts.vector_size if can_tell else None
 
     def _lacks_words(self) -> bool:
-        return bool(self._fitted.provenance.get(WORDS_ARE_INDICES)) and not self.getVocabulary()
+        return self._fitted.provenance.words_are_indices and not self.getVocabulary()
 
-    def _model(self) -> LdaModel:
-        if self._fitted.provenance.get(WORDS_ARE_INDICES) and (
-            tokens := self._tokens(self.vocabSize())
-        ):
+    def _model(self) -> TopicModel:
+        if self._fitted.provenance.words_are_indices and (tokens := self._tokens(self.vocabSize())):
             return with_words(self._fitted, tokens)
         return self._fitted
 
@@ -132,7 +175,7 @@ class OneScanLDAModel(_LdaParams, TopicsModel[LdaModel]):
             return features
         if size := self._vector_size():
             return self._reading_vectors(features, size)
-        has_size = VECTOR_SIZE in self._fitted.provenance
+        has_size = self._fitted.provenance.vector_size is not None
         raise InputError(
             f"The model cannot tell which words the vectors of {features.name!r} count. "
             + ("Use setVocabulary." if has_size else "It was fitted on text, so give it that.")
@@ -206,12 +249,13 @@ class OneScanLDA(
             if features.holds_vectors:
                 size = features.vector_size()
                 features = self._reading_vectors(features, size)
-                facts = {VECTOR_SIZE: size, WORDS_ARE_INDICES: self.getVocabulary() is None}
-                settings = _for_vectors(settings, has_words=not facts[WORDS_ARE_INDICES])
+                facts = {"vector_size": size, "words_are_indices": self.getVocabulary() is None}
+                settings = _for_vectors(settings, has_words=self.getVocabulary() is not None)
             elif self.getVocabulary() is not None:
                 raise InputError(f"A vocabulary is for vectors, and {features.name!r} holds none.")
             corpus = features.corpus()
-            model = learn_from_corpus(corpus, plan_for(corpus, settings), completing(lda_topics))
+            plan = lda_plan(corpus, settings)
+            model = fit(sample_corpus(corpus, plan), plan)
         fitted = OneScanLDAModel(model.noting(**facts))
         return fitted._made_by(self)._setDefault(featuresCol=self.getFeaturesCol())
 

@@ -1,29 +1,106 @@
-"""What the models of Themes, OneScanLDA and GTRF share: MLlib's LDAModel, on our topics."""
+"""The Estimators Themes and GTRF, and what all topic models share in pyspark.ml."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
+from pyspark.ml import Estimator
+from pyspark.ml.evaluation import Evaluator
 from pyspark.ml.linalg import DenseMatrix, DenseVector
 from pyspark.ml.param import TypeConverters
+from pyspark.ml.util import DefaultParamsReadable, DefaultParamsWritable
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from topicscan.engine.corpus import Corpus
-from topicscan.engine.versions import from_arrow
-from topicscan.lda.model import LdaModel
-from topicscan.lda.plan import TopicPlan, plan_topics
-from topicscan.ml.evaluator import COMPLETION_FIELDS, completion_totals
-from topicscan.ml.frames import FeaturesColumn, small_files, vector_column, with_outputs, working_on
-from topicscan.ml.params import StageParams, param
-from topicscan.ml.persistence import StoredModel
+from topicscan.gtrf.fit import (
+    chosen_parser,
+    first_model,
+    fit_gtrf,
+    for_parser,
+    graphs_of,
+    settled_on,
+)
+from topicscan.gtrf.model import GtrfModel, check_no_phrases
+from topicscan.lda.model import learn_lda
+from topicscan.ml.stages import (
+    EmbeddingParams,
+    FeaturesColumn,
+    Flags,
+    KeywordParams,
+    StageParams,
+    StoredModel,
+    column_or_field,
+    param,
+    small_files,
+    vector_column,
+    with_outputs,
+    working_on,
+)
+from topicscan.registry import plan_learning
+from topicscan.sections import GtrfSettings
 from topicscan.settings import Settings
-from topicscan_udfs.engine.statuses import STATUS
+from topicscan.spark.cluster import from_arrow
+from topicscan.spark.jobs import Corpus
+from topicscan.themes.model import ThemesModel as StoredThemes
+from topicscan.topics.corpus import sample_corpus
+from topicscan.topics.model import TopicModel
+from topicscan.topics.plan import TopicPlan
+from topicscan.workflows import fit
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.lda.completion import LOG_SCALE
+from topicscan_udfs.runtime.jobs import STATUS
+from topicscan_udfs.themes.head import CONFIDENCE
+from topicscan_udfs.topics.scores import LOG_SCALE
 
-Fitted = TypeVar("Fitted", bound=LdaModel)
+COMPLETION_FIELDS = ("logLikelihood", "scoredTokens", "knownTokens")
+
+
+def completion_totals(dataset: DataFrame, completion: Column) -> tuple[float, int]:
+    """The logarithm of the perplexity, and the number of known words."""
+    logs, *tokens = (F.col("scores")[name] for name in COMPLETION_FIELDS)
+    # Summed as integers, so that the order of the rows changes no bit.
+    sums = map(F.sum, [(logs * LOG_SCALE).cast("long"), *tokens])
+    [(total, scored, known)] = dataset.select(completion.alias("scores")).agg(*sums).collect()
+    if not scored:
+        raise InputError(
+            "No document can be scored. That takes two known words, or for GTRF two sentences."
+        )
+    return -total / LOG_SCALE / scored, known
+
+
+class PerplexityEvaluator(KeywordParams, Evaluator, DefaultParamsReadable, DefaultParamsWritable):
+    """The perplexity of a OneScanLDA or GTRF that was given the same `completionCol`.
+
+    >>> lda = OneScanLDA(completionCol="completion")
+    >>> CrossValidator(estimator=lda, estimatorParamMaps=grid, evaluator=PerplexityEvaluator())
+    """
+
+    completionCol, getCompletionCol, setCompletionCol = param(
+        "completionCol", "The topic model's column of held-out scores."
+    )
+
+    def _defaults(self) -> dict[str, Any]:
+        return {"completionCol": "completion"}
+
+    def isLargerBetter(self) -> bool:
+        return False
+
+    def _evaluate(self, dataset: DataFrame) -> float:
+        name = self.getCompletionCol()
+        with working_on(dataset):
+            if (completion := column_or_field(dataset, name)) is None:
+                raise InputError(
+                    f"There is no column {name!r}. Give the topic model completionCol={name!r}."
+                )
+            return math.exp(completion_totals(dataset, completion)[0])
+
+
+# What the models of Themes, OneScanLDA and GTRF share: MLlib's LDAModel, on our topics.
+
+
+Fitted = TypeVar("Fitted", bound=TopicModel)
 
 
 def _to_topics(value: Any) -> int | list[int] | str:
@@ -40,12 +117,16 @@ def _only_of_em(name: str) -> InputError:
     )
 
 
-def plan_for(corpus: Corpus, settings: Settings) -> TopicPlan:
-    """For an Estimator that is always LDA."""
+def _plan(corpus: Corpus, settings: Settings, learner: str) -> TopicPlan:
+    settings = settings.but(learn=settings.learn.but(learner=learner))
+    return plan_learning(corpus.facts, settings, small_files(corpus.frame))._replace(corpus=corpus)
+
+
+def lda_plan(corpus: Corpus, settings: Settings) -> TopicPlan:
+    """Plan the learning of an Estimator that is always LDA."""
     if key := settings.embedding.given or (settings.learn.learner == "themes" and "learn.learner"):
         raise InputError(f"The setting {key} asks for themes, so use the Estimator Themes.")
-    own = settings.text, settings.learn, settings.seed
-    return plan_topics(corpus.facts, *own, small_files(corpus.frame))
+    return _plan(corpus, settings, "lda")
 
 
 class TopicParams(StageParams):
@@ -173,3 +254,112 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         }
         table = pa.table([*map(list, zip(*rows, strict=True))], schema=pa.schema(kinds))
         return from_arrow(SparkSession.active(), table)
+
+
+# Themes: `learn --learner themes` as an Estimator, and `scan` as its Model.
+
+
+class _ThemesParams(TopicParams, EmbeddingParams):
+    predictionCol, getPredictionCol, setPredictionCol = param(
+        "predictionCol", "The most probable theme's number, or null if the row has none."
+    )
+    confidenceCol, getConfidenceCol, setConfidenceCol = param(
+        "confidenceCol", "If named, a column of how surely the row is about any of the themes."
+    )
+    minConfidence, getMinConfidence, setMinConfidence = param(
+        "minConfidence", "A row below it is unsure, and gets no theme.", TypeConverters.toFloat
+    )
+
+    _SETTING_OF: ClassVar[Mapping[str, str]] = {"minConfidence": "scan.min_confidence"}
+
+    def _defaults(self) -> dict[str, Any]:
+        return super()._defaults() | {"predictionCol": "prediction", "confidenceCol": ""}
+
+    def _flags(self, names: Mapping[str, str]) -> Flags:
+        flags = super()._flags(names)
+        if self.getConfidenceCol():
+            flags.setdefault("scan.min_confidence", ("confidenceCol", 0))
+        return flags
+
+
+class ThemesModel(_ThemesParams, TopicsModel[StoredThemes]):
+    """What Themes fits, or `topicscan learn --learner themes` wrote."""
+
+    _KINDS = (StoredThemes,)
+
+    def _more_columns(self) -> dict[str, str]:
+        named = {self.getPredictionCol(): "top_topic", self.getConfidenceCol(): CONFIDENCE}
+        return {name: result for name, result in named.items() if name}
+
+
+class Themes(_ThemesParams, Estimator[ThemesModel], DefaultParamsReadable, DefaultParamsWritable):
+    """One theme for each short text, or list of tokens.
+
+    >>> model = Themes(k=20, featuresCol="text").fit(tickets)
+    >>> model.transform(tickets).select("text", "prediction")
+    """
+
+    _SETTING_OF: ClassVar = {"k": "learn.topics", **_ThemesParams._SETTING_OF}
+
+    def _fit(self, dataset: DataFrame) -> ThemesModel:
+        settings = self._settings()
+        with working_on(dataset):
+            features = FeaturesColumn(dataset, self.getFeaturesCol())
+            corpus = features.corpus(embeddings=settings.embedding.column)
+            plan = _plan(corpus, settings, "themes")
+            model = fit(sample_corpus(corpus, plan), plan)
+        return ThemesModel(cast(StoredThemes, model))._made_by(self)
+
+
+# GTRF: `parse` and `gtrf` as one Estimator, and `scan` as its Model.
+
+
+class _GtrfParams(TopicParams):
+    maxIter, getMaxIter, setMaxIter = param(
+        "maxIter", "The most rounds of EM.", TypeConverters.toInt
+    )
+    coupling, getCoupling, setCoupling = param("coupling", "edge, global or none.")
+    parser, getParser, setParser = param("parser", "neighbours, spacy, stanza or conllu.")
+
+    def _defaults(self) -> dict[str, Any]:
+        usual = GtrfSettings()
+        own = {"maxIter": usual.rounds, "coupling": usual.coupling, "parser": "neighbours"}
+        return super()._defaults() | own
+
+
+class GTRFModel(_GtrfParams, TopicsModel[GtrfModel]):
+    """What GTRF fits, or `topicscan gtrf` wrote. It parses texts as its own were parsed."""
+
+    _KINDS = (GtrfModel,)
+
+    def _defaults(self) -> dict[str, Any]:
+        own = {"coupling": self._fitted.coupling.name, "parser": self._fitted.parser.name}
+        return super()._defaults() | own
+
+
+class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultParamsWritable):
+    """Topics over the links between words, from texts.
+
+    >>> model = GTRF(k=20, parser="neighbours").fit(documents)
+    """
+
+    _SETTING_OF: ClassVar = {
+        "k": "learn.topics",
+        "maxIter": "gtrf.rounds",
+        "coupling": "gtrf.coupling",
+        "parser": "parse.parser",
+    }
+
+    def _fit(self, dataset: DataFrame) -> GTRFModel:
+        settings = self._settings()
+        check_no_phrases(settings.text.phrases)
+        with working_on(dataset):
+            texts = FeaturesColumn(dataset, self.getFeaturesCol()).corpus()
+            parser = chosen_parser(texts.facts, settings.parse, settings.text)
+            plan = lda_plan(texts, settings.but(text=for_parser(settings.text, parser)))
+            rules, text, *_ = settled_on(texts, plan.rules, plan.text, plan.seed)
+            plan = plan._replace(rules=rules, text=text)
+            with graphs_of(texts, parser, plan.rules) as graphs:
+                start = learn_lda(sample_corpus(graphs, plan), plan._replace(corpus=graphs))
+                model = first_model(graphs, start, parser, settings.gtrf)
+                return GTRFModel(fit_gtrf(graphs, model, settings.gtrf))._made_by(self)

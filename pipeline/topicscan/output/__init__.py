@@ -1,1 +1,1 @@
-"""From a job's results to folders, whole or not at all."""
+"""From a job's results to folders, sheets and tables, whole or not at all."""

@@ -1,4 +1,4 @@
-"""Give rare themes their topics: the earlier model's, and those that were found since."""
+"""Give rare themes their topics: the earlier model's, pasted messages, and those found since."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,15 +7,17 @@ from itertools import compress
 import numpy as np
 from scipy.sparse import csr_array, diags_array
 
-from topicscan.engine.progress import log
-from topicscan.lda.layer import DROPPED, Layer
-from topicscan.lda.model import LdaModel
-from topicscan.lda.plan import TopicPlan
-from topicscan.text.widening import widened
-from topicscan_udfs.lda.rare import RareTheme
+from topicscan.spark.driver import Sample
+from topicscan.spark.progress import log
+from topicscan.text.rules import SEARCHED_BYTES, SEARCHED_DOCUMENTS, passages_in
+from topicscan.text.vocabulary import widened
+from topicscan.themes.model import _start_from as start_from
+from topicscan.topics.model import TopicModel
+from topicscan.topics.plan import TopicPlan
+from topicscan.topics.word_topics import DROPPED, Layer
+from topicscan_udfs.runtime.jobs import first_bytes
 from topicscan_udfs.text.privacy import may_be_in_number
-
-FOUND = "rare_themes_found"  # in the provenance of a model that is not finished
+from topicscan_udfs.topics.rare import RareTheme, bags_of, log_odds
 
 RARE_SHARE = 0.2  # of an average topic's
 
@@ -25,8 +27,8 @@ _TOPICS_PER_RARE, _MOST_ADDED = 4, 10
 _LEAST_LEFT = 0.01  # of a key word's count in the other topics
 
 
-def found_in(model: LdaModel) -> list[RareTheme]:
-    return [*map(RareTheme.of, model.provenance.get(FOUND, []))]
+def found_in(model: TopicModel) -> list[RareTheme]:
+    return [*model.provenance.rare_themes_found]
 
 
 def are_alike(first: RareTheme, second: RareTheme) -> bool:
@@ -35,19 +37,19 @@ def are_alike(first: RareTheme, second: RareTheme) -> bool:
     return bool(shared >= _SAME * np.linalg.norm(first.rates) * np.linalg.norm(second.rates))
 
 
-def likeness(theme: RareTheme, model: LdaModel) -> np.ndarray:
+def likeness(theme: RareTheme, model: TopicModel) -> np.ndarray:
     """Its cosine with each topic."""
     rates, counts = dict(zip(theme.terms, theme.rates, strict=True)), model.topics.counts
     own = np.array([rates.get(term, 0.0) for term in model.vocabulary.lexicon.terms])
     return own @ counts / np.sqrt(counts.power(2).sum(axis=0) * np.square(theme.rates).sum() + 1e-9)
 
 
-def _named_count(model: LdaModel) -> int:
+def _named_count(model: TopicModel) -> int:
     """How many of the first topics must keep their numbers, and so take no part in a merge."""
     return max(model.given_names, default=-1) + 1
 
 
-def _closest_merged(model: LdaModel, fixed: int) -> LdaModel:
+def _closest_merged(model: TopicModel, fixed: int) -> TopicModel:
     """Distance counts by size, as in Ward's method, or one large topic would take in the rest."""
     counts = model.topics.counts[:, fixed:]
     sizes = counts.sum(axis=0).clip(1e-9)
@@ -64,7 +66,7 @@ def _closest_merged(model: LdaModel, fixed: int) -> LdaModel:
     return model.regrouped(Layer(tuple(numbers.tolist())), model.learnt_size - 1)
 
 
-def admitted(model: LdaModel, themes: Sequence[RareTheme], plan: TopicPlan) -> LdaModel:
+def admitted(model: TopicModel, themes: Sequence[RareTheme], plan: TopicPlan) -> TopicModel:
     """Note the new ones, while there is room. With a fixed number of topics, merges make it."""
     found, earlier = found_in(model), plan.earlier.rare.values() if plan.earlier else ()
     is_fixed, size = plan.options.topics not in (None, "auto"), model.learnt_size + len(found)
@@ -87,12 +89,12 @@ def admitted(model: LdaModel, themes: Sequence[RareTheme], plan: TopicPlan) -> L
         log.info(
             "There is no room for %d more rare theme(s). More topics would make some.", left_out
         )
-    return model.noting(**{FOUND: [theme._asdict() for theme in found]})
+    return model.noting(rare_themes_found=found)
 
 
-def _still_rare(model: LdaModel, earlier: LdaModel | None) -> dict[int, RareTheme]:
+def _still_rare(model: TopicModel, earlier: TopicModel | None) -> dict[int, RareTheme]:
     shares = model.topics.counts.sum(axis=0) / model.topics.counts.sum()
-    least = max(RARE_SHARE / len(shares), _ENOUGH_DOCUMENTS / model.provenance["sample_documents"])
+    least = max(RARE_SHARE / len(shares), _ENOUGH_DOCUMENTS / model.provenance.sample_documents)
     return {
         topic: theme
         for topic, theme in (earlier.rare if earlier else {}).items()
@@ -100,7 +102,7 @@ def _still_rare(model: LdaModel, earlier: LdaModel | None) -> dict[int, RareThem
     }
 
 
-def with_rare_counts(model: LdaModel, rare: Mapping[int, RareTheme]) -> LdaModel:
+def with_rare_counts(model: TopicModel, rare: Mapping[int, RareTheme]) -> TopicModel:
     """Each of these topics gets its theme's key words, and loses any others."""
     entries = [
         (term, word, count, count)
@@ -146,10 +148,82 @@ def _without_numbers(theme: RareTheme, known: set[str]) -> RareTheme:
     )
 
 
-def with_rare_topics(model: LdaModel, plan: TopicPlan) -> LdaModel:
+def with_rare_topics(model: TopicModel, plan: TopicPlan) -> TopicModel:
     """The earlier model's keep their numbers, and new ones come last."""
     rare = _still_rare(model, plan.earlier) | dict(enumerate(found_in(model), model.learnt_size))
     known = set(model.vocabulary.lexicon.terms)
     rare = {topic: _without_numbers(theme, known) for topic, theme in rare.items()}
-    model = replace(model, provenance={k: v for k, v in model.provenance.items() if k != FOUND})
+    model = replace(model, provenance=model.provenance.without("rare_themes_found"))
     return with_rare_counts(model, rare) if rare else model
+
+
+# Make a rare theme of a message that many people paste, if the learner gave it no topic.
+
+
+_OWN_TOPIC = 0.9  # the precision and recall from which a topic counts as the message's own
+# Where more documents have such passages, they are how the corpus is written, and no exception.
+_MOST_SHARE = 0.25
+_KEY_SHARE, _LEAST_KEYS = 0.8, 5  # of the message's documents, which have each key word
+_MOST_RATE = 0.5  # Any more, and a long text around the message would count too much against it.
+_OF_MEDIAN = 0.4
+
+
+def _has_own_topic(topics: np.ndarray, is_member: np.ndarray) -> bool:
+    found, counts = np.unique(topics[is_member], return_counts=True)
+    return counts.max() >= _OWN_TOPIC * max(
+        is_member.sum(), (topics == found[counts.argmax()]).sum()
+    )
+
+
+def _theme(
+    model: TopicModel, bags: csr_array, is_member: np.ndarray, total: int
+) -> RareTheme | None:
+    """Return the theme whose key words are those that nearly all the members have."""
+    own = bags[is_member]
+    uses, lengths = own.sum(axis=0), np.diff(own.indptr)
+    keys = np.flatnonzero(uses >= _KEY_SHARE * len(lengths))
+    if len(keys) < _LEAST_KEYS:
+        return None
+    outside = (bags.sum(axis=0) - uses + 1)[keys] / bags.nnz
+    keys, outside = keys[order := np.argsort(outside, kind="stable")], outside[order]
+    rates = uses[keys] / max(lengths.sum(), uses[keys].sum() / _MOST_RATE)
+    threshold = _OF_MEDIAN * np.median(log_odds(own[:, keys], lengths, rates, outside))
+    share, vocabulary = float(is_member.mean()), model.vocabulary
+    return RareTheme(
+        terms=[vocabulary.lexicon.terms[key] for key in keys.tolist()],
+        words=[vocabulary.words[key] for key in keys],
+        rates=[float(f"{each:.4g}") for each in rates],
+        outside=[float(f"{each:.4g}") for each in outside],
+        threshold=round(max(float(threshold), 1), 3),
+        documents=round(share * total),
+        share=float(f"{share:.4g}"),
+    )
+
+
+def _without(model: TopicModel, members_share: np.ndarray) -> TopicModel:
+    """Take from the topics that share of each word's uses which the message's documents have."""
+    counts = csr_array(diags_array(1 - members_share) @ model.topics.counts).sorted_indices()
+    return replace(model, topics=model.topics._replace(counts=counts))
+
+
+def with_messages(model: TopicModel, sample: Sample, plan: TopicPlan) -> TopicModel:
+    """Admit a rare theme for each of the plan's messages that shares a topic, or is scattered."""
+    if not plan.messages:
+        return model
+    texts = first_bytes(sample.texts[:SEARCHED_DOCUMENTS], SEARCHED_BYTES)
+    members = (
+        bags_of(passages_in(texts, plan.messages), len(plan.messages)).T.astype(bool).toarray()
+    )
+    if members.any(axis=0).mean() > _MOST_SHARE:
+        return model
+    topics = start_from(model, sample._replace(texts=texts)).themes
+    documents = model.vocabulary.lexicon.tokeniser().documents(texts)
+    bags = bags_of(documents, len(model.vocabulary.words))
+    for is_member in members:
+        if not is_member.any() or _has_own_topic(topics, is_member):
+            continue
+        if theme := _theme(model, bags, is_member, sample.drawn_from):
+            others = _without(model, bags[is_member].sum(axis=0) / (bags.sum(axis=0) + 1))
+            grown = admitted(others, [theme], plan)
+            model = grown if len(found_in(grown)) > len(found_in(model)) else model
+    return model

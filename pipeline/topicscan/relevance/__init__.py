@@ -1,1 +1,1 @@
-"""Relevance models: keywords, classification, wrong labels and query expansion."""
+"""Relevance models: keywords, classification and likely wrong labels."""

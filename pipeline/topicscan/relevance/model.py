@@ -1,18 +1,25 @@
 """A relevance model: the classes' topics, the background, and the classifier."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from topicscan.engine.facts import CorpusFacts, Summary
-from topicscan.models.base import Model
-from topicscan.models.content import WrongLabels, clipped
-from topicscan.models.folder import Parts
-from topicscan.models.parts import (
+from topicscan.output.records import Output, Sheet, parquet_file, ranked
+from topicscan.sections import LABEL_COLUMN, LABELS_AND_ROWS, ClassifyMethod, JobSettings
+from topicscan.spark.driver import CorpusFacts, Summary, account
+from topicscan.spark.progress import log
+from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
+from topicscan.topics.base import Model, WrongLabels, clipped
+from topicscan.topics.provenance import Provenance
+from topicscan.topics.storage import (
+    Parts,
     matrix_from,
     matrix_table,
     topics_from,
@@ -21,21 +28,134 @@ from topicscan.models.parts import (
     wording_from,
     wording_parts,
 )
-from topicscan.models.settings import JobSettings
-from topicscan.output.outputs import Output
-from topicscan.output.sheets.layout import Sheet
-from topicscan.relevance.scores import class_scores
-from topicscan.relevance.settings import LABEL_COLUMN, ClassifyMethod
-from topicscan.relevance.sheet import sheet_columns, sheet_names
-from topicscan.relevance.wrong_labels import page_content, read_wrong_labels
-from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
-from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.engine.locations import Location
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.relevance.features import Features
-from topicscan_udfs.relevance.jobs import ClassifyJob
-from topicscan_udfs.relevance.matching import MatchJob
-from topicscan_udfs.relevance.scoring import BayesScorer, Calibration, LinearScorer, Scorer
+from topicscan_udfs.relevance.classifier import (
+    BayesScorer,
+    Calibration,
+    Features,
+    LinearScorer,
+    Scorer,
+)
+from topicscan_udfs.relevance.jobs import ClassifyJob, MatchJob
+from topicscan_udfs.runtime.jobs import STATUS, Job
+from topicscan_udfs.runtime.locations import Location
+
+WRONG_LABELS = "_wrong_labels"
+# Inside that table's folder, where its readers pass it over: its first rows, with TEXT_HASH.
+SHOWN, TEXT_HASH, MOST_SHOWN = "_shown", "_text_hash", 100
+ORIGIN = "origin"  # in a row, and never in the page
+_DROP = "(remove the label)"
+
+
+class Origin(NamedTuple):
+    """How to know a row's document again."""
+
+    text_hash: int | None  # Earlier releases stored none.
+    input_name: str
+    id_column: str
+
+
+def last_name(path: str) -> str:
+    """An input may have moved, or be named from another folder."""
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def _row(found: dict[str, Any], input_path: str) -> dict[str, Any]:
+    id_column, identity = next(iter(found.items()))
+    suggested = found["suggested_label"]
+    return {
+        "id": clipped(identity.hex().upper() if isinstance(identity, bytes) else identity),
+        "label": clipped(found["label"]),
+        "suggested": _DROP if suggested is None else clipped(suggested),
+        "probability": found["label_probability"],
+        ORIGIN: Origin(found.get(TEXT_HASH), last_name(input_path), id_column),
+    }
+
+
+def _files(folder: Location) -> Iterator[pq.ParquetFile]:
+    for name in sorted(each.name for each in folder.children() if each.name[0] not in "._"):
+        yield parquet_file((folder / name).read())
+
+
+def read_wrong_labels(model_folder: Location, input_path: str) -> WrongLabels | None:
+    """None if the side table has been deleted, as it may be for the ids that it holds."""
+    folder = model_folder / WRONG_LABELS
+    rows: list[dict[str, Any]] = []
+    try:
+        if not folder.entry():
+            return None
+        total = sum(file.metadata.num_rows for file in _files(folder))
+        for file in _files(folder / SHOWN if (folder / SHOWN).entry() else folder):
+            if first := next(file.iter_batches(MOST_SHOWN), None):  # Each file is sorted.
+                rows += (_row(found, input_path) for found in first.to_pylist())
+    except (OSError, KeyError, pa.ArrowException) as error:
+        raise InputError(f"Cannot read {folder}: {error}") from None
+    rows.sort(key=lambda row: (row["probability"], row["id"]))
+    return WrongLabels(total, rows[:MOST_SHOWN])
+
+
+def page_content(wrong: WrongLabels) -> Summary:
+    rows = [{key: value for key, value in row.items() if key != ORIGIN} for row in wrong.rows]
+    return {"total": wrong.total, "rows": rows}
+
+
+# A classifier's accuracy, from the counts of how its labels matched the true ones.
+
+
+_MOST_LABELS_SEEN = 100_000
+
+
+def _scores(hits: int, true: int, predicted: int) -> dict[str, float]:
+    return {
+        "precision": hits / max(1, predicted),
+        "recall": hits / max(1, true),
+        "f1": 2 * hits / max(1, true + predicted),
+        "support": true,
+    }
+
+
+def class_scores(name: str, classes: pa.Array, totals: Summary, sums: pa.Table) -> Summary:
+    """A row that gets no prediction, for want of known words, is wrong."""
+    if not (documents := account(totals)["rows_out"]):
+        raise InputError(f"{name} has no labelled rows. Check ", LABELS_AND_ROWS, ".")
+    if len(sums) >= _MOST_LABELS_SEEN:
+        raise InputError(
+            f"{name} has {_MOST_LABELS_SEEN:,} labels or more. Check ", LABEL_COLUMN, "."
+        )
+    counts = {label: rest for label, *rest in zip(*sums.to_pydict().values(), strict=True)}
+    if unknown := sorted(counts.keys() - set(map(str, classes.to_pylist()))):
+        log.warning("The model has no class for %d label(s), such as %r.", len(unknown), unknown[0])
+    per_class = {label: _scores(*numbers) for label, numbers in counts.items()}
+    return {
+        "accuracy": totals["exact"] / documents,
+        "micro_f1": _scores(*np.sum([*counts.values()], axis=0).tolist())["f1"],
+        "macro_f1": float(np.mean([scores["f1"] for scores in per_class.values()])),
+        "documents": documents,
+        "per_class": per_class,
+    }
+
+
+# A classifier's rows as the columns of a sheet.
+
+
+_RANKED = ("predicted_label", "top_score", "second_label", "second_score")
+_ALL = "predicted_labels"
+
+
+def sheet_names(is_multi_label: bool) -> list[str]:
+    return [*_RANKED, *[_ALL] * is_multi_label, STATUS]
+
+
+def sheet_columns(rows: pa.Table, is_multi_label: bool) -> list[pa.ChunkedArray]:
+    """`rows` has each text's two most probable labels."""
+    columns = [*ranked(rows["label_scores"], 0), *ranked(rows["label_scores"], 1)]
+    if is_multi_label:
+        columns.append(pc.binary_join(rows[_ALL].cast(pa.list_(pa.string())), " | "))
+    return [*columns, rows[STATUS]]
+
+
+# A relevance model: the classes' topics, the background, and the classifier.
+
 
 _STEMS_UNKNOWN = "stems_unknown_words"
 _KEYWORDS, _BACKGROUND_WORDS = 12, 30  # in a report
@@ -57,7 +177,7 @@ class RelevanceModel(Model):
     beta: float
     linear: LinearScorer
     settings: dict[str, Any]
-    provenance: dict[str, Any]
+    provenance: Provenance
 
     @property
     def size(self) -> int:
@@ -167,7 +287,7 @@ class RelevanceModel(Model):
                 calibration,
             ),
             manifest["settings"],
-            manifest["provenance"],
+            Provenance.model_validate(manifest["provenance"]),
         )
 
     def job(self, corpus: CorpusFacts, settings: JobSettings) -> ClassifyJob:
@@ -211,7 +331,7 @@ class RelevanceModel(Model):
     def wrong_labels(self, folder: Location) -> WrongLabels | None:
         if not self.labels_were_given:  # Earlier releases doubted a search's guesses too.
             return WrongLabels(0, [])
-        return read_wrong_labels(folder, self.provenance["input"])
+        return read_wrong_labels(folder, self.provenance.input)
 
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         sizes = self.class_sizes.tolist()

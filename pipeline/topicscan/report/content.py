@@ -1,18 +1,144 @@
 """All that the page shows, as plain data. Its size depends on the model, and not on the corpus."""
 
 import posixpath
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.cluster import hierarchy
+from scipy.sparse import csr_array
+from scipy.spatial.distance import squareform
 
-from topicscan.models.base import Model
-from topicscan.models.content import WrongLabels, clipped
-from topicscan.report.commands import Invocation, next_commands
 from topicscan.report.findings import Breakdown, Findings
-from topicscan.report.searching import search_data
-from topicscan.report.topic_map import topic_map
-from topicscan.report.words import rounded, word_data
+from topicscan.topics.base import Model, WrongLabels, clipped
+from topicscan.topics.commands import Invocation, next_commands
+from topicscan.topics.names import topic_tree
+from topicscan.topics.provenance import Provenance
 from topicscan.version import __version__
+
+SLIDER_STOPS = np.linspace(0, 1, 11)
+
+_MOST_WORD_CHARACTERS = 60
+_MOST_SHOWN, _LEAST_SHOWN, _SHOWN_IN_ALL = 15, 5, 10_000
+_COMMON_WORDS = 10_000  # These can be searched for even if no topic shows them.
+_MOST_TOPICS_OF_A_WORD, _LEAST_SHARE_OF_A_WORD = 5, 0.05
+
+
+def rounded(values: np.ndarray) -> list[Any]:
+    """To four digits, which halves the page. NaN becomes None."""
+    return [float(f"{value:.4g}") if value == value else None for value in values.tolist()]
+
+
+def _most_relevant(in_topic: np.ndarray, overall: np.ndarray, shown: int) -> np.ndarray:
+    """Relevance is log p(w | topic) - (1 - λ) log p(w), after Sievert and Shirley (2014)."""
+    if len(in_topic) <= shown:
+        return np.arange(len(in_topic))
+    relevance = np.log(in_topic) - np.outer(1 - SLIDER_STOPS, np.log(overall))
+    return np.unique(np.argpartition(-relevance, shown, axis=1)[:, :shown])
+
+
+def _main_topics(by_word: csr_array, word: int) -> list[int]:
+    """In a row, topics and the percentage of the word's uses that each has."""
+    uses = slice(*by_word.indptr[word : word + 2])
+    pairs = sorted(zip(by_word.data[uses].tolist(), by_word.indices[uses].tolist(), strict=True))
+    total, largest = sum(count for count, _ in pairs), pairs[::-1][:_MOST_TOPICS_OF_A_WORD]
+    return [
+        number
+        for count, topic in largest
+        if count >= min(_LEAST_SHARE_OF_A_WORD * total, largest[0][0]) > 0
+        for number in (topic, round(100 * count / total))
+    ]
+
+
+def word_data(model: Model) -> tuple[dict[str, Any], list[int]]:
+    """With the model's numbers of the words that the page holds, in the page's order."""
+    counts, beta = model.word_counts()
+    topics, words = counts.shape
+    sizes = counts.sum(axis=1)
+    smoothed_sizes = sizes + words * beta
+    weights = sizes / sizes.sum() / smoothed_sizes
+    overall = counts.T @ weights + beta * weights.sum()
+    shown = max(_LEAST_SHOWN, min(_SHOWN_IN_ALL // topics, _MOST_SHOWN))
+
+    chosen = []
+    for topic, (start, end) in enumerate(pairwise(counts.indptr)):
+        own, in_topic = (
+            counts.indices[start:end],
+            (counts.data[start:end] + beta) / smoothed_sizes[topic],
+        )
+        best = _most_relevant(in_topic, overall[own], shown)
+        chosen.append((own[best], in_topic[best]))
+    common = np.argsort(-overall, kind="stable")[:_COMMON_WORDS]
+    listed = np.unique(np.concatenate([common, *(own for own, _ in chosen)]))
+    by_word = counts.T.tocsr()
+    return {
+        "shown": shown,
+        "sizes": rounded(sizes / sizes.sum()),
+        "texts": [clipped(model.vocabulary.words[word], _MOST_WORD_CHARACTERS) for word in listed],
+        "overall": rounded(overall[listed]),
+        "mainTopics": [_main_topics(by_word, word) for word in listed],
+        "byTopic": [[listed.searchsorted(own).tolist(), rounded(shares)] for own, shares in chosen],
+    }, listed.tolist()
+
+
+# Order topics so that those with like words lie side by side, for the page to tile.
+
+
+_MOST_TILES, _MOST_FAMILIES = 1_000, 8
+
+
+def topic_map(counts: csr_array, shares: np.ndarray) -> dict[str, Any]:
+    """The largest topics in order, each one's family, and how unlike each is to the next."""
+    topics = np.sort(np.argsort(-shares, kind="stable")[:_MOST_TILES])
+    if len(topics) == 1:
+        return {"order": [0], "families": [0], "gaps": []}
+    tree = topic_tree(counts[topics])
+    order = hierarchy.leaves_list(tree)
+    count = min(_MOST_FAMILIES, max(2, round(len(topics) / 2.5)))
+    return {
+        "order": topics[order].tolist(),
+        "families": (hierarchy.fcluster(tree, count, "maxclust")[order] - 1).tolist(),
+        "gaps": rounded(squareform(hierarchy.cophenet(tree))[order[:-1], order[1:]]),
+    }
+
+
+# What the page needs to read a query as the model reads a text.
+
+
+def search_data(model: Model, listed: Sequence[int]) -> dict[str, Any]:
+    """Terms are numbered thus: the page's words, other parts of phrases, and the common terms."""
+    rules, terms, common_terms, phrases = model.vocabulary.lexicon
+    words = model.vocabulary.words
+    parts = dict(enumerate(phrases, len(terms) - len(phrases)))
+    wanted = [*listed]
+    places = {word: place for place, word in enumerate(wanted)}
+    for word in wanted:  # It grows meanwhile, since a part may be a phrase itself.
+        for part in parts.get(word, ()):
+            if part not in places:
+                places[part] = len(wanted)
+                wanted.append(part)
+    own_terms = [*(terms[word] for word in wanted), *common_terms]
+    return {
+        "stopWords": sorted(rules.stop_words),
+        "minLength": rules.min_length,
+        "maxLength": rules.max_length,
+        "numbers": rules.numbers,
+        "readyTokens": rules.ready_tokens,
+        "clean": rules.clean,
+        "moreWords": [*(words[word] for word in wanted[len(listed) :]), *common_terms],
+        "firstCommon": len(wanted),
+        "phrases": [
+            [*(places[part] for part in parts[word]), places[word]]
+            for word in wanted
+            if word in parts
+        ],
+        "stems": own_terms if rules.stemmer else None,
+    }
+
+
+# All that the page shows, as plain data. Its size depends on the model, and not on the corpus.
+
 
 Data = dict[str, Any]
 
@@ -70,17 +196,17 @@ def _cleaning(model: Model, findings: Findings | None) -> Data | None:
     rules = model.vocabulary.lexicon.rules
     quoted = sorted(findings.boilerplate.items()) if findings else []
     shown = [(text, rules.boilerplate[number].share) for number, text in quoted]
-    removed = [*model.provenance.get("cleaned", {}).items()]
+    removed = [*(model.provenance.cleaned or {}).items()]
     own = {"removed": removed, "passages": len(rules.boilerplate), "shown": shown}
     return own if rules.clean else None
 
 
-def _documents_learnt_from(facts: Data) -> int | None:
-    """A graph model counts its own. A refined model's counts are not from the sample."""
-    if "refined_on" in facts:
+def _documents_learnt_from(facts: Provenance) -> int | None:
+    """Return how many documents made the counts. For a refined model that is not recorded."""
+    if facts.refined_on:
         return None
-    sample = facts.get("documents_read" if facts.get("compressed") else "sample_documents")
-    return facts.get("documents", sample)
+    sample = facts.documents_read if facts.compressed else facts.sample_documents
+    return facts.documents or sample or None
 
 
 def content(
@@ -91,14 +217,14 @@ def content(
 ) -> Data:
     own = model.report_content(wrong)
     shares = np.array([topic["share"] for topic in own["topics"]])
-    source = model.provenance.get("refined_on") or model.provenance.get("input") or "a corpus"
+    source = model.provenance.refined_on or model.provenance.input or "a corpus"
     commands = next_commands(asked or Invocation(), findings.tallies["rows"] if findings else 0)
     words, listed = word_data(model)
     return own | {
         "version": __version__,
         "modelId": model.model_id,
         "learntFrom": _short_name(source),
-        "learntWhere": model.provenance.get("where"),
+        "learntWhere": model.provenance.where,
         "commands": commands if model.SECTION == "scan" else None,
         "sampleDocuments": _documents_learnt_from(model.provenance),
         "vocabularySize": len(model.vocabulary.words),

@@ -1,9 +1,36 @@
-"""What a scan of a corpus hands to the report. All of it is of bounded size."""
+"""What a scan of a corpus tells a report: shares by group, and examples. This needs no Spark."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from __future__ import annotations
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Sequence
+from itertools import accumulate, chain, zip_longest
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from topicscan.spark.driver import draws_of, run_in_memory
+from topicscan.spark.progress import log
+from topicscan.topics.base import clipped
+from topicscan_udfs.report.job import (
+    BOILERPLATE,
+    COUNT,
+    EXAMPLE,
+    FAILURE,
+    NOTES_TABLE,
+    SUM,
+    TALLIES,
+    WEIGHT_SCALE,
+    NotesJob,
+)
+from topicscan_udfs.runtime.jobs import side_column
+from topicscan_udfs.text.jobs import ModelJob
+
+if TYPE_CHECKING:
+    from pyspark.sql import Column
 
 
 class Example(NamedTuple):
@@ -38,3 +65,219 @@ class Findings(NamedTuple):
     categories: list[Breakdown]  # one for each column
     boilerplate: dict[int, str]  # by the passage's number in the model
     where: str | None = None  # the condition that chose the rows
+
+
+# How rows are put in groups, by period or by category, and how all the groups are numbered.
+
+
+# Time by category has a count for each topic, period and category. This bounds their number in a
+# task's sums, on the driver, and in the page.
+MOST_CROSSED_COUNTS = 400_000
+
+
+class Grouping(NamedTuple):
+    column: str
+    step: str | None
+    labels: list[str]  # of the first groups
+    reasons: list[str]  # of the rest, whose rows are only counted
+    groups: Column  # each row's, as a list of numbers
+    in_time: int = 0  # So many of the first labels are periods, in order.
+    partial: Sequence[tuple[int, str]] = ()  # periods that the times cover in part, and how
+    largest_first: Sequence[int] = ()  # the places of the categories that have their own label
+    overlaps: bool = False  # A row may be in several groups.
+
+    @property
+    def size(self) -> int:
+        return len(self.labels) + len(self.reasons)
+
+
+class Groups(NamedTuple):
+    """Group 0 is the whole corpus. The periods' groups follow, and then each column's."""
+
+    periods: Grouping | None = None
+    categories: Sequence[Grouping] = ()
+
+    @property
+    def numbered(self) -> list[tuple[int, Grouping]]:
+        """Each grouping, after the number of its first group."""
+        groupings = [*filter(None, [self.periods, *self.categories])]
+        firsts = accumulate((each.size for each in groupings), initial=1)
+        return [*zip(firsts, groupings, strict=False)]
+
+    @property
+    def size(self) -> int:
+        return 1 + sum(grouping.size for _, grouping in self.numbered)
+
+    @property
+    def period_count(self) -> int:
+        return len(self.periods.labels) if self.periods else 0
+
+    def crossed(self, topics: int) -> list[int]:
+        """The groups that are also counted by period: the largest of each column in turn."""
+        if not self.periods:
+            return []
+        columns = [[first + at for at in each.largest_first] for first, each in self.numbered]
+        in_turn = [*filter(None, chain.from_iterable(zip_longest(*columns)))]
+        return in_turn[: MOST_CROSSED_COUNTS // (topics * self.period_count)]
+
+
+# Choose each topic's examples from its candidates, passing over copies and near copies.
+
+
+_MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
+_CANDIDATES_FOR_AN_EXAMPLE = 5
+_NEAR_COPY_OVERLAP = 0.25  # of the smaller set of shingles
+_LEAST_SHARED_SHINGLES = 3  # Short texts that only open alike are no copies.
+_PHRASE_WORDS = 5
+
+
+def _examples_each(topics: int) -> int:
+    return max(1, min(_MOST_EXAMPLES // topics, _MOST_EXAMPLES_OF_A_TOPIC))
+
+
+def candidates_each(topics: int) -> int:
+    return _CANDIDATES_FOR_AN_EXAMPLE * _examples_each(topics)
+
+
+class _Seen:
+    """Sets of shingles, indexed to find quickly whether a new one is much like any of them."""
+
+    def __init__(self, least_shared: int = 1) -> None:
+        self._least_shared = least_shared
+        self._holders: dict[Hashable, list[int]] = defaultdict(list)
+        self._sizes: list[int] = []
+
+    def has_one_like(self, shingles: Collection[Hashable]) -> bool:
+        shared = Counter(other for each in shingles for other in self._holders.get(each, ()))
+        return any(
+            count > _NEAR_COPY_OVERLAP * min(len(shingles), self._sizes[other])
+            and count >= min(self._least_shared, max(len(shingles), self._sizes[other]))
+            for other, count in shared.items()
+        )
+
+    def add(self, shingles: Collection[Hashable]) -> None:
+        for each in shingles:
+            self._holders[each].append(len(self._sizes))
+        self._sizes.append(len(shingles))
+
+
+def _phrases(passage: str | None) -> set[int]:
+    words = re.findall(r"\w+", (passage or "").casefold())
+    ends = range(_PHRASE_WORDS, len(words) + 1)
+    return {hash(tuple(words[end - _PHRASE_WORDS : end])) for end in ends}
+
+
+def _example(candidate: dict[str, Any]) -> Example:
+    return Example(
+        candidate["id"] or "", candidate["weight"], candidate["passage"], candidate["marks"]
+    )
+
+
+def distinct_examples(candidates: list[dict[str, Any]], topics: int) -> list[list[Example]]:
+    """Passages must differ too, since two replies that share little else may quote one message."""
+    examples: list[list[Example]] = [[] for _ in range(topics)]
+    documents, passages = _Seen(_LEAST_SHARED_SHINGLES), _Seen()
+    ranked = sorted(candidates, key=lambda each: (each["cost"], each["draw"]))
+    for each in ranked:
+        chosen = examples[each["topic"]]
+        if len(chosen) == _examples_each(topics) or documents.has_one_like(each["sketch"]):
+            continue
+        if not passages.has_one_like(phrases := _phrases(each["passage"])):
+            documents.add(each["sketch"])
+            passages.add(phrases)
+            chosen.append(_example(each))
+    for each in ranked:  # A text much like another topic's example is better than none.
+        if not examples[each["topic"]]:
+            examples[each["topic"]].append(_example(each))
+    return examples
+
+
+# From the merged notes of a scan to the report's findings. This needs no Spark.
+
+
+def _tally(sums: np.ndarray, name: str) -> np.ndarray:
+    return sums[:, TALLIES.index(name) - len(TALLIES)]
+
+
+def _means(sums: np.ndarray) -> np.ndarray:
+    documents = _tally(sums, "documents")[:, None]
+    return sums[:, : -len(TALLIES)] / WEIGHT_SCALE / np.where(documents, documents, np.nan)
+
+
+def _dense(cells: pa.Table, groups: int, width: int) -> np.ndarray:
+    totals = np.zeros((groups, width), np.int64)
+    totals[cells["key"].to_numpy(), cells["topic"].to_numpy()] = cells["total"].to_numpy()
+    return totals
+
+
+def _breakdown(
+    first: int,
+    grouping: Grouping,
+    sums: np.ndarray,
+    counts: np.ndarray,
+    over_time: dict[int, np.ndarray],
+) -> Breakdown:
+    """`first` is the number of its first group. The last three have all the groups."""
+    end = first + len(grouping.labels)
+    rest = _tally(sums[end : first + grouping.size], "rows").tolist()
+    return Breakdown(
+        grouping.column,
+        grouping.step,
+        grouping.labels,
+        counts[first:end],
+        _means(sums[first:end]),
+        {reason: rows for reason, rows in zip(grouping.reasons, rest, strict=True) if rows},
+        grouping.in_time,
+        grouping.partial,
+        grouping.overlaps,
+        {group - first: own for group, own in over_time.items() if first <= group < end},
+    )
+
+
+def _warn_of_lost_times(periods: Breakdown) -> None:
+    for reason, rows in periods.left_out.items():
+        log.warning(
+            "The trends leave out %s row(s) with %s in %r.", f"{rows:,}", reason, periods.column
+        )
+
+
+def findings_of(
+    notes: pa.Table, topics: int, name: str, groups: Groups, where: str | None = None
+) -> Findings:
+    candidates, summed, counted, failures, quoted = (
+        notes.filter(pc.field("kind") == kind)
+        for kind in (EXAMPLE, SUM, COUNT, FAILURE, BOILERPLATE)
+    )
+    if len(failures):
+        raise RuntimeError(f"A task could not take its notes: {failures['passage'][0]}")
+    crossed, periods = groups.crossed(topics), groups.period_count
+    sums = _dense(summed, groups.size, topics + len(TALLIES))
+    counts = _dense(counted, groups.size + len(crossed) * periods, topics)
+    by_period = counts[groups.size :].reshape(len(crossed), periods, topics)
+    over_time = dict(zip(crossed, by_period, strict=True))
+    breakdowns = [_breakdown(*each, sums, counts, over_time) for each in groups.numbered]
+    if trends := breakdowns.pop(0) if groups.periods else None:
+        _warn_of_lost_times(trends)
+    return Findings(
+        name,
+        dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
+        _means(sums[:1])[0],
+        counts[0],
+        distinct_examples(candidates.to_pylist(), topics),
+        trends,
+        breakdowns,
+        dict(zip(quoted["key"].to_pylist(), quoted["passage"].to_pylist(), strict=True)),
+        where,
+    )
+
+
+def findings_in_memory(
+    scan: ModelJob, prepared: Any, topics: int, texts: pa.Array, ids: pa.Array, snippets: bool
+) -> Findings:
+    """One task takes all the notes, so there are none to merge."""
+    job, names = NotesJob(scan, topics, 1, candidates_each(topics), snippets), ids.to_pylist()
+    draws = pa.array(draws_of(texts.to_pylist(), names, 0))
+    shown, groups = pa.array(map(clipped, names), pa.string()), pa.repeat([0], len(texts))
+    rows = run_in_memory(job, prepared, texts, shown, draws, groups)
+    notes = pa.Table.from_struct_array(pc.list_flatten(rows[side_column(NOTES_TABLE)]))
+    return findings_of(notes, topics, "the texts", Groups())

@@ -1,33 +1,96 @@
-"""Take notes on a corpus for a report, in a pass that can also be the scan."""
+"""Take a report's notes on a corpus, in a pass that can also be the scan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, cast
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, Window
+from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 
-from topicscan.engine.corpus import Corpus, column
-from topicscan.engine.jobs import Results, run_over
-from topicscan.engine.sampling import draw_of
-from topicscan.engine.tracking import spark_progress
-from topicscan.engine.versions import to_arrow
-from topicscan.models.content import MOST_LABEL_CHARACTERS
-from topicscan.report.categories import by_category
-from topicscan.report.examples import candidates_each
-from topicscan.report.findings import Findings
-from topicscan.report.grouping import Groups
+from topicscan.input.source import Source
+from topicscan.output.rows import set_rejects_aside, side_table
+from topicscan.relevance.estimation import text_hash
+from topicscan.relevance.model import ORIGIN, Origin, last_name
+from topicscan.report.findings import Findings, Grouping, Groups, candidates_each, findings_of
+from topicscan.report.formats import Format, render
 from topicscan.report.periods import by_period
-from topicscan.report.settings import ReportSettings
-from topicscan.report.summing import findings_of
-from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.input.names import require_column
-from topicscan_udfs.report.job import (
-    EXAMPLE,
-    EXAMPLE_COLUMNS,
-    NotesJob,
-)
-from topicscan_udfs.text.weighing import ModelJob
+from topicscan.report.times import in_time_order
+from topicscan.sections import JobSettings, ReportSettings
+from topicscan.spark.cluster import spark_progress, to_arrow
+from topicscan.spark.jobs import Corpus, Results, column, draw_of, run_over
+from topicscan.spark.progress import log
+from topicscan.topics.base import MOST_LABEL_CHARACTERS, Model, WrongLabels, clipped
+from topicscan.topics.commands import Invocation
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.readers.layout import plain_name, require_column
+from topicscan_udfs.report.job import EXAMPLE, EXAMPLE_COLUMNS, NOTE_COLUMNS, NOTES_TABLE, NotesJob
+from topicscan_udfs.runtime.jobs import TEXT, Job
+from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.text.jobs import ModelJob
+
+MOST_CATEGORIES = 30
+MOST_PERIODS_AS_CATEGORIES = 120  # To combine the rarer of these would leave holes in time.
+
+
+def _labels_of(corpus: Corpus, name: str) -> Column:
+    kind = corpus.frame.schema[name].dataType
+    single = kind.elementType if isinstance(kind, T.ArrayType) else kind
+    if isinstance(single, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
+        raise InputError(
+            f"The column {name!r} of {corpus.name} holds {kind.simpleString()}. "
+            "--by must name a column of plain values, or of lists of them."
+        )
+    values = column(name) if isinstance(kind, T.ArrayType) else F.array(column(name))
+    labels = F.coalesce(values.cast("array<string>"), F.array().cast("array<string>"))
+    return F.array_distinct(F.filter(labels, lambda label: label != ""))
+
+
+def by_category(corpus: Corpus, name: str) -> Grouping:
+    """Reads that column once, to find its commonest values. A list puts a row in several."""
+    labels = _labels_of(corpus, name)
+    # Labels go by their hashes, since one may be of any length.
+    commonest = (
+        corpus.frame.select(F.explode(labels).alias("label"))
+        .groupBy(
+            F.substring("label", 1, MOST_LABEL_CHARACTERS + 1).alias("start"),
+            F.xxhash64("label").alias("hash"),
+        )
+        .count()
+        .orderBy(F.desc("count"), "start", "hash")
+        .limit(MOST_PERIODS_AS_CATEGORIES + 1)
+        .collect()
+    )
+    starts = [each.start for each in commonest]
+    order = in_time_order(starts) if len(starts) <= MOST_PERIODS_AS_CATEGORIES else []
+    if not order:
+        order = in_time_order(starts := starts[:MOST_CATEGORIES])
+    in_time = len(order)
+    order += sorted({*range(len(starts))} - {*order})
+    named = [commonest[at] for at in order]
+    shown = [clipped(each.start) for each in named] + ["(all others)"] * (
+        len(named) < len(commonest)
+    )
+    hashes = F.array(*(F.lit(each.hash) for each in named)).cast("array<long>")
+
+    def number_of(label: Column) -> Column:
+        place = F.call_function("array_position", hashes, F.xxhash64(label))
+        return F.when(place > 0, place - 1).otherwise(len(named)).cast("int")
+
+    groups = F.when(F.size(labels) > 0, F.array_distinct(F.transform(labels, number_of)))
+    return Grouping(
+        name,
+        None,
+        shown,
+        ["no value"],
+        groups.otherwise(F.array(F.lit(len(shown)))),
+        in_time,
+        largest_first=sorted(range(len(order)), key=order.__getitem__),
+        overlaps=isinstance(corpus.frame.schema[name].dataType, T.ArrayType),
+    )
+
+
+# Take notes on a corpus for a report, in a pass that can also be the scan.
 
 
 def _merged(notes: DataFrame, candidates: int) -> pa.Table:
@@ -102,3 +165,128 @@ def short_id(corpus: Corpus) -> Column:
 
 def _shifted(numbers: Column, shift: int) -> Column:
     return F.transform(numbers, lambda number: number + shift)
+
+
+# Give each likely wrong label the opening of its own document's text, and of no other's.
+
+
+_OPENING_CHARACTERS = 240
+
+
+def _openings(corpus: Corpus, key: Column, wanted: list[str] | list[int]) -> dict[object, str]:
+    """By the key. A key that several texts have gets none."""
+    text = F.concat_ws(" ", TEXT) if corpus.ready_tokens else F.col(TEXT)
+    opening = F.substring(text, 1, _OPENING_CHARACTERS + 1)
+    found = (
+        corpus.frame.select(key.alias("key"), opening.alias("opening"))
+        .where(F.col("key").isin(*wanted))
+        .groupBy("key")
+        .agg(F.min("opening"), F.max("opening"))
+        .collect()
+    )
+    return {
+        each: clipped(least, _OPENING_CHARACTERS) for each, least, most in found if least == most
+    }
+
+
+def _by_hash(corpus: Corpus, wrong: WrongLabels) -> list[str | None]:
+    """A text is found even if its row has moved, and so has another derived id."""
+    hashes = [row[ORIGIN].text_hash for row in wrong.rows]
+    texts = [*map(_openings(corpus, text_hash(), hashes).get, hashes)]
+    if lacking := texts.count(None):
+        log.warning(
+            "%s lacks the texts of %d likely wrong label(s), as they were when the model was "
+            "learnt, so the report does not quote them.",
+            *(corpus.name, lacking),
+        )
+    return texts
+
+
+def _by_id(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> list[str | None]:
+    """For a model without hashes. An id stands for one text only in the input that gave it."""
+    origin: Origin = wrong.rows[0][ORIGIN]
+    same_ids = (origin.input_name, origin.id_column) == (last_name(corpus.name), corpus.copied[0])
+    if derived_ids or not same_ids:
+        log.warning(
+            "The model is too old to tell whether an id of %s still stands for the same text, so "
+            "the report quotes none beside the wrong labels. Run `topicscan relevance` again.",
+            corpus.name,
+        )
+        return [None] * len(wrong.rows)
+    ids = [row["id"] for row in wrong.rows]
+    return [*map(_openings(corpus, short_id(corpus), ids).get, ids)]
+
+
+def with_texts(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> WrongLabels:
+    """Each row gains `text`, which is None unless the corpus has the text that was labelled."""
+    if not wrong.rows:
+        return wrong
+    has_hashes = wrong.rows[0][ORIGIN].text_hash is not None
+    texts = _by_hash(corpus, wrong) if has_hashes else _by_id(corpus, wrong, derived_ids)
+    rows = [row | {"text": text} for row, text in zip(wrong.rows, texts, strict=True)]
+    return wrong._replace(rows=rows)
+
+
+# Make a report from a model and an INPUT.
+
+
+def for_report(source: Source, options: ReportSettings) -> Source:
+    """The same INPUT, whose corpus also has the columns that the report shows."""
+    for flag, value in (("--time-format", options.time_format), ("--time-step", options.time_step)):
+        if value and not options.time_column:
+            raise InputError(f"{flag} needs --time-column, the column that has the times.")
+    reading = source.settings
+    shown = {*map(plain_name, [*options.columns.values(), reading.id_column or "id"])}
+    quoted = [name for name in reading.text_columns if plain_name(name) in shown]
+    if quoted and not options.snippets:
+        raise InputError(
+            f"With --no-snippets, the text column {quoted[0]!r} cannot also be "
+            "--id-column, --time-column or --by, since the report shows their values."
+        )
+    return replace(source, more_columns=options.columns)
+
+
+def _findings(source: Source, model: Model, scan: JobSettings, options: ReportSettings) -> Findings:
+    set_rejects_aside(source)
+    notes, corpus = Notes.plan(source.corpus, options, source.settings.where), source.for_one_pass()
+    results = notes.run(corpus, model.job(corpus.facts, scan), model.size, copies=False)
+    with spark_progress(source.spark, "Finding examples and shares"):
+        findings = notes.findings(results.side_table(NOTES_TABLE), model.size)
+    if not findings.tallies["documents"]:
+        has_words = findings.tallies["dropped"] or findings.tallies["unsure"]
+        lack = "was given a topic" if has_words else "has a word that the model knows"
+        log.warning("No row of %s %s.", source.path, lack)
+    return findings
+
+
+def report_on(
+    source: Source,
+    kind: Format,
+    model: Model,
+    wrong: WrongLabels | None,
+    scan: JobSettings,
+    options: ReportSettings,
+    asked: Invocation,
+) -> bytes:
+    if kind == "npz":
+        log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
+        return render(kind, model, None, wrong)
+    findings = _findings(source, model, scan, options)
+    if kind == "html" and wrong and options.snippets:
+        wrong = with_texts(source.corpus, wrong, source.derives_ids)
+    return render(kind, model, findings, wrong, asked)
+
+
+def page_after_scan(
+    spark: SparkSession,
+    notes: Notes,
+    model: Model,
+    scratch: Location,
+    asked: Invocation,
+) -> bytes:
+    """From the notes that a scan left in its scratch folder."""
+    with (
+        spark_progress(spark, "Making the report"),
+        side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,
+    ):
+        return render("html", model, notes.findings(rows, model.size), None, asked)

@@ -1,1 +1,1 @@
-"""BM25 over a corpus of any size, and the files of queries."""
+"""Search by BM25 and by topics, and expand queries by relevance feedback."""

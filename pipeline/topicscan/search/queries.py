@@ -1,15 +1,27 @@
-"""Queries, and feedback on them in TREC's formats."""
+"""Queries and feedback as they are read, and expansions and results as they are written."""
 
+import json
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from topicscan.engine.progress import log
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
 from topicscan.input.small_files import PairNames, check_distinct, read_lines, read_pairs
-from topicscan_udfs.engine.locations import Location
-from topicscan_udfs.errors import InputError
+from topicscan.output.drafts import Draft
+from topicscan.output.sheet_formats import CSV_ADVICE, MOST_ROWS
+from topicscan.output.sheets import is_workbook, write_table
+from topicscan.search.index import document_key
+from topicscan.spark.cluster import from_arrow, spark_progress
+from topicscan.spark.jobs import PLACE, Corpus, column
+from topicscan.spark.progress import log
+from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.runtime.locations import Location
 
 MOST_QUERIES = 5_000
 
@@ -66,3 +78,155 @@ def read_feedback(location: Location, encoding: str, queries: Collection[str]) -
     if others := [query for query in scores if query not in wanted]:
         log.warning("%s also has %d other queries, such as %r.", location, len(others), others[0])
     return Feedback(str(location), width == _RUN_FIELDS, wanted)
+
+
+# Expanded queries, which are written as JSON Lines, and their results, as a TREC run.
+
+
+_LUCENE_SPECIAL = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/=\s]|^(?=(?:AND|OR|NOT)$)')
+
+
+class WeightedWord(NamedTuple):
+    word: str
+    term: str  # the word as it is matched: its stem, if any
+    weight: float
+
+
+class WeightedTopic(NamedTuple):
+    topic: int
+    name: str
+    weight: float
+
+
+class Expansion(NamedTuple):
+    id: str
+    query: str
+    words: list[WeightedWord]  # heaviest first; the weights sum to 1
+    unknown_words: list[str]  # the query's words that the corpus lacks
+    feedback_documents: list[str]
+    ranking: dict[str, float]  # by the documents' names
+    keys: list[str]  # of the ranking's rows, since several may have one name
+    topics: list[WeightedTopic] | None  # the leading ones, if there is a model
+
+
+def _lucene_term(word: str) -> str:
+    if "<" in word or ">" in word:  # Elasticsearch cannot escape these, but takes them in quotes.
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", word) + '"'
+    return _LUCENE_SPECIAL.sub(r"\\\g<0>", word)
+
+
+def lucene_query(words: Iterable[WeightedWord]) -> str:
+    return " ".join(f"{_lucene_term(word.word)}^{word.weight:.6f}" for word in words)
+
+
+def write_expansions(expansions: Sequence[Expansion], folder: Location) -> None:
+    records = (
+        {
+            "id": each.id,
+            "query": each.query,
+            "terms": [word._asdict() for word in each.words],
+            "lucene": lucene_query(each.words),
+            "unknown_words": each.unknown_words,
+            "feedback_documents": each.feedback_documents,
+        }
+        | ({} if each.topics is None else {"topics": [topic._asdict() for topic in each.topics]})
+        for each in expansions
+    )
+    hits = (
+        f"{each.id} Q0 {document} {rank} {score!r} topicscan\n"
+        for each in expansions
+        for rank, (document, score) in enumerate(each.ranking.items(), 1)
+    )
+    folder.make_folder()
+    (folder / "queries.jsonl").write(
+        "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
+    )
+    (folder / "run.trec").write("".join(hits).encode())
+
+
+# Each query's documents with their kept columns, as a Parquet table or as a sheet.
+
+
+RESULTS = "results"
+# The id and the kept columns go between these. A CSV file is known again by both its ends.
+_FIRST, _LAST = ("query_id", "query", "rank"), "score"
+_LEGEND_WORDS = 20
+
+
+def _free_names(copied: Sequence[str]) -> list[str]:
+    """A corpus may well have a `score` of its own, which becomes `document_score`."""
+    ours, names = {*_FIRST, _LAST, PLACE}, []
+    taken = ours | {name.casefold() for name in copied}
+    for name in copied:
+        if name.casefold() in ours:
+            while name.casefold() in taken:
+                name = f"document_{name}"
+        names.append(name)
+    return names
+
+
+def _results(corpus: Corpus, expansions: Sequence[Expansion]) -> DataFrame:
+    """In no order, but with PLACE."""
+    spark, sizes = corpus.spark, [len(each.keys) for each in expansions]
+    hits = pa.table(
+        {
+            "number": np.repeat(np.arange(len(sizes)), sizes),
+            "rank": np.concatenate([np.arange(1, size + 1, dtype=np.int32) for size in sizes]),
+            "key": pa.array([key for each in expansions for key in each.keys], pa.string()),
+            _LAST: np.array([score for each in expansions for score in each.ranking.values()]),
+        }
+    )
+    queries = {
+        "number": np.arange(len(sizes)),
+        "query_id": [each.id for each in expansions],
+        "query": [each.query for each in expansions],
+    }
+    copied = [column(name).alias(f"c{place}") for place, name in enumerate(corpus.copied)]
+    found = F.broadcast(from_arrow(spark, pa.table({"key": hits["key"].unique()})))
+    rows = (
+        corpus.frame.select(document_key(corpus).alias("key"), *copied)
+        .join(found, "key")  # first, so that the corpus is never shuffled
+        .join(from_arrow(spark, hits), "key")
+        .join(F.broadcast(from_arrow(spark, pa.table(queries))), "number")
+    )
+    named = (F.col(f"c{at}").alias(name) for at, name in enumerate(_free_names(corpus.copied)))
+    return rows.select(*_FIRST, *named, _LAST, F.struct("number", "rank").alias(PLACE))
+
+
+def write_results(corpus: Corpus, expansions: Sequence[Expansion], draft: Draft) -> None:
+    rows, scratch = _results(corpus, expansions), draft.work / "unsorted"
+    with spark_progress(corpus.spark, "Writing the results"):
+        rows.write.parquet(scratch.uri)  # A sort would read the corpus twice.
+        written = corpus.spark.read.schema(rows.schema).parquet(scratch.literal_uri)
+        written.sort(PLACE).drop(PLACE).write.parquet((draft.folder / RESULTS).uri)
+
+
+def _legend(expansions: Sequence[Expansion]) -> pa.Table:
+    columns = {
+        "query_id": [each.id for each in expansions],
+        "query": [each.query for each in expansions],
+        "documents": [len(each.ranking) for each in expansions],
+        "words": [
+            ", ".join(word.word for word in each.words[:_LEGEND_WORDS]) for each in expansions
+        ],
+    }
+    if expansions[0].topics is not None:
+        columns["topics"] = [
+            " | ".join(topic.name for topic in each.topics or []) for each in expansions
+        ]
+    return pa.table(columns)
+
+
+def write_results_sheet(
+    corpus: Corpus, expansions: Sequence[Expansion], file: Location, draft: Draft
+) -> None:
+    if is_workbook(file.name) and (rows := sum(len(each.keys) for each in expansions)) > MOST_ROWS:
+        raise InputError(
+            f"{file} cannot hold {rows:,} results: Excel takes at most {MOST_ROWS:,} rows below "
+            f"the header. {CSV_ADVICE} Or lower ",
+            Setting("expand.depth"),
+            ".",
+        )
+    with spark_progress(corpus.spark, f"Writing {file.name}"):
+        legend = "queries", _legend(expansions)
+        write_table(_results(corpus, expansions), RESULTS, legend, file, draft)

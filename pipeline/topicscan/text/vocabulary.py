@@ -1,18 +1,24 @@
-"""A model's words, and what models of every kind do with counts of them."""
+"""A model's words, and the libraries that decide them."""
 
 import hashlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from importlib.metadata import PackageNotFoundError
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array, sparray
 
-from topicscan.engine.facts import CorpusFacts
-from topicscan_udfs.lda.baseline import COMMON_DOCUMENTS
-from topicscan_udfs.lda.topics import ranked_columns
+from topicscan.spark.driver import CorpusFacts
+from topicscan.spark.progress import log
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.text.rules import KOREAN_ADVICE, STEMMER, installed_version
 from topicscan_udfs.text.tokeniser import Lexicon, check_splittable
+from topicscan_udfs.topics.inference import ranked_columns
+from topicscan_udfs.topics.scores import COMMON_DOCUMENTS
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,3 +72,102 @@ def ranked_words(
         values = np.sort(counts.data[counts.indptr[row] : counts.indptr[row + 1]])[::-1].tolist()
         ranked.append([*zip((vocabulary.words[word] for word in words), values, strict=False)])
     return ranked
+
+
+# Add words to a vocabulary.
+
+
+Entry = tuple[str, str, int, int]  # a term, its word, its tokens and its documents
+
+
+def entries_of(vocabulary: Vocabulary) -> list[Entry]:
+    counts = vocabulary.token_counts.tolist(), vocabulary.document_counts.tolist()
+    return [*zip(vocabulary.lexicon.terms, vocabulary.words, *counts, strict=True)]
+
+
+def _with_entries(like: Vocabulary, plain: Sequence[Entry], phrased: Vocabulary) -> Vocabulary:
+    """Of entries for one term, the first counts. The phrases of `phrased` come last."""
+    theirs, pairs = entries_of(phrased), phrased.lexicon.phrases
+    first_phrase = len(theirs) - len(pairs)
+    parts = [theirs[part] for pair in pairs for part in pair if part < first_phrase]
+    phrases, entries = {each[0]: each for each in theirs[first_phrase:]}, dict[str, Entry]()
+    for entry in (*plain, *parts):
+        if entry[0] not in phrases:
+            entries.setdefault(entry[0], entry)
+    numbers = {term: number for number, term in enumerate(entries | phrases)}
+    terms, words, tokens, documents = zip(*(entries | phrases).values(), strict=True)
+    lexicon = like.lexicon._replace(
+        terms=[*terms],
+        common_terms=[term for term in like.lexicon.common_terms if term not in numbers],
+        phrases=[(numbers[theirs[left][0]], numbers[theirs[right][0]]) for left, right in pairs],
+    )
+    return Vocabulary(lexicon, [*words], np.array(tokens), np.array(documents), like.unknown_share)
+
+
+def widened(vocabulary: Vocabulary, more: Sequence[Entry]) -> Vocabulary:
+    common = set(vocabulary.lexicon.common_terms)
+    wanted = [entry for entry in more if entry[0] not in common]
+    return _with_entries(vocabulary, [*entries_of(vocabulary), *wanted], vocabulary)
+
+
+def with_phrases_of(other: Vocabulary, vocabulary: Vocabulary) -> Vocabulary:
+    return _with_entries(vocabulary, entries_of(vocabulary), other)
+
+
+# The versions of the libraries that decide a model's words, and what a change of them does.
+
+
+_CUT_BY_ICU = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+
+
+def library_versions(vocabulary: Vocabulary) -> dict[str, str]:
+    """Return the installed version of each package that cuts or stems these words."""
+    rules, words = vocabulary.lexicon.rules, pa.array(vocabulary.words, pa.string())
+    is_used = {
+        STEMMER: rules.stemmer,
+        "icu4py": rules.clean and pc.any(pc.match_substring_regex(words, _CUT_BY_ICU)).as_py(),
+        "kiwipiepy": rules.spelling and rules.spelling.korean,
+    }
+    try:
+        return {package: installed_version(package) for package in is_used if is_used[package]}
+    except PackageNotFoundError as error:
+        raise InputError(f"This model needs the package {error.name}. {KOREAN_ADVICE}") from None
+
+
+def _check_stems(vocabulary: Vocabulary, learnt_with: str | None) -> None:
+    rules, terms, _, phrases = vocabulary.lexicon
+    term_of, plain = rules.term_maker(), terms[: len(terms) - len(phrases)]
+    changed = [
+        word
+        for word, term in zip(vocabulary.words, plain, strict=False)
+        if term not in (word, term_of(word))
+    ]
+    if changed:
+        remedy = (
+            f"Run `pip install {STEMMER}=={learnt_with}`"
+            if learnt_with
+            else "Install the version that it was learnt with"
+        )
+        raise InputError(
+            f"{STEMMER} {installed_version(STEMMER)} gives {len(changed):,} of this model's words "
+            f"another stem, such as {changed[0]!r}, so the model would not know them. {remedy}, "
+            "or learn it again."
+        )
+
+
+def check_libraries(vocabulary: Vocabulary, learnt_with: Mapping[str, str]) -> None:
+    """Refuse a stored model whose stems have changed, and warn of any other change of version.
+
+    A model before format version 4 has no versions, but its words still show a change of stems.
+    """
+    for package, installed in library_versions(vocabulary).items():
+        if (stored := learnt_with.get(package)) == installed:
+            continue
+        if package == STEMMER:
+            _check_stems(vocabulary, stored)
+        if stored:
+            log.warning(
+                "This model was made with %s %s, and %s is installed, which may read a few words "
+                "differently. For the same results, run `pip install %s==%s`.",
+                *(package, stored, installed, package, stored),
+            )

@@ -1,28 +1,70 @@
-"""A model of themes: word counts like any topic model's, and beside them the head that scans."""
+"""A model of themes, and how it is learnt on the driver."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, cast
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from topicscan.engine.facts import CorpusFacts, Summary
-from topicscan.lda.layer import Layer
-from topicscan.lda.model import LdaModel
-from topicscan.models.content import WrongLabels
-from topicscan.models.folder import Parts
-from topicscan.models.parts import matrix_from, matrix_table, wording_from, wording_parts
-from topicscan.models.settings import JobSettings
+from topicscan.sections import JobSettings, LearnSettings
+from topicscan.spark.driver import CorpusFacts, Sample, Summary, check_fits, driver_threads
+from topicscan.spark.progress import log, progress
+from topicscan.text.embeddings import sample_embeddings
 from topicscan.text.vocabulary import Vocabulary, fingerprint
-from topicscan_udfs.lda.jobs import NOTHING, Asked, ScanJob
-from topicscan_udfs.text.weighing import ModelJob
-from topicscan_udfs.themes.head import Head
-from topicscan_udfs.themes.jobs import ThemesJob
-from topicscan_udfs.themes.updating import in_terms, regrouped
+from topicscan.text.word_counts import build_vocabulary
+from topicscan.themes.groups import Start
+from topicscan.themes.head import MOST_GROUPED, fit_themes
+from topicscan.topics.base import WrongLabels
+from topicscan.topics.model import TopicModel
+from topicscan.topics.plan import Material, TopicPlan, new_model, planned_seeds
+from topicscan.topics.storage import Parts, matrix_from, matrix_table, wording_from, wording_parts
+from topicscan.topics.word_topics import Layer
+from topicscan_udfs.kernels.documents import FREE, Documents, owners
+from topicscan_udfs.lda.chain import counted_lists
+from topicscan_udfs.lda.sampler import fit_beta, prior_limits
+from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.themes.head import Head, Scorer, ThemesJob
+from topicscan_udfs.themes.updates import in_terms, regrouped
+from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
+from topicscan_udfs.topics.jobs import NOTHING, Asked, ScanJob
+from topicscan_udfs.topics.rare import ordinary_and_rare, with_chances
+
+# A short text is nearly always about one theme, so its prior weighs less than a word does.
+_ALPHA_TOTAL = 0.5
+_FIRST_BETA = 0.05
+
+
+def _damped_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """A word that a document has n times counts 1 + ln n, or one pasted log would fill a theme.
+
+    Each theme is then scaled back to its number of tokens.
+    """
+    rows, (words, topics) = owners(documents), shape
+    own = csr_array((np.ones(len(rows)), (rows, documents.words)), (documents.size, words)).tocoo()
+    theme, weights = themes[own.row], 1 + np.log(own.data)
+    tokens, damped = (np.bincount(theme, each, topics) for each in (own.data, weights))
+    return csr_array((weights * (tokens / damped.clip(1))[theme], (own.col, theme)), shape)
+
+
+def theme_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int]) -> TopicCounts:
+    """`themes` has each document's, or FREE for one with no word. `shape` is (V, K)."""
+    words, topics = shape
+    by_token = np.repeat(themes, documents.lengths).astype(np.uint16)
+    counts = _damped_counts(documents, themes, shape)
+    sizes = np.bincount(themes[themes != FREE], minlength=topics) + 1
+    frequencies = np.bincount(documents.words, minlength=words)
+    lists = counted_lists(frequencies, documents.words.astype(np.uint32), by_token, topics)
+    beta = fit_beta(_FIRST_BETA, lists, np.bincount(by_token, minlength=topics))
+    alpha = _ALPHA_TOTAL * sizes / sizes.sum()
+    return TopicCounts(counts, alpha, min(beta, prior_limits(documents.lengths)[1]))
+
+
+# A model of themes: word counts like any topic model's, and beside them the head that scans.
 
 
 @dataclass(frozen=True, eq=False)
-class ThemesModel(LdaModel):
+class ThemesModel(TopicModel):
     KIND: ClassVar[str] = "themes"
     HAS_HEAD: ClassVar[bool] = True
 
@@ -78,3 +120,92 @@ class ThemesModel(LdaModel):
 
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         return super().report_content(wrong) | {"learner": self.KIND}
+
+
+# Learn a model of themes from a sample, on the driver.
+
+
+# The graph's documents each have a score for every theme, in a few copies.
+_BYTES_PER_SCORE, _BYTES_PER_TOKEN = 24, 100
+_DOCUMENTS_AT_ONCE = 4096
+
+
+def _start_from(earlier: TopicModel, sample: Sample) -> Start:
+    """An LDA model has no confidence, so its largest weight stands in for one."""
+    lexicon, head = earlier.vocabulary.lexicon, getattr(earlier, "head", None)
+    if head:
+        score = Scorer(lexicon, head)
+        _, rare = ordinary_and_rare(earlier.topics, earlier.rare, lexicon.terms)
+    else:
+        tokenise, topics = lexicon.tokeniser(), from_counts(earlier.topics)
+    themes, confidences = [], []
+    for first in range(0, len(sample.texts), _DOCUMENTS_AT_ONCE):
+        texts = sample.texts[first : first + _DOCUMENTS_AT_ONCE]
+        if head:
+            tokenised, weights, confidence = score(texts)
+            if rare:
+                chances = rare.chances(tokenised.documents)
+                weights = with_chances(weights, [*earlier.rare], chances)
+                confidence = np.maximum(confidence, chances.max(axis=1))
+        else:
+            weights = expected(tokenise.documents(texts), topics, 5)
+            confidence = np.nan_to_num(weights.max(axis=1))
+        themes.append(np.where(np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)))
+        confidences.append(confidence)
+    found = np.concatenate(themes), np.concatenate(confidences)
+    return Start(earlier.learnt_size, *found, (lexicon, head) if head else None)
+
+
+def _with_absent_themes(counts: TopicCounts, known: csr_array) -> TopicCounts:
+    """A theme that the new sample lacks keeps its earlier words, at the weight of one."""
+    is_absent = counts.counts.sum(axis=0)[: known.shape[1]] == 0
+    kept = csr_array(known.multiply(is_absent / known.sum(axis=0).clip(1e-9)))
+    kept.resize(counts.counts.shape)
+    return counts._replace(counts=csr_array(counts.counts + kept).sorted_indices())
+
+
+def _check_fits(documents: Documents, topics: object, options: LearnSettings) -> None:
+    most = int(np.max(topics)) if isinstance(topics, int | list) else 0
+    needed = _BYTES_PER_TOKEN * len(documents.words)
+    needed += _BYTES_PER_SCORE * most * min(documents.size, MOST_GROUPED)
+    shape = f"{most or 'the'} themes of {len(documents.words):,} tokens"
+    check_fits(needed, shape, options, "learn.topics", "learn.sample_docs")
+    if most > documents.size:
+        log.warning("There are more topics than documents, so some will be empty.")
+
+
+def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
+    options, earlier = plan.options, plan.earlier
+    vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines)
+    words = len(vocabulary.words)
+    log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
+    seeds = planned_seeds(vocabulary, plan)
+    topics = options.topics if earlier else options.required_topics()
+    _check_fits(documents, topics, options)
+    embeddings = sample_embeddings(sample, plan.rules, plan.encoder, plan.embedding.docs)
+    with progress("Learning themes", "steps") as report:
+        head, themes, _ = fit_themes(
+            sample.texts,
+            vocabulary.lexicon,
+            None if isinstance(topics, str) else topics,
+            plan.seed,
+            driver_threads(options),
+            embeddings=embeddings,
+            pins=seeds.pins,
+            start=_start_from(earlier, sample) if earlier else None,
+            progress=report,
+        )
+    if not isinstance(topics, int):
+        log.info("The sample has %d themes.", head.topics)
+    counts = theme_counts(documents, themes, (words, head.topics))
+    if earlier:
+        counts = _with_absent_themes(counts, earlier.counts_in(vocabulary))
+    material = Material(vocabulary, documents)
+    model = new_model(
+        ThemesModel, counts, sample, material, seeds, plan, method="direct", head=head
+    )
+    # A column's name means nothing to a later sample, but an encoder's does.
+    embedding = plan.embedding.model_dump(exclude={"column"}, exclude_none=True)
+    model = replace(model, settings=model.settings | {"embedding": embedding})
+    embedded = 0 if embeddings is None else len(embeddings)
+    return model.noting(embedded_documents=embedded)

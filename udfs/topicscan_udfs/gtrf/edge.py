@@ -10,13 +10,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.gtrf.layout import Findings, Forest, fixed_point, record_token
-from topicscan_udfs.gtrf.leaving_out import LeftOut, take_out_own
-from topicscan_udfs.input.graphs import ROOT
-from topicscan_udfs.kernels.compiling import inlined, tight_kernel, unsigned
+from topicscan_udfs.gtrf.forests import (
+    Findings,
+    Forest,
+    LeftOut,
+    fixed_point,
+    record_token,
+    take_out_own,
+)
+from topicscan_udfs.kernels.compiler import inlined, tight_kernel, unsigned
 from topicscan_udfs.kernels.lanes import spaced_zeros
-from topicscan_udfs.lda.expected import Scratch, iterate_expected, scratch_for
-from topicscan_udfs.lda.topics import Topics
+from topicscan_udfs.readers.graphs import ROOT
+from topicscan_udfs.topics.inference import Scratch, Topics, iterate_expected, scratch_for
 
 # Below this a running product moves into the sum of logarithms.
 _LEAST_PRODUCT = 1e-200

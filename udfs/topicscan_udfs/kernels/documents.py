@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import kernel, unsigned
+from topicscan_udfs.kernels.compiler import kernel, unsigned
 
 
 class Documents(NamedTuple):
@@ -118,3 +118,6 @@ def count_words(documents: Documents, vocabulary_size: int) -> tuple[Documents, 
             size += is_new
         offsets[document + 1] = size
     return Documents(words[:size], offsets), counts[:size]
+
+
+FREE = -1  # in `anchors`, which has the group that each document must stay in

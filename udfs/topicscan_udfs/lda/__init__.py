@@ -1,1 +1,1 @@
-"""The samplers of one-scan LDA."""
+"""The collapsed Gibbs sampler. Executors run it to try several numbers of topics at once."""

@@ -1,20 +1,212 @@
-"""The state of the collapsed Gibbs chain, and the word that a thread is sampling.
-
-    p(z = k) ∝ (n_dk + α_k) q_k,    q_k = (n_wk + β) / (n_k + Vβ)
-
-Tokens are visited word by word, so q is a dense array in the cache. Functions that change it
-return by how much Σ α_k q_k grows.
-"""
+"""The state of the collapsed Gibbs chain, and the layout of its sample."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.kernels.compiling import inlined, prefetch, unsigned
+from topicscan_udfs.kernels.compiler import even_cuts, inlined, kernel, prefetch, unsigned
+from topicscan_udfs.kernels.documents import Documents, offsets_of
 from topicscan_udfs.kernels.lanes import aligned_line
-from topicscan_udfs.lda.drawing import empty_sums
-from topicscan_udfs.lda.grid import Grid
-from topicscan_udfs.lda.topic_lists import COUNT, SIZE, TOPIC, TopicLists, bounds, prefetch_list
+from topicscan_udfs.kernels.randomness import empty_sums
+
+START, SIZE = 0, 1
+TOPIC, COUNT = 0, 1
+
+
+class TopicLists(NamedTuple):
+    spans: np.ndarray  # per list: START and SIZE, in entries
+    entries: np.ndarray  # TOPIC and COUNT; no count is zero
+
+
+@kernel
+def _fill(
+    lists: TopicLists, ends: np.ndarray, rows: np.ndarray, assignments: np.ndarray, topics: int
+) -> None:
+    by_row = np.empty_like(assignments)
+    for token, row in enumerate(rows):
+        by_row[ends[row]] = assignments[token]
+        ends[row] += 1
+    counts, first = np.zeros(topics, np.int32), 0
+    for row in range(len(lists.spans)):
+        start = end = np.int64(lists.spans[row, START])
+        for topic in by_row[first : ends[row]]:
+            if not counts[topic]:
+                lists.entries[end, TOPIC] = topic
+                end += 1
+            counts[topic] += 1
+        for position in range(start, end):
+            topic = lists.entries[position, TOPIC]
+            lists.entries[position, COUNT], counts[topic] = counts[topic], 0
+        lists.spans[row, SIZE], first = end - start, ends[row]
+
+
+def counted_lists(
+    token_counts: np.ndarray, rows: np.ndarray, assignments: np.ndarray, topics: int
+) -> TopicLists:
+    """`rows` has each token's list. A list has room for as many topics as its tokens could have."""
+    starts = offsets_of(np.minimum(token_counts, topics))
+    spans = np.zeros((len(token_counts), 2), np.uint32)
+    spans[:, START] = starts[:-1]
+    lists = TopicLists(spans, np.zeros((starts[-1], 2), np.int32))
+    _fill(lists, offsets_of(token_counts), rows, assignments, topics)
+    return lists
+
+
+@inlined
+def bounds(lists: TopicLists, row: int) -> tuple[np.uint64, np.uint64]:
+    start = unsigned(lists.spans[row, START])
+    return start, start + unsigned(lists.spans[row, SIZE])
+
+
+@inlined
+def prefetch_list(lists: TopicLists, row: int) -> None:
+    """Two cache lines, which hold most lists."""
+    first = 2 * np.int64(lists.spans[row, START])
+    prefetch(lists.entries, first)
+    prefetch(lists.entries, first + 16)
+
+
+@inlined
+def add_one(lists: TopicLists, row: int, topic: int | np.uint64) -> None:
+    entries = lists.entries
+    position, end = bounds(lists, row)
+    while position < end and entries[position, TOPIC] != np.int32(topic):
+        position += unsigned(1)
+    if position == end:
+        entries[position, TOPIC], entries[position, COUNT] = topic, 0
+        lists.spans[row, SIZE] += 1
+    entries[position, COUNT] += 1
+
+
+@inlined
+def remove_one(lists: TopicLists, row: int, topic: np.uint64) -> None:
+    entries = lists.entries
+    position, end = bounds(lists, row)
+    while entries[position, TOPIC] != np.int32(topic):
+        position += unsigned(1)
+    entries[position, COUNT] -= 1
+    if entries[position, COUNT] == 0:
+        last = end - unsigned(1)
+        entries[position, TOPIC] = entries[last, TOPIC]
+        entries[position, COUNT] = entries[last, COUNT]
+        lists.spans[row, SIZE] -= 1
+
+
+@kernel
+def _pack(lists: TopicLists, packed: np.ndarray) -> None:
+    filled = 0
+    for row in range(len(lists.spans)):
+        start, end = bounds(lists, row)
+        for position in range(start, end):
+            packed[TOPIC, filled] = lists.entries[position, TOPIC]
+            packed[COUNT, filled] = lists.entries[position, COUNT]
+            filled += 1
+
+
+def all_entries(lists: TopicLists) -> np.ndarray:
+    """Two rows: the TOPIC and the COUNT of every entry."""
+    packed = np.empty((2, lists.spans[:, SIZE].sum()), np.int32)
+    _pack(lists, packed)
+    return packed
+
+
+@kernel
+def add_to_matrix(lists: TopicLists, matrix: np.ndarray) -> None:
+    for row in range(len(lists.spans)):
+        start, end = bounds(lists, row)
+        for position in range(start, end):
+            matrix[row, lists.entries[position, TOPIC]] += lists.entries[position, COUNT]
+
+
+@kernel
+def fill_from_matrix(lists: TopicLists, matrix: np.ndarray) -> None:
+    for row in range(len(lists.spans)):
+        start = end = unsigned(lists.spans[row, START])
+        for topic in range(matrix.shape[1]):
+            if matrix[row, topic]:
+                lists.entries[end, TOPIC], lists.entries[end, COUNT] = topic, matrix[row, topic]
+                end += unsigned(1)
+        lists.spans[row, SIZE] = end - start
+
+
+# Lay a sample out for the collapsed sampler.
+#
+# Documents and words are each cut into P groups, which makes P x P blocks of tokens. Blocks on one
+# diagonal share no document and no word, so threads can sample them at once. P depends on the
+# sample
+# alone, so the number of threads changes no result.
+
+
+_MOST_GROUPS = 32
+# Smaller blocks spend their time on loading words and waiting for other threads.
+_LEAST_BLOCK_TOKENS = 16_000
+
+
+class Grid(NamedTuple):
+    """Tokens in block order, and by word within a block. A run is one word in one block."""
+
+    groups: int  # P; the block of document group i and word group j is number i * P + j
+    block_runs: np.ndarray  # block b is runs block_runs[b] to block_runs[b + 1]
+    run_words: np.ndarray
+    run_tokens: np.ndarray  # run r is tokens run_tokens[r] to run_tokens[r + 1]
+    token_documents: np.ndarray
+
+    def token_words(self) -> np.ndarray:
+        return np.repeat(self.run_words, np.diff(self.run_tokens))
+
+
+def group_count(tokens: int) -> int:
+    groups = 1
+    while groups < _MOST_GROUPS and (2 * groups) ** 2 * _LEAST_BLOCK_TOKENS <= tokens:
+        groups *= 2
+    return groups
+
+
+@kernel
+def _deal_words(frequencies: np.ndarray, commonest_first: np.ndarray, groups: int) -> np.ndarray:
+    """Give each word to the group with the fewest tokens so far."""
+    group_of_word = np.empty(len(frequencies), np.int64)
+    loads = np.zeros(groups, np.int64)
+    for word in commonest_first:
+        group_of_word[word] = np.argmin(loads)
+        loads[group_of_word[word]] += frequencies[word]
+    return group_of_word
+
+
+def lay_out(documents: Documents, vocabulary_size: int, groups: int) -> Grid:
+    frequencies = np.bincount(documents.words, minlength=vocabulary_size)
+    group_of_word = _deal_words(frequencies, np.argsort(-frequencies, kind="stable"), groups)
+    token_cuts = documents.offsets[even_cuts(documents.offsets, groups)]
+
+    # One integer per token, (block, word, document), so that a plain sort gives the order.
+    keys = np.repeat(np.arange(groups) * groups, np.diff(token_cuts))
+    keys += group_of_word[documents.words]
+    keys *= vocabulary_size
+    keys += documents.words
+    keys *= documents.size
+    keys += np.repeat(np.arange(documents.size, dtype=np.int32), documents.lengths)
+    keys.sort()
+
+    token_documents = (keys % documents.size).astype(np.uint32)
+    keys //= documents.size
+    run_starts = np.concatenate([[0], np.flatnonzero(keys[1:] != keys[:-1]) + 1])
+    run_blocks, run_words = np.divmod(keys[run_starts], vocabulary_size)
+    return Grid(
+        groups,
+        offsets_of(np.bincount(run_blocks, minlength=groups * groups)),
+        run_words.astype(np.uint32),
+        np.append(run_starts, len(keys)),
+        token_documents,
+    )
+
+
+# The state of the collapsed Gibbs chain, and the word that a thread is sampling.
+#
+#     p(z = k) ∝ (n_dk + α_k) q_k,    q_k = (n_wk + β) / (n_k + Vβ)
+#
+# Tokens are visited word by word, so q is a dense array in the cache. Functions that change it
+# return by how much Σ α_k q_k grows.
+
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 

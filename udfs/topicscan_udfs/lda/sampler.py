@@ -1,27 +1,174 @@
-"""One collapsed Gibbs chain over a sample, and the steps that can be taken on it."""
+"""One collapsed Gibbs chain over a sample: its start, its priors and its merges."""
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import digamma, xlogy
 
-from topicscan_udfs.kernels.documents import Documents
+from topicscan_udfs.kernels.compiler import in_threads, inlined, kernel, side_by_side
+from topicscan_udfs.kernels.documents import FREE, Documents, owners
 from topicscan_udfs.kernels.lanes import aligned_line, padded
-from topicscan_udfs.kernels.threads import in_threads, side_by_side
-from topicscan_udfs.lda.block_queue import new_queue
-from topicscan_udfs.lda.chain import Chain, Priors, empty_word
-from topicscan_udfs.lda.dense import sweep_by_table
-from topicscan_udfs.lda.grid import group_count, lay_out
-from topicscan_udfs.lda.priors import fit_alpha, fit_beta, prior_limits
-from topicscan_udfs.lda.seeding import FREE
-from topicscan_udfs.lda.sparse import sweep_by_lists
-from topicscan_udfs.lda.topic_lists import (
+from topicscan_udfs.lda.chain import (
+    COUNT,
     SIZE,
+    TOPIC,
+    Chain,
+    Priors,
     TopicLists,
     add_to_matrix,
+    all_entries,
+    bounds,
     counted_lists,
+    empty_word,
     fill_from_matrix,
+    group_count,
+    lay_out,
 )
+from topicscan_udfs.lda.sweeps import new_queue, sweep_by_lists, sweep_by_table
+
+# A document with this share of seed words starts wholly in their topic, and one with fewer, partly.
+_FULL_SHARE = 0.03
+
+
+def start_at_seeds(
+    documents: Documents, pins: np.ndarray, topics: np.ndarray, random: np.random.Generator
+) -> None:
+    """Change `topics`, which has each token's, in reading order."""
+    pinned, owner = pins[documents.words], owners(documents)
+    seeds = np.flatnonzero(pinned != FREE)
+    counts = np.bincount(owner[seeds], minlength=documents.size)
+    pull = counts / np.maximum(documents.lengths * _FULL_SHARE, 1)
+    moved = np.flatnonzero(random.random(len(owner), np.float32) < pull[owner])
+    # Each follows one of its own document's seed tokens.
+    leaders = (counts.cumsum() - counts)[owner[moved]] + random.integers(counts[owner[moved]])
+    topics[moved] = pinned[seeds[leaders]]
+    topics[seeds] = pinned[seeds]
+
+
+# Learn α and β by Minka's fixed point, from histograms of the chain's counts.
+
+
+SMALL_SAMPLE_TOKENS = 2_000
+
+_STEPS = 20
+# A topic that loses every token keeps a little prior, so that it can still come back.
+LEAST_ALPHA, MOST_ALPHA = 1e-4, 50.0
+_LEAST_BETA, _MOST_BETA = 1e-4, 1.0
+
+
+def _rise(values: np.ndarray, times: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
+    return times * (digamma(values + prior) - digamma(prior))
+
+
+def fit_alpha(alpha: np.ndarray, documents: TopicLists, lengths: np.ndarray) -> np.ndarray:
+    """α_k ← α_k Σ_d [Ψ(n_dk + α_k) − Ψ(α_k)] / Σ_d [Ψ(N_d + Σα) − Ψ(Σα)]"""
+    topics, counts = all_entries(documents)
+    cells, times = np.unique(counts.astype(np.int64) * len(alpha) + topics, return_counts=True)
+    counts, topics = np.divmod(cells, len(alpha))
+    distinct_lengths, length_times = np.unique(lengths, return_counts=True)
+    for _ in range(_STEPS):
+        rises = times * (digamma(counts + alpha[topics]) - digamma(alpha)[topics])
+        gain = np.bincount(topics, rises, len(alpha))
+        alpha = alpha * gain / _rise(distinct_lengths, length_times, alpha.sum()).sum()
+        alpha = alpha.clip(LEAST_ALPHA, MOST_ALPHA)
+    return alpha
+
+
+def fit_beta(beta: float, words: TopicLists, totals: np.ndarray) -> float:
+    """β ← β Σ_wk [Ψ(n_wk + β) − Ψ(β)] / (V Σ_k [Ψ(n_k + Vβ) − Ψ(Vβ)])"""
+    counts, times = np.unique(all_entries(words)[COUNT], return_counts=True)
+    vocabulary_size = len(words.spans)
+    for _ in range(_STEPS):
+        spread = _rise(totals, np.ones(1), vocabulary_size * beta).sum()
+        beta *= _rise(counts, times, beta).sum() / (vocabulary_size * spread)
+        beta = min(max(beta, _LEAST_BETA), _MOST_BETA)
+    return float(beta)
+
+
+def prior_limits(lengths: np.ndarray) -> tuple[float, float]:
+    """The most that Σα and β may be, for a sample of documents of these lengths.
+
+    In a small sample, priors that are fitted to a chain's random start keep it random, and so grow
+    without end. The limits rise with the tokens, and do not bind in a sample of ordinary size.
+    """
+    room = 1 + lengths.sum() / SMALL_SAMPLE_TOKENS
+    return float(room * lengths[lengths > 0].mean() / 5), float(room * 0.05)
+
+
+# Choose which topics to merge.
+#
+# A chain that starts with exactly K topics often spends two on one large theme and one on two small
+# ones, and single-token moves never undo that. So it starts with spare topics, and merges them
+# away.
+#
+# With f(x) = x log x and J(x, y) = f(x + y) − f(x) − f(y), merging topics a and b costs the
+# sample's
+# assignments this much log-likelihood:
+#
+#     J(n_a, n_b) − Σ_w J(n_wa, n_wb) − Σ_d J(n_da, n_db)
+
+
+_TABULATED = 4096
+_MOST_SPARE = 100
+# Beyond this, the table of costs grows large, and one topic more or less matters little.
+_MOST_TOPICS_WITH_SPARE = 1000
+
+
+def spare_topics(topics: int) -> int:
+    return min(topics // 2 + 1, _MOST_SPARE) if 1 < topics <= _MOST_TOPICS_WITH_SPARE else 0
+
+
+@inlined
+def _x_log_x(count: int, table: np.ndarray) -> float:
+    return table[count] if count < len(table) else count * np.log(count)
+
+
+@kernel
+def _overlaps(lists: TopicLists, table: np.ndarray, topics: int) -> np.ndarray:
+    entries, overlaps = lists.entries, np.zeros((topics, topics))
+    for row in range(len(lists.spans)):
+        start, end = bounds(lists, row)
+        for first in range(start, end):
+            a, x = entries[first, TOPIC], entries[first, COUNT]
+            for second in range(start, first):
+                b, y = entries[second, TOPIC], entries[second, COUNT]
+                joined = _x_log_x(x + y, table) - _x_log_x(x, table) - _x_log_x(y, table)
+                overlaps[a, b] += joined
+    return overlaps + overlaps.T
+
+
+def merge_costs(chain: Chain, threads: int = 1) -> np.ndarray:
+    """[a, b] for each a > b; infinite elsewhere."""
+    sizes, counts = chain.totals.astype(float), np.arange(_TABULATED, dtype=float)
+    joined, own = sizes[:, None] + sizes, xlogy(sizes, sizes)
+    costs = xlogy(joined, joined) - own[:, None] - own
+    table = xlogy(counts, counts)
+    jobs = [
+        partial(_overlaps, lists, table, len(sizes)) for lists in (chain.words, chain.documents)
+    ]
+    costs -= sum(side_by_side(threads, jobs))
+    costs[np.triu_indices(len(sizes))] = np.inf
+    return costs
+
+
+def cheapest_merges(chain: Chain, merges: int, fixed: int, threads: int) -> np.ndarray:
+    """Each topic's new number, after merging the cheapest pairs that share no topic.
+
+    The first `fixed` topics take no part.
+    """
+    costs = merge_costs(chain, threads)
+    costs[:, :fixed] = np.inf
+    kept_topic = np.arange(len(costs))
+    for _ in range(merges):
+        pair = [*np.unravel_index(costs.argmin(), costs.shape)]
+        kept_topic[pair] = min(pair)
+        costs[pair] = costs[:, pair] = np.inf
+    return np.unique(kept_topic, return_inverse=True)[1]
+
+
+# One collapsed Gibbs chain over a sample, and the steps that can be taken on it.
+
 
 # With a smaller β, words freeze in the topics that they first meet. The model gets the fitted β.
 LEAST_SAMPLING_BETA = 0.01

@@ -1,1 +1,1 @@
-"""The relevance models, and the classifier beside them."""
+"""The jobs of relevance models, the classifier, search and stemming."""

@@ -1,30 +1,248 @@
-"""A scan that also takes notes for a report, and leaves them in one side table."""
+"""A scan that also takes notes for a report: sums, and candidates for examples."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
-from topicscan_udfs.engine.columns import Columns
-from topicscan_udfs.engine.jobs import Job, Probe, SideRows
-from topicscan_udfs.engine.statuses import DROPPED, STATUS, UNSURE
-from topicscan_udfs.report.boilerplate import Quotations
-from topicscan_udfs.report.passages import passage_of
-from topicscan_udfs.report.shortlist import (
-    Shortlist,
-    distinct_words,
-    ranks_in_topics,
-    shingles,
-    sketch_of,
-    slots_of,
-    substance,
+from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, places_in
+from topicscan_udfs.runtime.jobs import (
+    DROPPED,
+    STATUS,
+    UNSURE,
+    Columns,
+    Job,
+    Probe,
+    SideRows,
+    holds_tokens,
+    runs,
 )
-from topicscan_udfs.report.sums import Sums
-from topicscan_udfs.text.columns import TOKEN_COLUMNS
-from topicscan_udfs.text.weighing import ModelJob, Weighed
+from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, Table, passages_of
+from topicscan_udfs.text.cleaner import WIDE_AS_SPACES, Cleaner
+from topicscan_udfs.text.jobs import NO_TOPIC, TOKEN_COLUMNS, Coloured, ModelJob, Weighed
+from topicscan_udfs.text.noise import without_blanks
+
+MOST_SHOWN = 40
+_MOST_WORDS = 60
+_UNSEEN = np.iinfo(np.int64).max
+
+
+class Quotations:
+    """Of the first passages, each as the document with the smallest draw has it."""
+
+    def __init__(self, boilerplate: tuple[Passage, ...], most: int = MOST_SHOWN) -> None:
+        self._table = Table.of(boilerplate[:most])
+        self._draws = np.full(min(len(boilerplate), most), _UNSEEN)
+        self.found: dict[int, tuple[int, str]] = {}
+
+    def add(self, texts: pa.Array, draws: np.ndarray) -> None:
+        if holds_tokens(texts.type) or not len(self._draws):
+            return
+        rows = np.flatnonzero(draws < self._draws.max())  # Soon few rows are left.
+        chosen = texts.take(rows)
+        for run in runs(chosen):
+            data, _, spans, offsets, _ = Cleaner()(chosen[run])
+            passages = passages_of(data, spans, offsets, self._table)
+            words = np.flatnonzero(passages != NO_PASSAGE)
+            owners = np.searchsorted(offsets, words, "right") - 1
+            order = np.argsort(own := draws[rows[run]][owners], kind="stable")
+            for place in order[np.unique(passages[words[order]], return_index=True)[1]]:
+                number = passages[first := words[place]]
+                if own[place] < self._draws[number]:
+                    after = passages[first : offsets[owners[place] + 1]] == number
+                    size = int(np.argmin([*after[:_MOST_WORDS], False]))
+                    text = data[spans[first, 0] : spans[first + size - 1, 1]].tobytes().decode()
+                    text = without_blanks(text.translate(WIDE_AS_SPACES))
+                    self._draws[number] = own[place]
+                    self.found[number] = own[place], text + " …" * (size == _MOST_WORDS)
+
+
+# Cut from a document the short passage that shows most of a topic.
+
+
+PASSAGE_CHARACTERS = 520
+
+_LEAD_CHARACTERS = 100
+_SENTENCE_START = re.compile(r".*(?:[.!?]\s|。|\n\s*\n)\W*", re.DOTALL)
+# A document's opening says what it is, so it wins if it has this much of the best passage's words.
+_GOOD_OPENING = 0.75
+
+
+def _as_string(document: Coloured) -> tuple[str, np.ndarray]:
+    if isinstance(document.text, str):
+        return document.text, document.spans
+    tokens = [token or "" for token in document.text]
+    starts = offsets_of([len(token) + 1 for token in tokens])
+    return " ".join(tokens), starts[document.spans] - [0, 1]
+
+
+def _best_start(text: str, hits: np.ndarray) -> int:
+    """`hits` are the places of the topic's words."""
+    if len(text) <= PASSAGE_CHARACTERS or not len(hits):
+        return 0
+    reach = PASSAGE_CHARACTERS - _LEAD_CHARACTERS
+    within = np.searchsorted(hits, hits + reach) - np.arange(len(hits))
+    if (hits < reach).sum() >= _GOOD_OPENING * within.max():
+        return 0
+    first = int(hits[within.argmax()])
+    if first <= _LEAD_CHARACTERS:
+        return 0
+    sentence = _SENTENCE_START.match(text, first - _LEAD_CHARACTERS, first)
+    return sentence.end() if sentence else first
+
+
+def passage_of(document: Coloured, topic: int) -> tuple[str, np.ndarray]:
+    """The passage, and in a row the start, end and topic of each word in it that has a topic."""
+    text, spans = _as_string(document)
+    start = _best_start(text, np.sort(spans[document.topics == topic, 0]))
+    end = start + PASSAGE_CHARACTERS
+    if end < len(text):
+        end = space if (space := text.rfind(" ", end - _LEAD_CHARACTERS, end)) > 0 else end
+    before, after = "… " * (start > 0), " …" * (end < len(text))
+    inside = (spans[:, 0] >= start) & (spans[:, 1] <= end) & (document.topics != NO_TOPIC)
+    marks = np.column_stack([spans[inside] - start + len(before), document.topics[inside]])
+    return before + text[start:end] + after, marks.ravel().astype(np.int32)
+
+
+# Each topic's best candidates for an example. They do not depend on the order of arrival.
+#
+# A document competes in its largest topic. Documents of about one length whose smallest shingle
+# falls in one bucket share a slot, which only the best of them keeps. So however often a text is
+# copied or varied, it fills a few slots, and leaves the others to other texts.
+
+
+_ENOUGH_WORDS = 40  # distinct ones; a document with fewer loses in proportion
+_BUCKETS, _LENGTH_RATIO = 6, 1.3
+_SKETCH_SIZE = 64
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
+
+
+def substance(word_counts: np.ndarray) -> np.ndarray:
+    return np.minimum(1, word_counts / _ENOUGH_WORDS)
+
+
+def ranks_in_topics(topics: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """0 for the highest score of each topic, 1 for the next, and so on."""
+    order = np.lexsort((-scores, topics))
+    return order.argsort() - topics[order].searchsorted(topics)
+
+
+def distinct_words(documents: Documents) -> np.ndarray:
+    return count_words(documents, int(documents.words.max(initial=0)) + 1)[0].lengths
+
+
+def shingles(documents: Documents) -> Documents:
+    """In place of each word, a hash of it and the two before it."""
+    words = documents.words.astype(np.uint64) + np.uint64(1)
+    places = places_in(documents)
+    hashes = np.zeros(len(words), np.uint64)
+    for back, mixer in enumerate(_MIXERS):
+        hashes = (hashes ^ (np.roll(words, back) * (places >= back))) * mixer
+        hashes ^= hashes >> np.uint64(29)
+    return Documents((hashes >> np.uint64(1)).astype(np.int64), documents.offsets)
+
+
+def slots_of(hashed: Documents) -> np.ndarray:
+    smallest, has_words = np.zeros(hashed.size, np.int64), hashed.lengths > 0
+    smallest[has_words] = np.minimum.reduceat(hashed.words, hashed.offsets[:-1][has_words])
+    length_class = (np.log1p(hashed.lengths) / np.log(_LENGTH_RATIO)).astype(np.int64)
+    return length_class * _BUCKETS + smallest % _BUCKETS
+
+
+def sketch_of(hashed: Documents, row: int) -> np.ndarray:
+    """Near copies share much of this, and other texts next to nothing."""
+    return np.unique(hashed.words[hashed.offsets[row] : hashed.offsets[row + 1]])[:_SKETCH_SIZE]
+
+
+class Candidate(NamedTuple):
+    rank: tuple[float, int]  # minus the score, then a hash of the row: the smaller, the better
+    details: dict[str, Any]
+
+
+class Shortlist:
+    def __init__(self, topics: int, size: int) -> None:
+        self.by_topic: list[dict[int, Candidate]] = [{} for _ in range(topics)]
+        self.least_scores = np.zeros(topics)  # that can still enter
+        self._size = size
+
+    def offer(
+        self, topics: np.ndarray, slots: np.ndarray, scores: np.ndarray, draws: np.ndarray
+    ) -> dict[int, dict[str, Any]]:
+        """By their places in the arguments, the documents that entered, with details to fill."""
+        order = np.lexsort((draws, -scores, slots, topics))
+        is_first = (np.diff(topics[order], prepend=-1) | np.diff(slots[order], prepend=-1)) != 0
+        entered = {}
+        for row in order[is_first].tolist():
+            held, slot = self.by_topic[topics[row]], int(slots[row])
+            rank = (-float(scores[row]), int(draws[row]))
+            if slot not in held or rank < held[slot].rank:
+                held[slot] = entered[row] = Candidate(rank, {})
+        for topic in np.unique(topics).tolist():
+            self._trim(topic)
+        return {
+            row: each.details
+            for row, each in entered.items()
+            if slots[row] in self.by_topic[topics[row]]
+        }
+
+    def _trim(self, topic: int) -> None:
+        best = sorted(self.by_topic[topic].items(), key=lambda pair: pair[1].rank)[: self._size]
+        self.by_topic[topic] = dict(best)
+        if len(best) == self._size:
+            self.least_scores[topic] = -best[-1][1].rank[0]
+
+
+# One task's sums for a report: weights and whole documents, by group and topic.
+
+
+# These are summed as if they were more topics.
+TALLIES = ("rows", "documents", "tokens", "unknown_tokens", "dropped", "unsure")
+WEIGHT_SCALE = 1 << 24  # Integers add up alike in any order.
+
+
+class Sums:
+    """Groups 1 to `periods` are the periods. Each `crossed` group is also counted by period."""
+
+    def __init__(self, topics: int, groups: int, periods: int, crossed: Sequence[int]) -> None:
+        self.weights = np.zeros((groups, topics + len(TALLIES)), np.int64)
+        # Documents by their largest topic. The crossed groups' periods follow the groups.
+        self.counts = np.zeros((groups + len(crossed) * periods, topics), np.int64)
+        self._periods = periods
+        self._crossed_starts = np.zeros(groups, np.int64)  # 0 for a group that is not crossed
+        self._crossed_starts[[*crossed]] = groups + periods * np.arange(len(crossed))
+
+    def add(self, weights: np.ndarray, groups: pa.Array, tallies: np.ndarray) -> None:
+        """A row with no topic has weights of 0. `tallies` has a column for each of TALLIES."""
+        numbers, lengths = groups.flatten().to_numpy(), groups.value_lengths().to_numpy()
+        ones, shape = np.ones(len(numbers), np.int64), (len(groups), len(self.weights))
+        members = csr_array((ones, numbers, offsets_of(lengths)), shape).T
+        topics = weights.shape[1]
+        self.weights[:, :topics] += members @ np.rint(weights * WEIGHT_SCALE).astype(np.int64)
+        self.weights[:, topics:] += members @ tallies
+
+        rows = np.repeat(np.arange(len(groups)), lengths)
+        has_topic = weights.max(axis=1)[rows] > 0
+        self._count(weights.argmax(axis=1), rows[has_topic], numbers[has_topic])
+
+    def _count(self, largest: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
+        """Each of `rows` is in the group at the same place of `groups`."""
+        np.add.at(self.counts, (groups, largest[rows]), 1)
+        periods = np.full(len(largest), -1)
+        is_period = (groups >= 1) & (groups <= self._periods)
+        periods[rows[is_period]] = groups[is_period] - 1
+        starts = self._crossed_starts[groups]
+        is_crossed = (starts > 0) & (periods[rows] >= 0)
+        crossed = rows[is_crossed]
+        np.add.at(self.counts, (starts[is_crossed] + periods[crossed], largest[crossed]), 1)
+
+
+# A scan that also takes notes for a report, and leaves them in one side table.
+
 
 NOTES_TABLE = "notes"
 EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT = range(5)

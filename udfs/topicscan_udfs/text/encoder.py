@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from topicscan_udfs.engine.jobs import ASSIGNED_GPU
+from topicscan_udfs.runtime.jobs import ASSIGNED_GPU
 
 _BATCH_SIZE = 32
 # What their makers prescribe for grouping texts, for families whose files do not hold a prompt.

@@ -1,17 +1,17 @@
-"""Jobs that only tokenise: to count a corpus's words, and to put it in word numbers."""
+"""Jobs over words: what the jobs of all models share, and those that only tokenise."""
 
-from collections.abc import Callable
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh64_intdigest
 
-from topicscan_udfs.engine.columns import Columns, lists_of
-from topicscan_udfs.engine.jobs import Job
-from topicscan_udfs.engine.statuses import STATUS, statuses_of
 from topicscan_udfs.kernels.documents import (
     Documents,
     document_frequencies,
@@ -19,11 +19,78 @@ from topicscan_udfs.kernels.documents import (
     only_words,
     renumber,
 )
-from topicscan_udfs.text.interning import MOST_FORMS
-from topicscan_udfs.text.open_vocabulary import OpenVocabulary
+from topicscan_udfs.runtime.jobs import STATUS, Columns, Job, holds_tokens, lists_of, statuses_of
 from topicscan_udfs.text.privacy import NumberFinder, bag_hashes, outside_numbers
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
+from topicscan_udfs.text.tokeniser import Lexicon, OpenVocabulary, Tokenised, Tokeniser, places
+from topicscan_udfs.text.words import MOST_FORMS
+
+TOKEN_COLUMNS = pa.schema([("token_count", pa.int32()), ("unknown_token_count", pa.int32())])
+
+
+def token_columns(tokenised: Tokenised) -> Columns:
+    """STATUS and TOKEN_COLUMNS."""
+    return {
+        STATUS: statuses_of(tokenised.documents, tokenised.form_counts),
+        "token_count": pa.array(tokenised.lengths, pa.int32()),
+        "unknown_token_count": pa.array(tokenised.unknown_counts, pa.int32()),
+    }
+
+
+# What the jobs of all models share: they weigh each text by topic, or by class.
+
+
+NO_TOPIC = -1
+
+
+class Coloured(NamedTuple):
+    text: str | list[str | None]
+    spans: np.ndarray  # of its known words: in characters, or in ready tokens
+    topics: np.ndarray  # of those words
+
+
+class Weighed(NamedTuple):
+    """A batch as a model sees it. All but the weights is worked out on demand."""
+
+    weights: np.ndarray  # documents x topics, with NaN for a document that has none
+    columns: Callable[[], Columns]
+    texts: Callable[[np.ndarray], pa.Array]  # of these rows, as people read them
+    colour: Callable[[np.ndarray], list[Coloured]]
+
+
+class ModelJob(Job):
+    """The job that applies a model. Its state has the model's tokeniser as `tokenise`."""
+
+    @property
+    def summed(self) -> Sequence[str]:
+        return TOKEN_COLUMNS.names
+
+    @abstractmethod
+    def weigh(self, state: Any, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
+        """`stored` is the rows' graphs, if the corpus is of stored graphs."""
+
+    def process(self, state: Any, threads: int, texts: pa.Array, *stored: pa.Array) -> Columns:
+        return self.weigh(state, threads, texts, *stored).columns()
+
+
+def known_words(tokenise: Tokeniser, texts: pa.Array) -> tuple[Documents, np.ndarray]:
+    """The known words of the texts, and their spans."""
+    forms = tokenise.forms(texts)
+    spans = places(forms, holds_tokens(texts.type))[forms.codes >= 0]
+    return tokenise(texts).documents, spans
+
+
+def coloured(
+    texts: pa.Array, offsets: np.ndarray, spans: np.ndarray, topics: np.ndarray
+) -> list[Coloured]:
+    return [
+        Coloured(text, spans[first:end], topics[first:end])
+        for text, (first, end) in zip(texts.to_pylist(), pairwise(offsets), strict=True)
+    ]
+
+
+# Jobs that only tokenise: to count a corpus's words, and to put it in word numbers.
+
 
 _WORD_COUNT = pa.struct(
     {"word": pa.string(), "term": pa.string()}

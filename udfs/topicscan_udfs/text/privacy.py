@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from topicscan_udfs.engine.texts import runs
 from topicscan_udfs.kernels.documents import Documents, concatenate, keep_tokens
-from topicscan_udfs.text.interning import FormCache
+from topicscan_udfs.runtime.jobs import runs
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Forms, Tokeniser
+from topicscan_udfs.text.words import FormCache
 
 LEAST_DOCUMENTS = 2
 

@@ -6,15 +6,99 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.engine.texts import holds_tokens, list_offsets, runs
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.kernels.compiling import kernel, unsigned
-from topicscan_udfs.kernels.documents import Documents, concatenate
-from topicscan_udfs.text.cleaning.cleaner import split_cleaned
-from topicscan_udfs.text.interning import MOST_FORMS, FormCache, bytes_and_edges
-from topicscan_udfs.text.phrases import join_phrases, phrase_table
+from topicscan_udfs.kernels.compiler import inlined, kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents, concatenate, owners
+from topicscan_udfs.kernels.randomness import substream
+from topicscan_udfs.runtime.jobs import holds_tokens, list_offsets, runs
+from topicscan_udfs.text.cleaner import split_cleaned
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.splitting import character_classes, split_words
+from topicscan_udfs.text.words import (
+    MOST_FORMS,
+    FormCache,
+    bytes_and_edges,
+    character_classes,
+    decode,
+    split_words,
+)
+
+_SLOT = np.dtype([("pair", np.int64), ("phrase", np.int64)])
+_NO_PAIR = -1
+_BLANKS, _LINE_FEED, _HYPHEN = tuple(b" \t\r"), ord("\n"), ord("-")
+
+
+@inlined
+def _slot_for(table: np.ndarray, pair: int) -> np.uint64:
+    last = unsigned(len(table) - 1)
+    slot = substream(pair, 0) & last
+    while table[slot]["pair"] != pair and table[slot]["pair"] != _NO_PAIR:
+        slot = (slot + unsigned(1)) & last
+    return slot
+
+
+@kernel
+def _fill(table: np.ndarray, phrases: np.ndarray) -> None:
+    for first, second, phrase in phrases:
+        entry = table[_slot_for(table, first << 32 | second)]
+        entry["pair"], entry["phrase"] = first << 32 | second, phrase
+
+
+def phrase_table(phrases: Sequence[tuple[int, int, int]]) -> np.ndarray:
+    """From the numbers of each phrase's two parts, and its own."""
+    table = np.full(4 << len(phrases).bit_length(), _NO_PAIR, _SLOT)
+    _fill(table, np.array(phrases, np.int64))
+    return table
+
+
+@inlined
+def _is_plain_gap(data: np.ndarray, start: int, end: int) -> bool:
+    """A hyphen, or blanks with at most one line break."""
+    line_feeds = 0
+    for byte in data[start:end]:
+        line_feeds += byte == _LINE_FEED
+        if not (byte in _BLANKS or byte == _LINE_FEED or (byte == _HYPHEN and end - start == 1)):
+            return False
+    return line_feeds < 2
+
+
+@kernel
+def join_phrases(
+    data: np.ndarray,
+    spans: np.ndarray,
+    codes: np.ndarray,
+    offsets: np.ndarray,
+    table: np.ndarray,
+    skipped: int,
+) -> None:
+    """A phrase's last word gets its code and its whole span, and the others are `skipped`."""
+    for text in range(len(offsets) - 1):
+        for word in range(unsigned(offsets[text] + 1), unsigned(offsets[text + 1])):
+            before = word - unsigned(1)
+            if (codes[before] | codes[word]) < 0:
+                continue
+            entry = table[_slot_for(table, np.int64(codes[before]) << 32 | codes[word])]
+            if entry["pair"] != _NO_PAIR and _is_plain_gap(data, spans[before, 1], spans[word, 0]):
+                codes[before], codes[word] = skipped, entry["phrase"]
+                spans[word, 0] = spans[before, 0]
+
+
+@kernel
+def neighbours(
+    data: np.ndarray, spans: np.ndarray, codes: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every pair that could be joined, as first << 32 | second, and its text."""
+    pairs, texts, found = np.empty(len(codes), np.int64), np.empty(len(codes), np.int32), 0
+    for text in range(len(offsets) - 1):
+        for word in range(offsets[text] + 1, offsets[text + 1]):
+            first, second = np.int64(codes[word - 1]), codes[word]
+            if min(first, second) >= 0 and _is_plain_gap(data, spans[word - 1, 1], spans[word, 0]):
+                pairs[found], texts[found] = first << 32 | second, text
+                found += 1
+    return pairs[:found].copy(), texts[:found].copy()
+
+
+# From an Arrow column of texts, or of token lists, to documents of word numbers.
+
 
 SKIPPED, UNKNOWN = -1, -2
 
@@ -147,3 +231,121 @@ def discover_words(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents,
     numbers: dict[str, int] = {}
     tokenise = Tokeniser(rules, lambda word: numbers.setdefault(word, len(numbers)))
     return tokenise.documents(texts), list(numbers)
+
+
+# Number words as they come, in bounded memory.
+
+
+class OpenVocabulary:
+    """The `first` words, followed by the others. It starts afresh when it has grown large."""
+
+    def __init__(
+        self, rules: TextRules, first: Sequence[str] = (), name_of: Callable[[str], str] = str
+    ) -> None:
+        self._rules, self._first, self._name_of = rules, first, name_of
+        self._reset()
+
+    def _reset(self) -> None:
+        self._numbers: dict[str, int] = {}
+        self._names = pa.array([], pa.string())
+        self._new_names: list[str] = []
+        self._tokenise = Tokeniser(self._rules, self._number_of)
+        for word in self._first:
+            self._number_of(word)
+
+    def _number_of(self, word: str) -> int:
+        if word not in self._numbers:
+            self._numbers[word] = len(self._numbers)
+            self._new_names.append(self._name_of(word))
+        return self._numbers[word]
+
+    def tokeniser(self) -> Tokeniser:
+        """Its numbers hold until the next call."""
+        if len(self._numbers) > len(self._first) + MOST_FORMS:
+            self._reset()
+        return self._tokenise
+
+    def names(self) -> pa.Array:
+        """The name of each number so far."""
+        self._names = pa.concat_arrays([self._names, pa.array(self._new_names, pa.string())])
+        self._new_names.clear()
+        return self._names
+
+
+# Where words lie: their places in the text, and their sentences.
+
+
+# A longer sentence is cut: a parser's memory may grow with the square of its length.
+MOST_SENTENCE_WORDS = 200
+
+_SPACE, _LINE_FEED, _FULL_STOP = b" \n."
+_SPACED_STOPS = tuple(b".!?")  # These end no sentence in "3.5" or "example.org".
+_OTHER_STOPS = tuple(map(ord, "。！？．؟۔।॥։።…"))
+
+
+@kernel
+def _character_spans(forms: Forms) -> np.ndarray:
+    spans = np.empty_like(forms.spans)
+    for text in range(len(forms.offsets) - 1):
+        position, characters = forms.edges[text], 0
+        for word in range(forms.offsets[text], forms.offsets[text + 1]):
+            if forms.spans[word, 0] < position:  # A phrase starts where the word before it does.
+                position, characters = forms.spans[word - 1, 0], spans[word - 1, 0]
+            for side in range(2):
+                for byte in range(unsigned(position), unsigned(forms.spans[word, side])):
+                    characters += (forms.data[byte] & 0xC0) != 0x80
+                position, spans[word, side] = forms.spans[word, side], characters
+    return spans
+
+
+def places(forms: Forms, are_tokens: bool) -> np.ndarray:
+    """Each word's start and end: in its text's characters, or in its list of ready tokens."""
+    if not are_tokens:
+        return _character_spans(forms)
+    firsts = forms.offsets[owners(Documents(forms.codes, forms.offsets))]
+    ends = np.arange(1, len(firsts) + 1)
+    # A phrase's span starts at an earlier token. Empty tokens start where the next one does.
+    starts = np.minimum(np.searchsorted(forms.edges, forms.spans[:, 0], "right"), ends) - 1
+    return (np.column_stack([starts, ends]) - firsts[:, None]).astype(np.int32)
+
+
+@inlined
+def _ends_sentence(data: np.ndarray, start: int, end: int, after_initial: bool) -> bool:
+    """Whether the gap between two words has a stop or a blank line."""
+    has_stop, line_feeds, position = False, 0, start
+    while position < end:
+        character, width = decode(data, position, end)
+        line_feeds += character == _LINE_FEED
+        if line_feeds > 1 or character in _OTHER_STOPS or (has_stop and character <= _SPACE):
+            return True
+        is_abbreviation = after_initial and position == start and character == _FULL_STOP
+        has_stop |= character in _SPACED_STOPS and not is_abbreviation
+        position += width
+    return False
+
+
+@inlined
+def _is_stop(data: np.ndarray, start: int, end: int) -> bool:
+    character = decode(data, start, end)[0] if end > start else 0
+    return end - start <= 3 and (character in _SPACED_STOPS or character in _OTHER_STOPS)
+
+
+@kernel
+def sentence_numbers(forms: Forms, are_tokens: bool) -> np.ndarray:
+    """Each word's sentence in its text. Among ready tokens, a stop is a token of its own."""
+    numbers = np.zeros(len(forms.codes), np.int32)
+    data, spans = forms.data, forms.spans
+    for text in range(len(forms.offsets) - 1):
+        first = forms.offsets[text]
+        for word in range(first + 1, forms.offsets[text + 1]):
+            start, end, following = spans[word - 1, 0], spans[word - 1, 1], spans[word, 0]
+            if are_tokens:
+                is_new = _is_stop(data, start, end)
+            else:
+                is_initial = end - start == 1 and data[start] >= ord("A")
+                is_new = following - end > 1 and _ends_sentence(data, end, following, is_initial)
+            if is_new or word - first == MOST_SENTENCE_WORDS:
+                numbers[word], first = numbers[word - 1] + 1, word
+            else:
+                numbers[word] = numbers[word - 1]
+    return numbers

@@ -1,1 +1,1 @@
-"""Themes: group a sample over its neighbour graph, and distil the groups into a table."""
+"""The head of a model of themes: how a scan applies it, and how a pass updates it."""

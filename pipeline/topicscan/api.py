@@ -1,0 +1,268 @@
+"""The Python front: `topicscan.fit`, `topicscan.load`, and the models that they return."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from topicscan import workflows
+from topicscan.input.lists import (
+    LISTS,
+    Texts,
+    embedding_lists,
+    id_strings,
+    ids_of,
+    texts_to_apply,
+    texts_to_learn,
+)
+from topicscan.input.small_files import SmallFiles, program_location
+from topicscan.output.drafts import Target, publishing
+from topicscan.registry import TOPIC_KINDS, plan_learning, read_model
+from topicscan.relevance.model import RelevanceModel
+from topicscan.report.findings import findings_in_memory
+from topicscan.report.formats import format_of, render, report_target, warn_of_losses
+from topicscan.sections import ClassifyMethod, Method
+from topicscan.settings import own_settings, resolve_settings
+from topicscan.spark.driver import CorpusFacts, announced, run_in_memory, sample_in_memory
+from topicscan.topics.edits import Changes, EditRequest, edit_model, keep_typed_names
+from topicscan.topics.model import TopicModel as StoredTopics
+from topicscan.topics.model import sheet_columns, sheet_names
+from topicscan.topics.storage import model_target
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.runtime.jobs import holds_tokens, null_where, oversized
+from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.themes.head import CONFIDENCE
+
+
+def as_sheet(rows: pa.Table, names: Sequence[str], ids: Any) -> Any:
+    """`rows` has each text's two largest topics."""
+    import pandas as pd
+
+    table = pa.table(sheet_columns(rows, names), sheet_names(CONFIDENCE in rows.column_names))
+    sheet = table.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
+    sheet.insert(0, "id", list(ids))
+    return sheet.set_axis(ids)
+
+
+# The models that `topicscan.load` and `topicscan.fit` return.
+
+
+Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
+
+
+_ARGUMENT_OF: dict[str, str | None] = {
+    "embedding.column": "embeddings",
+    "embedding.encoder": "encoder",
+    "input.text_column": "texts",
+    "input.where": None,
+    "learn.learner": "learner",
+    "learn.topics": "topics",
+    "scan.method": "method",
+    "scan.min_confidence": "min_confidence",
+    "--overwrite": "overwrite=True",
+    "--merge": "merge",
+    "--drop": "drop",
+    "--name": "names",
+    "--reduce": "reduce",
+    "--edits": "edits",
+    "--name-with": "name_with",
+    "--undo": "undo",
+}
+
+
+@contextmanager
+def spelling_arguments() -> Iterator[None]:
+    """Raise the input's faults with the names of this front's arguments."""
+    try:
+        yield
+    except InputError as error:
+        message = error.spelt(lambda key: _ARGUMENT_OF.get(key, key))
+        raise InputError(message.replace("the", "The", message.startswith("the "))) from None
+
+
+@contextmanager
+def _writing(target: Target, overwrite: bool) -> Iterator[Location]:
+    with spelling_arguments(), publishing([target], [], overwrite) as [draft]:
+        yield draft.folder
+
+
+class _LoadedModel(Generic[Kind]):
+    """A model that needs no JVM. Threads may share one."""
+
+    def __init__(self, model: Kind) -> None:
+        self._model: Kind = model
+        self._prepared: dict[tuple[type, str | None], Any] = {}  # by the job and the method
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.model_id}>"
+
+    def __reduce__(self) -> tuple[type, tuple[Kind]]:
+        return type(self), (self._model,)
+
+    @property
+    def model_id(self) -> str:
+        """The id that outputs of this model record."""
+        return self._model.model_id
+
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        """The words, in the order of `topic_word`'s columns."""
+        return list(self._model.vocabulary.words)
+
+    @cached_property
+    def topic_word(self) -> np.ndarray:
+        """p(word | topic), or p(word | class), with a row for each. Each row sums to 1."""
+        return self._model.topic_word()
+
+    def _job(self, **arguments: Any) -> tuple[ModelJob, Any]:
+        """The job for a method's arguments, and what it has prepared."""
+        model = self._model
+        flags = {
+            name if name == "seed" else f"{model.SECTION}.{name}": (name, value)
+            for name, value in arguments.items()
+        }
+        corpus = CorpusFacts("the texts", model.vocabulary.lexicon.rules.ready_tokens)
+        with spelling_arguments():
+            job = model.job(corpus, resolve_settings(flags=flags).for_model(model))
+        if (key := (type(job), arguments.get("method"))) not in self._prepared:
+            self._prepared[key] = job.prepare()
+        return job, self._prepared[key]
+
+    def _array(self, texts: Texts) -> pa.Array:
+        return texts_to_apply(texts, self._model.vocabulary.lexicon.rules.ready_tokens)
+
+    def _weights(self, texts: Texts, **arguments: Any) -> np.ndarray:
+        (job, prepared), array = self._job(**arguments), self._array(texts)
+        return job.weigh(prepared, 1, null_where(oversized(array), array)).weights
+
+
+class TopicModel(_LoadedModel[StoredTopics]):
+    """What `topicscan.fit` returns, or `topicscan learn` or `topicscan gtrf` wrote."""
+
+    @cached_property
+    def topic_names(self) -> list[str]:
+        """As the model's names.json gives them."""
+        return list(self._model.names)
+
+    def infer(
+        self, texts: Texts, *, method: Method | None = None, seed: int | None = None
+    ) -> np.ndarray:
+        """The n x K float32 mixtures that `topicscan scan` writes, with NaN where it writes null.
+
+        `method` and `seed` are the scan's `--method` and `--seed`. A graph model uses neither: it
+        parses the texts as its own were parsed.
+        """
+        return self._weights(texts, method=method, seed=seed)
+
+    def label(
+        self, texts: Texts, *, method: Method | None = None, min_confidence: float | None = None
+    ) -> "pd.DataFrame":
+        """A row for each text, with its two largest topics. A Series keeps its index.
+
+        With `min_confidence` there is also a column `confidence`, and rows below it are `unsure`.
+        """
+        array = self._array(texts)
+        job, prepared = self._job(method=method, min_confidence=min_confidence, top=2)
+        rows = run_in_memory(job, prepared, array)
+        return as_sheet(rows, self.topic_names, ids_of(texts, len(array)))
+
+    def edit(
+        self,
+        *,
+        merge: Sequence[Sequence[int]] = (),
+        drop: Sequence[int] = (),
+        names: Mapping[int, str] | None = None,
+        reduce: int | None = None,
+        edits: str | os.PathLike[str] | None = None,
+        name_with: str | None = None,
+        undo: bool = False,
+    ) -> "TopicModel":
+        """The model that `topicscan edit` would write. This one stays as it is.
+
+        The numbers are this model's. The topics that are left are numbered from 0, in their order.
+        """
+        changes = Changes(merge, drop, {} if names is None else names, reduce)
+        with spelling_arguments():
+            file = program_location(edits) if edits else None
+            return TopicModel(edit_model(self._model, EditRequest(changes, file, name_with, undo)))
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the folder that the commands and `topicscan.load` read."""
+        target = model_target(program_location(path))
+        with _writing(target, overwrite) as location:
+            keep_typed_names(self._model, target.location, TOPIC_KINDS)
+            self._model.write(location)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        texts: Texts | None = None,
+        *,
+        snippets: bool = True,
+        overwrite: bool = False,
+    ) -> None:
+        """Write what `topicscan report` does. The texts give it shares and examples."""
+        kind, findings = format_of(os.fspath(path)), None
+        with _writing(report_target(program_location(path)), overwrite) as location:
+            if texts is not None:
+                array = self._array(texts)
+                rows = array, id_strings(texts, len(array))
+                findings = findings_in_memory(*self._job(), self._model.size, *rows, snippets)
+            location.write(render(kind, self._model, findings, None))
+            warn_of_losses(program_location(path), has_input=texts is not None, has_trends=False)
+
+
+class ClassModel(_LoadedModel[RelevanceModel]):
+    """What `topicscan relevance` wrote."""
+
+    @cached_property
+    def labels(self) -> list[str] | list[int]:
+        """In the order of `topic_word`'s rows and of `infer`'s columns."""
+        return self._model.labels.to_pylist()
+
+    def infer(self, texts: Texts, *, method: ClassifyMethod = "linear") -> np.ndarray:
+        """The n x C float32 scores of `topicscan classify`, with NaN where it writes null."""
+        return self._weights(texts, method=method)
+
+
+def load(path: str | os.PathLike[str]) -> TopicModel | ClassModel:
+    model: Any = read_model(program_location(path))
+    return TopicModel(model) if model.SECTION == "scan" else ClassModel(model)
+
+
+# `topicscan.fit`: learn from texts in memory, by the code that `topicscan learn` runs.
+
+
+_NAME = "the list of texts"
+
+
+def fit_texts(
+    texts: Texts, embeddings: Any, arguments: Mapping[str, Any], more: Mapping[str, Any]
+) -> TopicModel:
+    """`arguments` and `more` both go by the settings' keys. An argument that is None is not set."""
+    flags = own_settings({key: more[key] for key in more if key != LISTS}) | {
+        key: (key.rpartition(".")[2], value)
+        for key, value in arguments.items()
+        if value is not None
+    }
+    if embeddings is not None:
+        flags["embedding.column"] = "embeddings", "embeddings"
+    with spelling_arguments():
+        settings, array = resolve_settings(flags=flags), texts_to_learn(texts, more.get(LISTS))
+        settings.learn.required_topics()
+        corpus = CorpusFacts(_NAME, holds_tokens(array.type))
+        plan = plan_learning(corpus, settings, SmallFiles())
+        if plan.encoder and (fault := plan.encoder.lacking()):
+            raise InputError(fault)
+        ids = id_strings(texts, len(array))
+        sample, rows = sample_in_memory(array, ids, _NAME, plan.options, plan.seed)
+        if embeddings is not None:
+            vectors = embedding_lists(embeddings, len(array)).take(rows[: plan.embedding.docs])
+            sample = sample._replace(vectors=pa.chunked_array([vectors]))
+        return TopicModel(workflows.fit(announced(sample), plan))

@@ -1,1 +1,0 @@
-"""The Python front, with no JVM: `topicscan.load`, `topicscan.fit`, and their models."""

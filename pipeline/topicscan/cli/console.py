@@ -1,0 +1,217 @@
+"""What the commands print: topics, verdicts, and what became of the rows."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+import shlex
+import sys
+import textwrap
+from typing import TYPE_CHECKING, Any
+
+import typer
+
+if TYPE_CHECKING:  # These would bring Numba into --help.
+    from topicscan.gtrf.model import GtrfModel
+    from topicscan.relevance.model import RelevanceModel
+    from topicscan.search.queries import Expansion
+    from topicscan.topics.model import TopicModel
+    from topicscan.topics.provenance import TriedCount
+    from topicscan.workflows import Run
+
+_QUERIES_SHOWN, _TOPICS_SHOWN = 10, 3
+_WORDS_SHOWN = 10
+_WIDEST_NAME = 28
+_RELATIONS_SHOWN = 15
+
+
+def printable(text: str) -> str:
+    """Users' text with its control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
+def _print_candidates(candidates: list[TriedCount]) -> None:
+    print("topics  perplexity    NPMI")
+    for each in candidates:
+        mark = "  chosen" if each.chosen else ""
+        print(f"{each.topics:6}  {each.perplexity:10.1f}  {each.median_npmi:6.3f}{mark}")
+    print()
+
+
+def print_topics(model: TopicModel) -> None:
+    if candidates := model.provenance.candidates:
+        _print_candidates(candidates)
+    separator = ", " if model.vocabulary.lexicon.phrases else " "
+    names = [*map(printable, model.names)]
+    width = min(max(map(len, [*names, "name"])), _WIDEST_NAME)
+    print(f"topic   share  {'name':{width}}  words")
+    rows = zip(model.shares(), names, model.top_words(_WORDS_SHOWN), strict=True)
+    rare = model.rare_topics
+    for topic, (share, name, words) in enumerate(rows):
+        shown = f"{share:6.2%}" if topic in rare else f"{share:6.1%}"
+        print(f"{topic:5}  {shown}  {name:{width}}  {printable(separator.join(words))}")
+
+
+def print_verdict(model: TopicModel, path: str) -> None:
+    from topicscan.topics.verdict import verdict_of
+
+    _, sentences, command = verdict_of(model, path)
+    print(f"\n{textwrap.fill(printable(' '.join(sentences)), 100, break_on_hyphens=False)}")
+    if command:
+        print(f"  {printable(command)}")
+
+
+def print_changes(model: TopicModel) -> None:
+    """Print what became of an earlier model's topics."""
+    facts = model.provenance
+    changed = [each for each in facts.changes if each.change != "kept"]
+    print(
+        f"\n{len(facts.changes) - len(changed)} topics were kept. The vocabulary gained "
+        f"{facts.new_words:,} words and lost {facts.dropped_words:,}."
+    )
+    if changed:
+        print("topic  change          share       similarity  name")
+    for each in changed:
+        shares = f"{each.earlier_share:6.1%} to {each.share:6.1%}"
+        name = printable(model.names[each.topic])
+        print(f"{each.topic:5}  {each.change:8}  {shares}  {each.similarity:10.2f}  {name}")
+
+
+def print_run(run: Run, out: str, also: str | None) -> None:
+    """Print a run's topics and where its results are. Exit 1 if its report failed."""
+    print_topics(run.model)
+    print_verdict(run.model, posixpath.join(out, "model"))
+    print()
+    print_rows(run.summary, posixpath.join(out, "mixtures"))
+    if also:
+        print(also)
+    if run.report_failure:
+        print(f"Error: {printable(run.report_failure)}", file=sys.stderr)
+        raise typer.Exit(1)
+    print(f"The report is {posixpath.join(out, 'report.html')}")
+
+
+def print_edit(old: TopicModel, new: TopicModel) -> None:
+    """Print an edited model's topics, each with the old ones that it comes from."""
+    from topicscan.topics.edits import sources
+
+    origins = sources(old, new)
+    was = [",".join(map(str, topics)) or "dropped" for topics in origins]
+    width = min(max(map(len, [*was, "was"])), 24)
+    print(f"topic   share  {'was':{width}}  name")
+    for topic, (share, name) in enumerate(zip(new.shares(), new.names, strict=True)):
+        print(f"{topic:5}  {share:6.1%}  {was[topic]:{width}}  {printable(name)}")
+    for topic in sorted({*range(old.size)}.difference(*origins)):
+        print(f"Dropped: {topic} {printable(old.names[topic])}")
+
+
+def print_relations(model: GtrfModel) -> None:
+    if weights := model.relation_weights()[:_RELATIONS_SHOWN]:
+        print("\n rho      links  relation")
+    for relation, is_indirect, rho, links in weights:
+        print(f"{rho:.2f}  {links:9,}  {printable(relation)}" + ", indirect" * is_indirect)
+
+
+def print_keywords(
+    model: RelevanceModel, count: int = _WORDS_SHOWN, as_paper: bool = False
+) -> None:
+    labels = [printable(str(label)) for label in model.labels.to_pylist()]
+    rows = zip(
+        [*labels, "(background)"],
+        [*model.keywords(count, as_paper), model.background_words(count)],
+        strict=True,
+    )
+    width = max(map(len, [*labels, "(background)"]))
+    for label, words in rows:
+        print(f"{label:{width}}  {printable(' '.join(word for word, _ in words))}")
+
+
+def print_keywords_json(model: RelevanceModel, count: int, as_paper: bool = False) -> None:
+    def listed(words: list[tuple[str, float]]) -> list[dict[str, Any]]:
+        return [{"word": word, "weight": weight} for word, weight in words]
+
+    keywords = model.keywords(count, as_paper)
+    by_class = zip(model.labels.to_pylist(), map(listed, keywords), strict=True)
+    print(
+        json.dumps(
+            {"keywords": dict(by_class), "background": listed(model.background_words(count))},
+            indent=2,
+        )
+    )
+
+
+def print_rows(summary: dict[str, Any], out: str) -> None:
+    statuses = ", ".join(
+        f"{count:,} {status}" for status, count in summary["rows_by_status"].items() if count
+    )
+    print(f"Wrote {summary['rows_out']:,} rows to {out}" + f": {statuses}" * bool(statuses))
+    if summary["rows_rejected"]:
+        place = summary.get("rejects_file", f"{out.rstrip('/')}/_rejects")
+        print(f"{summary['rows_rejected']:,} broken rows are in {place}")
+    if shards := summary.get("incremental"):
+        changes = ("read", "skipped", "vanished", "pruned")
+        if "files_read" in shards:  # An input that is a table has none.
+            print("Files: " + ", ".join(f"{shards[f'files_{each}']:,} {each}" for each in changes))
+        if drift := summary.get("drift"):
+            _print_drift(drift)
+
+
+def print_new_themes(summary: dict[str, Any], source: str, model: str, record: str) -> None:
+    themes = [each for each in summary.get("new_themes", ()) if each["documents_in_this_run"]]
+    for theme in themes:
+        words = printable(", ".join(theme["words"][:_WORDS_SHOWN]))
+        count, now = theme["documents"], theme["documents_in_this_run"]
+        part = f" ({now:,} in this run)" * (now < count)
+        print(f"A new theme: {count:,} documents{part}, with the words {words}")
+    if themes and not record.startswith("table:"):
+        flags = ["--from", model, "--new-themes", record, "--out", f"{model.rstrip('/')}-2"]
+        print("To give each a topic, run this with your flags for reading the input:")
+        print(f"  {printable(shlex.join(['topicscan', 'learn', source, *flags]))}")
+
+
+def _print_drift(drift: dict[str, Any]) -> None:
+    share, expected = drift["unknown_word_share"], drift["expected_unknown_word_share"]
+    line = f"Drift: {share:.1%} of the words are unknown ({expected:.1%} expected)"
+    if drift["perplexity"] and drift["expected_perplexity"]:
+        line += "; perplexity {perplexity:.1f} ({expected_perplexity:.1f} expected)".format(**drift)
+    print(line)
+
+
+def print_review(model: RelevanceModel, doubted: int, out: str) -> None:
+    """Print where a relevance model's review of its labels is."""
+    from topicscan.relevance.estimation import DOCUMENTS
+    from topicscan.relevance.model import WRONG_LABELS
+
+    print(f"Each labelled document's shares are in {posixpath.join(out, DOCUMENTS)}")
+    if model.labels_were_given:
+        print(f"{doubted:,} likely wrong labels are in {posixpath.join(out, WRONG_LABELS)}")
+
+
+def print_stems(summary: dict[str, Any], out: str) -> None:
+    """Print how many of a stemmer's classes were split."""
+    from topicscan.stemming import CLASSES
+
+    print_rows(summary, out)
+    print(
+        f"{summary['classes']:,} classes became {summary['subclasses']:,}: "
+        f"see {posixpath.join(out, CLASSES)}"
+    )
+
+
+def print_expansions(expansions: list[Expansion], depth: int, out: str) -> None:
+    """Print the words that the first queries gained, and where the results are."""
+    from topicscan.output.sheets import is_sheet
+    from topicscan.search.queries import RESULTS
+
+    for each in expansions[:_QUERIES_SHOWN]:
+        print(printable(f"{each.id}: {' '.join(word.word for word in each.words[:_WORDS_SHOWN])}"))
+        if each.topics:
+            named = (f"{topic.name} ({topic.weight:.0%})" for topic in each.topics[:_TOPICS_SHOWN])
+            print(printable(f"  topics: {'; '.join(named)}"))
+    if full := sum(len(each.ranking) == depth for each in expansions):
+        print(f"{full:,} query(s) stopped at {depth:,} documents. Raise --depth to list more.")
+    if is_sheet(out):
+        found = sum(len(each.ranking) for each in expansions)
+        print(f"Wrote {found:,} results of {len(expansions):,} queries to {out}")
+    else:
+        print(f"Wrote {len(expansions):,} queries to {out}: queries.jsonl, run.trec and {RESULTS}")

@@ -1,1 +1,0 @@
-"""Merge, drop and name a model's topics, with no corpus and no JVM."""

@@ -1,1 +1,0 @@
-"""Spark: the session, running a job over a corpus, sampling, totals and progress."""

@@ -1,0 +1,406 @@
+"""The reader of JSON Lines and of JSON arrays. Types come from the first records."""
+
+import io
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pyspark.sql import Column, DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.types import ArrayType, StringType, StructField, StructType
+
+from topicscan.input.columns import MOST_LEVELS, is_inside, nested_columns, require_field, too_deep
+from topicscan.input.files import RESERVED, Files, decoded_head, fault, is_invalid, source_path
+from topicscan.input.shards import Shard, evenly_spaced
+from topicscan.spark.cluster import refuse
+from topicscan.spark.progress import log
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.readers.layout import plain_name
+from topicscan_udfs.readers.text_files import (
+    CONTENT,
+    MOST_RECORD_BYTES,
+    OPENING_CHARACTERS,
+    ROW,
+    is_by_line,
+    is_utf8,
+    json_records,
+    objects_in_parts,
+    records_of,
+)
+from topicscan_udfs.runtime.jobs import ADVICE, FAULT, MOST_CONTENT, SOURCE
+
+# Spark's parser stops at 20 million characters. Cut to this, a text is still too long.
+MOST_STRING_BYTES = 19_999_000
+_MOST_PARSED_BYTES = 64 << 20  # Spark holds many copies of what it parses.
+
+
+def has_lines(files: Files, shard: Shard) -> bool:
+    return not files.settings.records and is_by_line(
+        decoded_head(files, shard, OPENING_CHARACTERS)[0]
+    )
+
+
+def with_short_strings(record: Column, most: int) -> Column:
+    """Cut each string of a record after `most` bytes, where an escape counts as one.
+
+    Latin-1 makes a character of each byte. Possessive repeats keep Java's matcher off the stack.
+    """
+    unit = r'(?:[^"\\]|\\u[0-9a-fA-F]{4}|\\.)'
+    string = rf'(?s)("{unit}{{0,{most}}}+[\x80-\xBF]{{0,3}}+)(?:[^"\\]++|\\.)*+("?)'
+    cut = F.regexp_replace(F.decode(record.cast("binary"), "ISO-8859-1"), string, "$1$2")
+    return F.encode(cut, "ISO-8859-1").cast("string")
+
+
+def json_texts(files: Files, by_line: bool, numbered: bool) -> DataFrame:
+    """CONTENT, SOURCE and ROW of each record. ROW may be null unless it is `numbered`."""
+    encoding, content = files.settings.encoding, F.col(CONTENT).cast("string")
+    size = F.octet_length(CONTENT)
+    is_usual = size <= MOST_STRING_BYTES
+    short = with_short_strings(content, MOST_STRING_BYTES)
+    if numbered or not (by_line and is_utf8(encoding)):
+        cut_at = "\n" if by_line else "{"  # A whole array is often one line.
+        parse = partial(json_records, encoding=encoding, cut_at=cut_at, path=files.settings.records)
+        records = files.records(parse, 1, cut_at)
+        lines = records.select(F.col("c0").alias(CONTENT), SOURCE, ROW)
+        usual = content
+    else:
+        lines = files.raw(files.shards, "line").withColumn(ROW, F.lit(None))
+        lines = lines.where(~is_usual | content.rlike(r"\S"))
+        not_utf8 = refuse(source_path(), " is not utf-8 text. Name its encoding with --encoding.")
+        usual = F.when(~is_invalid(content), content).otherwise(not_utf8)
+    too_large = refuse(source_path(), f": a record is over {MOST_RECORD_BYTES >> 20} MiB.")
+    text = F.when(is_usual, usual).when(size <= MOST_RECORD_BYTES, short).otherwise(too_large)
+    too_full = refuse(
+        source_path(),
+        f": a record is over {_MOST_PARSED_BYTES >> 20} MiB, and not because of one long string. "
+        "Each document must be a record of its own.",
+    )
+    parsed = F.when(size <= _MOST_PARSED_BYTES, content).otherwise(too_full)
+    return lines.select(text.alias(CONTENT), SOURCE, ROW).withColumn(CONTENT, parsed)
+
+
+# The columns of JSON and their types. They come from the first records, to save Spark's pass.
+
+
+_PROBED_SHARDS = 32
+_LATER_EXAMPLES, _EXAMPLE_STRING_BYTES = 20, 100
+_PROBED_BYTES = (1 << 18, 1 << 22)  # more only while no record is whole
+_OUTLINED_SHARDS, _OUTLINED_OBJECTS = 4, 200
+_PAGING_KEY = re.compile(r"(?:^|\.)(?:total|startat|offset|page$|count$|next|has_?more|is_?last)")
+
+Record = dict[str, Any]
+
+
+class Layout(NamedTuple):
+    spellings: dict[str, list[str]]  # of each column
+    schema: StructType  # of the spellings that are needed
+    by_line: bool
+
+
+@dataclass
+class _Outline:
+    """What the first top-level objects hold. Names are in their plain form."""
+
+    objects: int = 0
+    paths: set[str] = field(default_factory=set)
+    lists: dict[str, set[str]] = field(default_factory=dict)  # of objects, with those objects' keys
+
+    def add(self, text: str, file: str, texts: Sequence[str]) -> bool:
+        """Take in the start of a file, and tell whether an object has a text outside its lists."""
+        with suppress(InputError):  # It is cut short, or broken. The read itself reports that.
+            for parts in islice(objects_in_parts(io.StringIO(text), file), _OUTLINED_OBJECTS):
+                self.objects += 1
+                for part in parts:
+                    self.paths.add(path := plain_name(part.path))
+                    if path in texts:
+                        return True
+                    if part.is_item and part.text and part.text.startswith("{"):
+                        keys = json.loads(part.text, parse_int=str)
+                        self.lists.setdefault(path, set()).update(map(plain_name, keys))
+        return False
+
+
+def _named_in(keys: set[str], names: Sequence[str]) -> int:
+    return sum(
+        any(plain_name(name) == key or is_inside(name, key) for key in keys) for name in names
+    )
+
+
+def unwrapped(files: Files) -> Files:
+    """Return the files, set to read the list in which an API's answer wraps its records."""
+    if files.settings.records:
+        return files
+    texts, place = [*map(plain_name, files.settings.text_columns)], files.listing.named[0]
+    outline, shards = _Outline(), [shard for shard in files.listing.shards if shard.size]
+    for shard in evenly_spaced(shards, _OUTLINED_SHARDS):
+        before = outline.objects
+        for size in _PROBED_BYTES:
+            outline.objects, (text, is_whole) = before, decoded_head(files, shard, size)
+            if outline.add(text, str(shard.location), texts):
+                return files
+            if is_whole or outline.lists or outline.objects > before + 1:
+                break
+
+    # As a ticket's comments, such a list is one document. As a page of tickets, it is many.
+    for path in outline.lists:
+        if all(is_inside(name, path) for name in texts):
+            has_id = plain_name(files.settings.id_column or "id") in outline.paths
+            is_page = outline.objects == 1 or any(map(_PAGING_KEY.search, outline.paths))
+            if is_page and not (has_id or files.settings.lists):
+                inner = files.settings.text_columns[0].strip()[len(path) + 1 :]
+                raise InputError(
+                    f"All the items of {path!r} in {place} would be one document. For a row for "
+                    f"each, name the columns without it, as in --text-column {inner}. To join "
+                    "them, give --lists passages."
+                )
+    if _named_in({path.partition(".")[0] for path in outline.paths}, texts):
+        return files
+    fits = {
+        path: _named_in(keys, files.asked_for)
+        for path, keys in outline.lists.items()
+        if _named_in(keys, texts)
+    }
+    best = [path for path, fit in fits.items() if fit == max(fits.values())]
+    if len(best) > 1:
+        raise InputError(
+            f"{place} has the column {files.settings.text_columns[0]!r} in the lists "
+            f"{', '.join(map(repr, best))}. Choose one with --set input.records={best[0]}."
+        )
+    if not best:
+        return files
+    log.info("The rows of %s are the items of its list %r.", place, best[0])
+    return replace(files, settings=files.settings.but(records=best[0]))
+
+
+def _fetched(files: Files, by_line: bool, condition: Column, count: int) -> list[str]:
+    texts = json_texts(files, by_line, numbered=False).where(condition)
+    short = with_short_strings(F.col(CONTENT), _EXAMPLE_STRING_BYTES)
+    return [row[0] for row in texts.select(F.encode(short, "UTF-8").cast("string")).take(count)]
+
+
+def _first_texts(files: Files, shard: Shard) -> list[str]:
+    """Lines, blank ones too, or else the items of an array."""
+    for size in _PROBED_BYTES:
+        text, is_whole = decoded_head(files, shard, size)
+        stream = io.StringIO(text, newline="")
+        if by_line := is_by_line(text) and not files.settings.records:
+            texts = stream.readlines()[: None if is_whole else -1]
+        else:
+            texts = []
+            with suppress(*(() if is_whole else (InputError,))):  # The last one is cut short.
+                texts.extend(records_of(stream, str(shard.location), files.settings.records))
+        if is_whole or any(map(str.strip, texts)):
+            return texts
+    return _fetched(files.only([shard]), by_line, F.lit(True), 1)
+
+
+def _first_records(files: Files, shard: Shard) -> list[Record]:
+    records = []
+    for number, text in enumerate(_first_texts(files, shard), 1):
+        try:
+            record, fault = json.loads(text), "is not a JSON object"
+        except ValueError:
+            record, fault = None, "is not a JSON object"
+        except RecursionError:
+            record, fault = None, "is nested too deeply"
+        if isinstance(record, dict):
+            records.append(record)
+        elif text.strip() and not files.settings.max_rejects:
+            raise InputError(
+                f"{shard.location}, {'line' if has_lines(files, shard) else 'item'} {number} "
+                f"{fault}: {text.strip()[:80]!r}. A file must have one whole object on each line, "
+                f"or be an array of objects. {ADVICE}"
+            )
+    return records
+
+
+def _fields(value: Any, wanted: Sequence[str], outer: str = "") -> Iterator[tuple[str, Any]]:
+    """Each key as a.b.c, with its value. Only objects that hold a wanted name are entered."""
+    for item in value if isinstance(value, list) else [value]:
+        for key, inner in item.items() if isinstance(item, dict) else ():
+            yield outer + key, inner
+            if any(is_inside(name, outer + key) for name in wanted):
+                yield from _fields(inner, wanted, f"{outer}{key}.")
+
+
+def _later_records(files: Files, by_line: bool, records: list[Record]) -> list[Record]:
+    """Examples of the needed columns that have had no value so far, such as a rare label."""
+    fields = [*_fields(records, files.asked_for)]
+    mentioned = {plain_name(name) for name, _ in fields}
+    seen = {plain_name(name) for name, value in fields if value not in (None, [])}
+    seen.update(plain_name(key) for shard in files.listing.shards for key in shard.partition)
+    texts = {*map(plain_name, files.settings.text_columns)}
+    # With no sign of any text column, a name is mistyped, which is better said at once.
+    if not any(name == key or is_inside(name, key) for name in texts for key in mentioned):
+        texts = set()
+    found = []
+    for name in sorted({*map(plain_name, files.settings.keep), *texts} - seen):
+        log.info("The first lines have no value of %r, so the input is searched for one.", name)
+        has_value = F.lit(True)
+        for part in map(re.escape, name.split(".")):
+            key = rf'[".]\s*{part}(?:\.|' if "." in name else rf'"\s*{part}(?:'
+            has_value &= F.col(CONTENT).rlike(rf'(?iu){key}\s*"\s*:\s*+(?!null|\[\s*\]))')
+        for text in _fetched(files.only(files.listing.shards), by_line, has_value, _LATER_EXAMPLES):
+            # The read itself will report a broken line.
+            with suppress(ValueError, TypeError, RecursionError):
+                found.append(dict(json.loads(text)))
+    return found
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MOST_LEVELS):
+        level = [
+            inner
+            for each in level
+            if isinstance(each, dict | list)
+            for inner in (each.values() if isinstance(each, dict) else each)
+        ]
+    return any(isinstance(each, dict | list) for each in level)
+
+
+def _needed_part(files: Files, name: str, value: Any, is_whole: bool) -> Any:
+    """Without the fields that nothing uses, whose types then cannot make a record broken."""
+    if is_whole:
+        if isinstance(value, dict | list) and _is_too_deep(value):
+            raise too_deep(name, str(files.listing.named[0]))
+        return value
+    if isinstance(value, list):
+        return [_needed_part(files, name, each, False) for each in value if isinstance(each, dict)]
+    if not isinstance(value, dict):
+        return None
+    asked_for, part = [*map(plain_name, files.asked_for)], {}
+    for key, inner in value.items():
+        is_named = plain_name(path := f"{name}.{key}") in asked_for
+        if is_named or any(is_inside(each, path) for each in asked_for):
+            part[key] = _needed_part(files, path, inner, is_named)
+    return part
+
+
+def _inferred(files: Files, examples: list[Record]) -> StructType:
+    # Not by SQL with a parameter, which is left unbound in a session with Delta and Iceberg.
+    [(ddl,)] = files.spark.range(1).select(F.schema_of_json(json.dumps(examples))).collect()
+    inferred = files.spark.range(0).select(F.lit(None).cast(ddl)).schema[0].dataType
+    assert isinstance(inferred, ArrayType)
+    assert isinstance(inferred.elementType, StructType)
+    return inferred.elementType
+
+
+def probe(files: Files) -> Layout:
+    probed = evenly_spaced([shard for shard in files.listing.shards if shard.size], _PROBED_SHARDS)
+    records = [record for shard in probed for record in _first_records(files, shard)]
+    if not any(records):
+        raise InputError(f"{files.listing.shards[0].location} is empty: it has no JSON object.")
+    by_line, place = all(has_lines(files, shard) for shard in probed), str(files.listing.named[0])
+    records += _later_records(files, by_line, records)
+    spellings = defaultdict(list)
+    for key in dict.fromkeys(key for record in records for key in record):
+        spellings[plain_name(key)].append(key)
+
+    whole = {name for name in spellings if name not in RESERVED and files.is_needed(name)}
+    nested = [name for name in files.asked_for if plain_name(name) not in spellings]
+    names = [*{plain_name(name): name for name, _ in _fields(records, nested)}.values()]
+    in_part = set()
+    for name in nested:
+        if outer := {key for key in spellings if is_inside(name, key)}:
+            require_field(name, names, place)
+            in_part |= outer
+
+    # All spellings of a column go by the first, so that they get one type.
+    needed = {
+        key: keys[0] for name, keys in spellings.items() if name in whole | in_part for key in keys
+    }
+    examples = []
+    for record in records:
+        example = {
+            needed[key]: _needed_part(files, key, value, plain_name(key) in whole)
+            for key, value in record.items()
+            if key in needed
+        }
+        if len(example) < len(needed.keys() & record.keys()):
+            raise InputError(
+                f"An object in {place} has keys that differ only in case: "
+                f"{', '.join(record)}. Rename one."
+            )
+        examples.append(example)
+    types = _inferred(files, examples)
+    fields = [StructField(key, types[first].dataType) for key, first in needed.items()]
+    return Layout(spellings, StructType(fields), by_line)
+
+
+# The reader of JSON Lines, and of JSON files that are an array of objects.
+
+
+def _columns(
+    files: Files, record: Column, spellings: dict[str, list[str]], schema: StructType
+) -> dict[str, Column]:
+    values = {key: record[f"c{number}"] for number, key in enumerate(schema.names)}
+    columns = {
+        keys[0].strip(): F.coalesce(*(values.get(key, F.lit(None)) for key in keys))
+        for keys in spellings.values()
+    }
+    read = StructType(
+        [
+            StructField(keys[0].strip(), schema[keys[0]].dataType)
+            for keys in spellings.values()
+            if keys[0] in values
+        ]
+    )
+    # Taken here, since Elasticsearch's dumps have every field under the reserved name _source.
+    place = str(files.listing.named[0])
+    columns |= nested_columns(read, files.asked_for, place, columns.__getitem__)
+    return {name: each for name, each in columns.items() if plain_name(name) not in RESERVED}
+
+
+def _copies_a_cut_string(files: Files, columns: dict[str, Column]) -> Column:
+    """A text that was cut is too long either way, but a kept value must be whole."""
+    copied = {*map(plain_name, [files.settings.id_column or "id", *files.settings.keep])}
+    values = (each.cast("string") for name, each in columns.items() if plain_name(name) in copied)
+    return (F.octet_length(CONTENT) >= MOST_STRING_BYTES) & (
+        F.octet_length(F.concat_ws("", *values)) >= MOST_STRING_BYTES
+    )
+
+
+def read_json_lines(files: Files) -> DataFrame:
+    files = unwrapped(files)
+    spellings, schema, by_line = probe(files)
+    lines = json_texts(files, by_line, not (files.settings.id_column or "id" in spellings))
+
+    # Alone, a line's parse would stop after its first object. In a list, what follows is noticed.
+    wrapped = F.concat(F.lit('{"objects":['), CONTENT, F.lit("]}"))
+    envelope = StructType().add("objects", ArrayType(schema)).add("broken", StringType())
+    parsed = F.from_json(wrapped, envelope, {"columnNameOfCorruptRecord": "broken"})
+    # A generator keeps the optimiser from parsing the line again for each use.
+    lines = lines.select("*", F.inline(F.array(parsed)))
+
+    numbered = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
+    first = F.get("objects", 0).cast(numbered)
+    is_parsed = F.col("broken").isNull() & (F.size("objects") == 1) & first.isNotNull()
+    is_sound = is_parsed & ~_copies_a_cut_string(files, _columns(files, first, spellings, schema))
+    unit = "line" if by_line else "record"
+    reason = F.when(is_parsed, f"a {unit} has over 19 MB in its id and kept columns").otherwise(
+        f"a {unit} is not one JSON object, or not of the first {unit}s' types "
+        f"({schema.simpleString()})"
+    )
+    record, faults = F.when(is_sound, first), []
+    if files.faults:
+        broken = fault(F.concat(reason, F.lit(".")), F.substring(CONTENT, 1, MOST_CONTENT))
+        faults = [F.when(is_sound, None).otherwise(broken).alias(FAULT)]
+    else:
+        start = F.regexp_replace(F.substring(CONTENT, 1, 80), r"\p{Cntrl}", " ")
+        record = record.otherwise(refuse(source_path(), ": ", reason, ": ", start, f". {ADVICE}"))
+    lines = lines.select(record.alias("record"), SOURCE, ROW, *faults)
+    columns = _columns(files, F.col("record"), spellings, schema)
+    return lines.select(
+        *(each.alias(name) for name, each in columns.items()),
+        *files.partition_columns([*columns]),
+        SOURCE,
+        files.position_id(),
+        *files.faults,
+    )

@@ -1,1 +1,0 @@
-"""What every kind of model has, and how it is stored."""

@@ -1,1 +1,0 @@
-"""--incremental: which shards to read again, and how their rows replace the earlier ones."""

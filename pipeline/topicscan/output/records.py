@@ -1,0 +1,152 @@
+"""What an output is: its job, its small files, and the record that marks it complete."""
+
+import json
+import re
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from topicscan.input.small_files import OUTPUT_FORMAT, OUTPUT_VERSION, RUN_RECORD, read_record
+from topicscan.output.drafts import Target
+from topicscan.spark.driver import CorpusFacts, Summary
+from topicscan.version import __version__
+from topicscan_udfs.runtime.jobs import Job
+from topicscan_udfs.runtime.locations import Location, write_files
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+ARCHIVE_COMMENT = b"made by topicscan"  # It ends a zip file of ours.
+
+
+def json_bytes(data: Any) -> bytes:
+    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
+
+
+def stamp() -> dict[str, str]:
+    return {
+        "topicscan_version": __version__,
+        "created": datetime.now(UTC).isoformat("T", "seconds"),
+    }
+
+
+def parquet_file(data: bytes, **options: Any) -> pq.ParquetFile:
+    """On a copy. If Arrow's threads let go of Python's own bytes as it exits, it aborts."""
+    sink = pa.BufferOutputStream()
+    sink.write(data)
+    return pq.ParquetFile(sink.getvalue(), **options)
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
+
+
+# What is to be written: a job, and what its output records of it. This needs no Spark.
+
+
+WITH_NAMES = "choice of --names"
+# What is true of an output that was made before the choice existed, and so does not record it.
+UNRECORDED = {WITH_NAMES: False}
+
+
+class Review(NamedTuple):
+    """More for the record of an incremental run, from one of the job's side tables."""
+
+    table: str
+    columns: pa.Schema
+    # From that table if anything was read, the run's summary, and the record of the run before.
+    facts: Callable[["DataFrame | None", Summary, Summary], Summary]
+
+
+class Output(NamedTuple):
+    kind: str
+    activity: str  # for the progress bar
+    job: Callable[[CorpusFacts], Job]
+    record: Summary
+    decisive: Summary  # what one output must not mix, by the name that a message gives it
+    findings: Callable[[Summary], Summary] = lambda totals: {}  # more for the record
+    review: Review | None = None
+
+    def recording(self, facts: Summary) -> "Output":
+        return self._replace(record=self.record | facts)
+
+
+# What a model puts in a sheet. This needs no Spark.
+
+
+class Sheet(NamedTuple):
+    output: Output
+    names: Sequence[str]  # of the columns that follow the id and the kept ones
+    columns: Callable[[pa.Table], Sequence[pa.ChunkedArray]]  # those, from the output's rows
+    legend_title: str
+    legend: pa.Table  # a row for each topic or class. Its first column is that of `columns`.
+
+
+def ranked(pairs: pa.ChunkedArray, rank: int) -> list[pa.ChunkedArray]:
+    """The fields of the struct at that place in each list, with nulls where there is none."""
+    chosen = pc.list_slice(pairs, rank, rank + 1)
+    has_one = pc.greater(pc.list_value_length(chosen).fill_null(0), 0).to_numpy()
+    return pc.list_flatten(chosen).take(pa.array(has_one.cumsum() - 1, mask=~has_one)).flatten()
+
+
+# An output's folder: its small tables, and the record that marks it complete.
+
+
+REJECTS, STATE, PENDING = "_rejects", "_state/state.json", "_pending"
+
+_SMALL_TABLE = "part-0.parquet"
+_INCREMENTAL_NAME = re.compile(
+    rf"part-[0-9a-f]{{32}}-.*\.parquet|_state|_SUCCESS|{PENDING}|{REJECTS}|{RUN_RECORD}"
+)
+
+
+def write_small_table(table: pa.Table, folder: Location) -> None:
+    folder.there(write_files, folder, {_SMALL_TABLE: parquet_bytes(table)})
+
+
+def read_small_table(folder: Location, columns: pa.Schema) -> pa.Table:
+    if not (file := folder / _SMALL_TABLE).entry():
+        return columns.empty_table()
+    return parquet_file(file.read()).read()
+
+
+def record(kind: str, facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {
+        "format": OUTPUT_FORMAT,
+        "format_version": OUTPUT_VERSION,
+        "kind": kind,
+        **facts,
+        **stamp(),
+    }
+
+
+def write_record(folder: Location, facts: Mapping[str, Any]) -> None:
+    """Into a draft. Publishing sees to it that these two arrive last."""
+    folder.there(write_files, folder, {"_SUCCESS": b"", RUN_RECORD: json_bytes(facts)})
+
+
+def mark_complete(folder: Location, kind: str, facts: Mapping[str, Any]) -> None:
+    names = {"_SUCCESS", *(entry.name for entry in folder.children() if entry.name[0] != ".")}
+    write_record(folder, record(kind, facts) | {"files": sorted(names)})
+
+
+def _own_files(folder: Location) -> set[str]:
+    """The names that topicscan wrote in `folder`: none, unless it is marked as an output."""
+    if (folder / STATE).entry():
+        return {
+            name
+            for name, is_folder, *_ in folder.children()
+            if _INCREMENTAL_NAME.fullmatch(name) or (is_folder and "=" in name)
+        }
+    found = read_record(folder)
+    return {RUN_RECORD, *found.get("files", [])} if found else set()
+
+
+def output_target(location: Location) -> Target:
+    return Target(location, "output", _own_files)

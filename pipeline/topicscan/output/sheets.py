@@ -1,0 +1,253 @@
+"""Write rows as a sheet, in the input's order."""
+
+import codecs
+import hashlib
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import reduce
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql import types as T
+from pyspark.sql.types import StructType
+
+from topicscan.input.files import is_table
+from topicscan.input.source import Source
+from topicscan.output.drafts import Draft, Target
+from topicscan.output.records import ARCHIVE_COMMENT, Sheet, parquet_file
+from topicscan.output.rows import drafting, rows_folder, write_to_scratch
+from topicscan.output.sheet_formats import (
+    CSV_ADVICE,
+    MOST_CELL_CHARACTERS,
+    MOST_ROWS,
+    Page,
+    csv_chunks,
+    pages_chunks,
+    workbook_chunks,
+)
+from topicscan.spark.cluster import spark_progress, to_arrow
+from topicscan.spark.driver import Summary
+from topicscan.spark.jobs import PLACE, Corpus, check_no_collision, column, run_over
+from topicscan.spark.progress import progress
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.runtime.drafts import checksum
+from topicscan_udfs.runtime.locations import Location, contents
+
+# The names of sheets, and how to know one of ours again.
+#
+# A workbook is ours while it ends with our comment, which no program keeps when it saves. A CSV
+# file
+# has no room for a mark, so its checksum lies in a hidden file beside it.
+
+
+_HEADER_BYTES = 1 << 16
+_OWN_HEADER = re.compile(
+    codecs.BOM_UTF8 + rb"(?:file,reason,content|"
+    rb'query_id,query,rank,(?:[^\r\n"]|"[^"]*")*,score|'
+    rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight(?:,confidence)?|score(?:,predicted_labels)?),'
+    rb"scan_status)\r\n"
+)
+
+
+def is_workbook(name: str) -> bool:
+    return name.lower().endswith(".xlsx")
+
+
+def is_sheet(name: str) -> bool:
+    return not is_table(name) and (is_workbook(name) or name.lower().endswith(".csv"))
+
+
+def _checksum_file(file: Location) -> Location:
+    return file.parent / f".{file.name}.topicscan"
+
+
+def _checksums(file: Location) -> list[str]:
+    """Return the checksums that topicscan has recorded for a CSV file."""
+    [record] = file.there(contents, [_checksum_file(file)])
+    return (record or b"").decode(errors="replace").split()
+
+
+def _own_name(file: Location) -> set[str]:
+    size = entry.size if (entry := file.entry()) else 0
+    if file.read(max(0, size - len(ARCHIVE_COMMENT))) == ARCHIVE_COMMENT:
+        return {file.name}
+    if not _OWN_HEADER.match(file.head(_HEADER_BYTES)):
+        return set()
+    if (recorded := _checksums(file.real())) and file.there(checksum, file) not in recorded:
+        raise InputError(
+            f"{file} has been changed since topicscan wrote it. Not even --overwrite discards "
+            "those changes: move it, or choose another name."
+        )
+    return {file.name}
+
+
+def write_csv(draft: Draft, chunks: Iterable[bytes]) -> None:
+    """Write a CSV file into its draft, and record its checksum."""
+    file, digest = draft.target, hashlib.sha256()
+
+    def hashed() -> Iterator[bytes]:
+        for chunk in chunks:
+            digest.update(chunk)
+            yield chunk
+
+    draft.folder.write_chunks(hashed())
+    checksums = {digest.hexdigest()}
+    if file.entry():
+        if (present := file.there(checksum, file)) not in {*checksums, *_checksums(file)}:
+            raise InputError(
+                f"{file} differs from the new sheet, and has no checksum to show that nobody has "
+                "changed it. Not even --overwrite discards changes: move it, or choose another "
+                "name."
+            )
+        checksums.add(present)  # The run may stop before it publishes.
+    _checksum_file(file).write("".join(f"{each}\n" for each in sorted(checksums)).encode())
+
+
+def sheet_target(file: Location) -> Target:
+    return Target(file, "sheet", _own_name, is_file=True)
+
+
+def rejects_target(sheet: Location) -> Target:
+    """A sheet has no folder to hold the broken rows, so they go beside it."""
+    return sheet_target(sheet.parent / f"{sheet.name}.rejects.csv")
+
+
+# Bring a job's rows to the driver in the input's order, a bounded number at a time.
+
+
+_PART = re.compile(r"part-(\d+)-.*c(\d+)\..*parquet")
+_FILE_ROWS, _BATCH_ROWS = 50_000, 2_000
+
+
+def sort_rows(spark: SparkSession, rows: Location, schema: StructType, folder: Location) -> None:
+    """The rows are read back from disk, since a sort reads what it is given twice."""
+    frame = spark.read.schema(schema).parquet(rows.literal_uri).sort(PLACE).drop(PLACE)
+    with spark_progress(spark, "Putting the rows in order"):
+        frame.write.option("maxRecordsPerFile", _FILE_ROWS).parquet(folder.uri)
+
+
+def sorted_rows(folder: Location) -> Iterator[pa.Table]:
+    parts = filter(None, (_PART.fullmatch(entry.name) for entry in folder.children()))
+    for part in sorted(parts, key=lambda part: (int(part[1]), int(part[2]))):
+        # In nanoseconds, the usual placeholder 9999-12-31 would overflow.
+        data = (folder / part[0]).read()
+        for batch in parquet_file(data, coerce_int96_timestamp_unit="us").iter_batches(_BATCH_ROWS):
+            yield pa.Table.from_batches([batch])
+
+
+# Write a model's sheet for an INPUT into a draft.
+
+
+_FIT_FOR_A_CELL = T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType
+
+
+def _cell(name: str, kind: T.DataType) -> Column:
+    if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
+        return F.to_json(column(name))
+    if isinstance(kind, T.BinaryType):
+        return F.hex(column(name))
+    return column(name) if isinstance(kind, _FIT_FOR_A_CELL) else column(name).cast("string")
+
+
+def as_cells(corpus: Corpus) -> Corpus:
+    cells = (
+        _cell(name, kind).alias(name) if name in corpus.copied else column(name)
+        for name, kind in ((field.name, field.dataType) for field in corpus.frame.schema)
+    )
+    return replace(corpus, frame=corpus.frame.select(*cells))
+
+
+def check_fits_excel(corpus: Corpus, file: Location) -> None:
+    """It reads no more rows than a workbook can hold."""
+
+    def or_too_long(found: Column, place: int) -> Column:
+        # Excel counts an emoji as two characters.
+        size = F.length(F.encode(column(corpus.copied[place]).cast("string"), "UTF-16LE")) / 2
+        return F.coalesce(found, F.when(size > MOST_CELL_CHARACTERS, place))
+
+    places = reduce(or_too_long, range(len(corpus.copied)), F.lit(None).cast("int"))
+    with spark_progress(corpus.spark, "Checking that the rows fit in a workbook"):
+        [too_long] = to_arrow(corpus.frame.select(places).limit(MOST_ROWS + 1)).columns
+    if len(too_long) > MOST_ROWS:
+        raise InputError(
+            f"{file} cannot hold all of {corpus.name}: Excel takes at most {MOST_ROWS:,} rows "
+            f"below the header. {CSV_ADVICE}"
+        )
+    if count := len(too_long) - too_long.null_count:
+        raise InputError(
+            f"{file} cannot hold all of {corpus.name}: Excel takes at most "
+            f"{MOST_CELL_CHARACTERS:,} characters in a cell, and {count:,} row(s) have more, such "
+            f"as in the column {corpus.copied[pc.min(too_long).as_py()]!r}. {CSV_ADVICE}"
+        )
+
+
+def check_sheet(corpus: Corpus, names: Sequence[str], file: Location) -> None:
+    """All that can be known before the long work. `names` are the model's columns."""
+    check_no_collision(corpus, [*names, PLACE])
+    if is_workbook(file.name):
+        check_fits_excel(as_cells(corpus), file)
+
+
+def write_sheet(
+    source: Source, sheet: Sheet, file: Location, draft: Draft
+) -> tuple[Summary, pa.Table]:
+    """Returns the summary and the rejects. The draft's own name may be that of a link's target."""
+    corpus = as_cells(source.for_one_pass(with_places=True))
+    scratch, folder = draft.work / "unsorted", draft.work / "sorted"
+    copied = [*corpus.copied]
+    results = run_over(replace(corpus, copied=[*copied, PLACE]), sheet.output.job(corpus.facts))
+    summary, rejects = write_to_scratch(source, sheet.output, results, scratch)
+    if summary["rows_out"]:
+        sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)
+    names = [*copied, *sheet.names]
+
+    def tables() -> Iterator[pa.Table]:
+        done = 0
+        for rows in sorted_rows(folder) if summary["rows_out"] else ():
+            yield pa.table([*rows.columns[: len(copied)], *sheet.columns(rows)], names)
+            report(done := done + len(rows), summary["rows_out"])
+
+    with progress(f"Writing {file.name}", "rows") as report:
+        if is_workbook(file.name):
+            draft.folder.write_chunks(workbook_chunks(names, tables(), sheet))
+        else:
+            write_csv(draft, csv_chunks(names, tables()))
+    return summary, rejects
+
+
+def save_sheet(source: Source, sheet: Sheet, file: Location, overwrite: bool) -> Summary:
+    beside = [rejects_target(file)] if source.settings.max_rejects else []
+    with drafting(source, [sheet_target(file), *beside], overwrite) as [draft, *rejects_drafts]:
+        check_sheet(source.corpus, sheet.names, file)
+        summary, rejects = write_sheet(source, sheet, file, draft)
+        for each in rejects_drafts:
+            write_csv(each, csv_chunks(rejects.column_names, [rejects]))
+    return summary | {"rejects_file": str(rejects_target(file).location)}
+
+
+# Write a table that is not a row for each input row, such as a search's results, as a sheet.
+
+
+def write_table(
+    rows: DataFrame, title: str, legend: tuple[str, pa.Table], file: Location, draft: Draft
+) -> None:
+    """The last column of `rows` is PLACE, which orders them. A CSV file has no legend."""
+    spark, scratch, folder = rows.sparkSession, draft.work / "unsorted", draft.work / "sorted"
+    names: Sequence[str] = rows.columns[:-1]
+    cells = as_cells(Corpus(rows, names, f"the {title}")).frame
+    cells.write.parquet(scratch.uri)
+    if is_workbook(file.name):
+        written = spark.read.schema(cells.schema).parquet(scratch.literal_uri)
+        check_fits_excel(Corpus(written, names, f"the {title}"), file)
+    sort_rows(spark, scratch, cells.schema, folder)
+    pages = (
+        Page(title, names, sorted_rows(folder)),
+        Page(legend[0], legend[1].column_names, legend[1:]),
+    )
+    if is_workbook(file.name):
+        draft.folder.write_chunks(pages_chunks(pages))
+    else:
+        write_csv(draft, csv_chunks(names, sorted_rows(folder)))

@@ -1,1 +1,0 @@
-"""--out table:NAME: rows in a table of the catalog, changed by one of its own transactions."""

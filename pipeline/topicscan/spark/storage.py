@@ -1,0 +1,325 @@
+"""The files that a session reaches, through Hadoop or through a Connect server's tasks."""
+
+import os
+import pickle
+import posixpath
+import re
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from operator import methodcaller
+from typing import Any, Protocol
+from weakref import WeakKeyDictionary
+
+from py4j.protocol import Py4JJavaError
+from pyspark.errors import PySparkException
+from pyspark.sql import SparkSession
+
+from topicscan.spark.cluster import is_connect, property_of
+from topicscan.spark.driver import scratch_folder
+from topicscan.spark.session import kept_alive
+from topicscan.spark.tasks import gather, numbered_tasks, prepare_executors, share
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.runtime import connect as errands
+from topicscan_udfs.runtime.locations import (
+    VOLUMES,
+    Entry,
+    Location,
+    Result,
+    local_location,
+    location_at,
+    mode_for_writers,
+    split_uri,
+)
+
+_STATUS = re.compile(
+    r"FileStatus\{path=([\w+.-]+:/.*?); isDirectory=(true|false)(?:; length=(\d+)[^{}]*?)?"
+    r"; modification_time=(\d+)",
+    re.DOTALL,
+)
+_BUFFER_BYTES = 1 << 20
+
+
+@contextmanager
+def _as_os_error() -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        cause = error.java_exception
+        is_missing = cause.getClass().getSimpleName() == "FileNotFoundException"
+        kind = FileNotFoundError if is_missing else OSError
+        raise kind(cause.getMessage() or cause.toString()) from None
+    except PySparkException as error:
+        raise OSError(str(error)) from None
+
+
+def _entry(status: Any) -> Entry:
+    return Entry(
+        status.getPath().getName(),
+        status.isDirectory(),
+        status.getLen(),
+        status.getModificationTime(),
+    )
+
+
+class Hadoop:
+    def __init__(self, spark: SparkSession) -> None:
+        jvm: Any = spark._jvm
+        self._path = jvm.org.apache.hadoop.fs.Path
+        self.permission = jvm.org.apache.hadoop.fs.permission.FsPermission
+        self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
+        self._copy_bytes = jvm.org.apache.hadoop.io.IOUtils.copyBytes
+        self._file_in, self._file_out = jvm.java.io.FileInputStream, jvm.java.io.FileOutputStream
+        self._spell = jvm.org.apache.commons.lang3.ArrayUtils.toString
+        self._configuration = spark._jsparkSession.sessionState().newHadoopConf()
+
+    @contextmanager
+    def at(self, uri: str) -> Iterator[tuple[Any, Any]]:
+        """The Java FileSystem and Path of a URI."""
+        with _as_os_error():
+            path = self._path(uri)
+            yield path.getFileSystem(self._configuration), path
+
+    def _location(self, path: Any) -> Location:
+        uri = path.toUri()
+        if uri.getScheme() == "file":  # Python lists local folders far faster than the JVM bridge.
+            return local_location(uri.getPath())
+        return HadoopLocation(
+            f"{uri.getScheme()}://{uri.getAuthority() or ''}", uri.getPath(), self
+        )
+
+    def locate(self, given: str) -> Location:
+        given = os.path.expanduser(given)
+        try:
+            with self.at(given) as (files, path):
+                return self._location(files.makeQualified(path))
+        except OSError as error:
+            raise InputError(f"Cannot reach {given!r}: {error}") from None
+
+    def matches(self, pattern: Location) -> list[Location]:
+        with self.at(pattern.uri) as (files, path):
+            return [self._location(status.getPath()) for status in files.globStatus(path) or []]
+
+    def head(self, location: Location, size: int) -> bytes:
+        with self.at(location.uri) as (files, path), closing(files.open(path)) as stream:
+            codec = self._codecs(self._configuration).getCodec(path)
+            return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(size))
+
+    def entries(self, statuses: Any) -> list[Entry]:
+        """From one call, unless they are spelt oddly, as by ViewFs. Each call takes a while."""
+        found = [
+            Entry(posixpath.basename(path), is_folder == "true", int(size or 0), int(modified))
+            for path, is_folder, size, modified in _STATUS.findall(self._spell(statuses))
+        ]
+        return found if len(found) == len(statuses) else [*map(_entry, statuses)]
+
+    # Bytes pass through a file, since the bridge to the JVM takes them one by one.
+
+    def drain(self, stream: Any) -> bytes:
+        with tempfile.NamedTemporaryFile(dir=scratch_folder()) as file:
+            self._copy_bytes(stream, self._file_out(file.name), _BUFFER_BYTES, True)
+            return file.read()
+
+    def fill(self, create: Callable[[], Any], chunks: Iterable[bytes]) -> None:
+        with tempfile.NamedTemporaryFile(dir=scratch_folder()) as file:
+            file.writelines(chunks)
+            file.flush()
+            self._copy_bytes(self._file_in(file.name), create(), _BUFFER_BYTES, True)
+
+
+@dataclass(frozen=True)
+class HadoopLocation(Location):
+    hadoop: Hadoop
+
+    def entry(self) -> Entry | None:
+        with suppress(FileNotFoundError), self.hadoop.at(self.uri) as (files, path):
+            return _entry(files.getFileStatus(path))
+        return None
+
+    def children(self) -> Iterator[Entry]:
+        with self.hadoop.at(self.uri) as (files, path):
+            return iter(self.hadoop.entries(files.listStatus(path)))
+
+    def read(self, offset: int = 0) -> bytes:
+        with self.hadoop.at(self.uri) as (files, path), closing(files.open(path)) as stream:
+            stream.seek(offset)
+            return self.hadoop.drain(stream)
+
+    def head(self, size: int) -> bytes:
+        with self.hadoop.at(self.uri) as (files, path), closing(files.open(path)) as stream:
+            return bytes(stream.readNBytes(size))
+
+    def write_chunks(self, chunks: Iterable[bytes]) -> None:
+        with self.hadoop.at(self.uri) as (files, path):
+            self.hadoop.fill(lambda: files.create(path), chunks)
+
+    def make_folder(self) -> None:
+        with self.hadoop.at(self.uri) as (files, path):
+            if not files.mkdirs(path):
+                raise OSError(f"cannot create {self}")
+
+    def restrict_to_writers(self) -> None:
+        with self.hadoop.at(self.uri) as (files, path):
+            mode = mode_for_writers(files.getFileStatus(path).getPermission().toShort())
+            files.setPermission(path, self.hadoop.permission(f"{mode:03o}"))
+
+    def rename(self, target: Location) -> None:
+        with self.hadoop.at(self.uri) as (files, path), self.hadoop.at(target.uri) as (_, new_path):
+            present = target.entry()
+            if present and not present.is_folder and files.exists(path):
+                files.delete(new_path, False)
+            # Given a folder that exists, Hadoop would move this one into it.
+            if (present and present.is_folder) or not files.rename(path, new_path):
+                raise OSError(f"cannot rename {self} to {target}")
+
+    def delete(self) -> None:
+        with self.hadoop.at(self.uri) as (files, path):
+            files.delete(path, True)
+
+
+# The files of a Connect server. Its API cannot list, move or delete them, so a task does.
+
+
+# Arrow's names for S3A's properties. A server keeps its keys to itself, so a task uses its own.
+_S3_OPTIONS = {"endpoint_override": "endpoint", "region": "endpoint.region"}
+_MOST_INLINE_BYTES, _PIECE_BYTES = 16 << 20, 8 << 20
+
+_default_origins: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True)
+class ServerLocation(Location):
+    spark: SparkSession = field(compare=False)
+    s3_options: tuple[tuple[str, str], ...] = field(repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In a task, it is a location that Python opens itself."""
+        return location_at, (self.origin, self.path, self.s3_options)
+
+    @property
+    def renames_at_once(self) -> bool:
+        return False  # A server's disk is often a mounted object store.
+
+    def there(self, work: Callable[..., Result], *arguments: Any) -> Result:
+        errand = pickle.dumps((work, arguments))
+        get = share(self.spark, errand) if len(errand) > _MOST_INLINE_BYTES else lambda: errand
+        [(result, error)] = gather(
+            numbered_tasks(self.spark, 1), lambda rows: [errands.run(get()) for _ in rows]
+        )
+        if error:
+            raise error
+        return result
+
+    def kept_in_reach(self) -> AbstractContextManager[None]:
+        return kept_alive(self.spark)
+
+    def real(self) -> "ServerLocation":
+        return self
+
+    def entry(self) -> Entry | None:
+        return self.there(methodcaller("entry"), self)
+
+    def children(self) -> Iterator[Entry]:
+        return iter(self.there(errands.children, self))
+
+    def read(self, offset: int = 0) -> bytes:
+        return self.there(methodcaller("read", offset), self)
+
+    def head(self, size: int) -> bytes:
+        return self.there(methodcaller("head", size), self)
+
+    def write_chunks(self, chunks: Iterable[bytes]) -> None:
+        """A sheet may be larger than memory, so it goes in pieces, which are then joined."""
+        pieces: list[Location] = []
+        rest = bytearray()
+        for chunk in chunks:
+            rest += chunk
+            while len(rest) > _PIECE_BYTES:
+                pieces.append(self.parent / f".{self.name}.{len(pieces)}")
+                pieces[-1].write(bytes(rest[:_PIECE_BYTES]))
+                del rest[:_PIECE_BYTES]
+        self.there(errands.join, pieces, bytes(rest), self)
+
+    def make_folder(self) -> None:
+        self.there(methodcaller("make_folder"), self)
+
+    def rename(self, target: Location) -> None:
+        self.there(methodcaller("rename", target), self)
+
+    def delete(self) -> None:
+        self.there(methodcaller("delete"), self)
+
+
+@dataclass(frozen=True)
+class ServerFiles:
+    spark: SparkSession
+
+    def _default_origin(self) -> str:
+        if self.spark not in _default_origins:
+            _default_origins[self.spark] = ""
+            with suppress(PySparkException):  # A server that will not say has a mounted disk.
+                [(_, uri)] = self.spark.sql("SET fs.defaultFS").collect()
+                _default_origins[self.spark] = (split_uri(uri) or ("", ""))[0]
+        return _default_origins[self.spark]
+
+    def _at(self, origin: str, path: str) -> ServerLocation:
+        keys = _S3_OPTIONS if origin.startswith("s3") else {}
+        values = {
+            name: property_of(self.spark, f"spark.hadoop.fs.s3a.{keys[name]}") for name in keys
+        }
+        return ServerLocation(origin, path, self.spark, (*filter(all, values.items()),))
+
+    def _has_volumes(self) -> bool:
+        """Whether the server is Databricks with a Unity Catalog, which alone has this function."""
+        with suppress(PySparkException):
+            return bool(self.spark.sql("SELECT current_metastore()").collect())
+        return False
+
+    def locate(self, given: str) -> Location:
+        if given.startswith(VOLUMES) and self._has_volumes():
+            given = f"dbfs:{given}"
+        if parts := split_uri(given):
+            origin, path = parts
+            has_no_host = origin.endswith("//") and self._default_origin().startswith(origin)
+            return self._at(self._default_origin() if has_no_host else origin, path)
+        if not posixpath.isabs(given):
+            here = self._at(self._default_origin(), os.getcwd())
+            if not here.entry():
+                raise InputError(
+                    f"Over Spark Connect a path is the server's, and the server has no folder "
+                    f"{here}. In place of {given!r}, give a whole path or a URI."
+                )
+        return self._at(self._default_origin(), os.path.abspath(os.path.expanduser(given)))
+
+    def matches(self, pattern: Location) -> list[Location]:
+        paths = pattern.there(errands.matching_paths, pattern)
+        return [replace(pattern, path=path) for path in paths]
+
+    def head(self, location: Location, size: int) -> bytes:
+        return location.there(errands.unpacked_head, location, size)
+
+
+def server_files(spark: SparkSession) -> ServerFiles:
+    prepare_executors(spark)
+    return ServerFiles(spark)
+
+
+# The files that a session reaches.
+
+
+class Storage(Protocol):
+    def locate(self, given: str) -> Location:
+        """Where Spark would look for a path: with no scheme, on its default file system."""
+
+    def matches(self, pattern: Location) -> list[Location]: ...
+
+    def head(self, location: Location, size: int) -> bytes:
+        """The first `size` bytes of a file, with compression undone as Spark would."""
+
+
+def storage_of(spark: SparkSession) -> Storage:
+    if is_connect(spark):
+        return server_files(spark)
+
+    return Hadoop(spark)

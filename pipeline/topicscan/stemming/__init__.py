@@ -1,1 +1,0 @@
-"""Stems that follow the context."""

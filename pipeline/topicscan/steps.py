@@ -1,0 +1,326 @@
+"""The steps of the workflows that need Spark: open INPUT, sample it, scan it, and publish."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeVar
+
+from pyspark.sql import SparkSession
+
+from topicscan.input.files import is_table
+from topicscan.input.source import Source, with_labels
+from topicscan.output.drafts import Draft, Target, checked_drafts, publish_whole
+from topicscan.output.folders import save_output
+from topicscan.output.records import Output, mark_complete, output_target
+from topicscan.output.rows import drafting as drafting
+from topicscan.output.rows import set_rejects_aside, write_output
+from topicscan.output.sheets import check_sheet, is_sheet, save_sheet, sheet_target, write_sheet
+from topicscan.output.tables import save_table
+from topicscan.passes.discovery import watching
+from topicscan.registry import TOPIC_KINDS, plan_learning
+from topicscan.report.formats import apology, report_target, warn_of_losses
+from topicscan.report.notes import Notes, page_after_scan
+from topicscan.report.notes import for_report as for_report
+from topicscan.report.notes import report_on as report_on
+from topicscan.settings import Settings
+from topicscan.spark.cluster import input_faults, is_local, write_faults
+from topicscan.spark.driver import Summary
+from topicscan.spark.jobs import check_no_collision
+from topicscan.spark.progress import log
+from topicscan.spark.session import start_spark
+from topicscan.spark.storage import storage_of
+from topicscan.spark.tasks import prepare_executors
+from topicscan.topics.base import Model, Rounds
+from topicscan.topics.commands import Invocation, reading_of
+from topicscan.topics.corpus import evaluate, scan_and_refine
+from topicscan.topics.corpus import sample_input as sample_input
+from topicscan.topics.edits import keeping_edits
+from topicscan.topics.model import TopicModel, for_sheet, layout_of, sheet_names
+from topicscan.topics.plan import TopicPlan
+from topicscan.topics.storage import model_target, read_model_folder
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.kernel_cache import announce_compiling, is_first_run
+from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.themes.head import CONFIDENCE
+
+Kind = TypeVar("Kind", bound=Model)
+Topics = TypeVar("Topics", bound=TopicModel)
+
+
+# Opening.
+
+
+@contextmanager
+def _spark_for(path: str, settings: Settings, out: str = "") -> Iterator[SparkSession]:
+    needs_catalog = is_table(path) or is_table(out)
+    spark = start_spark(settings.spark, needs_catalog, settings.learn.sample_megabytes)
+    if is_local(spark) and is_first_run():  # The workers may be the only ones to compile.
+        announce_compiling()
+    prepare_executors(spark)
+    with input_faults("--where" if settings.input.where else path):
+        yield spark
+
+
+@contextmanager
+def open_input(path: str, settings: Settings, parser: str | None = None) -> Iterator[Source]:
+    """Start Spark, and open INPUT."""
+    with _spark_for(path, settings) as spark:
+        yield Source.open(spark, path, settings.input.for_parser(parser))
+
+
+@contextmanager
+def open_with_model(
+    path: str, model_path: str, kinds: Sequence[type[Kind]], settings: Settings, out: str = ""
+) -> Iterator[tuple[Source, Kind]]:
+    """Start Spark, read a model of one of these kinds, and open INPUT as that model reads it."""
+    with _spark_for(path, settings, out) as spark:
+        model = read_model_folder(storage_of(spark).locate(model_path), kinds)
+        reading = settings.input.for_parser(model.parser_name)
+        if model.vocabulary.lexicon.rules.ready_tokens:
+            reading = reading.with_defaults(lists="tokens")
+        yield Source.open(spark, path, reading), model
+
+
+# Learning.
+
+
+@contextmanager
+def model_draft(source: Source, out: str, overwrite: bool) -> Iterator[Draft]:
+    """Give a draft that becomes the model at `out` if the block succeeds."""
+    with drafting(source, [model_target(source.locate(out))], overwrite) as [draft]:
+        yield draft
+    Rounds(draft.target).clear()
+
+
+def plan_for_input(
+    source: Source, settings: Settings, draft: Draft, earlier: TopicModel | None = None
+) -> TopicPlan:
+    """Plan the learning of the draft's model. Passes keep their progress beside its target."""
+    plan = plan_learning(source.corpus.facts, settings, source.small_files, earlier)
+    return plan._replace(corpus=source.corpus, rounds=Rounds(draft.target).reading(source))
+
+
+def write_model(model: Kind, settings: Settings, draft: Draft) -> Kind:
+    """Write a model into its draft, with how INPUT was read, and return it as it was written."""
+    reading = reading_of(settings.input, settings.embedding)
+    model = model.noting(where=settings.input.where, run_id=settings.run_id, reading=reading)
+    draft.rescue = model.write
+    model.write(draft.folder)
+    return model
+
+
+def write_topics(model: Topics, settings: Settings, draft: Draft) -> Topics:
+    """Write a topic model, with the names and edits of the one that it replaces if they fit."""
+    draft.rescue = model.write
+    return write_model(keeping_edits(model, draft.target, TOPIC_KINDS), settings, draft)
+
+
+# Scanning.
+
+
+def record_of(
+    source: Source, settings: Settings, *sections: str, model: Model | None = None
+) -> Summary:
+    """Return what an output records of the command."""
+    if model:
+        settings = settings.but(**{model.SECTION: settings.for_model(model).own})
+        sections = (model.SECTION, *sections)
+    return settings.but(input=source.settings).record(*sections)
+
+
+def warn_if_incremental(command: str, settings: Settings) -> None:
+    """Warn that a command reads all of INPUT. One file of settings may serve several commands."""
+    if settings.output.incremental:
+        log.warning("%s takes no notice of output.incremental, and reads all of INPUT.", command)
+
+
+def _refuse_for_sheet(flag: str, out: str) -> InputError:
+    return InputError(
+        f"{flag} needs a Parquet output, and {out} would be a sheet. Leave it out, or give --out "
+        "a name that does not end in .csv or .xlsx."
+    )
+
+
+def _recorded_output(source: Source, model: Model, settings: Settings) -> Output:
+    output = model.output(settings.for_model(model))
+    return output.recording(record_of(source, settings, model=model))
+
+
+def _save_as_sheet(
+    source: Source, model: Model, out: str, settings: Settings, overwrite: bool
+) -> Summary:
+    options = settings.for_model(model)
+    if settings.output.incremental:
+        raise _refuse_for_sheet("--incremental", out)
+    if getattr(options.own, "token_topics", False):
+        raise _refuse_for_sheet("--token-topics", out)
+    if "top" in options.own.model_fields_set and options.own.top != 2:
+        log.warning("A sheet has the two best of each row, so --top is not used.")
+    return save_sheet(source, model.sheet(options), source.locate(out), overwrite)
+
+
+def apply_model(
+    source: Source, model: Model, out: str, settings: Settings, overwrite: bool
+) -> Summary:
+    """Run a model's job over INPUT, and publish the rows as a sheet, a table or a folder."""
+    if is_sheet(out):
+        return _save_as_sheet(source, model, out, settings, overwrite)
+    output = _recorded_output(source, model, settings)
+    if settings.output.incremental and isinstance(model, TopicModel):
+        output = watching(output, model, settings.for_model(model))
+    if is_table(out):
+        return save_table(source, output, out, settings.output, overwrite)
+    return save_output(source, lambda _: output, source.locate(out), settings.output, overwrite)
+
+
+def scan_with_refining(
+    source: Source,
+    model: TopicModel,
+    out: str,
+    refined_out: str,
+    settings: Settings,
+    overwrite: bool,
+) -> Summary:
+    """Scan, and publish beside the rows the model that their counts give."""
+    if model.READS_GRAPHS or settings.output.incremental:
+        raise InputError("--refined-model needs a model from `learn`, and no --incremental.")
+    if is_sheet(out):
+        raise _refuse_for_sheet("--refined-model", out)
+    targets = [output_target(source.locate(out)), model_target(source.locate(refined_out))]
+    with drafting(source, targets, overwrite) as [draft, refined_draft]:
+        record = record_of(source, settings, model=model)
+        refined, summary = scan_and_refine(source, model, settings.for_model(model), record, draft)
+        write_topics(refined, settings, refined_draft)
+    return summary
+
+
+def score_model(source: Source, model: Model, settings: Settings) -> Summary:
+    """Score a model on INPUT: a classifier against its labels, and topics by completion."""
+    if label_column := model.label_column(settings.relevance.label_column):
+        source, corpus = with_labels(source, label_column, settings.relevance.labels)
+    else:
+        corpus = source.corpus
+    set_rejects_aside(source)
+    return evaluate(corpus, model, settings.for_model(model))
+
+
+# A run, which does all of those.
+
+
+def run_targets(folder: Location) -> list[Target]:
+    """Return the places of a run's report, model and mixtures."""
+    return [
+        report_target(folder / "report.html"),
+        model_target(folder / "model"),
+        output_target(folder / "mixtures"),
+    ]
+
+
+@dataclass(frozen=True)
+class RunDrafts:
+    """The drafts of a run. Each is published once it is done, so a later failure cannot lose it."""
+
+    targets: dict[str, Target]  # by the names of the fields below
+    overwrite: bool
+    report: Draft
+    model: Draft
+    mixtures: Draft
+    export: Draft | None = None
+
+    def publish(self, *names: str) -> None:
+        """Publish these drafts together."""
+        drafts = [getattr(self, name) for name in names]
+        publish_whole([self.targets[name] for name in names], drafts, self.overwrite)
+
+    def publish_model_and_mixtures(self) -> None:
+        self.publish("model", "mixtures")
+        Rounds(self.model.target).clear()
+
+
+def check_export(export: str | None) -> None:
+    """Refuse an --export that is not named like a sheet."""
+    if export is not None and not is_sheet(export):
+        raise InputError(f"--export needs a name that ends in .csv or .xlsx, not {export!r}.")
+
+
+def _check_run(source: Source, export: Location | None, settings: Settings) -> None:
+    """Refuse a run whose results would collide with a kept column, or not fit its sheet."""
+    has_confidence = settings.scan.min_confidence is not None
+    columns = layout_of(settings.scan).columns.names
+    check_no_collision(source.corpus, [*columns, CONFIDENCE] if has_confidence else columns)
+    if export:
+        check_no_collision(source.corpus, layout_of(for_sheet(settings.scan)).columns.names)
+        check_sheet(source.corpus, sheet_names(has_confidence), export)
+
+
+@contextmanager
+def run_drafts(
+    source: Source, out: str, export: str | None, settings: Settings, overwrite: bool
+) -> Iterator[RunDrafts]:
+    """Check and claim all that a run will write, before the long work starts."""
+    warn_if_incremental("run", settings)
+    names, file = ("report", "model", "mixtures"), source.locate(export) if export else None
+    targets = dict(zip(names, run_targets(source.locate(out)), strict=True))
+    if file:
+        targets["export"] = sheet_target(file)
+    with checked_drafts([*targets.values()], source.locations, overwrite) as drafts, write_faults():
+        _check_run(source, file, settings)
+        yield RunDrafts(targets, overwrite, *drafts)
+
+
+def plan_notes(source: Source, settings: Settings) -> Notes:
+    """Find the periods and categories that the report will show."""
+    corpus = for_report(source, settings.report).corpus
+    return Notes.plan(corpus, settings.report, source.settings.where)
+
+
+def scan_with_notes(
+    source: Source, model: TopicModel, settings: Settings, notes: Notes, draft: Draft
+) -> Summary:
+    """Scan into a draft, taking the report's notes on the way, so that no text is read twice."""
+    source, output = for_report(source, settings.report), _recorded_output(source, model, settings)
+    summary = write_output(source, output, draft, partial(notes.run, topics=model.size))
+    mark_complete(draft.folder, output.kind, summary)
+    return summary
+
+
+def publish_report(
+    source: Source,
+    model: TopicModel,
+    settings: Settings,
+    notes: Notes,
+    asked: Invocation,
+    drafts: RunDrafts,
+) -> str | None:
+    """Make the page from the scan's notes. If that fails, return why, which the page says too."""
+    failure = None
+    try:
+        page = page_after_scan(source.spark, notes, model, drafts.mixtures.work, asked)
+    except Exception as error:  # The work that took long is published, and the rest goes on.
+        reason = str(error).strip().partition("\n")[0] or repr(error)
+        failure = (
+            f"The report could not be made: {reason}. The model and the mixtures are "
+            "complete, and `topicscan report` tries again."
+        )
+        page = apology(failure)
+    drafts.report.folder.write(page)
+    file = drafts.targets["report"].location
+    warn_of_losses(file, has_input=True, has_trends=bool(settings.report.columns))
+    drafts.publish("report")
+    return failure
+
+
+def publish_export(
+    source: Source, model: TopicModel, settings: Settings, drafts: RunDrafts
+) -> None:
+    """Write the rows as a sheet, by a scan of its own, if one was asked for."""
+    if not drafts.export:
+        return
+    folder = drafts.targets["model"].location.parent
+    log.info("The model and the mixtures are in %s. Now the sheet is made.", folder)
+    sheet = model.sheet(settings.for_model(model))
+    # The first scan has warned of any drift.
+    sheet = sheet._replace(output=sheet.output._replace(findings=lambda _: {}))
+    write_sheet(source, sheet, drafts.targets["export"].location, drafts.export)
+    drafts.publish("export")

@@ -1,0 +1,1 @@
+"""What all topic models share: storage, names, edits, evidence and the verdict."""

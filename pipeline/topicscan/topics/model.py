@@ -1,0 +1,314 @@
+"""TopicModel, the base of LDA, themes and GTRF: its stored form, its jobs and what it shows."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pyarrow as pa
+from scipy.sparse import csr_array
+
+from topicscan.output.records import WITH_NAMES, Output, Sheet, ranked
+from topicscan.sections import JobSettings, ScanSettings
+from topicscan.spark.driver import CorpusFacts, Summary, account
+from topicscan.text.vocabulary import Vocabulary, fingerprint
+from topicscan.topics.base import MOST_NAME_CHARACTERS, Model, WrongLabels, clipped, drift_of
+from topicscan.topics.commands import without_folders
+from topicscan.topics.diagnostics import WARNING_KINDS, diagnose, diversity
+from topicscan.topics.names import overview
+from topicscan.topics.provenance import Provenance
+from topicscan.topics.storage import (
+    NAMES,
+    Parts,
+    names_record,
+    topics_from,
+    topics_parts,
+    vocabulary_from,
+)
+from topicscan.topics.verdict import verdict_of
+from topicscan.topics.word_topics import Layer, WordTopics, edit_parts, with_stored_edits
+from topicscan_udfs import SAMPLER_VERSION
+from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.lda.sampler import LEAST_ALPHA
+from topicscan_udfs.runtime.jobs import STATUS, Job
+from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.themes.head import CONFIDENCE
+from topicscan_udfs.topics.inference import Inference, Sweeps, TopicCounts
+from topicscan_udfs.topics.jobs import NOTHING, Asked, CompletionJob, ScanJob
+from topicscan_udfs.topics.mixtures import MixtureLayout
+from topicscan_udfs.topics.rare import RareTheme
+from topicscan_udfs.topics.scores import LOG_SCALE, TOP_WORDS, npmi
+
+_RANKED = (
+    *("top_topic", "topic_name", "top_weight"),
+    *("second_topic", "second_topic_name", "second_weight"),
+)
+_LEGEND_WORDS = 10
+
+
+def for_sheet(settings: ScanSettings) -> ScanSettings:
+    return settings.but(top=2, names=False, token_topics=False)
+
+
+def sheet_names(has_confidence: bool) -> list[str]:
+    return [*_RANKED, *[CONFIDENCE] * has_confidence, STATUS]
+
+
+def sheet_columns(rows: pa.Table, names: Sequence[str]) -> list[pa.ChunkedArray]:
+    """`rows` has each text's two largest topics."""
+    columns = []
+    for rank in range(2):
+        topics, weights = ranked(rows["top_topics"], rank)
+        columns += [topics, pa.array(names, pa.string()).take(topics), weights]
+    return columns + [rows[name] for name in (CONFIDENCE, STATUS) if name in rows.column_names]
+
+
+def topic_legend(model: WordTopics) -> pa.Table:
+    return pa.table(
+        {
+            "topic": range(model.size),
+            "topic_name": model.names,
+            "share": pa.array(model.shares(), pa.float32()),
+            "top_words": [*map(", ".join, model.top_words(_LEGEND_WORDS))],
+        }
+    )
+
+
+# What a topic model shows in a report, and in `evaluate`.
+
+
+_MODEL_PATH = "MODEL"  # A page may be moved away from its model, so its reader gives the path.
+_MOST_CURVE_POINTS = 200
+
+
+def curve(unit: str, points: Sequence[tuple[int, float]]) -> Summary:
+    """Training perplexity, by sweep or by round."""
+    kept = np.unique(np.linspace(0, len(points) - 1, min(len(points), _MOST_CURVE_POINTS)).round())
+    return {"unit": unit, "points": [points[int(place)] for place in kept]}
+
+
+def topics_content(model: WordTopics) -> Summary:
+    verdict = verdict_of(model, _MODEL_PATH)
+    history = model.provenance.convergence
+    return {
+        "kind": "lda",
+        "topics": [
+            {
+                key: float(f"{value:.4g}") if isinstance(value, float) else value
+                for key, value in each._asdict().items()
+            }
+            | {"name": clipped(each.name, MOST_NAME_CHARACTERS)}
+            for each in diagnose(model)
+        ],
+        "namedTopics": sorted(model.given_names),
+        "verdict": verdict._asdict()
+        | {"command": verdict.command and without_folders(verdict.command)},
+        "warningKinds": WARNING_KINDS,
+        "groups": overview(model),
+        "diversity": diversity(model),
+        "convergence": curve("sweep", [(each.sweep, each.perplexity) for each in history]),
+        "candidates": [each.model_dump() for each in model.provenance.candidates],
+    }
+
+
+def topic_rows(model: WordTopics, count: int) -> list[Summary]:
+    return [
+        {"topic": each.topic, "name": each.name, "share": each.share, "top_words": ", ".join(words)}
+        | {key: value for key, value in each._asdict().items() if key != "reasons"}
+        | {"warnings": " ".join(each.warnings)}
+        for each, words in zip(diagnose(model), model.top_words(count), strict=True)
+    ]
+
+
+def topic_scores(model: WordTopics, totals: Summary, windows: np.ndarray, own: Summary) -> Summary:
+    """`own` says how the model was scored."""
+
+    def perplexity(key: str) -> float:
+        return math.exp(-totals[key] / LOG_SCALE / totals["scored_tokens"])
+
+    drift_of(totals, model.vocabulary.unknown_share, None)  # for its warning
+    coherences = npmi(windows, model.coherence_words())
+    topics = zip(diagnose(model, coherences), model.top_words(TOP_WORDS), strict=True)
+    return {
+        "perplexity": perplexity("log_likelihood"),
+        "unigram_perplexity": perplexity("unigram_log_likelihood"),
+        "npmi": float(coherences.mean()),
+        "diversity": diversity(model),
+        "scored_tokens": totals["scored_tokens"],
+        **own,
+        **account(totals),
+        "topics": [diagnosis._asdict() | {"top_words": words} for diagnosis, words in topics],
+    }
+
+
+# An LDA model: its stored form, its jobs, and what it shows. Other topic models build on it.
+
+
+# The fit is measured on about this many bytes, but on at least one document in so many.
+_FIT_BYTES, _MOST_FIT_STEP = 2 << 20, 64
+_RARE = "rare_themes.json"
+
+
+@dataclass(frozen=True, eq=False)
+class TopicModel(WordTopics, Model):
+    """The base of LDA, themes and GTRF: topics as word counts, with their names and edits.
+
+    A subclass gives its KIND and its `learnt_id`, and adds what it learns beyond the counts.
+    """
+
+    MADE_BY: ClassVar[str] = "learn"
+    SECTION: ClassVar[str] = "scan"
+    HALVED_BY: ClassVar[str] = "word"  # to score a document
+    HAS_HEAD: ClassVar[bool] = False  # which the method `direct` and a confidence take
+
+    method: str = field(default="gibbs", kw_only=True)  # a scan's default
+    rare: dict[int, RareTheme] = field(default_factory=dict, kw_only=True)  # by learnt topic
+
+    @cached_property
+    def model_id(self) -> str:
+        """Names are no part of it."""
+        if self.layer.is_plain:
+            return self.learnt_id
+        return fingerprint(self.vocabulary, [self.learnt_id, self.layer.numbers], [])
+
+    @property
+    @abstractmethod
+    def learnt_id(self) -> str:
+        """Return its id before any edit."""
+
+    @property
+    def rare_topics(self) -> list[int]:
+        return [topic for topic, parts in enumerate(self.layer.parts) if {*parts} <= {*self.rare}]
+
+    def in_words(self, vocabulary: Vocabulary) -> Self:
+        topics = self.topics._replace(counts=self.counts_in(vocabulary))
+        return replace(self, vocabulary=vocabulary, topics=topics)
+
+    def regrouped(self, layer: Layer, size: int) -> Self:
+        """With `size` learnt topics, each a sum of its own or empty. Names do not follow."""
+        (counts, alpha, beta), sums = self.topics, layer.matrix(size)
+        summed = csr_array(counts @ sums).sorted_indices(), (alpha @ sums).clip(LEAST_ALPHA)
+        return replace(self, topics=TopicCounts(*summed, beta))
+
+    def topic_fields(self) -> dict[str, Any]:
+        """To build another kind of model on these topics."""
+        return {each.name: getattr(self, each.name) for each in fields(WordTopics)}
+
+    def word_counts(self) -> tuple[csr_array, float]:
+        return self.shown.counts.T.tocsr(), self.topics.beta
+
+    def files(self) -> tuple[Summary, Parts]:
+        facts, parts = {"topics": self.size, "seed": self.seed}, topics_parts(self.topics)
+        names: dict[str, Any] = {NAMES: names_record(self.names, self.model_id)}
+        if self.rare:
+            names[_RARE] = [{"topic": k} | each._asdict() for k, each in self.rare.items()]
+        return {**facts, "method": self.method}, parts | names | edit_parts(self)
+
+    @classmethod
+    def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
+        vocabulary = vocabulary_from(parts)
+        topics = topics_from(parts, len(vocabulary.words))
+        facts = (
+            manifest["seed"],
+            manifest["settings"],
+            Provenance.model_validate(manifest["provenance"]),
+        )
+        method = manifest.get("method", "gibbs")
+        own["rare"] = {each["topic"]: RareTheme.of(each) for each in parts.get(_RARE, ())}
+        return with_stored_edits(cls(vocabulary, topics, *facts, method=method, **own), parts)
+
+    def completed(self, own: ScanSettings) -> ScanSettings:
+        if not self.HAS_HEAD and (key := own.needing_a_head()):
+            raise InputError(
+                Setting(key),
+                " direct" * (key == "scan.method"),
+                f" needs a model of themes, and this one is of kind {self.KIND!r}.",
+            )
+        return own.or_method(self.method)
+
+    def inference(self, settings: JobSettings) -> Inference:
+        """From the word counts. Where a head cannot serve, `expected` stands in for `direct`."""
+        own, seed = self.completed(settings.own), settings.seed
+        method = "gibbs" if own.method == "gibbs" else "expected"
+        return Inference(method, Sweeps(*own.schedule), self.seed if seed is None else seed)
+
+    def layout(self, own: ScanSettings) -> MixtureLayout:
+        return layout_of(own, self.names)._replace(groups=self.layer.regrouping())
+
+    def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
+        self.vocabulary.check_applies(corpus)
+        size = corpus.size
+        step = min(size // _FIT_BYTES + 1, _MOST_FIT_STEP) if size else _MOST_FIT_STEP // 4
+        return ScanJob(
+            self.vocabulary.lexicon,
+            self.topics,
+            self.inference(settings),
+            self.layout(settings.own),
+            step,
+            self.vocabulary.is_common,
+            self.rare,
+            asked,
+        )
+
+    def decisive(self, settings: JobSettings) -> Summary:
+        """What decides its mixtures, besides the model itself."""
+        method, sweeps, seed = self.inference(settings)
+        return {"seed": seed, "method": method, "number of passes and sweeps": sweeps}
+
+    def output(self, settings: JobSettings) -> Output:
+        layout = [settings.own.top, settings.own.token_topics]
+        decisive = {"choice of --top and --token-topics": layout} | self.decisive(settings)
+        decisive[WITH_NAMES] = settings.own.names
+        if settings.own.names:  # They can be edited, and are no part of the model's id.
+            decisive["set of topic names"] = self.names
+        job = partial(self.job, settings=settings)
+        record = {"seed": self.inference(settings).seed, "sampler_version": SAMPLER_VERSION}
+        return self.output_of("mixtures", "Scanning", job, decisive).recording(record)
+
+    def sheet(self, settings: JobSettings) -> Sheet:
+        output = self.output(settings._replace(own=for_sheet(settings.own)))
+        names = sheet_names(settings.own.min_confidence is not None)
+        columns = partial(sheet_columns, names=self.names)
+        return Sheet(output, names, columns, "topics", topic_legend(self))
+
+    def unigram(self) -> np.ndarray:
+        smoothed = self.topics.counts.sum(axis=1) + 1
+        return smoothed / smoothed.sum()
+
+    def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
+        self.vocabulary.check_applies(corpus)
+        own = self.vocabulary.lexicon, self.topics, self.inference(settings)
+        return CompletionJob(self.unigram(), self.coherence_words(), *own)
+
+    def scoring_method(self, settings: JobSettings) -> str:
+        return self.inference(settings).method
+
+    def scores(
+        self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
+    ) -> Summary:
+        unit = self.HALVED_BY
+        if not totals["scored_tokens"]:
+            two = "known words" if unit == "word" else f"{unit}s with known words"
+            raise InputError(f"No document of {corpus.name} has two {two}, so none can be scored.")
+        own = {
+            "perplexity_protocol": (
+                f"The mixture is inferred from every other {unit}, and the rest are scored. Plain "
+                "models split by word and graph models by sentence, so do not compare the two."
+            ),
+            "method": self.scoring_method(settings),
+            "model_id": self.model_id,
+        }
+        return topic_scores(self, totals, sums["windows"].to_numpy(), own)
+
+    def report_content(self, wrong: WrongLabels | None) -> Summary:
+        return topics_content(self)
+
+    def table_rows(self, words: int) -> list[Summary]:
+        return topic_rows(self, words)
+
+
+def layout_of(settings: ScanSettings, names: Sequence[str] = ()) -> MixtureLayout:
+    return MixtureLayout(settings.top, settings.token_topics, names if settings.names else None)

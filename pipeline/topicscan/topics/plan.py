@@ -1,0 +1,408 @@
+"""What every learner shares: its plan, its seed words, and the last steps to a model."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from topicscan.input.small_files import SmallFiles, read_record, read_seed_words
+from topicscan.sections import (
+    TOPICS,
+    EmbeddingSettings,
+    JobSettings,
+    LearnSettings,
+    ScanSettings,
+    TextSettings,
+)
+from topicscan.spark.driver import CorpusFacts, Sample
+from topicscan.spark.progress import log
+from topicscan.text.rules import first_rules, settle_rules, with_more_stop_words, without_copies
+from topicscan.text.vocabulary import Vocabulary
+from topicscan.topics.base import Rounds
+from topicscan.topics.evidence import evidence_of
+from topicscan.topics.model import TopicModel
+from topicscan.topics.names import (
+    common_phrases,
+    name_phrases,
+    with_default_names,
+)
+from topicscan.topics.provenance import Provenance, TopicChange
+from topicscan.topics.word_topics import Layer, WordTopics
+from topicscan_udfs.errors import InputError, Setting
+from topicscan_udfs.kernels.documents import FREE, Documents
+from topicscan_udfs.lda.compression import CorpusSummary
+from topicscan_udfs.runtime.jobs import first_bytes, holds_tokens
+from topicscan_udfs.text.boilerplate import Passage
+from topicscan_udfs.text.encoder import Encoder
+from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.topics.inference import TopicCounts
+from topicscan_udfs.topics.rare import Fits, RareTheme, usual_fits
+from topicscan_udfs.topics.scores import coherence, expected_perplexity
+
+if TYPE_CHECKING:
+    from topicscan.spark.jobs import Corpus
+
+NEW_THEMES = "new_themes"  # in the record of an incremental scan
+
+
+Learnt = TypeVar("Learnt", bound=TopicModel)
+
+
+class TopicPlan(NamedTuple):
+    rules: TextRules
+    text: TextSettings
+    options: LearnSettings
+    seed: int = 0
+    seed_words: Mapping[str, str] | None = None
+    earlier: TopicModel | None = None  # Its topics keep their numbers, names and edits.
+    embedding: EmbeddingSettings = EmbeddingSettings()
+    encoder: Encoder | None = None
+    new_themes: Sequence[RareTheme] = ()  # that incremental scans have found
+    messages: Sequence[Passage] = ()  # that many of the sample's documents paste
+    learner: tuple[str, str] | None = None  # its name and the reason, unless the texts decide
+    corpus: "Corpus | None" = None  # unless the texts are in memory
+    rounds: Rounds | None = None  # where passes keep their progress
+
+    @property
+    def seed_lines(self) -> list[str]:
+        """Return the seed words of each named topic, as the user wrote them."""
+        return [*(self.seed_words or {}).values()]
+
+    def whole_corpus(self, setting: str) -> "Corpus":
+        """Return the corpus for a setting that reads all of it, which needs Spark."""
+        if not self.corpus:
+            raise InputError(Setting(setting), " needs Spark. Raise learn.sample_docs instead.")
+        return self.corpus
+
+    def decisive(self) -> list[Any]:
+        """What decides a pass or a round. A run may go on with more, or on other threads."""
+        return [
+            [self.rules.record(), self.text.model_dump(), self.seed, self.seed_words],
+            self.options.model_dump(exclude={"threads", "memory_gigabytes", "passes"}),
+            [self.earlier and self.earlier.model_id, self.embedding.model_dump()],
+        ]
+
+
+def _new_themes_in(path: str | None, files: SmallFiles) -> list[RareTheme]:
+    record = read_record(files.locate(path)) if path else {}
+    if record is None:
+        raise InputError(Setting("learn.new_themes"), f" names {path}, which is no scan's output.")
+    return [*map(RareTheme.of, record.get(NEW_THEMES, []))]
+
+
+def seed_words_in(options: LearnSettings, files: SmallFiles) -> dict[str, str]:
+    path = options.seed_words
+    return read_seed_words(files.locate(path), files.encoding) if path else {}
+
+
+def _text_after(earlier: TopicModel, given: TextSettings, options: LearnSettings) -> TextSettings:
+    if (options.one_count("With --from") or earlier.size) < earlier.size:
+        raise InputError(
+            f"The earlier model's {earlier.size} topics keep their numbers, so ",
+            TOPICS,
+            " cannot be fewer.",
+        )
+    own = {"stop_words": [], "clean": earlier.vocabulary.lexicon.rules.clean}
+    before = TextSettings(**earlier.settings["text"] | own)
+    for name in given.model_fields_set & {"stem", "numbers", "min_length"}:
+        if getattr(given, name) != getattr(before, name):
+            raise InputError(f"With --from, text.{name} must stay {getattr(before, name)}.")
+    return given.with_defaults(**before.model_dump())
+
+
+def plan_topics(
+    corpus: CorpusFacts,
+    text: TextSettings,
+    options: LearnSettings,
+    seed: int | None,
+    files: SmallFiles,
+    earlier: TopicModel | None = None,
+) -> TopicPlan:
+    """After an `earlier` model, the words are its own, less the stop words that are given now."""
+    if earlier:
+        given, text = text, _text_after(earlier, text, options)
+        earlier.vocabulary.check_applies(corpus)
+        rules = with_more_stop_words(earlier.vocabulary.lexicon.rules, given, files)
+        clean = text.clean and not rules.ready_tokens
+        rules = replace(rules, clean=clean, boilerplate=rules.boilerplate if clean else ())
+        if "passes" not in options.model_fields_set:  # Without them it would lose its rarer words.
+            options = options.but(passes=earlier.settings.get("learn", {}).get("passes", 0))
+        if isinstance(options.topics, int):  # The user counts the topics that are shown.
+            options = options.but(topics=options.topics + earlier.learnt_size - earlier.size)
+    else:
+        rules = first_rules(text, corpus.ready_tokens, files)
+    plan = TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)
+    return plan._replace(new_themes=_new_themes_in(options.new_themes, files))
+
+
+Learn = Callable[[Sample, TopicPlan], TopicModel]
+
+
+def with_text_rules(
+    sample: Sample, plan: TopicPlan
+) -> tuple[Sample, TopicPlan, dict[str, float] | None]:
+    """Find the sample's languages and boilerplate. Also return what cleaning removes, by kind."""
+    is_continued = bool(plan.earlier and plan.earlier.vocabulary.lexicon.rules.clean)
+    settled = settle_rules(plan.rules, plan.text, sample.texts, is_continued)
+    sample = sample._replace(texts=without_copies(sample.texts, settled))
+    plan = plan._replace(rules=settled.rules, text=settled.text, messages=settled.messages)
+    return sample, plan, settled.cleaned
+
+
+# From each named topic's seed words to the words that are pinned in the sampler.
+
+
+class Seeds(NamedTuple):
+    pins: np.ndarray  # each word's topic, or FREE
+    names: dict[int, str]
+
+    def record(self, vocabulary: Vocabulary) -> dict[str, list[str]]:
+        terms = vocabulary.lexicon.terms
+        return {
+            str(topic): [terms[word] for word in np.flatnonzero(self.pins == topic).tolist()]
+            for topic in np.unique(self.pins[self.pins != FREE]).tolist()
+        }
+
+
+def _known_words(vocabulary: Vocabulary, lines: Mapping[str, str]) -> dict[str, set[int]]:
+    """Commas part the seeds. Between them, words join into the model's phrases."""
+    tokenise, known = vocabulary.lexicon.tokeniser(), {}
+    whole_terms = set(vocabulary.lexicon.terms)
+    for name, line in lines.items():
+        parts: Sequence[str | list[str]] = [part.strip(' \t"') for part in re.split("[,;]", line)]
+        if vocabulary.lexicon.rules.ready_tokens:
+            parts = [[part] if part in whole_terms else part.split() for part in map(str, parts)]
+        data, _, spans, codes, _ = tokenise.forms(pa.array(parts))
+        found = spans[codes >= 0]
+        for start, end in spans[codes < 0]:
+            if not ((found[:, 0] <= start) & (end <= found[:, 1])).any():
+                log.warning(
+                    "The seed word %r of %r is not in the vocabulary, so it is left out.",
+                    *(data[start:end].tobytes().decode(), name),
+                )
+        known[name] = set(codes[codes >= 0].tolist())
+    return known
+
+
+def pins_of(vocabulary: Vocabulary, earlier: WordTopics | None) -> np.ndarray:
+    pinned = earlier.provenance.seed_words if earlier else {}
+    topic_of = {term: int(topic) for topic, terms in pinned.items() for term in terms}
+    return np.array([topic_of.get(term, FREE) for term in vocabulary.lexicon.terms])
+
+
+def _pin_phrases(pins: np.ndarray, phrases: Sequence[Sequence[int]]) -> None:
+    """A seed word's tokens may all be inside phrases, so those follow it."""
+    for phrase, parts in enumerate(phrases, len(pins) - len(phrases)):
+        topics = {pins[part] for part in parts} - {FREE}
+        if pins[phrase] == FREE and len(topics) == 1:
+            pins[phrase] = topics.pop()
+
+
+def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: WordTopics | None) -> Seeds:
+    """A name that an `earlier` topic has is that topic's. Other names get the next numbers."""
+    pins, names = (
+        pins_of(vocabulary, earlier),
+        dict(enumerate(earlier.learnt_names() if earlier else [])),
+    )
+    known = _known_words(vocabulary, lines)
+    uses = np.bincount([word for words in known.values() for word in words], minlength=len(pins))
+    for word in np.flatnonzero(uses > 1):
+        log.warning("%r seeds several topics, so it is pinned to none.", vocabulary.words[word])
+    for name, words in known.items():
+        if not (own := [word for word in words if uses[word] == 1]):
+            log.warning("No seed word of %r is left, so no topic is pinned for it.", name)
+            continue
+        topic = next((topic for topic, each in names.items() if each == name), len(names))
+        pins[pins == topic] = FREE
+        pins[own], names[topic] = topic, name
+    _pin_phrases(pins, vocabulary.lexicon.phrases)
+    return Seeds(pins, names)
+
+
+class Material(NamedTuple):
+    vocabulary: Vocabulary
+    sample: Documents
+    summary: CorpusSummary | None = None
+
+    @property
+    def documents(self) -> Documents:
+        """What the sampler sees."""
+        return self.summary.documents if self.summary else self.sample
+
+
+def planned_seeds(vocabulary: Vocabulary, plan: TopicPlan) -> Seeds:
+    seeds, given = seeds_of(vocabulary, plan.seed_words or {}, plan.earlier), plan.options.topics
+    fewest = min(given) if isinstance(given, list) else given
+    if isinstance(fewest, int) and fewest < len(seeds.names):
+        raise InputError(
+            f"{len(seeds.names)} topics have names, so ", TOPICS, f" cannot be {fewest}."
+        )
+    return seeds
+
+
+def new_model(
+    kind: type[Learnt],
+    counts: TopicCounts,
+    sample: Sample,
+    material: Material,
+    seeds: Seeds,
+    plan: TopicPlan,
+    **own: Any,
+) -> Learnt:
+    """Make a model of these topics, which records what they were learnt from."""
+    settings = {
+        "text": plan.text.model_dump(),
+        "learn": plan.options.model_dump(exclude={"threads", "memory_gigabytes"}),
+    }
+    provenance = Provenance(
+        input=sample.name,
+        coverage=sample.coverage,
+        documents_read=sample.drawn_from,
+        sample_documents=material.documents.size,
+        sample_tokens=len(material.documents.words),
+        compressed=bool(material.summary),
+        seed_words=seeds.record(material.vocabulary),
+        seed_names=[*(plan.seed_words or ())],
+    )
+    return kind(
+        material.vocabulary, counts, plan.seed, settings, provenance, given_names=seeds.names, **own
+    )
+
+
+# What became of each topic, between a model and the one that was learnt from it.
+
+
+# The cosine of a topic's word counts with its earlier ones, and the ratio of its shares.
+_KEPT_SIMILARITY, _KEPT_RATIO = 0.7, 2.0
+_VANISHED_SIMILARITY, _VANISHED_RATIO = 0.3, 10.0
+_SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a subject left behind.
+
+
+def _change(similarity: float, before: float, after: float) -> str:
+    if similarity < _VANISHED_SIMILARITY or after < before / _VANISHED_RATIO:
+        return "vanished"
+    is_kept = (
+        similarity >= _KEPT_SIMILARITY and before / _KEPT_RATIO <= after <= before * _KEPT_RATIO
+    )
+    return "kept" if is_kept else "moved"
+
+
+def topic_changes(earlier: TopicModel, later: TopicModel) -> list[TopicChange]:
+    old, counts = earlier.size, later.shown.counts
+    known = earlier.layer.summed(earlier.counts_in(later.vocabulary))
+    shared = known.multiply(counts[:, :old]).sum(axis=0)
+    squares = earlier.shown.counts.power(2).sum(axis=0) * counts.power(2).sum(axis=0)[:old]
+    similarities, shares = shared / np.sqrt(np.maximum(squares, 1e-9)), later.shares().tolist()
+    rows = [
+        (_change(similarity, before, after), similarity, before)
+        for similarity, before, after in zip(
+            similarities.tolist(), earlier.shares().tolist(), shares, strict=False
+        )
+    ]
+    rows += [("appeared", 0.0, 0.0)] * (len(shares) - old)
+    return [
+        TopicChange(
+            topic=topic,
+            change=change,
+            similarity=similarity,
+            earlier_share=before,
+            share=shares[topic],
+        )
+        for topic, (change, similarity, before) in enumerate(rows)
+    ]
+
+
+def with_numbers_kept(model: Learnt, earlier: TopicModel) -> Learnt:
+    """Give a new number to each topic that has turned to another subject, and empty its old one.
+
+    A number carries the user's name and edits, so it must never stand for two subjects.
+    """
+    before, after = earlier.counts_in(model.vocabulary), model.topics.counts
+    own = after[:, : earlier.learnt_size]
+    squares = before.power(2).sum(axis=0) * own.power(2).sum(axis=0)
+    similarities = before.multiply(own).sum(axis=0) / np.sqrt(squares.clip(1e-9))
+    is_large = own.sum(axis=0) >= _SUBJECT_SHARE * after.sum() / model.learnt_size
+    steered = [*model.rare, *map(int, model.provenance.seed_words)]
+    turned = np.flatnonzero((similarities < _VANISHED_SIMILARITY) & is_large)
+    if not len(turned := np.setdiff1d(turned, steered)):
+        return model
+    numbers, size = np.arange(model.learnt_size), model.learnt_size + len(turned)
+    numbers[turned] = np.arange(model.learnt_size, size)
+    return model.regrouped(Layer(tuple(numbers.tolist())), size)
+
+
+def with_changes(model: Learnt, earlier: TopicModel) -> Learnt:
+    """Note what has become of the earlier model's words and topics."""
+    before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
+    return model.noting(
+        learnt_from=earlier.model_id,
+        new_words=len(after - before),
+        dropped_words=len(before - after),
+        changes=topic_changes(earlier, model),
+    )
+
+
+# How much of the sample is searched for phrases.
+_BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
+
+
+def named_from_sample(model: Learnt, texts: pa.ChunkedArray) -> Learnt:
+    """With the phrases that its names will be chosen from. It must have no edits yet."""
+    corpus = CorpusFacts("the sample", holds_tokens(texts.type))
+    job = model.job(corpus, JobSettings(ScanSettings()))
+    state = job.prepare()
+    texts = first_bytes(texts, min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES))
+    lexicon = model.vocabulary.lexicon
+    common = common_phrases(texts, lexicon.rules)
+    phrases = name_phrases(
+        texts, common, lexicon, model.topics.counts, lambda some: job.weigh(state, 1, some).weights
+    )
+    signing = set(common.signing_words)
+    numbers = [n for n, word in enumerate(model.vocabulary.words) if signing & {*word.split()}]
+    return replace(model, name_phrases=phrases).noting(signing_words=numbers)
+
+
+# The last step of every learner: from topics to a model that people can read.
+
+
+_FIT_DOCUMENTS, _FIT_BYTES = 10_000, 4 << 20
+
+
+def _usual_fits(model: TopicModel, sample: Sample) -> list[list[float]]:
+    texts = first_bytes(sample.texts[:_FIT_DOCUMENTS], _FIT_BYTES).combine_chunks()
+    documents, _, unknown = words = model.vocabulary.lexicon.tokeniser()(texts)
+    fits = Fits(model.topics.counts)(documents, unknown)
+    return usual_fits(fits[:, words.lengths > 0] if words.lengths.any() else fits)
+
+
+def _with_edits_of(earlier: TopicModel, model: Learnt) -> Learnt:
+    """Of the model's own names, only those that seeds gave to new topics are new."""
+    numbers = earlier.layer.covering(model.learnt_size).numbers
+    seeded = {
+        numbers[topic]: name
+        for topic, name in model.given_names.items()
+        if topic >= earlier.learnt_size
+    }
+    given = earlier.given_names | seeded
+    return replace(
+        model, edits=earlier.edits, given_names=given, default_names=earlier.default_names
+    )
+
+
+def finished(model: Learnt, sample: Sample, plan: TopicPlan) -> Learnt:
+    """Measure and name a learner's topics, and give them an earlier model's edits."""
+    vocabulary = model.vocabulary
+    documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
+    model = model.noting(
+        expected_perplexity=expected_perplexity(documents, vocabulary.is_common, model.topics),
+        usual_fits=_usual_fits(model, sample),
+        npmi=np.round(coherence(documents, model.coherence_words()), 4).tolist(),
+        evidence=evidence_of(model, sample.texts),
+    )
+    model = named_from_sample(model, sample.texts)
+    if plan.earlier:
+        model = with_changes(_with_edits_of(plan.earlier, model), plan.earlier)
+    return with_default_names(model)

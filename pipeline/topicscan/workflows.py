@@ -1,0 +1,178 @@
+"""What topicscan does, one function for each command. Start reading here.
+
+    export --read, clean--> corpus --sample--> learn --> model --scan--> rows, counts, report
+
+The commands call these. `topicscan.fit` and the Estimators draw their own sample, and call `fit`.
+Steps that need Spark are in steps.py, which is imported late, so that the others run without it.
+"""
+
+import os
+import posixpath
+from typing import NamedTuple
+
+from topicscan.input.small_files import command_locator
+from topicscan.output.drafts import publishing
+from topicscan.passes.rare_topics import admitted, with_messages, with_rare_topics
+from topicscan.registry import KINDS, TOPIC_KINDS, WORD_TOPIC_KINDS, choose_learner, read_model
+from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
+from topicscan.settings import Settings, with_flag
+from topicscan.spark.driver import Sample, Summary
+from topicscan.topics.edits import EditRequest, copy_folder, edit_model, keep_typed_names
+from topicscan.topics.model import TopicModel
+from topicscan.topics.plan import TopicPlan, finished, with_numbers_kept, with_text_rules
+from topicscan.topics.storage import model_target, read_model_folder
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.runtime.locations import local_location
+
+
+class Run(NamedTuple):
+    """What `run` made."""
+
+    model: TopicModel
+    summary: Summary  # of the scan
+    report_failure: str | None  # A report that fails loses neither the model nor the rows.
+
+
+def run(
+    path: str, out: str, settings: Settings, overwrite: bool = False, export: str | None = None
+) -> Run:
+    """Learn, scan and report, into out/model, out/mixtures and out/report.html."""
+    from topicscan import steps
+
+    steps.check_export(export)
+    asked = settings.invocation(path, posixpath.join(out, "model"))
+    with (
+        steps.open_input(path, settings) as source,
+        steps.run_drafts(source, out, export, settings, overwrite) as drafts,
+    ):
+        notes = steps.plan_notes(source, settings)
+        plan = steps.plan_for_input(source, settings, drafts.model)
+        sample = steps.sample_input(source, plan, drafts.model)
+        model = steps.write_topics(fit(sample, plan), settings, drafts.model)
+        summary = steps.scan_with_notes(source, model, settings, notes, drafts.mixtures)
+        drafts.publish_model_and_mixtures()
+        failure = steps.publish_report(source, model, settings, notes, asked, drafts)
+        steps.publish_export(source, model, settings, drafts)
+    return Run(model, summary, failure)
+
+
+def learn(
+    path: str, out: str, settings: Settings, overwrite: bool = False, earlier: str | None = None
+) -> TopicModel:
+    """Learn a model from a sample of INPUT. An `earlier` model's topics keep their numbers."""
+    from topicscan import steps
+
+    with steps.open_input(path, settings) as source:
+        start = read_model_folder(source.locate(earlier), WORD_TOPIC_KINDS) if earlier else None
+        with steps.model_draft(source, out, overwrite) as draft:
+            plan = steps.plan_for_input(source, settings, draft, start)
+            sample = steps.sample_input(source, plan, draft)
+            return steps.write_topics(fit(sample, plan), settings, draft)
+
+
+def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
+    """Learn a model from a sample that is on the driver."""
+    sample, plan, cleaned = with_text_rules(sample, plan)
+    learner = choose_learner(sample, plan)
+    if plan.options.passes:
+        corpus = plan.whole_corpus("learn.passes")
+        from topicscan.passes.updates import learn_by_passes  # Only this needs Spark.
+
+        model = learn_by_passes(learner, sample, corpus, plan)
+    else:
+        model = learner(sample, plan)
+    model = with_messages(model, sample, plan)
+    model = with_rare_topics(admitted(model, plan.new_themes, plan), plan)
+    if plan.earlier:
+        model = with_numbers_kept(model, plan.earlier)
+    return finished(model.noting(cleaned=cleaned), sample, plan)
+
+
+def scan(
+    path: str,
+    model_path: str,
+    out: str,
+    settings: Settings,
+    overwrite: bool = False,
+    refined_out: str | None = None,
+) -> Summary:
+    """Give every row of INPUT its topics, in one pass, and return the output's record."""
+    from topicscan import steps
+
+    with steps.open_with_model(path, model_path, TOPIC_KINDS, settings, out) as (source, model):
+        if refined_out:
+            return steps.scan_with_refining(source, model, out, refined_out, settings, overwrite)
+        return steps.apply_model(source, model, out, settings, overwrite)
+
+
+def report(
+    path: str | None, model_path: str, out: str, settings: Settings, overwrite: bool = False
+) -> None:
+    """Write a model's report. INPUT, if there is one, gives it shares, examples and trends."""
+    kind, asked = format_of(out), settings.invocation(path, model_path)
+    if path is None:
+        _report_on_model(model_path, out, settings, overwrite)
+        return
+    from topicscan import steps
+
+    with steps.open_with_model(path, model_path, KINDS, settings) as (source, model):
+        folder, file = source.locate(model_path), source.locate(out)
+        check_outside(folder, file)
+        source, wrong = steps.for_report(source, settings.report), model.wrong_labels(folder)
+        with steps.drafting(source, [report_target(file)], overwrite) as [draft]:
+            scanning, options = settings.for_model(model), settings.report
+            draft.folder.write(
+                steps.report_on(source, kind, model, wrong, scanning, options, asked)
+            )
+            warn_of_losses(file, has_input=True, has_trends=bool(options.columns))
+
+
+def _report_on_model(model_path: str, out: str, settings: Settings, overwrite: bool) -> None:
+    """Write the report of a model alone. With local paths, no Spark is started."""
+    if settings.report.columns or settings.report.time_step:
+        raise InputError(
+            "--time-column, --time-step and --by need INPUT, the corpus that has the columns."
+        )
+    locate = command_locator(model_path, settings.spark)
+    folder, file = locate(model_path), locate(out)
+    model, asked = read_model(folder), settings.invocation(None, model_path)
+    check_outside(folder, file)
+    with publishing([report_target(file)], [], overwrite) as [draft]:
+        draft.folder.write(render(format_of(out), model, None, model.wrong_labels(folder), asked))
+        warn_of_losses(file, has_input=False, has_trends=False)
+
+
+def evaluate(path: str, model_path: str, settings: Settings, method: str | None = None) -> Summary:
+    """Score a topic model or a classifier on INPUT."""
+    from topicscan import steps
+
+    with steps.open_with_model(path, model_path, KINDS, settings) as (source, model):
+        settings = with_flag(settings, f"{model.SECTION}.method", "--method", method)
+        return steps.score_model(source, model, settings)
+
+
+def edit(
+    model_path: str,
+    out: str,
+    request: EditRequest,
+    overwrite: bool = False,
+    edits_path: str | None = None,
+    remote: str | None = None,
+) -> tuple[TopicModel, TopicModel]:
+    """Write a model with its topics merged, dropped or named. Return the old one and the new."""
+    locate = command_locator(model_path, {"spark.remote": remote} if remote else {})
+    folder, target = locate(model_path), locate(out)
+    old = read_model_folder(folder, TOPIC_KINDS)
+    if folder.holds(target) and not target.holds(folder):
+        raise InputError(f"{target} would lie inside the model {folder}. Choose another place.")
+    if edits_path:  # A browser saved it, so it may be on this machine when the model is not.
+        is_local = os.path.isfile(edits_path)
+        request = request._replace(file=(local_location if is_local else locate)(edits_path))
+    with publishing([model_target(target)], [], overwrite) as [draft]:
+        new = edit_model(old, request)
+        # A report's command always overwrites, so there the flag is no consent to lose names.
+        keep_typed_names(new, target, TOPIC_KINDS, replaces_last_edit=not edits_path)
+        for side_table in (child.name for child in folder.children() if child.is_folder):
+            copy_folder(folder / side_table, draft.folder / side_table)
+        new.write(draft.folder)
+    return old, new

@@ -1,1 +1,0 @@
-"""The executors' half of the engine: run a job over Arrow batches."""

@@ -1,0 +1,217 @@
+"""Graphs as the kernels read them, and how likely a word is to copy its head's topic."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from topicscan_udfs.kernels.compiler import inlined, kernel, unsigned
+from topicscan_udfs.kernels.documents import Documents, owners
+from topicscan_udfs.kernels.lanes import aligned_zeros, padded, spaced_zeros
+from topicscan_udfs.readers.graphs import ROOT, Graphs
+from topicscan_udfs.topics.inference import TopicCounts
+from topicscan_udfs.topics.mixtures import COUNT_SCALE, Regrouping, largest_group
+
+# Sums over documents are integers in this unit, so that their order changes no bit.
+SUM_SCALE = 1 << 20
+
+
+class Forest(NamedTuple):
+    """Tokens tree by tree, each after its head."""
+
+    documents: Documents
+    tokens: np.ndarray  # each one's place in reading order
+    heads: np.ndarray  # places in this order, or ROOT
+    links: np.ndarray  # which ρ the link to the head has: see `link_numbers`
+    edges: np.ndarray  # the paper's graph: rows of two places, in the order of their documents
+    edge_offsets: np.ndarray  # the number of edges before each document
+
+
+class Findings(NamedTuple):
+    """What inference leaves. An array with no rows is not wanted."""
+
+    mixtures: np.ndarray  # θ of each document
+    log_likelihoods: np.ndarray  # log p(w | θ) of each document
+    marginals: np.ndarray  # p(z = k | w, θ) of each token, in reading order
+    top_topics: np.ndarray  # the largest of those, and its size
+    top_weights: np.ndarray
+    groups: Regrouping  # If it has members, that is the largest of these groups.
+    counts: np.ndarray  # V x K: the marginals summed by word, in units of 1 / COUNT_SCALE
+    copies: np.ndarray  # the probability that each token copied its head, in the forest's order
+    log_mixtures: np.ndarray  # Σ_d E[log θ_k]
+
+
+def link_numbers(graphs: Graphs) -> np.ndarray:
+    """A relation has one ρ for direct links, and one for those that pass dropped words."""
+    return (2 * graphs.relations + graphs.is_indirect).astype(np.int32)
+
+
+@kernel
+def _heads_first(heads: np.ndarray) -> np.ndarray:
+    first_child, next_sibling = np.full(len(heads), ROOT), np.full(len(heads), ROOT)
+    for token in range(len(heads) - 1, -1, -1):
+        if heads[token] != ROOT:
+            next_sibling[token], first_child[heads[token]] = first_child[heads[token]], token
+    order, placed = np.empty(len(heads), np.int32), 0
+    for root in np.flatnonzero(heads == ROOT):
+        order[placed], visited = root, placed
+        placed += 1
+        while visited < placed:
+            child = first_child[order[visited]]
+            while child != ROOT:
+                order[placed], child = child, next_sibling[child]
+                placed += 1
+            visited += 1
+    return order
+
+
+def lay_out(graphs: Graphs) -> Forest:
+    order, documents = _heads_first(graphs.heads), graphs.documents
+    places = np.full(len(order) + 1, ROOT, np.int32)
+    places[order] = np.arange(len(order))
+    direct = np.flatnonzero((graphs.heads != ROOT) & ~graphs.is_indirect)
+    edges = places[np.vstack([np.column_stack([graphs.heads[direct], direct]), graphs.pairs])]
+    homes = owners(documents)[edges[:, 0]]
+    return Forest(
+        Documents(documents.words[order], documents.offsets),
+        order,
+        places[graphs.heads[order]],
+        link_numbers(graphs)[order],
+        edges[np.argsort(homes, kind="stable")],
+        np.searchsorted(np.sort(homes), np.arange(documents.size + 1)),
+    )
+
+
+@inlined
+def fixed_point(value: float) -> np.int64:
+    return np.int64(np.rint(value * SUM_SCALE))
+
+
+@inlined
+def record_token(forest: Forest, place: int, marginal: np.ndarray, found: Findings) -> None:
+    token, word = forest.tokens[place], unsigned(forest.documents.words[place])
+    if len(found.counts):
+        for k in range(unsigned(found.counts.shape[1])):
+            found.counts[word, k] += np.int32(marginal[k] * COUNT_SCALE + 0.5)
+    if len(found.marginals):
+        for k in range(unsigned(found.marginals.shape[1])):
+            found.marginals[token, k] = marginal[k]
+    if len(found.top_topics) and len(found.groups.members):
+        found.top_topics[token], found.top_weights[token] = largest_group(marginal, found.groups)
+    elif len(found.top_topics):
+        best = 0
+        for topic in range(found.mixtures.shape[1]):
+            best = topic if marginal[topic] > marginal[best] else best
+        found.top_topics[token], found.top_weights[token] = best, marginal[best]
+
+
+# How likely a word is to copy its head's topic, and how that is learnt.
+#
+#     ρ / (1 − ρ) = s_w ρ_r / (1 − ρ_r),    for the link's relation r and the head's word w
+#
+# The factor s is the word's *pull*: the first word of a fixed phrase has a strong one. A head is
+# generated before its children, so the model stays normalised although ρ depends on that word.
+
+
+_FIRST_RHO = 0.5
+# A relation's ρ is drawn towards that of all links, by this many links more.
+_SMOOTHING_LINKS = 20
+# A word's is drawn towards that of its relations.
+_SMOOTHING_CHILDREN = 3
+_MOST_RHO = 0.995
+
+
+class Coupling(NamedTuple):
+    name: str  # "edge", "global" or "none"
+    relations: Sequence[str]
+    rho: np.ndarray  # by link number, with one more relation for any other; 0 unless "edge"
+    lambda2: float  # 1 unless "global"
+    pulls: np.ndarray = np.zeros(0)  # s of each word. If there are none, all are 1.
+
+
+def first_coupling(name: str, relations: Sequence[str], lambda2: float) -> Coupling:
+    rho = np.full(2 * (len(relations) + 1), _FIRST_RHO * (name == "edge"))
+    return Coupling(name, relations, rho, lambda2 if name == "global" else 1.0)
+
+
+def copying(forest: Forest, coupling: Coupling) -> np.ndarray:
+    """ρ of each token's link to its head. That of a root has no meaning."""
+    rho = coupling.rho[forest.links]
+    if not len(coupling.pulls):
+        return rho
+    pulled = rho * coupling.pulls[forest.documents.words[forest.heads]]
+    return np.minimum(pulled / (pulled + 1 - rho), _MOST_RHO)
+
+
+def add_copies(
+    forest: Forest, rho: np.ndarray, copied: np.ndarray, by_link: np.ndarray, by_head: np.ndarray
+) -> None:
+    """`by_head` has three rows: each word's children, their copies, and the sum of their ρ_r."""
+    children = np.flatnonzero(forest.heads != ROOT)
+    links, words = forest.links[children], forest.documents.words[forest.heads[children]]
+    np.add.at(by_link, links, copied[children])
+    usual = np.rint(rho * SUM_SCALE).astype(np.int64)[links]
+    np.add.at(by_head[0], words, SUM_SCALE)
+    np.add.at(by_head[1], words, copied[children])
+    np.add.at(by_head[2], words, usual)
+
+
+def share_of_copies(by_link: np.ndarray, links: np.ndarray) -> np.ndarray:
+    copies = by_link / SUM_SCALE
+    pooled = (copies.sum() + _FIRST_RHO) / (links.sum() + 1)
+    return ((copies + _SMOOTHING_LINKS * pooled) / (links + _SMOOTHING_LINKS)).clip(0, _MOST_RHO)
+
+
+def pulls_of(by_head: np.ndarray) -> np.ndarray:
+    """The odds that a word's children copied it, over the odds that their relations give."""
+    children, copies, usual = by_head / SUM_SCALE
+    is_head = children > 0
+    expected = np.divide(usual, children, np.full(len(usual), _FIRST_RHO), where=is_head)
+    expected = expected.clip(1 / SUM_SCALE, _MOST_RHO)
+    found = (copies + _SMOOTHING_CHILDREN * expected) / (children + _SMOOTHING_CHILDREN)
+    return np.where(is_head, found * (1 - expected) / (expected * (1 - found)), 1)
+
+
+# While learning, a document is judged by topics from which its own counts have been taken.
+#
+# Otherwise EM fits each rare word to the few documents that hold it, and held-out perplexity rises
+# after a few rounds. No state is kept between rounds: the counts that a document gave are taken to
+# be
+# those of its own last passes.
+#
+#     Φ'_kw = (max(n_wk − own_wk, 0) + β) / (n_k + Vβ)
+
+
+# Without a limit, a text that repeats a word thousands of times would change topic every round.
+_MOST_TAKEN = np.float32(30)
+
+
+class LeftOut(NamedTuple):
+    """Scratch with a row for each of a document's distinct words. With no rows, it is not used."""
+
+    phi: np.ndarray  # Φ'
+    own: np.ndarray
+    units: np.ndarray  # 1 / (n_k + Vβ)
+    beta: np.float32
+
+
+def left_out(topics: TopicCounts | None, longest: int) -> LeftOut:
+    if topics is None:
+        return LeftOut(aligned_zeros(0, 0), aligned_zeros(0, 0), spaced_zeros(0), np.float32(0))
+    (words, count), beta = topics.counts.shape, topics.beta
+    units = spaced_zeros(count)
+    units[:] = 1 / (topics.counts.sum(axis=0) + words * beta)
+    shape = min(words, longest), padded(count)
+    return LeftOut(aligned_zeros(*shape), aligned_zeros(*shape), units, np.float32(beta))
+
+
+@inlined
+def take_out_own(phi: np.ndarray, words: np.ndarray, out: LeftOut, after_first: bool) -> None:
+    """Set Φ'. Each pass adds half its counts to half of `own`, which keeps that from swinging."""
+    scale = np.float32(2 if after_first else 1)
+    for row in range(unsigned(len(words))):
+        word = unsigned(words[row])
+        for k in range(unsigned(len(out.units))):
+            own, unit = scale * out.own[row, k], out.units[k]
+            out.phi[row, k] = max(phi[word, k] - min(own, _MOST_TAKEN) * unit, out.beta * unit)
+            out.own[row, k] = own / np.float32(2)

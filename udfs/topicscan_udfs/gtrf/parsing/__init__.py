@@ -1,1 +1,0 @@
-"""From texts to graphs, by any of the parsers."""

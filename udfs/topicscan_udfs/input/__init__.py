@@ -1,1 +1,0 @@
-"""From the bytes of files, from stored graphs and from vectors to records."""

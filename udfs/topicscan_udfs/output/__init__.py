@@ -1,1 +1,0 @@
-"""The steps of publishing. They run where the files are, which over Connect is an executor."""

@@ -1,1 +1,0 @@
-"""Passes over the whole corpus, after the sample."""

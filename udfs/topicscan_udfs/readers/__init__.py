@@ -1,0 +1,1 @@
+"""Read files into rows: text, CSV, JSON, CoNLL-U, graphs and vectors."""

@@ -1,1 +1,0 @@
-"""BM25 as a scan, with no index."""

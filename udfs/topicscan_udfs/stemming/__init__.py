@@ -1,1 +1,0 @@
-"""Stemming by topic: section 4.4 of the paper."""

@@ -1,0 +1,242 @@
+"""The jobs that apply a topic model's word counts: to scan, and to score."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from topicscan_udfs.kernels.documents import Documents, from_lists, offsets_of, take
+from topicscan_udfs.readers.graphs import stored_spans, with_stored_statuses
+from topicscan_udfs.runtime.jobs import SUMS_TABLE, Columns, Job, SideRows, holds_tokens
+from topicscan_udfs.text.jobs import (
+    TOKEN_COLUMNS,
+    Coloured,
+    ModelJob,
+    Weighed,
+    coloured,
+    known_words,
+    token_columns,
+)
+from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser, places
+from topicscan_udfs.topics.inference import (
+    Inference,
+    TopicCounts,
+    Topics,
+    from_counts,
+    infer_mixtures,
+)
+from topicscan_udfs.topics.mixtures import (
+    COUNT_COLUMNS,
+    ExpectedCounts,
+    MixtureLayout,
+    TokenTopics,
+    doubt_in,
+)
+from topicscan_udfs.topics.rare import (
+    WORST_COLUMNS,
+    WORST_TABLE,
+    Fits,
+    RareTest,
+    RareTheme,
+    WorstTexts,
+    ordinary_and_rare,
+    with_chances,
+)
+from topicscan_udfs.topics.scores import (
+    COMPLETION_COLUMNS,
+    LOG_SCALE,
+    TopWords,
+    completion_columns,
+    count_windows,
+    fit_of,
+    halves,
+    log_likelihoods,
+)
+
+COUNTS_TABLE = "counts"
+FIT_COLUMNS = pa.schema({"_scored_tokens": pa.int64(), "_log_likelihood": pa.int64()})
+
+_LEAST_PHI = 1e-12
+
+
+class Asked(NamedTuple):
+    """The side tables that a scan is to leave."""
+
+    counts: bool = False  # to refine the model
+    worst_by: list[list[float]] | None = None  # the usual fits, to keep the texts that fall short
+
+
+NOTHING = Asked()
+
+
+class Prepared(NamedTuple):
+    tokenise: Tokeniser
+    topics: Topics
+    rare: RareTest | None = None
+    fits: Fits | None = None
+    # These two are of one partition.
+    counts: ExpectedCounts | None = None
+    worst: WorstTexts | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ScanJob(ModelJob):
+    lexicon: Lexicon
+    counts: TopicCounts  # sparse to travel; each worker makes its own dense Φ
+    inference: Inference
+    layout: MixtureLayout
+    fit_step: int  # FIT_COLUMNS score one document in so many
+    is_common: np.ndarray  # the words that they score
+    rare: Mapping[int, RareTheme]
+    asked: Asked
+
+    @property
+    def columns(self) -> pa.Schema:
+        return pa.schema([*self.layout.columns, *FIT_COLUMNS])
+
+    @property
+    def statuses(self) -> Sequence[str]:
+        return self.layout.statuses
+
+    @property
+    def summed(self) -> Sequence[str]:
+        return [*TOKEN_COLUMNS.names, *FIT_COLUMNS.names]
+
+    @property
+    def side_tables(self) -> Mapping[str, pa.Schema]:
+        tables = {COUNTS_TABLE: COUNT_COLUMNS, WORST_TABLE: WORST_COLUMNS}
+        return dict(compress(tables.items(), self.asked))
+
+    def prepare(self) -> Prepared:
+        fits = Fits(self.counts.counts) if self.asked.worst_by else None
+        topics, rare = ordinary_and_rare(self.counts, self.rare, self.lexicon.terms)
+        return Prepared(self.lexicon.tokeniser(), topics, rare, fits)
+
+    def start(self, prepared: Prepared, threads: int) -> Prepared:
+        if prepared.fits and self.asked.worst_by:
+            prepared = prepared._replace(worst=WorstTexts(prepared.fits, self.asked.worst_by))
+        if not self.asked.counts:
+            return prepared
+        counts = ExpectedCounts(prepared.topics, doubt_in(self.counts), threads)
+        return prepared._replace(counts=counts)
+
+    def weigh(self, state: Prepared, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
+        tokenised = state.tokenise(texts)
+        mixtures = infer_mixtures(tokenised.documents, state.topics, self.inference, threads)
+        if state.counts:
+            state.counts.add(tokenised.documents)
+        return self.weighed(state, tokenised, mixtures, texts, *stored)
+
+    def _token_topics(
+        self, documents: Documents, phi: np.ndarray, mixtures: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.rare:  # Their words are put back, in a copy of the rows that are needed.
+            words, places = np.unique(documents.words, return_inverse=True)
+            own, phi = self.counts.counts[:, [*self.rare]], phi[words]
+            phi[:, [*self.rare]] = own[words].toarray() / own.sum(axis=0).clip(1e-9) + _LEAST_PHI
+            documents = documents._replace(words=places.astype(np.int32))
+        return self.layout.token_topics(documents, phi, mixtures)
+
+    def weighed(
+        self,
+        state: Prepared,
+        tokenised: Tokenised,
+        mixtures: np.ndarray,
+        texts: pa.Array,
+        *stored: pa.Array,
+    ) -> Weighed:
+        """All that follows from the mixtures, however they were found."""
+        documents, phi = tokenised.documents, state.topics.phi
+        if state.rare:
+            mixtures = with_chances(mixtures, [*self.rare], state.rare.chances(documents))
+        if state.worst:
+            state.worst.add(tokenised, texts)
+        shown = self.layout.shown(mixtures)
+
+        def token_topics() -> TokenTopics:
+            forms, are_tokens = state.tokenise.forms(texts), holds_tokens(texts.type)
+            spans = stored_spans(texts, *stored) if stored else places(forms, are_tokens)
+            found = self._token_topics(documents, phi, mixtures)
+            return TokenTopics(spans[forms.codes >= 0], *found)
+
+        def columns() -> Columns:
+            tokens = token_topics() if self.layout.tokens else None
+            found = self.layout.fill(tokenised, shown, tokens)
+            return with_stored_statuses(found | self._fit(documents, state.topics), *stored)
+
+        def colour(rows: np.ndarray) -> list[Coloured]:
+            words, spans = known_words(state.tokenise, chosen := texts.take(rows))
+            topics, _ = self._token_topics(words, phi, mixtures[rows])
+            return coloured(chosen, words.offsets, spans, topics)
+
+        return Weighed(shown, columns, texts.take, colour)
+
+    def _fit(self, documents: Documents, topics: Topics) -> Columns:
+        """Completion of the documents that a sum of their words picks, wherever they are stored."""
+        sums = np.diff(offsets_of(documents.words)[documents.offsets])
+        rows = np.flatnonzero(sums % self.fit_step == 0)
+        scored, logs = fit_of(take(documents, rows), self.is_common, topics)
+        found = np.zeros((2, documents.size), np.int64)
+        found[:, rows] = scored, np.rint(logs * LOG_SCALE)
+        return dict(zip(FIT_COLUMNS.names, map(pa.array, found), strict=True))
+
+    def finish(self, state: Prepared) -> SideRows:
+        if state.counts:
+            yield from ((COUNTS_TABLE, batch) for batch in state.counts.batches())
+        if state.worst:
+            yield from ((WORST_TABLE, batch) for batch in state.worst.batches())
+
+
+# Score a topic model on a corpus: by completion, and by the windows that its top words share.
+
+
+_WINDOW_SUMS = pa.schema([("cell", pa.int64()), ("windows", pa.int64())])
+
+
+@dataclass(frozen=True, eq=False)
+class ScoringJob(Job):
+    """Its side table has the cells of `count_windows`."""
+
+    unigram: np.ndarray
+    top: TopWords
+
+    columns = pa.schema([*TOKEN_COLUMNS, *COMPLETION_COLUMNS])
+    summed = columns.names
+
+    @property
+    def side_tables(self) -> Mapping[str, pa.Schema]:
+        return {SUMS_TABLE: _WINDOW_SUMS}
+
+    def start(self, prepared: Any, threads: int) -> tuple[Any, np.ndarray]:
+        return prepared, count_windows(from_lists([]), self.top)
+
+    def scores(
+        self, whole: Documents, scored: Documents, logs: np.ndarray, windows: np.ndarray
+    ) -> Columns:
+        """COMPLETION_COLUMNS. The `whole` documents' windows are added to `windows`."""
+        windows += count_windows(whole, self.top)
+        return completion_columns(scored, logs, self.unigram)
+
+    def finish(self, state: tuple[Any, np.ndarray]) -> SideRows:
+        yield SUMS_TABLE, pa.record_batch([np.arange(len(state[1])), state[1]], _WINDOW_SUMS)
+
+
+@dataclass(frozen=True, eq=False)
+class CompletionJob(ScoringJob):
+    lexicon: Lexicon
+    counts: TopicCounts
+    inference: Inference
+
+    def prepare(self) -> Prepared:
+        return Prepared(self.lexicon.tokeniser(), from_counts(self.counts))
+
+    def process(self, state: Any, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
+        (tokenise, topics, *_unused), windows = state
+        tokenised = tokenise(texts)
+        seen, scored = halves(tokenised.documents)
+        mixtures = infer_mixtures(seen, topics, self.inference, threads)
+        logs = log_likelihoods(scored, topics.phi, mixtures)
+        return token_columns(tokenised) | self.scores(tokenised.documents, scored, logs, windows)

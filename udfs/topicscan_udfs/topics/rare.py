@@ -1,0 +1,243 @@
+"""Rare themes: the test that gives one to a document, and the documents that fit worst."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy.sparse import csr_array
+from scipy.special import softmax
+from xxhash import xxh64_intdigest
+
+from topicscan_udfs.kernels.compiler import kernel
+from topicscan_udfs.kernels.documents import Documents, count_words
+from topicscan_udfs.kernels.lanes import padded, times
+from topicscan_udfs.runtime.jobs import holds_tokens
+from topicscan_udfs.text.tokeniser import Tokenised
+from topicscan_udfs.topics.inference import TopicCounts, Topics, expected, from_counts
+
+# Rare themes, which a test of their own gives to a document.
+#
+# An ordinary topic wins some documents by chance. For a theme of 100 in a million, those would be
+# most of what it has. So the odds that a document with L distinct words is about a rare theme are
+#
+#     exp(Σ_w log(1 + rate_w / ((1 − λ) outside_w lift_w)) + L log(1 − λ) − threshold)
+#
+# Each word comes from the theme's key words with probability λ = Σ_w rate_w. `outside` is a word's
+# probability elsewhere, and `lift` is how much more likely the document's ordinary topics make it.
+
+
+_LEAST_LIFT = 0.3  # Any word may turn up in any topic.
+_HOPELESS = -5  # log odds
+_PASSES = 5
+
+
+class RareTheme(NamedTuple):
+    terms: list[str]  # its key words, the commonest first
+    words: list[str]  # the same, as they are shown
+    rates: list[float]
+    outside: list[float]
+    threshold: float
+    documents: int  # that had it, where it was found
+    share: float  # of the documents there
+
+    @classmethod
+    def of(cls, record: Mapping[str, Any]) -> "RareTheme":
+        return cls(*(record[name] for name in cls._fields))
+
+
+def bags_of(documents: Documents, size: int) -> csr_array:
+    """Documents x words, with a 1 for each distinct word."""
+    (words, offsets), _ = count_words(documents, size)
+    return csr_array((np.ones(len(words), np.float32), words, offsets), (documents.size, size))
+
+
+def log_odds(
+    lifts: csr_array, lengths: np.ndarray, rates: np.ndarray, outside: np.ndarray
+) -> np.ndarray:
+    """But for the threshold. `lifts` has a column for each key word."""
+    cells, rest = lifts.tocoo(), 1 - rates.sum()
+    gains = np.log1p(rates[cells.col] / (rest * outside[cells.col] * cells.data))
+    return np.bincount(cells.row, gains, lifts.shape[0]) + lengths * np.log(rest)
+
+
+@kernel
+def _probabilities(bags: Documents, phi: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
+    found = np.zeros(len(bags.words))
+    for document in range(len(mixtures)):
+        for entry in range(bags.offsets[document], bags.offsets[document + 1]):
+            for k in range(mixtures.shape[1]):
+                found[entry] += phi[bags.words[entry], k] * mixtures[document, k]
+    return found
+
+
+class Lifts:
+    """How many times as likely as in the corpus at large a document's topics make a word."""
+
+    def __init__(self, model: TopicCounts, topics: Topics) -> None:
+        sizes = model.counts.sum(axis=0) + model.counts.shape[0] * model.beta
+        self._topics, self._shares = topics, sizes / sizes.sum()
+
+    def _from(self, probabilities: np.ndarray, words: np.ndarray) -> np.ndarray:
+        one = Documents(words, np.array([0, len(words)]))
+        usual = _probabilities(one, self._topics.phi, self._shares[None].astype(np.float32))
+        return _LEAST_LIFT + (1 - _LEAST_LIFT) * probabilities / usual
+
+    def mixtures(self, bags: csr_array) -> np.ndarray:
+        documents = Documents(bags.indices.astype(np.int32), bags.indptr.astype(np.int64))
+        return np.nan_to_num(expected(documents, self._topics, _PASSES))
+
+    def of(self, bags: csr_array, mixtures: np.ndarray) -> csr_array:
+        documents = Documents(bags.indices.astype(np.int32), bags.indptr.astype(np.int64))
+        found = self._from(_probabilities(documents, self._topics.phi, mixtures), documents.words)
+        return csr_array((found, bags.indices, bags.indptr), bags.shape)
+
+
+class RareTest:
+    def __init__(self, themes: Sequence[RareTheme], terms: Sequence[str], lifts: Lifts) -> None:
+        numbers = {term: number for number, term in enumerate(terms)}
+        self._size, self._lifts, self._themes = len(terms), lifts, []
+        for theme in themes:
+            words = np.array([numbers.get(term, -1) for term in theme.terms])
+            rates, outside = np.array([theme.rates, theme.outside])[:, words >= 0]
+            self._themes.append((words[words >= 0], rates, outside, theme.threshold))
+        keys = [words for words, *_ in self._themes]
+        self._keys = np.unique(np.concatenate([np.zeros(0, int), *keys]))
+
+    def _log_odds(self, lifts: csr_array) -> np.ndarray:
+        lengths, of_keys = np.diff(lifts.indptr), lifts[:, self._keys].tocsc()
+        found = np.zeros((lifts.shape[0], 1 + len(self._themes)))
+        for column, (words, rates, outside, threshold) in enumerate(self._themes, 1):
+            own = of_keys[:, np.searchsorted(self._keys, words)]
+            found[:, column] = log_odds(own, lengths, rates, outside) - threshold
+            found[np.bincount(own.indices, minlength=len(found)) == 0, column] = -np.inf
+        return found
+
+    def chances(self, documents: Documents) -> np.ndarray:
+        """Documents x themes. Few documents have any chance, and only those need topics."""
+        bags = bags_of(documents, self._size)
+        at_best = self._log_odds(bags * _LEAST_LIFT)[:, 1:].max(axis=1, initial=-np.inf)
+        found, rows = np.zeros((bags.shape[0], len(self._themes))), at_best > _HOPELESS
+        lifts = self._lifts.of(bags[rows], self._lifts.mixtures(bags[rows]))
+        found[rows] = softmax(self._log_odds(lifts), axis=1)[:, 1:]
+        return found.astype(np.float32)
+
+
+def ordinary_and_rare(
+    model: TopicCounts, rare: Mapping[int, RareTheme], terms: Sequence[str]
+) -> tuple[Topics, RareTest | None]:
+    """Topics among which the rare ones get no word, and the test that gives those instead."""
+    topics = from_counts(model)
+    topics.phi[:, [*rare]] = 0
+    return topics, RareTest([*rare.values()], terms, Lifts(model, topics)) if rare else None
+
+
+def with_chances(mixtures: np.ndarray, topics: Sequence[int], chances: np.ndarray) -> np.ndarray:
+    """The mixtures of the ordinary topics, with room made for the rare ones."""
+    is_empty = np.isnan(mixtures[:, :1])
+    mixtures[:, topics] = 0
+    mixtures *= (1 - chances.sum(axis=1, keepdims=True)).clip(0) / mixtures.sum(1, keepdims=True)
+    mixtures[:, topics] = np.where(is_empty, np.nan, chances)
+    return mixtures
+
+
+# How well a model explains a document, as a rank among ordinary documents of its length.
+#
+# The fit is the cosine between the document's words and its nearest topic's, both weighted by
+# rarity.
+# A topic's common words decide it, so a rare theme fits badly even if some topic has taken it in.
+
+
+RANKS = 40  # A rank is from 0, the worst, to this.
+
+_LENGTHS = 12  # Each has twice as many words as the one before.
+_LEAST_ALIKE = 100  # With fewer documents of a length, those of all lengths stand in.
+_DOCUMENTS_AT_ONCE = 4096
+
+
+class Fits:
+    def __init__(self, counts: csr_array) -> None:
+        totals = counts.sum(axis=1)
+        rarities = np.log((totals.sum() + 1) / (totals + 1)).clip(0.1)
+        cells = counts.tocoo()
+        values = cells.data * rarities[cells.row]
+        norms = np.sqrt(np.bincount(cells.col, values**2, counts.shape[1])).clip(1e-9)
+        self._centres = np.zeros((len(totals), padded(counts.shape[1])), np.float32)
+        self._centres[cells.row, cells.col] = values * rarities[cells.row] / norms[cells.col]
+        self._squares, self._unknown = rarities**2, np.log(totals.sum() + 1) ** 2
+
+    def __call__(self, documents: Documents, unknown: np.ndarray | int = 0) -> np.ndarray:
+        """Each document's fit, and the class of its length. `unknown` counts its other words."""
+        bags = bags_of(documents, len(self._squares))
+        best = np.zeros(documents.size)
+        for first in range(0, documents.size, _DOCUMENTS_AT_ONCE):
+            rows = slice(first, first + _DOCUMENTS_AT_ONCE)
+            best[rows] = times(bags[rows], self._centres).max(axis=1)
+        norms = np.sqrt(bags @ self._squares + unknown * self._unknown).clip(1e-9)
+        lengths = np.log2((np.diff(bags.indptr) + unknown).clip(1)).astype(int)
+        return np.array([best / norms, lengths.clip(0, _LENGTHS - 1)])
+
+
+def usual_fits(fits: np.ndarray) -> list[list[float]]:
+    """For each length, the fits at which the ranks change."""
+    values, lengths = fits
+    alike = (values[lengths == length] for length in range(_LENGTHS))
+    steps = (np.arange(RANKS) + 0.5) / RANKS
+    return [
+        np.quantile(each if len(each) >= _LEAST_ALIKE else values, steps).round(4).tolist()
+        for each in alike
+    ]
+
+
+def ranks_of(fits: np.ndarray, usual: list[list[float]]) -> np.ndarray:
+    values, lengths = fits
+    return (np.array(usual)[lengths.astype(int)] < values[:, None]).sum(axis=1)
+
+
+# Keep the texts that a scan explains worst, the same ones however the corpus is divided.
+
+
+WORST_TABLE = "worst"
+WORST_COLUMNS = pa.schema(
+    {"rank": pa.int64(), "draw": pa.int64(), "text": pa.string(), "copies": pa.int64()}
+)
+MOST_WORST = 20_000
+BETWEEN_TOKENS = "\x1f"  # in the text that stands for a list of ready tokens
+
+_HIGHEST_RANK = RANKS // 3
+_MOST_CHARACTERS = 2_000
+_ROWS_AT_ONCE = 1_000
+
+
+class WorstTexts:
+    def __init__(self, fits: Fits, usual: list[list[float]]) -> None:
+        self._fits, self._usual, self._highest = fits, usual, _HIGHEST_RANK
+        self._parts = [WORST_COLUMNS.empty_table()]
+
+    def add(self, tokenised: Tokenised, texts: pa.Array) -> None:
+        ranks = ranks_of(self._fits(tokenised.documents, tokenised.unknown_counts), self._usual)
+        rows = np.flatnonzero((ranks <= self._highest) & (tokenised.lengths > 0))
+        texts = texts.take(rows)
+        if holds_tokens(texts.type):
+            tokens = texts.cast(pa.list_(pa.string()))
+            texts = pc.binary_join(tokens, BETWEEN_TOKENS).fill_null("")
+        texts = pc.utf8_slice_codeunits(texts, 0, _MOST_CHARACTERS).cast(pa.string())
+        draws = [xxh64_intdigest(text) >> 1 for text in texts.cast(pa.binary()).to_pylist()]
+        columns = [ranks[rows], pa.array(draws, pa.int64()), texts, np.ones(len(rows), np.int64)]
+        self._parts.append(pa.table(columns, schema=WORST_COLUMNS))
+        if sum(map(len, self._parts)) > 2 * MOST_WORST:
+            self._cut()
+
+    def _cut(self) -> None:
+        keys = WORST_COLUMNS.names[:-1]
+        rows = pa.concat_tables(self._parts).group_by(keys, use_threads=False)
+        summed = rows.aggregate([("copies", "sum")]).select([*keys, "copies_sum"])
+        order = pc.sort_indices(summed, [(key, "ascending") for key in keys[:2]])
+        self._parts = [summed.take(order[:MOST_WORST]).rename_columns(WORST_COLUMNS.names)]
+        if len(order) >= MOST_WORST:
+            self._highest = self._parts[0]["rank"][-1].as_py()
+
+    def batches(self) -> Iterator[pa.RecordBatch]:
+        self._cut()
+        return iter(self._parts[0].to_batches(_ROWS_AT_ONCE))
