@@ -13,7 +13,7 @@ import topicscan
 from tests.conftest import exit_code
 from tests.gtrf.test_parsing import conllu
 from tests.planted import sentence_table
-from topicscan.gtrf import em as gtrf
+from topicscan.gtrf import fit as gtrf
 
 FITTING = ["--topics", 4, "--sweeps", 40, "--rounds", 3]
 
