@@ -1,4 +1,8 @@
-"""Build results out of sight, and move them into place only when all are finished."""
+"""Build results out of sight, and move them into place only when all are finished.
+
+One run at a time writes a target. On one machine, a lock refuses the second. Between machines a
+slow run looks like a dead one, so the later run takes over, and the earlier publishes nothing.
+"""
 
 import fcntl
 import hashlib
@@ -26,16 +30,21 @@ from topicscan_udfs.runtime.drafts import (
     was_stopped,
     work_folder,
 )
-from topicscan_udfs.runtime.locations import Entry, Location, files_in, local_location, tree
-
-# One run at a time for each target, on any file system.
-#
-# On one machine, a lock refuses the second run. Between machines nothing can tell a slow run from a
-# dead one, so the later run takes over, and the earlier one publishes nothing.
-
+from topicscan_udfs.runtime.locations import Location, files_in, local_location, tree
 
 # A scan's rows are one partition of what it writes. With this name, they need no move of their own.
 RESULT = "_table=result"
+
+# What topicscan writes in the folders below a result. Spark saves params as one text file.
+_INNER_FILE = re.compile(r"part-.*\.parquet|part-00000(-.*\.txt)?|_SUCCESS|(state|journal)\.json")
+_OVERWRITE = Setting("--overwrite")  # It is no setting, so it goes by its flag.
+
+
+class Target(NamedTuple):
+    location: Location
+    what: str  # "model", "output" or "report"
+    own_files: Callable[[Location], set[str]]  # which names an earlier run left there
+    is_file: bool = False  # If so, its own name is among those, or none is.
 
 
 @dataclass
@@ -60,6 +69,7 @@ class Draft:
 
 
 def publish(changes: Sequence[tuple[Draft, Change]]) -> None:
+    """Carry out each draft's change to its target."""
     if not changes:
         return
     decisions = [(draft.work, draft.target, change) for draft, change in changes]
@@ -103,6 +113,7 @@ def _rescue(draft: Draft, error: BaseException) -> None:
 
 @contextmanager
 def claim(target: Location) -> Iterator[Draft]:
+    """Yield a draft for a target, which no other run writes meanwhile."""
     if not target.name:
         raise InputError(f"{target} is the root of a file system. Choose a folder in it.")
     draft = Draft(target, work_folder(target, uuid4().hex[:16]))
@@ -121,26 +132,14 @@ def claim(target: Location) -> Iterator[Draft]:
                 target.there(end, draft.work, draft.is_published)
 
 
-# Build results out of sight, and move them into place only when all of them are finished.
-
-
-# What topicscan writes in the folders below a result. Spark saves params as one text file.
-_INNER_FILE = re.compile(r"part-.*\.parquet|part-00000(-.*\.txt)?|_SUCCESS|(state|journal)\.json")
-_OVERWRITE = Setting("--overwrite")  # It is no setting, so it goes by its flag.
-
-
-class Target(NamedTuple):
-    location: Location
-    what: str  # "model", "output" or "report"
-    own_files: Callable[[Location], set[str]]  # which names an earlier run left there
-    is_file: bool = False  # If so, its own name is among those, or none is.
+# What may be replaced.
 
 
 def _is_litter(name: str) -> bool:
     return name == ".DS_Store" or (name.startswith(".") and name.endswith(".crc"))
 
 
-def _refuse_foreign(location: Location, name: str, what: str) -> InputError:
+def _foreign_file_error(location: Location, name: str, what: str) -> InputError:
     return InputError(
         f"{location} already exists and holds {name!r}, which is no part of a topicscan {what}. "
         "Not even --overwrite deletes other files: move it, or choose another folder."
@@ -148,55 +147,50 @@ def _refuse_foreign(location: Location, name: str, what: str) -> InputError:
 
 
 def check_all_ours(folder: Location, inner_files: Iterable[str], what: str) -> None:
-    """For the files in the folders below a result, by their paths from `folder`."""
+    """Refuse any file below a result's folders that topicscan does not write."""
     for path in sorted(inner_files):
         if not (_is_litter(name := posixpath.basename(path)) or _INNER_FILE.fullmatch(name)):
-            raise _refuse_foreign(folder, path, what)
+            raise _foreign_file_error(folder, path, what)
 
 
-def _check_file(target: Target, entry: Entry, overwrite: bool) -> None:
-    location = target.location
-    if entry.is_folder:
-        raise InputError(
-            f"{location} already exists, and is a folder. The {target.what} is a file."
-        )
-    if not target.own_files(location):
-        raise InputError(
-            f"{location} already exists, and is no topicscan {target.what}. Not even --overwrite "
-            "replaces other files: move it, or choose another name."
-        )
+def _check_overwrite(location: Location, overwrite: bool) -> None:
     if not overwrite:
         raise InputError(f"{location} already exists. Add ", _OVERWRITE, " to replace it.")
 
 
 def check_replaceable(target: Target, overwrite: bool) -> None:
-    location = target.location
+    """Refuse a target that holds anything of somebody else's, or of ours without `overwrite`."""
+    location, what = target.location, target.what
     if not (entry := location.entry()):
         return
     if target.is_file:
-        _check_file(target, entry, overwrite)
+        if entry.is_folder:
+            raise InputError(f"{location} already exists, and is a folder. The {what} is a file.")
+        if not target.own_files(location):
+            raise InputError(
+                f"{location} already exists, and is no topicscan {what}. Not even --overwrite "
+                "replaces other files: move it, or choose another name."
+            )
+        _check_overwrite(location, overwrite)
         return
     if not entry.is_folder:
-        raise InputError(
-            f"{location} already exists, and is a file. The {target.what} needs a folder."
-        )
+        raise InputError(f"{location} already exists, and is a file. The {what} needs a folder.")
     for path in files_in(location, skipped=target.own_files(location)):  # It may be a huge folder.
         if not _is_litter(posixpath.basename(path)):
-            raise _refuse_foreign(location, path.partition("/")[0], target.what)
+            raise _foreign_file_error(location, path.partition("/")[0], what)
     below = location.there(tree, location).items()
-    files = [path for path, each in below if not (each.is_folder or _is_litter(each.name))]
-    if files and not overwrite:
-        raise InputError(f"{location} already exists. Add ", _OVERWRITE, " to replace it.")
-    check_all_ours(location, (path for path in files if "/" in path), target.what)
+    if files := [path for path, each in below if not (each.is_folder or _is_litter(each.name))]:
+        _check_overwrite(location, overwrite)
+    check_all_ours(location, (path for path in files if "/" in path), what)
 
 
 def check_early(target: Target, overwrite: bool) -> None:
-    """Before the target is claimed, when it may be one that a stopped run left half published."""
+    """Check a target before it is claimed, unless a stopped run left it half published."""
     if not target.location.there(was_stopped, target.location.real()):
         check_replaceable(target, overwrite)
 
 
-def check_apart(targets: Sequence[Target], inputs: Sequence[Location]) -> None:
+def _check_apart(targets: Sequence[Target], inputs: Sequence[Location]) -> None:
     for first, second in permutations(targets, 2):
         if first.location.holds(second.location):
             raise InputError(
@@ -213,8 +207,8 @@ def check_apart(targets: Sequence[Target], inputs: Sequence[Location]) -> None:
 
 @contextmanager
 def claiming(targets: Sequence[Target], inputs: Sequence[Location]) -> Iterator[list[Draft]]:
-    """A draft for each target, which no other run writes meanwhile."""
-    check_apart(targets, inputs)
+    """Claim several targets, which must lie apart from each other and from the inputs."""
+    _check_apart(targets, inputs)
     try:
         with ExitStack() as claims:
             yield [claims.enter_context(claim(target.location.real())) for target in targets]
@@ -224,6 +218,7 @@ def claiming(targets: Sequence[Target], inputs: Sequence[Location]) -> Iterator[
 
 
 def publish_whole(targets: Sequence[Target], drafts: Sequence[Draft], overwrite: bool) -> None:
+    """Replace each target by all of its draft."""
     for target, draft in zip(targets, drafts, strict=True):
         check_replaceable(target, overwrite or draft.was_stopped)  # It may have gained a file.
     publish([(draft, draft.replacement()) for draft in drafts])
@@ -233,6 +228,7 @@ def publish_whole(targets: Sequence[Target], drafts: Sequence[Draft], overwrite:
 def checked_drafts(
     targets: Sequence[Target], inputs: Sequence[Location], overwrite: bool
 ) -> Iterator[list[Draft]]:
+    """Claim and check the targets, and leave it to the caller to publish the drafts."""
     with claiming(targets, inputs) as drafts:
         for target, draft in zip(targets, drafts, strict=True):
             check_replaceable(target, overwrite or draft.was_stopped)

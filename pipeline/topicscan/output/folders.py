@@ -9,9 +9,9 @@ from dataclasses import replace
 from uuid import uuid4
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructType
 
 from topicscan.input.small_files import read_record
@@ -37,17 +37,19 @@ from topicscan.output.records import (
     json_bytes,
     mark_complete,
     output_target,
+    parquet_bytes,
     read_small_table,
-    record,
+    run_record,
     write_record,
     write_small_table,
 )
 from topicscan.output.rows import (
+    NO_REJECTS,
     drafting,
-    empty_file,
     idle_summary,
     rows_folder,
     side_table,
+    updated_rejects,
     write_output,
     write_to_scratch,
 )
@@ -69,19 +71,22 @@ from topicscan_udfs.runtime.locations import (
     write_files,
 )
 
-_NAME = re.compile(r"part-([0-9a-f]{32})-.*")
+_UNIT_FILE = re.compile(r"part-([0-9a-f]{32})-.*")
+_SCANNED = "scanned"  # the folder for new rows, in the work folder
+_STEPS_PER_UNIT = 10_000  # Results are compared to four decimal places.
 
 
-def unit_files(output: Tree, units: Iterable[str]) -> list[str]:
+def _unit_files(output: Tree, units: Iterable[str]) -> list[str]:
+    """Return the paths of the output's files that hold these units' rows."""
     hashes = set(map(unit_hash, units))
-    found = ((path, _NAME.fullmatch(entry.name)) for path, entry in output.items())
+    found = ((path, _UNIT_FILE.fullmatch(entry.name)) for path, entry in output.items())
     return [path for path, name in found if name and name[1] in hashes]
 
 
-def new_files(
+def _new_files(
     work: Location, written: Sequence[Location], state: State, units: Sequence[str], empty: bytes
 ) -> dict[str, str]:
-    """The moves for the files that Spark has `written`, in folders that end in a unit's hash.
+    """Return the moves for the files that Spark has `written`, in folders named by unit hashes.
 
     A unit with no rows gets the `empty` file, so that readers always find the schema.
     """
@@ -99,31 +104,35 @@ def new_files(
     }
 
 
-# Finish an update that an earlier release was stopped in. It kept its new files in `_pending`.
+def _write_markers(folder: Location, state: Summary, record: Summary) -> None:
+    (folder / STATE).parent.make_folder()
+    (folder / STATE).write(json_bytes(state))
+    write_record(folder, record)
+
+
+# An update that an earlier release was stopped in. It kept its new files in `_pending`.
 
 
 _JOURNAL, _MARKS = "journal.json", "marks"
 
 
-def _finish(folder: Location, journal: dict) -> None:
+def _replay(folder: Location, journal: Summary) -> None:
     pending, has_keys = folder / PENDING, bool(journal["state"]["keys"])
-    (pending / _MARKS / STATE).parent.make_folder()
-    (pending / _MARKS / STATE).write(json_bytes(journal["state"]))
-    write_record(pending / _MARKS, journal["record"])
-    homes = {unit_hash(unit): unit if has_keys else "" for unit in journal["replaced"]}
-    homes[REJECTS] = REJECTS
+    _write_markers(pending / _MARKS, journal["state"], journal["record"])
+    destinations = {unit_hash(unit): unit if has_keys else "" for unit in journal["replaced"]}
+    destinations[REJECTS] = REJECTS
     moves = folder.there(moves_from, pending, _MARKS)
     for path in folder.there(tree, pending):
         staged, _, name = path.partition("/")
-        if name and staged in homes:
-            moves[posixpath.join(homes[staged], name)] = path
-    files = unit_files(folder.there(tree, folder), [*journal["replaced"], *journal["removed"]])
+        if name and staged in destinations:
+            moves[posixpath.join(destinations[staged], name)] = path
+    files = _unit_files(folder.there(tree, folder), [*journal["replaced"], *journal["removed"]])
     stale = [path for path in files if journal["run"] not in path and not path.startswith(PENDING)]
     change = change_of(moves, [*stale, *(journal["removed"] if has_keys else [])])
     folder.there(carry_out, pending, folder, change)
 
 
-def finish_earlier_update(folder: Location) -> None:
+def _finish_earlier_update(folder: Location) -> None:
     pending = folder / PENDING
     is_pending, has_state = folder.there(entries, [pending, folder / STATE])
     if not is_pending:
@@ -133,22 +142,18 @@ def finish_earlier_update(folder: Location) -> None:
     except ValueError:  # It was being written, so nothing has changed yet.
         journal = None
     if isinstance(journal, dict) and {"run", "replaced", "state"} <= journal.keys():
-        _finish(folder, journal)
+        _replay(folder, journal)
         (pending / _JOURNAL).delete()
     elif not has_state:  # The folder is somebody else's.
         return
     pending.delete()
 
 
-# Update an output folder with --incremental: the rows of what is new or changed.
-
-
-_SCANNED = "scanned"
-_STEPS_PER_UNIT = 10_000  # Results are compared to four decimal places.
+# An update with --incremental.
 
 
 def _unit_rows(source: Source, output: Output, state: State) -> Results:
-    """The folders give the partition columns, so the files must not hold them too."""
+    """Return the job's results with UNIT, and without the partition columns that folders give."""
     corpus, keys = source.for_one_pass(), set(map(plain_name, state.keys))
     mirrored = [name for name in corpus.copied[1:] if plain_name(name) in keys]
     kept = {*corpus.copied[1:]} - {*filter(source.is_from_folders, mirrored)}
@@ -169,7 +174,7 @@ def _unit_rows(source: Source, output: Output, state: State) -> Results:
 def _scan(
     source: Source, output: Output, state: State, draft: Draft
 ) -> tuple[Summary, pa.Table, StructType]:
-    """Write the new rows to the work folder. Returns the summary, the rejects and their schema."""
+    """Write the new rows to the work folder, and return the summary, rejects and rows' schema."""
     state.check_same({"kind of ids": "derived" if source.derives_ids else "given"}, draft.target)
     rows = _unit_rows(source, output, state)
     schema = StructType([field for field in rows.rows.schema if field.name != UNIT])
@@ -207,7 +212,7 @@ def _draft_units(
         return _with_hash(rows.withColumn(UNIT, unit), state)
 
     def earlier(units: Iterable[str]) -> DataFrame:
-        files = (draft.target / file for file in unit_files(present, units))
+        files = (draft.target / file for file in _unit_files(present, units))
         return read(files, F.split("_metadata.file_name", "-")[1])
 
     new = None
@@ -219,21 +224,14 @@ def _draft_units(
         schema = schema or staying.drop(UNIT).schema
     if not schema:
         return {}
-    return new_files(draft.work, [scanned, stayed], state, plan.rewritten, empty_file(schema))
-
-
-def _draft_rejects(
-    source: Source, plan: Plan, new: pa.Table, earlier: pa.Table, draft: Draft
-) -> None:
-    kept = earlier.filter(~pc.field("file").isin(pa.array(plan.redone_files(source), pa.string())))
-    if len(earlier) or source.settings.max_rejects:
-        write_small_table(pa.concat_tables([kept, new]), draft.folder / REJECTS)
+    empty = parquet_bytes(to_arrow_schema(schema).empty_table())
+    return _new_files(draft.work, [scanned, stayed], state, plan.rewritten, empty)
 
 
 def _stale(folder: Location, present: Tree, state: State, plan: Plan) -> list[str]:
-    """What the run replaces or removes."""
+    """Return the paths that the run replaces or removes. Others' files among them are refused."""
     units = {*plan.rewritten, *plan.removed}
-    stale = unit_files(present, units)
+    stale = _unit_files(present, units)
     if state.keys:
         inside = [path for path in present if state.unit_of(path) in units]
         check_all_ours(folder, (path for path in inside if not present[path].is_folder), "output")
@@ -244,42 +242,41 @@ def _stale(folder: Location, present: Tree, state: State, plan: Plan) -> list[st
 def _update(
     source: Source, output: Output, state: State, draft: Draft, prune: bool, is_fresh: bool
 ) -> tuple[Summary, Change]:
+    """Draft an incremental run, and return its summary and the change that publishes it."""
     layout = {"layout of partition folders": partition_keys(source.shards)}
     state.check_same(decisive_of(source, output) | layout, draft.target)
     plan = make_plan(source, state, source.settings.where, prune)
     if is_fresh and not plan.read:
         raise InputError(f"No partition of {source.path} matches --where.")
     present = draft.target.there(tree, draft.target)
-    if not is_fresh:
-        _stale(
-            draft.target, present, state, plan
-        )  # It refuses others' files, before the long work.
+    if not is_fresh:  # Refuse others' files before the long work.
+        _stale(draft.target, present, state, plan)
 
-    rejects = earlier_rejects = REJECT_COLUMNS.empty_table()
-    summary, schema = idle_summary(), None
+    summary, rejects, schema = idle_summary(), NO_REJECTS, None
     if plan.read:
         summary, rejects, schema = _scan(source.only(plan.shards), output, state, draft)
     moves = _draft_units(source, state, plan, draft, present, schema)
     stale = [*present] if is_fresh else _stale(draft.target, present, state, plan)
     if review := output.review:
         before = None if is_fresh else read_record(draft.target)
-        with side_table(source.spark, draft.work / _SCANNED, *review[:2]) as rows:
+        with side_table(source.spark, draft.work / _SCANNED, review.table, review.columns) as rows:
             summary |= review.facts(rows, summary, before or {})
+    earlier = NO_REJECTS
     if REJECTS in present and not is_fresh:
-        earlier_rejects = read_small_table(draft.target / REJECTS, REJECT_COLUMNS)
-    _draft_rejects(source, plan, rejects, earlier_rejects, draft)
+        earlier = read_small_table(draft.target / REJECTS, REJECT_COLUMNS)
+    if len(earlier) or source.settings.max_rejects:
+        rejects = updated_rejects(earlier, plan.redone_files(source), rejects)
+        write_small_table(rejects, draft.folder / REJECTS)
 
     plan.advance(state)
     state.last_drift = summary.get("drift") or state.last_drift
     summary["incremental"] = plan.report(source) | {"last_drift": state.last_drift}
     summary = {"input": source.path} | summary | output.record
-    (draft.folder / STATE).parent.make_folder()
-    (draft.folder / STATE).write(json_bytes(state.record()))
-    write_record(draft.folder, record(output.kind, summary))
+    _write_markers(draft.folder, state.record(), run_record(output.kind, summary))
     return summary, change_of(moves | draft.moves(), stale)
 
 
-def publish_increment(
+def _publish_increment(
     source: Source,
     output_for: Callable[[State | None], Output],
     out: Location,
@@ -288,8 +285,8 @@ def publish_increment(
 ) -> Summary:
     target, keys = output_target(out), partition_keys(source.listing.shards)
     with claiming([target], source.locations) as [draft], write_faults():
-        finish_earlier_update(draft.target)
-        if state := None if overwrite else read_state(draft.target):
+        _finish_earlier_update(draft.target)
+        if not overwrite and (state := read_state(draft.target)):
             summary, change = _update(source, output_for(state), state, draft, prune, False)
         else:
             if target.own_files(draft.target) and not overwrite:
@@ -303,9 +300,6 @@ def publish_increment(
     return summary
 
 
-# Publish an output: all its rows, or with --incremental those of what is new or changed.
-
-
 def save_output(
     source: Source,
     output_for: Callable[[State | None], Output],
@@ -313,10 +307,11 @@ def save_output(
     settings: OutputSettings,
     overwrite: bool,
 ) -> Summary:
-    """`output_for` gets the state of the incremental output that is added to, if there is one."""
+    """Publish an output folder. `output_for` gets the state of an output that is added to."""
     if settings.incremental:
-        return publish_increment(source, output_for, location, settings.prune, overwrite)
+        return _publish_increment(source, output_for, location, settings.prune, overwrite)
     with drafting(source, [output_target(location)], overwrite) as [draft]:
-        summary = write_output(source, output := output_for(None), draft)
+        output = output_for(None)
+        summary = write_output(source, output, draft)
         mark_complete(draft.folder, output.kind, summary)
     return summary

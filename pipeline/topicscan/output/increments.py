@@ -1,4 +1,8 @@
-"""Plan an incremental run, in a folder or in a table: what it reads, leaves alone and removes."""
+"""Plan an incremental run, in a folder or in a table: what it reads, leaves alone and removes.
+
+A unit is what is replaced as a whole: a partition folder, or a shard where there are none. A table
+knows the shard of each row, so its units are always shards.
+"""
 
 import hashlib
 import json
@@ -6,7 +10,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
@@ -26,12 +29,6 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import plain_name
 from topicscan_udfs.runtime.locations import Location
 
-# What an incremental output remembers of its input.
-#
-# A unit is what is replaced as a whole: a partition folder, or a shard where there are none. A
-# table
-# knows the shard of each row, so its units are always shards.
-
 
 @dataclass
 class Unit:
@@ -43,17 +40,20 @@ class Unit:
 
 @dataclass
 class State:
-    decisive: dict[str, Any]  # what must stay the same, by the name that a message gives it
+    """What an incremental output remembers of its input."""
+
+    decisive: Summary  # what must stay the same, by the name that a message gives it
     keys: list[str]  # of the partition folders
     units: dict[str, Unit] = field(default_factory=dict)
     names: list[str] = field(default_factory=list)  # of the id and the kept columns
-    last_drift: dict[str, Any] | None = None
+    last_drift: Summary | None = None
 
     @property
     def derives_ids(self) -> bool:
         return self.decisive["kind of ids"] == "derived"
 
-    def check_same(self, decisive: dict[str, Any], output: object) -> None:
+    def check_same(self, decisive: Summary, output: object) -> None:
+        """Refuse choices that differ from those of earlier runs, and record new ones."""
         is_stored = bool(self.decisive)
         for name, value in json.loads(json_bytes(decisive)).items():
             usual = UNRECORDED.get(name, value) if is_stored else value
@@ -70,6 +70,7 @@ class State:
         return "/".join(folder for folder in relative.split("/")[:-1] if "=" in folder)
 
     def unit_column(self, relative: Column) -> Column:
+        """Return the hash of each path's unit, as `unit_hash` gives it."""
         if self.keys:
             folders = F.split(F.regexp_replace(relative, "[^/]*$", ""), "/")
             relative = F.array_join(F.filter(folders, lambda name: name.contains("=")), "/")
@@ -81,7 +82,7 @@ class State:
             units[self.unit_of(shard.relative)].append(shard)
         return dict(units)
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> Summary:
         return {"format_version": OUTPUT_VERSION, **asdict(self)}
 
 
@@ -94,7 +95,7 @@ def unit_hash(unit: str) -> str:
 
 
 def partition_keys(shards: Sequence[Shard]) -> list[str]:
-    """None, unless every shard lies under the same ones."""
+    """Return the keys of the partition folders: none, unless all shards have the same."""
     layouts = {tuple(shard.partition) for shard in shards}
     return [*layouts.pop()] if len(layouts) == 1 else []
 
@@ -114,30 +115,23 @@ def read_state(folder: Location) -> State | None:
     raise InputError(f"{folder} has the newer format version {version}. Upgrade topicscan.")
 
 
-# The choices that all the runs of one incremental output must share.
-
-
 def decisive_of(source: Source, output: Output) -> Summary:
-    options = source.settings
-    texts = [*map(plain_name, options.text_columns)]
+    """Return the choices that all the runs of one incremental output must share."""
+    path, options = source.path, source.settings
+    texts, kept = [*map(plain_name, options.text_columns)], sorted(map(plain_name, options.keep))
     reading = {"encoding", "quoted", "escape", "sheet"}
     return {
-        "input": source.path.casefold()
-        if is_table(source.path)
-        else str(source.locate(source.path).real()),
+        "input": path.casefold() if is_table(path) else str(source.locate(path).real()),
         "command": output.kind,
         **output.decisive,
         "sampler version": SAMPLER_VERSION,
         "text column": texts if len(texts) > 1 else texts[0],
-        "set of columns": [
-            plain_name(options.id_column or "id"),
-            sorted(map(plain_name, options.keep)),
-        ],
+        "set of columns": [plain_name(options.id_column or "id"), kept],
         "way to read the files": options.model_dump(include=reading, exclude_none=True),
     }
 
 
-# Decide which units a run reads, leaves alone or removes, in a folder or in a table.
+# The plan: which units a run reads, leaves alone or removes.
 
 
 @dataclass
@@ -161,7 +155,7 @@ class Plan:
         return [*self.read, *self.thinned]
 
     def is_mixed(self, old: Unit) -> bool:
-        """Whether the unit may have rows outside the condition."""
+        """Return whether the unit may have rows outside the condition."""
         return bool(self.where) and (old.is_mixed or old.where != self.where)
 
     def redone_files(self, source: Source) -> list[str]:
@@ -172,11 +166,8 @@ class Plan:
     def report(self, source: Source) -> Summary:
         """Say what became of the files that are gone, and return the counts for the record."""
         if self.moved:
-            log.info(
-                "The rows of %s input file(s), such as %s, have moved to other files.",
-                f"{len(self.moved):,}",
-                self.moved[0],
-            )
+            message = "The rows of %s input file(s), such as %s, have moved to other files."
+            log.info(message, f"{len(self.moved):,}", self.moved[0])
         if vanished := [shard for shards in self.vanished.values() for shard in shards]:
             log.warning(
                 "%s input file(s), such as %s, are gone. Their rows stay until a run with --prune.",
@@ -202,15 +193,15 @@ class Plan:
             state.units[name].shards |= dict.fromkeys(gone)
 
 
+def _has_changed(old: Unit, shards: list[Shard]) -> bool:
+    return any(old.shards.get(shard.relative) != signature(shard) for shard in shards)
+
+
 def _is_stale(old: Unit | None, shards: list[Shard], where: str | None) -> bool:
     if not old or old.where not in (None, where):
         return True
     lost = old.shards.keys() - {shard.relative for shard in shards}
-    return has_changed(old, shards) or any(old.shards[name] for name in lost)
-
-
-def has_changed(old: Unit, shards: list[Shard]) -> bool:
-    return any(old.shards.get(shard.relative) != signature(shard) for shard in shards)
+    return _has_changed(old, shards) or any(old.shards[name] for name in lost)
 
 
 def _with_matching_rows(source: Source, state: State, units: dict[str, list[Shard]]) -> set[str]:
@@ -221,6 +212,7 @@ def _with_matching_rows(source: Source, state: State, units: dict[str, list[Shar
 
 
 def make_plan(source: Source, state: State, where: str | None, prune: bool) -> Plan:
+    """Compare the input's shards with the state, and return what this run has to do."""
     present, on_disk = state.by_unit(source.shards), {shard.relative for shard in source.shards}
     gone = {
         name: missing
@@ -228,13 +220,12 @@ def make_plan(source: Source, state: State, where: str | None, prune: bool) -> P
         if (missing := sorted(unit.shards.keys() - on_disk))
     }
     due = {name for name in present if _is_stale(state.units.get(name), present[name], where)}
-    due |= gone.keys() if prune else set()
+    if prune:
+        due |= gone.keys()
 
     if where and due:
         probed = source.only([shard for name in due for shard in present.get(name, [])])
-        paths = {
-            name: (present[name][0].relative if name in present else gone[name][0]) for name in due
-        }
+        paths = {n: present[n][0].relative if n in present else gone[n][0] for n in due}
         matching = probed.matching_folders([*paths.values()])
         if matching is not None:
             where, due = None, {name for name in due if paths[name] in matching}
@@ -259,19 +250,12 @@ def make_plan(source: Source, state: State, where: str | None, prune: bool) -> P
     )
 
 
-# Find the earlier rows that stay in an incremental run, in a folder or in a table.
-#
-# Those are the rows outside --where, and the rows of vanished shards that have not moved to other
-# shards, as they do when files are compacted or renamed.
-#
-# A row has moved if a new row has its id and its content. A derived id names the row's place, and
-# changes with it. Content alone proves nothing, since two people may both write "Thanks", so such
-# rows have moved only if the rest of their file agrees. In doubt, a row stays.
+# The earlier rows that stay.
 
 
 HASH = "_input_hash"  # of a row's content
 ID = "_topicscan_id"  # a copy of the id, under a name that no input has
-Earlier = Callable[[Iterable[str]], DataFrame]  # the rows of some units, with UNIT and HASH
+_Earlier = Callable[[Iterable[str]], DataFrame]  # the rows of some units, with UNIT and HASH
 
 _ITS_UNIT = "_topicscan_unit"
 _LEAST_SHARED = 3  # Two files can share fewer distinct rows by chance.
@@ -293,6 +277,12 @@ def content_hash(rows: DataFrame, names: Sequence[str], more: Sequence[Column] =
     return F.xxhash64(*parts, *more)
 
 
+def join_null_safe(rows: DataFrame, others: DataFrame, names: Sequence[str], how: str) -> DataFrame:
+    """Join on the named columns, in which a null equals a null."""
+    is_same = F.expr(" AND ".join(f"a.{name} <=> b.{name}" for name in names))
+    return rows.alias("a").join(others.alias("b"), is_same, how)
+
+
 def _partition(shard: str) -> str:
     return "/".join(name for name in posixpath.dirname(shard).split("/") if "=" in name)
 
@@ -300,21 +290,20 @@ def _partition(shard: str) -> str:
 def _origins(source: Source, state: State, plan: Plan, units: Iterable[str]) -> DataFrame:
     """Describe what a row can be traced to: its shard by a derived id, and otherwise its unit."""
     known = {shard: was for unit in state.units.values() for shard, was in unit.shards.items()}
-    arrived = {(*signature(s),): s.relative for s in plan.shards if s.relative not in known}
+    arrived = {tuple(signature(s)): s.relative for s in plan.shards if s.relative not in known}
     rows = []
     for unit in units:
         gone, read = plan.vanished.get(unit, []), plan.read.get(unit, [])
         shards = {*(state.units[unit].shards if unit in state.units else ())}
         shards |= {shard.relative for shard in read}
-        is_gone = bool(gone) and (bool(read) or len(gone) == len(shards))
-        rows.append([unit_hash(unit), None, _partition(min(shards)), is_gone, False, bool(read)])
+        key, is_read = unit_hash(unit), bool(read)
+        is_gone = bool(gone) and (is_read or len(gone) == len(shards))
+        rows.append([key, None, _partition(min(shards)), is_gone, False, is_read])
         for shard in shards if is_gone or read else ():
             # A file that is moved to another partition keeps its size and its time.
-            home = arrived.get((*(known.get(shard) or ()),), shard) if shard in gone else shard
+            current = arrived.get(tuple(known.get(shard) or ()), shard) if shard in gone else shard
             is_recent = bool(known.get(shard))
-            rows.append(
-                [unit_hash(unit), shard, _partition(home), shard in gone, is_recent, bool(read)]
-            )
+            rows.append([key, shard, _partition(current), shard in gone, is_recent, is_read])
     return from_arrow(source.spark, pa.table([*zip(*rows, strict=True)], schema=_ORIGINS))
 
 
@@ -343,10 +332,16 @@ def _traced(rows: DataFrame, origins: DataFrame) -> DataFrame:
 
 
 def _moves(old: DataFrame, new: DataFrame | None) -> DataFrame:
-    """Count the rows of vanished shards that are `gone`, and that have `moved`, by _KEY."""
+    """Count the rows of vanished shards that are `gone`, and that have `moved`, by _KEY.
+
+    A row has moved if a new row has its id and its content. A derived id names the row's position,
+    and changes with it. Content alone proves nothing, since two people may both write "Thanks", so
+    such rows have moved only if the rest of their file agrees. In doubt, a row stays.
+    """
     role = F.when(F.col("is_gone"), "gone").when(F.col("is_read"), "replaced").otherwise("held")
     rows = old.withColumn("role", role)
-    rows = rows if new is None else rows.unionByName(new.withColumn("role", F.lit("new")))
+    if new is not None:
+        rows = rows.unionByName(new.withColumn("role", F.lit("new")))
     roles = ("gone", "replaced", "held", "new")
     counts = rows.groupBy(*_KEY, "partition", "is_derived", "is_recent").agg(
         *(F.count_if(F.col("role") == each).alias(each) for each in roles)
@@ -358,22 +353,16 @@ def _moves(old: DataFrame, new: DataFrame | None) -> DataFrame:
     all_gone, gained = F.sum(gone).over(alike), F.sum(new_rows - replaced).over(alike)
     is_present = F.sum(new_rows + held).over(alike) > 0
     is_shared = (all_gone > 0) & F.when(is_derived, all_gone == gained).otherwise(is_present)
+    is_new = F.sum(new_rows).over(alike) > 0
+    content = F.when(is_derived, F.col("content"))  # to keep windows small
     counts = counts.withColumns(
-        {
-            "gained": gained,
-            "is_new": F.sum(new_rows).over(alike) > 0,
-            "is_shared": is_shared,
-            "derived_content": F.when(is_derived, F.col("content")),  # to keep windows small
-        }
+        {"gained": gained, "is_new": is_new, "is_shared": is_shared, "derived_content": content}
     )
     shared, distinct = F.count_if("is_shared").over(origin), F.count("*").over(origin)
-    counts = counts.withColumns(
-        {
-            # Most of its rows are on both sides: in vanished shards, and in present ones.
-            "is_copy": (shared >= _LEAST_SHARED) & (2 * shared > distinct),
-            "is_whole": F.col("is_recent") & F.bool_and(gone <= F.col("gained")).over(origin),
-        }
-    )
+    # Most of a copy's rows are on both sides: in vanished shards, and in present ones.
+    is_mostly_shared = (shared >= _LEAST_SHARED) & (2 * shared > distinct)
+    is_whole = F.col("is_recent") & F.bool_and(gone <= F.col("gained")).over(origin)
+    counts = counts.withColumns({"is_copy": is_mostly_shared, "is_whole": is_whole})
     is_copy = F.col("is_copy")
     # Ids may start again in each file, so an id alone needs a partition or a copy to vouch for it.
     is_edited = (
@@ -413,7 +402,7 @@ def _note_moves(plan: Plan, moves: DataFrame) -> None:
 
 
 def _rows_not_moved(
-    source: Source, state: State, plan: Plan, earlier: Earlier, new: DataFrame | None
+    source: Source, state: State, plan: Plan, earlier: _Earlier, new: DataFrame | None
 ) -> DataFrame | None:
     """Return the rows of vanished shards that stay in the units that are written anew."""
     is_recent = any(state.units[u].shards[s] for u, gone in plan.vanished.items() for s in gone)
@@ -430,18 +419,17 @@ def _rows_not_moved(
         return None
     number = F.row_number().over(Window.partitionBy(*_KEY).orderBy("id"))
     rows = _traced(earlier(kept), origins).where("is_gone").withColumn("number", number)
-    is_same = F.expr(" AND ".join(f"a.{name} <=> b.{name}" for name in _KEY))
-    return rows.alias("a").join(moves.alias("b"), is_same).where("number > moved").select("row.*")
+    return join_null_safe(rows, moves, _KEY, "inner").where("number > moved").select("row.*")
 
 
 def _rows_outside_where(
-    source: Source, state: State, plan: Plan, earlier: Earlier
+    source: Source, state: State, plan: Plan, earlier: _Earlier
 ) -> DataFrame | None:
     """Return the earlier rows of the units read whose ids are there still, but do not match."""
     known = [name for name in plan.read if name in state.units and plan.where]
     mixed = [name for name in known if plan.is_mixed(state.units[name])]
     for name in mixed if state.derives_ids else ():
-        if has_changed(state.units[name], plan.read[name]):
+        if _has_changed(state.units[name], plan.read[name]):
             raise InputError(
                 f"{name} has changed, and its derived ids with it, so its earlier rows outside "
                 "--where cannot be found. Leave --where out."
@@ -451,11 +439,9 @@ def _rows_outside_where(
     part = source.only(plan.shards)
     rows, ids = earlier(units), part.ids()
     own_id = column(rows.columns[0])
-    keys = (
-        column(ids.columns[0]).alias(ID),
-        state.unit_column(part.relative_path()).alias(_ITS_UNIT),
-    )
-    now = ids.groupBy(*keys).agg(F.count("*").alias("_now"), F.count_if(MATCHES).alias("_inside"))
+    unit = state.unit_column(part.relative_path()).alias(_ITS_UNIT)
+    by_id = ids.groupBy(column(ids.columns[0]).alias(ID), unit)
+    now = by_id.agg(F.count("*").alias("_now"), F.count_if(MATCHES).alias("_inside"))
     joined = rows.join(now, own_id.eqNullSafe(F.col(ID)) & (F.col(UNIT) == F.col(_ITS_UNIT)))
     ambiguity = refuse(
         "Rows inside and outside --where share the id ",
@@ -468,11 +454,12 @@ def _rows_outside_where(
 
 
 def rows_that_stay(
-    source: Source, state: State, plan: Plan, earlier: Earlier, new: DataFrame | None
+    source: Source, state: State, plan: Plan, earlier: _Earlier, new: DataFrame | None
 ) -> DataFrame | None:
     """Return the earlier rows that stay in `plan.rewritten`, and complete the plan.
 
-    `new` are the rows that this run made. They are needed only if shards have vanished.
+    Those are the rows outside --where, and the rows of vanished shards that have not moved to
+    others, as when files are compacted or renamed. `new`, this run's rows, is needed only for that.
     """
     not_moved = _rows_not_moved(source, state, plan, earlier, new)
     outside = _rows_outside_where(source, state, plan, earlier)

@@ -1,10 +1,10 @@
-"""What an output is: its job, its small files, and the record that marks it complete."""
+"""What an output is: its job, its small files, and the record that marks it complete. No Spark."""
 
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,34 +21,12 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 ARCHIVE_COMMENT = b"made by topicscan"  # It ends a zip file of ours.
+REJECTS, STATE, PENDING = "_rejects", "_state/state.json", "_pending"
 
-
-def json_bytes(data: Any) -> bytes:
-    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
-
-
-def stamp() -> dict[str, str]:
-    return {
-        "topicscan_version": __version__,
-        "created": datetime.now(UTC).isoformat("T", "seconds"),
-    }
-
-
-def parquet_file(data: bytes, **options: Any) -> pq.ParquetFile:
-    """On a copy. If Arrow's threads let go of Python's own bytes as it exits, it aborts."""
-    sink = pa.BufferOutputStream()
-    sink.write(data)
-    return pq.ParquetFile(sink.getvalue(), **options)
-
-
-def parquet_bytes(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(table, sink, compression="zstd")
-    return sink.getvalue().to_pybytes()
-
-
-# What is to be written: a job, and what its output records of it. This needs no Spark.
-
+_SMALL_TABLE = "part-0.parquet"
+_INCREMENTAL_NAME = re.compile(
+    rf"part-[0-9a-f]{{32}}-.*\.parquet|_state|_SUCCESS|{PENDING}|{REJECTS}|{RUN_RECORD}"
+)
 
 WITH_NAMES = "choice of --names"
 # What is true of an output that was made before the choice existed, and so does not record it.
@@ -65,6 +43,8 @@ class Review(NamedTuple):
 
 
 class Output(NamedTuple):
+    """What is to be written: a job, and what its output records of it."""
+
     kind: str
     activity: str  # for the progress bar
     job: Callable[[CorpusFacts], Job]
@@ -77,10 +57,9 @@ class Output(NamedTuple):
         return self._replace(record=self.record | facts)
 
 
-# What a model puts in a sheet. This needs no Spark.
-
-
 class Sheet(NamedTuple):
+    """What a model puts in a sheet."""
+
     output: Output
     names: Sequence[str]  # of the columns that follow the id and the kept ones
     columns: Callable[[pa.Table], Sequence[pa.ChunkedArray]]  # those, from the output's rows
@@ -89,21 +68,33 @@ class Sheet(NamedTuple):
 
 
 def ranked(pairs: pa.ChunkedArray, rank: int) -> list[pa.ChunkedArray]:
-    """The fields of the struct at that place in each list, with nulls where there is none."""
+    """Return the fields of each list's struct at index `rank`, with nulls where there is none."""
     chosen = pc.list_slice(pairs, rank, rank + 1)
     has_one = pc.greater(pc.list_value_length(chosen).fill_null(0), 0).to_numpy()
     return pc.list_flatten(chosen).take(pa.array(has_one.cumsum() - 1, mask=~has_one)).flatten()
 
 
-# An output's folder: its small tables, and the record that marks it complete.
+def json_bytes(data: object) -> bytes:
+    return (json.dumps(data, indent=2, ensure_ascii=False, allow_nan=False) + "\n").encode()
 
 
-REJECTS, STATE, PENDING = "_rejects", "_state/state.json", "_pending"
+def stamp() -> dict[str, str]:
+    """Return the version and the time, for a record."""
+    now = datetime.now(UTC).isoformat("T", "seconds")
+    return {"topicscan_version": __version__, "created": now}
 
-_SMALL_TABLE = "part-0.parquet"
-_INCREMENTAL_NAME = re.compile(
-    rf"part-[0-9a-f]{{32}}-.*\.parquet|_state|_SUCCESS|{PENDING}|{REJECTS}|{RUN_RECORD}"
-)
+
+def parquet_file(data: bytes, **options: object) -> pq.ParquetFile:
+    """Open a copy of Parquet data. Python aborts if Arrow's threads free its own bytes at exit."""
+    sink = pa.BufferOutputStream()
+    sink.write(data)
+    return pq.ParquetFile(sink.getvalue(), **options)
+
+
+def parquet_bytes(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    pq.write_table(table, sink, compression="zstd")
+    return sink.getvalue().to_pybytes()
 
 
 def write_small_table(table: pa.Table, folder: Location) -> None:
@@ -116,28 +107,24 @@ def read_small_table(folder: Location, columns: pa.Schema) -> pa.Table:
     return parquet_file(file.read()).read()
 
 
-def record(kind: str, facts: Mapping[str, Any]) -> dict[str, Any]:
-    return {
-        "format": OUTPUT_FORMAT,
-        "format_version": OUTPUT_VERSION,
-        "kind": kind,
-        **facts,
-        **stamp(),
-    }
+def run_record(kind: str, facts: Summary) -> Summary:
+    head = {"format": OUTPUT_FORMAT, "format_version": OUTPUT_VERSION, "kind": kind}
+    return {**head, **facts, **stamp()}
 
 
-def write_record(folder: Location, facts: Mapping[str, Any]) -> None:
-    """Into a draft. Publishing sees to it that these two arrive last."""
+def write_record(folder: Location, facts: Summary) -> None:
+    """Write the record and _SUCCESS into a draft. Publishing makes these two arrive last."""
     folder.there(write_files, folder, {"_SUCCESS": b"", RUN_RECORD: json_bytes(facts)})
 
 
-def mark_complete(folder: Location, kind: str, facts: Mapping[str, Any]) -> None:
+def mark_complete(folder: Location, kind: str, facts: Summary) -> None:
+    """Write an output's record, with the names of its files."""
     names = {"_SUCCESS", *(entry.name for entry in folder.children() if entry.name[0] != ".")}
-    write_record(folder, record(kind, facts) | {"files": sorted(names)})
+    write_record(folder, run_record(kind, facts) | {"files": sorted(names)})
 
 
 def _own_files(folder: Location) -> set[str]:
-    """The names that topicscan wrote in `folder`: none, unless it is marked as an output."""
+    """Return the names that topicscan wrote in `folder`: none, unless it is marked as an output."""
     if (folder / STATE).entry():
         return {
             name

@@ -5,15 +5,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame, Observation, SparkSession
 from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-from pyspark.sql.types import ArrayType, StructType
+from pyspark.sql.pandas.types import from_arrow_schema
+from pyspark.sql.types import ArrayType
 
 from topicscan.input.files import collect_rejects
 from topicscan.input.source import Source
 from topicscan.output.drafts import RESULT, Draft, Target, publishing
-from topicscan.output.records import REJECTS, Output, parquet_bytes, write_small_table
+from topicscan.output.records import REJECTS, Output, write_small_table
 from topicscan.spark.cluster import (
     from_arrow,
     is_local,
@@ -38,12 +39,18 @@ from topicscan_udfs.runtime.locations import Location
 # Mixtures never repeat, so a dictionary for them is built only to be thrown away.
 _WRITER_OPTIONS = {"parquet.enable.dictionary#topics.list.element": "false"}
 
+NO_REJECTS = REJECT_COLUMNS.empty_table()
 
-def _with_side_tables_parked(frame: DataFrame, tables: Sequence[str]) -> DataFrame:
-    """Only Spark's committer makes a retried task count once, so side tables go through it too.
 
-    It gives all files of one write the same columns, and an output must not gain any. So in the
-    scratch folder, and only there, a side table's rows lie as JSON in their unused STATUS.
+def rows_folder(scratch: Location) -> Location:
+    return scratch / RESULT
+
+
+def _with_side_tables_as_json(frame: DataFrame, tables: Sequence[str]) -> DataFrame:
+    """Add TABLE, and put each side table's rows as JSON in their unused STATUS.
+
+    Only Spark's committer makes a retried task count once, so side tables go through it too. It
+    gives all files of one write the same columns, and an output must not gain any.
     """
     sides = {name: F.col(side_column(name)) for name in tables}
     names = (F.when(rows.isNotNull(), name) for name, rows in sides.items())
@@ -56,16 +63,15 @@ def _with_side_tables_parked(frame: DataFrame, tables: Sequence[str]) -> DataFra
 
 
 def write_rows(results: Results, scratch: Location, by: Sequence[str] = ()) -> Summary:
-    """Run the job into a folder in `scratch` for each of its tables.
+    """Write each of a job's tables to a folder in `scratch`, and return its totals and `rows_in`.
 
-    Returns its totals, and `rows_in`. They are observed in the writing tasks, where Spark counts a
-    retried task once.
+    They are observed in the writing tasks, where Spark counts a retried task once.
     """
     read, totals = Observation(), Observation()
     frame = results.apply(results.inputs.observe(read, F.count("*").alias("rows_in")))
     frame, folder = frame.observe(totals, *results.totals()), rows_folder(scratch)
     if results.side_tables:
-        frame = _with_side_tables_parked(frame, [*results.side_tables])
+        frame = _with_side_tables_as_json(frame, [*results.side_tables])
         folder, by = scratch, [TABLE, *by]
     writer = frame.drop(*results.unwritten).write.options(**_WRITER_OPTIONS)
     writer.parquet(folder.uri, "append", partitionBy=[*by] or None)
@@ -76,6 +82,7 @@ def write_rows(results: Results, scratch: Location, by: Sequence[str] = ()) -> S
 def side_table(
     spark: SparkSession, scratch: Location, name: str, columns: pa.Schema
 ) -> Iterator[DataFrame]:
+    """Yield a side table that `write_rows` left in `scratch`."""
     folder, schema = scratch / f"{TABLE}={name}", from_arrow_schema(columns)
     if not folder.entry():
         yield from_arrow(spark, columns.empty_table())
@@ -87,44 +94,38 @@ def side_table(
         yield reader.parquet(folder.literal_uri).select(F.inline(rows))
 
 
-def rows_folder(scratch: Location) -> Location:
-    return scratch / RESULT
-
-
-def empty_file(schema: StructType) -> bytes:
-    return parquet_bytes(to_arrow_schema(schema).empty_table())
-
-
 def give_schema(results: Results, scratch: Location) -> None:
-    """With no rows there may be no file yet, and readers need one for the schema."""
+    """Write a file with no rows, from which readers can take the schema."""
     results.rows.limit(0).write.parquet(rows_folder(scratch).uri, "overwrite")
-
-
-# Write a job's results for an INPUT into a draft, and say how it went.
 
 
 @contextmanager
 def drafting(source: Source, targets: Sequence[Target], overwrite: bool) -> Iterator[list[Draft]]:
-    """`publishing`, apart from the input, for results that Spark writes."""
+    """Publish results that Spark writes, as `publishing` does, apart from the input."""
     with publishing(targets, source.locations, overwrite) as drafts, write_faults():
         yield drafts
 
 
 def set_rejects_aside(source: Source, draft: Draft | None = None) -> None:
-    """For work that reads its input more than once. A model holds no document's text."""
+    """Check the broken rows of an input that is read again, and list them, textless, in `draft`."""
     if most := source.reading.max_rejects:
         rejects = collect_rejects(source.rejects(), most)
         if draft:
             write_small_table(rejects.drop_columns("content"), draft.folder / REJECTS)
 
 
+def updated_rejects(earlier: pa.Table, redone: Sequence[str], new: pa.Table) -> pa.Table:
+    """Return the earlier rejects, but for those of the `redone` files, and then the new ones."""
+    is_redone = pc.field("file").isin(pa.array(redone, pa.string()))
+    return pa.concat_tables([earlier.filter(~is_redone), new])
+
+
 def summary_of(
     source: Source, output: Output, totals: Summary, rejected: int, started: float
 ) -> Summary:
     summary = account(totals)
-    rows_in = totals.get("rows_in", summary["rows_out"] + rejected)
     return {
-        "rows_in": rows_in,
+        "rows_in": totals.get("rows_in", summary["rows_out"] + rejected),
         **summary,
         **output.findings(totals),
         "derived_ids": source.derives_ids,
@@ -134,7 +135,7 @@ def summary_of(
 
 
 def idle_summary() -> Summary:
-    """Of an incremental run that had nothing to read."""
+    """Return the summary of an incremental run that had nothing to read."""
     return {"rows_in": 0, **account(dict.fromkeys(STATUSES, 0)), "rows_rejected": 0, "drift": None}
 
 
@@ -144,7 +145,7 @@ def warn_of_no_rows(source: Source) -> None:
 
 
 def _check_all_arrived(source: Source, folder: Location, rows: int) -> None:
-    """Where machines have disks of their own, each task succeeds, and its rows stay there."""
+    """Refuse a folder that lacks rows, as when each machine has written to a disk of its own."""
     if folder.origin or is_local(source.spark) or not rows:
         return
     reader = source.spark.read.schema(f"{STATUS} string")
@@ -158,11 +159,12 @@ def _check_all_arrived(source: Source, folder: Location, rows: int) -> None:
 def write_to_scratch(
     source: Source, output: Output, results: Results, scratch: Location, by: Sequence[str] = ()
 ) -> tuple[Summary, pa.Table]:
-    """Returns the summary and the rejects."""
-    started, rejects = time.monotonic(), REJECT_COLUMNS.empty_table()
+    """Run a job into `scratch`, and return the summary and the rejects."""
+    started, rejects = time.monotonic(), NO_REJECTS
     with spark_progress(source.spark, output.activity):
         totals = write_rows(results, scratch, by)
-    _check_all_arrived(source, rows_folder(scratch), rows := account(totals)["rows_out"])
+    rows = account(totals)["rows_out"]
+    _check_all_arrived(source, rows_folder(scratch), rows)
     if totals["rows_in"] != rows:
         with side_table(source.spark, scratch, REJECTS_TABLE, REJECT_COLUMNS) as found:
             rejects = collect_rejects(found, source.settings.max_rejects)
@@ -172,10 +174,7 @@ def write_to_scratch(
 
 
 def write_output(
-    source: Source,
-    output: Output,
-    draft: Draft,
-    run: Callable[[Corpus, Job], Results] = run_over,
+    source: Source, output: Output, draft: Draft, run: Callable[[Corpus, Job], Results] = run_over
 ) -> Summary:
     """Put the rows in the draft, and return its record. The caller marks it complete."""
     corpus = source.for_one_pass()

@@ -14,31 +14,28 @@ from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
+from xlsxwriter.format import Format
 
 from topicscan.output.records import ARCHIVE_COMMENT, Sheet
 from topicscan.spark.driver import scratch_folder
 from topicscan_udfs.errors import InputError
 
 
-def as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
-    """A float has its shortest spelling, and a time no more digits than it needs."""
+def _as_text(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return values as text: a float in its shortest spelling, a time with no needless digits."""
     text = values.cast(pa.string())
     if pa.types.is_timestamp(values.type):
         return pc.replace_substring_regex(text, r"(?:\.0+|(\.\d*[1-9])0*)Z?$", r"\1")
     return text
 
 
-def is_text(values: pa.ChunkedArray) -> bool:
-    return pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
-
-
-# A sheet as CSV, in which no text is taken for a formula.
+# CSV.
 
 
 _SIGN = r"[=+\-@＝＋－＠]"
@@ -52,13 +49,13 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def guarded(text: str) -> str:
-    """A spreadsheet would run a text that starts like a formula."""
+    """Put a quote before whatever a spreadsheet would run as a formula."""
     return _BEFORE_FORMULA.sub("'", text)
 
 
 def _cells(values: pa.ChunkedArray) -> list[str | None]:
-    cells = as_text(values).to_pylist()
-    if is_text(values):
+    cells = _as_text(values).to_pylist()
+    if pa.types.is_string(values.type) or pa.types.is_large_string(values.type):
         has_sign = pc.match_substring_regex(values, _SIGN).fill_null(False)
         for row in has_sign.to_numpy().nonzero()[0]:
             # The numbers of a CSV input are text here, and must stay numbers.
@@ -67,8 +64,9 @@ def _cells(values: pa.ChunkedArray) -> list[str | None]:
     return cells
 
 
-def _lines(rows: Iterable[Iterable[Any]]) -> bytes:
-    csv.writer(text := io.StringIO()).writerows(rows)
+def _lines(rows: Iterable[Iterable[str | None]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
     return text.getvalue().encode()
 
 
@@ -78,18 +76,20 @@ def csv_chunks(names: Sequence[str], tables: Iterable[pa.Table]) -> Iterator[byt
         yield _lines(zip(*map(_cells, table.columns), strict=True))
 
 
-# A sheet as an Excel workbook. XlsxWriter holds one row at a time, and the rest is on disk.
+# Excel. XlsxWriter holds one row at a time, and the rest is on disk.
 
 
 MOST_ROWS, MOST_CELL_CHARACTERS = 1_048_575, 32_767  # The header takes one more row.
 CSV_ADVICE = "Give a name that ends in .csv, which has no such limit."
 
-_EXACT_DIGITS = 15
-_FIRST_SOUND_DAY = datetime(1900, 3, 1)  # Before it, spreadsheets disagree or have no dates.
+_EXACT_DIGITS = 15  # that a spreadsheet keeps of a number
+_FIRST_RELIABLE_DAY = datetime(1900, 3, 1)  # Before it, spreadsheets disagree or have no dates.
 _LEAST_WIDTH, _MOST_WIDTH = 10, 60
 _CHUNK_BYTES = 4 << 20
 
-Write = Callable[[int, int, str], int]  # a row, a column and the text; not 0 if it does not fit
+_WriteCell = Callable[
+    [int, int, str], int
+]  # a row, a column and the text; not 0 if it does not fit
 
 
 class Page(NamedTuple):
@@ -99,38 +99,38 @@ class Page(NamedTuple):
 
 
 class _PageWriter:
-    """A cell's type follows from its column's, and never from what its text looks like."""
+    """Writes a worksheet. A cell's type is its column's, whatever its text looks like."""
 
     def __init__(self, book: Workbook, title: str, names: Sequence[str]) -> None:
         self._book, self._page, self._names = book, book.add_worksheet(title), names
-        self._rows, self._writers = 0, list[Write]()
+        self._rows, self._writers = 0, list[_WriteCell]()
         bold = book.add_format({"bold": True, "bottom": 1})
-        for place, name in enumerate(names):
-            self._page.write_string(0, place, name, bold)
+        for column, name in enumerate(names):
+            self._page.write_string(0, column, name, bold)
         self._page.freeze_panes(1, 0)
 
-    def _write_float(self, style: Any, row: int, place: int, text: str) -> int:
+    def _write_float(self, style: Format, row: int, column: int, text: str) -> int:
         if math.isfinite(number := float(text)):
-            return self._page.write_number(row, place, number, style)
-        return self._page.write_string(row, place, text)
+            return self._page.write_number(row, column, number, style)
+        return self._page.write_string(row, column, text)
 
-    def _write_exact(self, style: Any, row: int, place: int, text: str) -> int:
-        """A long id would lose its last digits as a number."""
+    def _write_exact(self, style: Format, row: int, column: int, text: str) -> int:
+        """Write a number, or text if it would lose digits, as a long id would."""
         if len(text) > _EXACT_DIGITS:
             number = Decimal(text)
             digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
             if max(len(digits), number.adjusted() + 1) > _EXACT_DIGITS:
-                return self._page.write_string(row, place, text)
-        return self._page.write_number(row, place, float(text), style)
+                return self._page.write_string(row, column, text)
+        return self._page.write_number(row, column, float(text), style)
 
-    def _write_time(self, style: Any, row: int, place: int, text: str) -> int:
+    def _write_time(self, style: Format, row: int, column: int, text: str) -> int:
         with suppress(ValueError):  # past the year 9999
-            if (time := datetime.fromisoformat(text)) >= _FIRST_SOUND_DAY:
-                return self._page.write_datetime(row, place, time, style)
-        return self._page.write_string(row, place, text)
+            if (time := datetime.fromisoformat(text)) >= _FIRST_RELIABLE_DAY:
+                return self._page.write_datetime(row, column, time, style)
+        return self._page.write_string(row, column, text)
 
-    def _writer(self, kind: pa.DataType) -> Write:
-        for is_kind, write, shown in (
+    def _writer(self, kind: pa.DataType) -> _WriteCell:
+        for is_kind, write, number_format in (
             (pa.types.is_integer, self._write_exact, "0"),
             (pa.types.is_decimal, self._write_exact, "General"),
             (pa.types.is_floating, self._write_float, "General"),
@@ -138,28 +138,28 @@ class _PageWriter:
             (pa.types.is_timestamp, self._write_time, "yyyy-mm-dd hh:mm:ss"),
         ):
             if is_kind(kind):
-                return partial(write, self._book.add_format({"num_format": shown}))
+                return partial(write, self._book.add_format({"num_format": number_format}))
         if pa.types.is_boolean(kind):
-            return lambda row, place, text: self._page.write_boolean(row, place, text == "true")
+            return lambda row, column, text: self._page.write_boolean(row, column, text == "true")
         return self._page.write_string
 
     def _set_widths(self, columns: Sequence[Sequence[str | None]]) -> None:
-        for place, (name, texts) in enumerate(zip(self._names, columns, strict=True)):
+        for column, (name, texts) in enumerate(zip(self._names, columns, strict=True)):
             # The filter's button covers the end of the header.
             longest = max(len(name) + 2, _LEAST_WIDTH, *(len(text or "") for text in texts))
-            self._page.set_column(place, place, min(longest + 2, _MOST_WIDTH))
+            self._page.set_column(column, column, min(longest + 2, _MOST_WIDTH))
 
     def add(self, table: pa.Table) -> None:
-        columns = [as_text(values).to_pylist() for values in table.columns]
+        columns = [_as_text(values).to_pylist() for values in table.columns]
         if not self._writers:
             self._writers = [*map(self._writer, table.schema.types)]
             self._set_widths(columns)
         for texts in zip(*columns, strict=True):
             self._rows += 1
-            for place, (write, text) in enumerate(zip(self._writers, texts, strict=True)):
-                if text is not None and write(self._rows, place, text):
+            for column, (write, text) in enumerate(zip(self._writers, texts, strict=True)):
+                if text is not None and write(self._rows, column, text):
                     raise InputError(
-                        f"Row {self._rows:,} of the column {self._names[place]!r} is past Excel's "
+                        f"Row {self._rows:,} of the column {self._names[column]!r} is past Excel's "
                         f"limits of {MOST_ROWS:,} rows, and {MOST_CELL_CHARACTERS:,} characters "
                         f"in a cell. {CSV_ADVICE}"
                     )
@@ -167,7 +167,7 @@ class _PageWriter:
 
 
 def _model_pages(names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet) -> Iterator[Page]:
-    counts = Counter[Any]()
+    counts = Counter[object]()
 
     def counted() -> Iterator[pa.Table]:
         for table in tables:
@@ -184,11 +184,12 @@ def _model_pages(names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet)
 def workbook_chunks(
     names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet
 ) -> Iterator[bytes]:
+    """Yield a workbook of the rows, and of the legend with its counts of documents."""
     return pages_chunks(_model_pages(names, tables, sheet))
 
 
 def pages_chunks(pages: Iterable[Page]) -> Iterator[bytes]:
-    """A page is written before the next is asked for."""
+    """Yield the bytes of a workbook. Each page is written before the next is asked for."""
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
         file = Path(folder, "book.xlsx")
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})

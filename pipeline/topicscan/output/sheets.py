@@ -1,4 +1,8 @@
-"""Write rows as a sheet, in the input's order."""
+"""Write rows as a sheet, in the input's order, and know a sheet of ours again.
+
+A workbook is ours while it ends with our comment, which no program keeps when it saves. A CSV file
+has no room for a mark, so its checksum lies in a hidden file beside it.
+"""
 
 import codecs
 import hashlib
@@ -12,7 +16,6 @@ import pyarrow.compute as pc
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
-from pyspark.sql.types import StructType
 
 from topicscan.input.files import is_table
 from topicscan.input.source import Source
@@ -36,13 +39,6 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.drafts import checksum
 from topicscan_udfs.runtime.locations import Location, contents
 
-# The names of sheets, and how to know one of ours again.
-#
-# A workbook is ours while it ends with our comment, which no program keeps when it saves. A CSV
-# file
-# has no room for a mark, so its checksum lies in a hidden file beside it.
-
-
 _HEADER_BYTES = 1 << 16
 _OWN_HEADER = re.compile(
     codecs.BOM_UTF8 + rb"(?:file,reason,content|"
@@ -50,6 +46,9 @@ _OWN_HEADER = re.compile(
     rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight(?:,confidence)?|score(?:,predicted_labels)?),'
     rb"scan_status)\r\n"
 )
+_PART = re.compile(r"part-(\d+)-.*c(\d+)\..*parquet")
+_FILE_ROWS, _BATCH_ROWS = 50_000, 2_000  # The driver holds one file at a time.
+_FIT_FOR_A_CELL = T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType
 
 
 def is_workbook(name: str) -> bool:
@@ -111,66 +110,57 @@ def sheet_target(file: Location) -> Target:
 
 
 def rejects_target(sheet: Location) -> Target:
-    """A sheet has no folder to hold the broken rows, so they go beside it."""
+    """Return the target for a sheet's broken rows. It has no folder, so they go beside it."""
     return sheet_target(sheet.parent / f"{sheet.name}.rejects.csv")
 
 
-# Bring a job's rows to the driver in the input's order, a bounded number at a time.
+# Rows, as cells and in order.
 
 
-_PART = re.compile(r"part-(\d+)-.*c(\d+)\..*parquet")
-_FILE_ROWS, _BATCH_ROWS = 50_000, 2_000
-
-
-def sort_rows(spark: SparkSession, rows: Location, schema: StructType, folder: Location) -> None:
-    """The rows are read back from disk, since a sort reads what it is given twice."""
+def _sort_rows(spark: SparkSession, rows: Location, schema: T.StructType, folder: Location) -> None:
+    """Sort rows into `folder`. They come from disk, since a sort reads what it is given twice."""
     frame = spark.read.schema(schema).parquet(rows.literal_uri).sort(PLACE).drop(PLACE)
     with spark_progress(spark, "Putting the rows in order"):
         frame.write.option("maxRecordsPerFile", _FILE_ROWS).parquet(folder.uri)
 
 
-def sorted_rows(folder: Location) -> Iterator[pa.Table]:
+def _sorted_rows(folder: Location) -> Iterator[pa.Table]:
     parts = filter(None, (_PART.fullmatch(entry.name) for entry in folder.children()))
     for part in sorted(parts, key=lambda part: (int(part[1]), int(part[2]))):
-        # In nanoseconds, the usual placeholder 9999-12-31 would overflow.
         data = (folder / part[0]).read()
+        # In nanoseconds, the usual placeholder 9999-12-31 would overflow.
         for batch in parquet_file(data, coerce_int96_timestamp_unit="us").iter_batches(_BATCH_ROWS):
             yield pa.Table.from_batches([batch])
 
 
-# Write a model's sheet for an INPUT into a draft.
-
-
-_FIT_FOR_A_CELL = T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType
-
-
-def _cell(name: str, kind: T.DataType) -> Column:
+def _cell(field: T.StructField) -> Column:
+    value, kind = column(field.name), field.dataType
     if isinstance(kind, T.ArrayType | T.MapType | T.StructType):
-        return F.to_json(column(name))
+        return F.to_json(value)
     if isinstance(kind, T.BinaryType):
-        return F.hex(column(name))
-    return column(name) if isinstance(kind, _FIT_FOR_A_CELL) else column(name).cast("string")
+        return F.hex(value)
+    return value if isinstance(kind, _FIT_FOR_A_CELL) else value.cast("string")
 
 
-def as_cells(corpus: Corpus) -> Corpus:
+def _as_cells(corpus: Corpus) -> Corpus:
     cells = (
-        _cell(name, kind).alias(name) if name in corpus.copied else column(name)
-        for name, kind in ((field.name, field.dataType) for field in corpus.frame.schema)
+        _cell(field).alias(field.name) if field.name in corpus.copied else column(field.name)
+        for field in corpus.frame.schema
     )
     return replace(corpus, frame=corpus.frame.select(*cells))
 
 
-def check_fits_excel(corpus: Corpus, file: Location) -> None:
-    """It reads no more rows than a workbook can hold."""
+def _check_fits_excel(corpus: Corpus, file: Location) -> None:
+    """Refuse too many rows, or too long a cell. It reads no more rows than a workbook can hold."""
 
-    def or_too_long(found: Column, place: int) -> Column:
+    def or_too_long(found: Column, index: int) -> Column:
         # Excel counts an emoji as two characters.
-        size = F.length(F.encode(column(corpus.copied[place]).cast("string"), "UTF-16LE")) / 2
-        return F.coalesce(found, F.when(size > MOST_CELL_CHARACTERS, place))
+        size = F.length(F.encode(column(corpus.copied[index]).cast("string"), "UTF-16LE")) / 2
+        return F.coalesce(found, F.when(size > MOST_CELL_CHARACTERS, index))
 
-    places = reduce(or_too_long, range(len(corpus.copied)), F.lit(None).cast("int"))
+    first_too_long = reduce(or_too_long, range(len(corpus.copied)), F.lit(None).cast("int"))
     with spark_progress(corpus.spark, "Checking that the rows fit in a workbook"):
-        [too_long] = to_arrow(corpus.frame.select(places).limit(MOST_ROWS + 1)).columns
+        [too_long] = to_arrow(corpus.frame.select(first_too_long).limit(MOST_ROWS + 1)).columns
     if len(too_long) > MOST_ROWS:
         raise InputError(
             f"{file} cannot hold all of {corpus.name}: Excel takes at most {MOST_ROWS:,} rows "
@@ -185,30 +175,34 @@ def check_fits_excel(corpus: Corpus, file: Location) -> None:
 
 
 def check_sheet(corpus: Corpus, names: Sequence[str], file: Location) -> None:
-    """All that can be known before the long work. `names` are the model's columns."""
+    """Check all that can be known before the long work. `names` are the model's columns."""
     check_no_collision(corpus, [*names, PLACE])
     if is_workbook(file.name):
-        check_fits_excel(as_cells(corpus), file)
+        _check_fits_excel(_as_cells(corpus), file)
 
 
 def write_sheet(
     source: Source, sheet: Sheet, file: Location, draft: Draft
 ) -> tuple[Summary, pa.Table]:
-    """Returns the summary and the rejects. The draft's own name may be that of a link's target."""
-    corpus = as_cells(source.for_one_pass(with_places=True))
+    """Write a model's sheet into a draft, and return the summary and the rejects.
+
+    The name of `file` gives the format, since the draft's may be that of a link's target.
+    """
+    corpus = _as_cells(source.for_one_pass(with_places=True))
     scratch, folder = draft.work / "unsorted", draft.work / "sorted"
     copied = [*corpus.copied]
     results = run_over(replace(corpus, copied=[*copied, PLACE]), sheet.output.job(corpus.facts))
     summary, rejects = write_to_scratch(source, sheet.output, results, scratch)
     if summary["rows_out"]:
-        sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)
+        _sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)
     names = [*copied, *sheet.names]
 
     def tables() -> Iterator[pa.Table]:
         done = 0
-        for rows in sorted_rows(folder) if summary["rows_out"] else ():
+        for rows in _sorted_rows(folder) if summary["rows_out"] else ():
             yield pa.table([*rows.columns[: len(copied)], *sheet.columns(rows)], names)
-            report(done := done + len(rows), summary["rows_out"])
+            done += len(rows)
+            report(done, summary["rows_out"])
 
     with progress(f"Writing {file.name}", "rows") as report:
         if is_workbook(file.name):
@@ -219,6 +213,7 @@ def write_sheet(
 
 
 def save_sheet(source: Source, sheet: Sheet, file: Location, overwrite: bool) -> Summary:
+    """Publish a model's sheet for an INPUT, and return its summary."""
     beside = [rejects_target(file)] if source.settings.max_rejects else []
     with drafting(source, [sheet_target(file), *beside], overwrite) as [draft, *rejects_drafts]:
         check_sheet(source.corpus, sheet.names, file)
@@ -228,26 +223,22 @@ def save_sheet(source: Source, sheet: Sheet, file: Location, overwrite: bool) ->
     return summary | {"rejects_file": str(rejects_target(file).location)}
 
 
-# Write a table that is not a row for each input row, such as a search's results, as a sheet.
-
-
 def write_table(
     rows: DataFrame, title: str, legend: tuple[str, pa.Table], file: Location, draft: Draft
 ) -> None:
-    """The last column of `rows` is PLACE, which orders them. A CSV file has no legend."""
+    """Write any rows as a sheet, in the order of their last column, PLACE. CSV has no legend."""
     spark, scratch, folder = rows.sparkSession, draft.work / "unsorted", draft.work / "sorted"
     names: Sequence[str] = rows.columns[:-1]
-    cells = as_cells(Corpus(rows, names, f"the {title}")).frame
+    cells = _as_cells(Corpus(rows, names, f"the {title}")).frame
     cells.write.parquet(scratch.uri)
     if is_workbook(file.name):
         written = spark.read.schema(cells.schema).parquet(scratch.literal_uri)
-        check_fits_excel(Corpus(written, names, f"the {title}"), file)
-    sort_rows(spark, scratch, cells.schema, folder)
-    pages = (
-        Page(title, names, sorted_rows(folder)),
-        Page(legend[0], legend[1].column_names, legend[1:]),
-    )
+        _check_fits_excel(Corpus(written, names, f"the {title}"), file)
+    _sort_rows(spark, scratch, cells.schema, folder)
+    tables = _sorted_rows(folder)
     if is_workbook(file.name):
-        draft.folder.write_chunks(pages_chunks(pages))
+        legend_title, legend_rows = legend
+        last_page = Page(legend_title, legend_rows.column_names, [legend_rows])
+        draft.folder.write_chunks(pages_chunks([Page(title, names, tables), last_page]))
     else:
-        write_csv(draft, csv_chunks(names, sorted_rows(folder)))
+        write_csv(draft, csv_chunks(names, tables))

@@ -13,7 +13,6 @@ from typing import NamedTuple, Self
 from uuid import uuid4
 
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, DataFrameWriterV2, SparkSession
 from pyspark.sql import functions as F
@@ -30,12 +29,19 @@ from topicscan.output.increments import (
     Unit,
     content_hash,
     decisive_of,
+    join_null_safe,
     make_plan,
     rows_that_stay,
     signature,
 )
 from topicscan.output.records import Output, json_bytes, mark_complete, output_target
-from topicscan.output.rows import idle_summary, summary_of, warn_of_no_rows
+from topicscan.output.rows import (
+    NO_REJECTS,
+    idle_summary,
+    summary_of,
+    updated_rejects,
+    warn_of_no_rows,
+)
 from topicscan.sections import OutputSettings
 from topicscan.spark.cluster import (
     SPARK_ERRORS,
@@ -48,19 +54,18 @@ from topicscan.spark.cluster import (
     write_faults,
 )
 from topicscan.spark.driver import Summary
-from topicscan.spark.jobs import UNIT, Corpus, Results, column, run_over
+from topicscan.spark.jobs import UNIT, Corpus, Results, column, quoted, run_over
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import REJECT_COLUMNS, REJECTS_TABLE, TEXT
 
 _PART = r"`((?:[^`]|``)+)`|([^.`]+)"
 _WITH_TRANSACTIONS = ("delta", "iceberg")
 _FORMAT, _VERSION, _OURS = "topicscan.format", "topicscan.format_version", "topicscan."
+_CHOICES = "choices"  # JSON in hexadecimal, since Spark hides a property that says "token"
 _NEEDS_MAPPING = re.compile(r"[ ,;{}()\n\t=]")  # in the name of a Delta table's column or field
+_CONFLICT = re.compile(r"Concurrent\w+Exception|CommitFailedException|conflicting")
 _SET_ASIDE = "topicscan_earlier"  # the suffix of a plain table while another takes its name
-
-
-def quoted(*parts: str) -> str:
-    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
+FILE, VERSION = "_input_file", "_input_version"  # columns of an incremental table
 
 
 def _field_names(kind: DataType) -> Iterator[str]:
@@ -78,6 +83,8 @@ def _field_names(kind: DataType) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class OutputTable:
+    """A table in a catalog, by the parts of its name. It may not exist yet."""
+
     spark: SparkSession
     parts: Sequence[str]
 
@@ -86,9 +93,8 @@ class OutputTable:
         name = out.removeprefix(TABLE_PREFIX)
         if not re.fullmatch(rf"(?:{_PART})(?:\.(?:{_PART}))*", name):
             raise InputError(f"{out!r} is no table's name, such as table:catalog.schema.topics.")
-        return cls(
-            spark, [bare or ticked.replace("``", "`") for ticked, bare in re.findall(_PART, name)]
-        )
+        parts = [bare or ticked.replace("``", "`") for ticked, bare in re.findall(_PART, name)]
+        return cls(spark, parts)
 
     def __str__(self) -> str:
         return TABLE_PREFIX + ".".join(self.parts)
@@ -108,7 +114,7 @@ class OutputTable:
 
     @cached_property
     def format(self) -> str | None:
-        """That of its catalog. None leaves the choice to a catalog that we do not know."""
+        """The format of its catalog's tables. None leaves the choice to an unknown catalog."""
         first = self.parts[0]
         is_catalog = len(self.parts) > 1 and property_of(self.spark, f"spark.sql.catalog.{first}")
         catalog = first if is_catalog else self.spark.catalog.currentCatalog()
@@ -128,7 +134,7 @@ class OutputTable:
         return self.exists() and self._properties().get(_FORMAT) == OUTPUT_FORMAT
 
     def own_properties(self) -> dict[str, str] | None:
-        """None if there is no such table. Somebody else's is refused."""
+        """Return our properties, or None if there is no table. Somebody else's is refused."""
         if not self.exists():
             return None
         if (found := self._properties()).get(_FORMAT) != OUTPUT_FORMAT:
@@ -136,10 +142,8 @@ class OutputTable:
                 f"{self} already exists, and topicscan did not make it. Not even --overwrite "
                 "replaces other tables: drop it, or choose another name."
             )
-        if int(found[_VERSION]) > OUTPUT_VERSION:
-            raise InputError(
-                f"{self} has the newer format version {found[_VERSION]}. Upgrade topicscan."
-            )
+        if int(version := found[_VERSION]) > OUTPUT_VERSION:
+            raise InputError(f"{self} has the newer format version {version}. Upgrade topicscan.")
         return {key.removeprefix(_OURS): found[key] for key in found if key.startswith(_OURS)}
 
     def _writer(self, rows: DataFrame, facts: Mapping[str, str]) -> DataFrameWriterV2:
@@ -148,7 +152,8 @@ class OutputTable:
         if self.format == "delta" and any(map(_NEEDS_MAPPING.search, _field_names(rows.schema))):
             properties["delta.columnMapping.mode"] = "name"
         writer = rows.writeTo(self.sql_name)
-        writer = writer.using(self.format) if self.format else writer
+        if self.format:
+            writer = writer.using(self.format)
         for key, value in properties.items():
             writer = writer.tableProperty(key, value)
         return writer
@@ -184,11 +189,8 @@ class OutputTable:
     def drop(self) -> None:
         # Iceberg leaves the files behind without PURGE. It refuses PURGE where gc.enabled is
         # false, as in Nessie, whose own collector deletes them.
-        purges = (
-            self.format == "iceberg"
-            and self.exists()
-            and self._properties().get("gc.enabled", "true").lower() == "true"
-        )
+        is_iceberg = self.format == "iceberg" and self.exists()
+        purges = is_iceberg and self._properties().get("gc.enabled", "true").lower() == "true"
         self.spark.sql(f"DROP TABLE IF EXISTS {self.sql_name} {'PURGE' if purges else ''}")
 
     def drop_left_drafts(self) -> None:
@@ -203,7 +205,7 @@ class OutputTable:
 
     @contextmanager
     def draft(self) -> Iterator[Self]:
-        """A table beside this one, so that a run needs no folder of its own."""
+        """Yield a temporary table beside this one, so that a run needs no folder of its own."""
         draft = self.beside(f"topicscan_{uuid4().hex[:12]}")
         try:
             yield draft
@@ -212,24 +214,19 @@ class OutputTable:
                 draft.drop()
 
 
-# What an incremental run reads, and how one MERGE replaces a table's stale rows.
-#
-# The table's own rows say what they were made from, so the state commits together with them.
+# Incremental runs. A table's rows say what they were made from, so the state commits with them.
 
 
-FILE, VERSION = "_input_file", "_input_version"
-
-
-class Update(NamedTuple):
+class _Update(NamedTuple):
     rows: DataFrame  # to insert
     stale: DataFrame | None = None  # the ID and FILE of more rows to delete than those
     facts: Summary | None = None
     redone: Sequence[str] | None = None  # the files whose earlier rejects go; None for all
 
 
-class Changes(NamedTuple):
+class _Changes(NamedTuple):
     corpus: Corpus | None  # what is to be read
-    update: Callable[[DataFrame], Update] = Update  # from its results
+    update: Callable[[DataFrame], _Update] = _Update  # from its results
 
 
 def _keys_of(rows: DataFrame) -> DataFrame:
@@ -246,22 +243,17 @@ def _stamped(source: Source, file: Column) -> Corpus:
     return replace(corpus, frame=corpus.frame.withColumns(stamps), copied=[*corpus.copied, *stamps])
 
 
-def _joined(rows: DataFrame, others: DataFrame, names: Sequence[str], how: str) -> DataFrame:
-    """Join on the named columns, in which a null equals a null."""
-    is_same = F.expr(" AND ".join(f"a.{name} <=> b.{name}" for name in names))
-    return rows.alias("a").join(others.alias("b"), is_same, how)
-
-
-def changes_in_table(source: Source, earlier: DataFrame | None, prune: bool) -> Changes:
+def _changes_in_table(source: Source, earlier: DataFrame | None, prune: bool) -> _Changes:
     """Plan for an input with no files: an id's rows are replaced if any is new or changed."""
     corpus = _stamped(source, F.lit(None).cast("string"))
     if earlier is None:
-        return Changes(corpus)
+        return _Changes(corpus)
     old, frame = _keys_of(earlier), corpus.frame.withColumn(ID, column(corpus.copied[0]))
-    present = (ids := source.ids()).select(column(ids.columns[0]).alias(ID), MATCHES)
+    ids = source.ids()
+    present = ids.select(column(ids.columns[0]).alias(ID), MATCHES)
     if source.settings.where and not source.derives_ids:
         mixed = present.groupBy(ID).agg(F.count_distinct(MATCHES).alias("sides")).where("sides > 1")
-        for row in _joined(mixed, old, [ID], "semi").take(1):
+        for row in join_null_safe(mixed, old, [ID], "semi").take(1):
             raise InputError(
                 f"Rows inside and outside --where share the id {row[ID]}, so their earlier results "
                 "cannot be told apart. Leave --where out."
@@ -271,10 +263,10 @@ def changes_in_table(source: Source, earlier: DataFrame | None, prune: bool) -> 
         total = F.sum(F.col(HASH).cast("decimal(38, 0)"))
         return rows.groupBy(ID).agg(total.alias("total"), F.count("*").alias("size"))
 
-    changed = _joined(digests(frame), digests(old), [ID, "total", "size"], "anti")
-    return Changes(
-        replace(corpus, frame=_joined(frame, changed, [ID], "semi").drop(ID)),
-        lambda new: Update(new, _joined(old, present, [ID], "anti") if prune else None),
+    changed = join_null_safe(digests(frame), digests(old), [ID, "total", "size"], "anti")
+    return _Changes(
+        replace(corpus, frame=join_null_safe(frame, changed, [ID], "semi").drop(ID)),
+        lambda new: _Update(new, join_null_safe(old, present, [ID], "anti") if prune else None),
     )
 
 
@@ -304,9 +296,9 @@ def _units_in(earlier: DataFrame, source: Source) -> dict[str, Unit]:
     return units
 
 
-def changes_in_files(
+def _changes_in_files(
     source: Source, state: State, earlier: DataFrame | None, prune: bool
-) -> Changes:
+) -> _Changes:
     """Plan as for a folder, with each file as a unit."""
     state.units = {} if earlier is None else _units_in(earlier, source)
     plan, corpus = make_plan(source, state, source.settings.where, prune), None
@@ -318,13 +310,13 @@ def changes_in_files(
         stamps = from_arrow(source.spark, pa.table({FILE: files, VERSION: versions}))
         corpus = replace(corpus, frame=corpus.frame.drop(VERSION).join(F.broadcast(stamps), FILE))
 
-    def update(new: DataFrame) -> Update:
+    def update(new: DataFrame) -> _Update:
         if earlier is None:
-            return Update(new, facts=plan.report(source))
+            return _Update(new, facts=plan.report(source))
 
         def rows_of(files: Iterable[str]) -> DataFrame:
             names = from_arrow(source.spark, pa.table({FILE: pa.array([*files], pa.string())}))
-            rows = _joined(earlier, F.broadcast(names), [FILE], "semi")
+            rows = join_null_safe(earlier, F.broadcast(names), [FILE], "semi")
             return rows.withColumn(UNIT, F.md5(FILE))
 
         staying = rows_that_stay(source, state, plan, rows_of, new.withColumn(UNIT, F.md5(FILE)))
@@ -333,9 +325,9 @@ def changes_in_files(
             version = F.when(~F.col(FILE).isin(plan.thinned), F.col(VERSION))
             new = new.unionByName(staying.drop(UNIT).withColumn(VERSION, version))
         stale = _keys_of(rows_of([*plan.rewritten, *plan.removed]))
-        return Update(new, stale, plan.report(source), plan.redone_files(source))
+        return _Update(new, stale, plan.report(source), plan.redone_files(source))
 
-    return Changes(corpus, update)
+    return _Changes(corpus, update)
 
 
 def merge(table: OutputTable, new: DataFrame, stale: DataFrame | None) -> None:
@@ -363,10 +355,7 @@ def merge(table: OutputTable, new: DataFrame, stale: DataFrame | None) -> None:
         )
 
 
-# Scan into a draft table, check what came out, and commit it to the output in one transaction.
-
-
-_CHOICES = "choices"  # JSON in hexadecimal, since Spark hides a property that says "token"
+# A whole run.
 
 
 def _scan(
@@ -377,33 +366,33 @@ def _scan(
     table: OutputTable,
     draft: OutputTable,
 ) -> tuple[Results, Summary, pa.Table]:
-    """Returns the results as the draft has them, the summary and the rejects."""
+    """Scan into `draft`, and return the results as it has them, the summary and the rejects."""
     results, started = run_over(corpus, output.job(corpus.facts)), time.monotonic()
-    kinds = sorted(
-        f"{each.name.casefold()}:{each.dataType.simpleString()}" for each in results.rows.schema
-    )
+    fields = results.rows.schema
+    kinds = sorted(f"{each.name.casefold()}:{each.dataType.simpleString()}" for each in fields)
     ids = "derived" if source.derives_ids else "given"
     state.check_same({"kind of ids": ids, "set of column types": ", ".join(kinds)}, table)
-    names = (frame := results.frame).columns
+    frame = results.frame
+    names = frame.columns
     with spark_progress(source.spark, output.activity):
         draft.replace_with(frame.toDF(*(f"c{number}" for number in range(len(names)))), {})
     drafted = replace(results, apply=lambda _: draft.read().toDF(*names))
-    [totals], rejects = drafted.frame.agg(*drafted.totals()).collect(), REJECT_COLUMNS.empty_table()
+    [totals], rejects = drafted.frame.agg(*drafted.totals()).collect(), NO_REJECTS
     if REJECTS_TABLE in results.side_tables:
         rejects = collect_rejects(drafted.side_table(REJECTS_TABLE), source.settings.max_rejects)
     return drafted, summary_of(source, output, totals.asDict(), len(rejects), started), rejects
 
 
-def _save_rejects(source: Source, table: OutputTable, new: pa.Table, update: Update) -> None:
+def _save_rejects(source: Source, table: OutputTable, new: pa.Table, update: _Update) -> None:
     """Replace the table of rejects, keeping those of files that were not read again."""
     has_earlier = table.is_ours()
     if not (has_earlier or source.settings.max_rejects):
         return
-    kept = REJECT_COLUMNS.empty_table()
+    earlier = NO_REJECTS
     if has_earlier and update.redone is not None:
-        redone = pc.field("file").isin(pa.array(update.redone, pa.string()))
-        kept = to_arrow(table.read()).cast(REJECT_COLUMNS).filter(~redone)
-    table.replace_with(from_arrow(source.spark, pa.concat_tables([kept, new])), {"kind": "rejects"})
+        earlier = to_arrow(table.read()).cast(REJECT_COLUMNS)
+    rejects = updated_rejects(earlier, update.redone or [], new)
+    table.replace_with(from_arrow(source.spark, rejects), {"kind": "rejects"})
 
 
 def _earlier_state(table: OutputTable, settings: OutputSettings, overwrite: bool) -> State | None:
@@ -431,6 +420,7 @@ def _commit(
     overwrite: bool,
     before: Summary,
 ) -> Summary:
+    """Plan the run, scan into a draft, commit that to the table, and return the summary."""
     rejects_table = table.beside("rejects")
     table.recover()
     rejects_table.recover()
@@ -441,13 +431,12 @@ def _commit(
     if settings.incremental:
         state.check_same(decisive_of(source, output), table)
         stored = table.read() if earlier else None
-        changes = (
-            changes_in_files(source, state, stored, settings.prune)
-            if source.has_files
-            else changes_in_table(source, stored, settings.prune)
-        )
+        if source.has_files:
+            changes = _changes_in_files(source, state, stored, settings.prune)
+        else:
+            changes = _changes_in_table(source, stored, settings.prune)
     else:
-        changes = Changes(source.for_one_pass())
+        changes = _Changes(source.for_one_pass())
     if not (changes.corpus or earlier):
         raise InputError(f"No partition of {source.path} matches --where.")
 
@@ -457,12 +446,7 @@ def _commit(
             drafted, summary, rejects = _scan(source, changes.corpus, output, state, table, draft)
             rows, side = drafted.rows, output.review and drafted.side_table(output.review.table)
         else:
-            side = None
-            rows, summary, rejects = (
-                table.read().limit(0),
-                idle_summary(),
-                REJECT_COLUMNS.empty_table(),
-            )
+            rows, side, summary, rejects = table.read().limit(0), None, idle_summary(), NO_REJECTS
         if output.review:
             summary |= output.review.facts(side, summary, before if earlier else {})
         if not (summary["rows_in"] or earlier):
@@ -476,13 +460,13 @@ def _commit(
             else:
                 table.own_properties()  # Somebody may have made it meanwhile.
                 facts = {"kind": output.kind, "model_id": output.record["model_id"]}
-                choices = (
-                    {_CHOICES: json_bytes(state.decisive).hex()} if settings.incremental else {}
-                )
-                table.replace_with(rows, facts | choices)
+                if settings.incremental:
+                    facts[_CHOICES] = json_bytes(state.decisive).hex()
+                table.replace_with(rows, facts)
         if not settings.incremental:  # A failed write leaves the earlier rows their own rejects.
             _save_rejects(source, rejects_table, rejects, update)
-    summary |= {"incremental": update.facts or {}} if settings.incremental else {}
+    if settings.incremental:
+        summary["incremental"] = update.facts or {}
     return {"input": source.path, "table": str(table)} | summary | output.record
 
 
@@ -494,12 +478,9 @@ def _table_faults(table: OutputTable) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"Cannot write {table}: {error}") from None
     except SPARK_ERRORS as error:
-        if re.search(
-            r"Concurrent\w+Exception|CommitFailedException|conflicting", repr(error) + str(error)
-        ):
-            raise InputError(
-                f"Another run changed {table} meanwhile. Run this one again."
-            ) from None
+        if _CONFLICT.search(repr(error) + str(error)):
+            message = f"Another run changed {table} meanwhile. Run this one again."
+            raise InputError(message) from None
         if isinstance(error, AnalysisException):
             raise InputError(f"Cannot write {table}. {first_sentence(error)}") from None
         raise
@@ -508,6 +489,7 @@ def _table_faults(table: OutputTable) -> Iterator[None]:
 def save_table(
     source: Source, output: Output, out: str, settings: OutputSettings, overwrite: bool
 ) -> Summary:
+    """Publish an output as the table `out`, and its record as a folder if one is asked for."""
     table = OutputTable.named(source.spark, out)
     if source.path.casefold() == out.casefold():
         raise InputError(f"{out} is the input. Choose another table for the output.")

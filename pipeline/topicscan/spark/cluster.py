@@ -20,6 +20,12 @@ from topicscan_udfs.runtime.jobs import Resources, file_named
 
 IS_SPARK_3 = pyspark.__version__.startswith("3.")
 
+_UNBOUNDED_CORES = 64  # to plan for, where dynamic allocation has no limit
+_MOST_COUNTED_CORES = 1 << 14
+_POLL_SECONDS = 0.5
+
+Properties = Mapping[str, str | int | bool]
+
 
 def to_arrow(frame: DataFrame) -> pa.Table:
     if not IS_SPARK_3:
@@ -42,14 +48,11 @@ def from_arrow(spark: SparkSession, table: pa.Table) -> DataFrame:
 
 
 def params_context(spark: SparkSession) -> Any:
-    """What pyspark.ml takes, to save and load params."""
+    """Return what pyspark.ml takes to save and load params."""
     return spark.sparkContext if IS_SPARK_3 else spark
 
 
 # A session's properties. A Connect server may refuse to change them, or even to tell them.
-
-
-Properties = Mapping[str, str | int | bool]
 
 
 def is_connect(spark: SparkSession) -> bool:
@@ -63,14 +66,14 @@ def property_of(spark: SparkSession, key: str, default: str = "") -> str:
 
 
 def default_format(spark: SparkSession) -> str | None:
-    """Of tables. Unlike `property_of`, it gives Spark's own default where none is set."""
+    """Return the default format of tables. Unlike `property_of`, this sees Spark's own default."""
     with suppress(PySparkException):
         return spark.conf.get("spark.sql.sources.default")
     return None
 
 
 def try_to_set(spark: SparkSession, properties: Properties) -> list[str]:
-    """Returns the keys that were refused."""
+    """Set properties, and return the keys that were refused."""
     refused = []
     for key, value in properties.items():
         try:
@@ -81,7 +84,7 @@ def try_to_set(spark: SparkSession, properties: Properties) -> list[str]:
 
 
 def session_with(spark: SparkSession, properties: Properties) -> SparkSession:
-    """For a reader of INPUT. Connect cannot join the frames of two sessions, so it keeps one."""
+    """Return a clone with these properties. Connect cannot join two sessions, so it keeps one."""
     session = spark
     if properties and not is_connect(spark):  # A clone has the catalogs that a program has set.
         session = SparkSession(spark.sparkContext, spark._jsparkSession.cloneSession())
@@ -91,25 +94,24 @@ def session_with(spark: SparkSession, properties: Properties) -> SparkSession:
 
 @contextmanager
 def session_for_now(spark: SparkSession, properties: Properties) -> Iterator[SparkSession]:
-    """The same, for frames that are used within the block."""
+    """Yield a `session_with` these properties, and afterwards undo them over Connect."""
     before = {key: property_of(spark, key) for key in properties if is_connect(spark)}
     try:
         yield session_with(spark, properties)
     finally:
         for key, value in before.items():
             with suppress(PySparkException):
-                spark.conf.set(key, value) if value else spark.conf.unset(key)
+                if value:
+                    spark.conf.set(key, value)
+                else:
+                    spark.conf.unset(key)
 
 
-# What the cluster has.
-
-
-_UNBOUNDED_CORES = 64  # to plan for, where dynamic allocation has no limit
-_MOST_COUNTED_CORES = 1 << 14
+# Cores, caching and progress.
 
 
 def is_local(spark: SparkSession) -> bool:
-    """Whether the tasks run on this machine."""
+    """Return whether the tasks run on this machine."""
     master = "" if is_connect(spark) else spark.sparkContext.master or ""
     return bool(re.fullmatch(r"local(\[.*\])?", master))
 
@@ -132,7 +134,7 @@ def task_threads(spark: SparkSession) -> int:
 
 
 def cluster_cores(spark: SparkSession) -> int:
-    """How many tasks can run at once. With dynamic allocation, executors come only for tasks."""
+    """Return how many tasks can run at once, counting executors that would come on demand."""
     is_dynamic = property_of(spark, "spark.dynamicAllocation.enabled").lower() == "true"
     if is_local(spark) or not is_dynamic or property_of(spark, "spark.default.parallelism"):
         return present_cores(spark)
@@ -143,7 +145,7 @@ def cluster_cores(spark: SparkSession) -> int:
 
 
 def resource_finder(spark: SparkSession) -> Callable[[], Resources]:
-    """A function for a task to call. It is nested, so executors need not import this package."""
+    """Return a task's way to find its resources. Being nested, it needs no import of this file."""
     threads = task_threads(spark)
 
     def resources() -> Resources:
@@ -154,7 +156,7 @@ def resource_finder(spark: SparkSession) -> Callable[[], Resources]:
 
 
 def keep(frame: DataFrame, level: StorageLevel = StorageLevel.MEMORY_AND_DISK) -> bool:
-    """Returns False if the server refuses. The frame is then worked out anew for each use."""
+    """Persist a frame, or return False if the server refuses. Each use then computes it anew."""
     with suppress(PySparkException):
         frame.persist(level)
         return True
@@ -175,18 +177,12 @@ def kept_on_disk(frame: DataFrame) -> Iterator[None]:
         release(frame)
 
 
-# Show how far Spark has come with an action.
-
-
-_SECONDS_BETWEEN_LOOKS = 0.5
-
-
 @contextmanager
-def _asking(spark: SparkSession, report: ShowProgress) -> Iterator[None]:
+def _polling(spark: SparkSession, report: ShowProgress) -> Iterator[None]:
     tracker, finished = spark.sparkContext.statusTracker(), threading.Event()
 
     def follow() -> None:
-        while not finished.wait(_SECONDS_BETWEEN_LOOKS):
+        while not finished.wait(_POLL_SECONDS):
             if stages := [*filter(None, map(tracker.getStageInfo, tracker.getActiveStageIds()))]:
                 done = sum(stage.numCompletedTasks for stage in stages)
                 report(done, sum(stage.numTasks for stage in stages))
@@ -202,12 +198,12 @@ def _asking(spark: SparkSession, report: ShowProgress) -> Iterator[None]:
 
 @contextmanager
 def _listening(spark: SparkSession, report: ShowProgress) -> Iterator[None]:
-    def hear(stages: Any, **_: Any) -> None:
+    def on_progress(stages: Any, **_: object) -> None:
         if active := [stage for stage in stages or () if not stage.done]:
             done = sum(stage.num_completed_tasks for stage in active)
             report(done, sum(stage.num_tasks for stage in active))
 
-    handler: Any = hear
+    handler: Any = on_progress
     spark.registerProgressHandler(handler)
     try:
         yield
@@ -217,12 +213,13 @@ def _listening(spark: SparkSession, report: ShowProgress) -> Iterator[None]:
 
 @contextmanager
 def spark_progress(spark: SparkSession, activity: str) -> Iterator[None]:
-    following = _listening if is_connect(spark) else _asking
+    """Show how far Spark has come with the actions of the block."""
+    following = _listening if is_connect(spark) else _polling
     with progress(activity, "tasks") as report, following(spark, report):
         yield
 
 
-# Tell the faults of the input from Spark's other failures, and strip their stack traces.
+# Failures: tell the input's faults from Spark's others, and strip their stack traces.
 
 
 SPARK_ERRORS: tuple[type[Exception], ...] = (PySparkException,)
@@ -231,7 +228,7 @@ with suppress(ImportError):  # A client for Connect alone has no py4j.
 
     SPARK_ERRORS += (Py4JJavaError,)
 
-_OURS = re.compile(r"InputError: (.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
+_INPUT_ERROR = re.compile(r"InputError: (.*?)(?: SQLSTATE: \w+)?$", re.MULTILINE)
 _BAD_FILE = re.compile(
     r"(?:\[(?:FAILED_READ_FILE|CANNOT_READ_FILE_FOOTER)[\w.]*\].*?|error while reading) file:? "
     r"(\w+:/\S+?)\.(?:\s|$)"
@@ -247,13 +244,13 @@ _CAUSE = re.compile(r"^Caused by: \S+: (.*)$", re.MULTILINE)
 
 
 def refuse(*message: Column | str) -> Column:
-    """A column that stops the job with an InputError, if it is evaluated."""
+    """Return a column that stops the job with an InputError, if it is evaluated."""
     parts = (F.lit(part) if isinstance(part, str) else part for part in message)
     return F.raise_error(F.concat(F.lit("InputError: "), *parts))
 
 
 def analysed(frame: DataFrame) -> DataFrame:
-    """Over Connect, a frame's faults would otherwise show only when it is used."""
+    """Return the frame, once analysed. Over Connect its faults would show only when it is used."""
     frame.select("*").schema  # noqa: B018
     return frame
 
@@ -263,33 +260,34 @@ def first_sentence(error: Exception) -> str:
     return re.sub(r"^\[[\w.]+\] | SQLSTATE.*", "", line)
 
 
-def _explain(report: str, computed: str | None) -> str | None:
-    if ours := _OURS.search(report):
+def _explain(text: str, computed: str | None) -> str | None:
+    if ours := _INPUT_ERROR.search(text):
         return ours[1]
-    if "is bigger than spark.driver.maxResultSize" in report:
+    if "is bigger than spark.driver.maxResultSize" in text:
         return (
             "A result is over spark.driver.maxResultSize. Raise that, or lower "
             "learn.sample_megabytes or the number of topics."
         )
-    if computed and (value := _BAD_VALUE.search(report)):
+    if computed and (value := _BAD_VALUE.search(text)):
         return f"{computed} cannot be worked out for every row. {value[1]}"
-    if (file := _BAD_FILE.search(report)) and "OutOfMemoryError" not in report:
-        causes = _CAUSE.findall(report) or ["it is damaged, or of another format"]
+    if (file := _BAD_FILE.search(text)) and "OutOfMemoryError" not in text:
+        causes = _CAUSE.findall(text) or ["it is damaged, or of another format"]
         return f"Cannot read {file_named(file[1])}: {causes[-1]}"
     return None
 
 
-def _report(error: Exception) -> str:
-    return f"{error}\n{getattr(error, 'getStackTrace', str)()}"
+def _full_text(error: Exception) -> str:
+    trace = error.getStackTrace() if hasattr(error, "getStackTrace") else ""
+    return f"{error}\n{trace}"
 
 
 @contextmanager
 def input_faults(computed: str | None = None) -> Iterator[None]:
-    """`computed` names what has the user's own SQL in it, which may fail on some row."""
+    """Raise InputError for Spark's failures on the input. `computed` names the user's own SQL."""
     try:
         yield
     except SPARK_ERRORS as error:
-        if message := _explain(_report(error), computed):
+        if message := _explain(_full_text(error), computed):
             raise InputError(message) from None
         raise
 
@@ -301,6 +299,6 @@ def write_faults() -> Iterator[None]:
         with input_faults():
             yield
     except SPARK_ERRORS as error:
-        if refusal := _REFUSED_WRITE.search(_report(error)):
+        if refusal := _REFUSED_WRITE.search(_full_text(error)):
             raise OSError(refusal[0]) from None
         raise

@@ -1,7 +1,5 @@
 """The driver by itself: its cores, memory and temporary files, and texts that are in its memory."""
 
-from __future__ import annotations
-
 import atexit
 import fcntl
 import math
@@ -9,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from itertools import repeat
 from pathlib import Path
@@ -38,11 +36,14 @@ from topicscan_udfs.runtime.jobs import (
     byte_sizes,
     run_partition,
 )
-from topicscan_udfs.runtime.locations import Location, local_location
+from topicscan_udfs.runtime.locations import Item, Location, Result, local_location
 
 TEXT_AND_ROWS = Setting("input.text_column", "input.where")  # what chooses the texts
+_RUN, _DRAFT = "run-", "draft-"  # prefixes: of a scratch folder, and of its links to drafts
+_SPARKS_SEED = 42  # of its xxhash64
 
 Summary = dict[str, Any]
+Text = str | Sequence[str | None] | None
 # (activity, function of an item and the threads that it may use, items) -> the results, in order
 RunTasks = Callable[[str, Callable[[Any, int], Any], Sequence[Any]], list[Any]]
 
@@ -57,12 +58,14 @@ class CorpusFacts(NamedTuple):
     is_local: bool = True  # whether its jobs run on this machine
 
     def model_path(self, given: str | None) -> str | None:
-        """Of a neural model. On a cluster, a relative path is where --archives are unpacked."""
+        """Resolve a neural model's path. On a cluster it stays relative, for --archives."""
         path = given and os.path.expanduser(given)
         return os.path.abspath(path) if path and self.is_local and os.path.isdir(path) else given
 
 
 class Sample(NamedTuple):
+    """The texts that a model is learnt from, on the driver."""
+
     texts: pa.ChunkedArray  # in an order that depends on the texts and the seed alone
     drawn_from: int  # how many documents had text
     name: str  # of the corpus
@@ -71,11 +74,8 @@ class Sample(NamedTuple):
     vectors: pa.ChunkedArray | None = None  # the user's embeddings of the first texts
 
 
-# Say what became of a job's rows and words.
-
-
 def account(totals: Summary) -> Summary:
-    """Say what became of the rows and the words, from a job's totals."""
+    """Return what became of the rows and the words, from a job's totals."""
     statuses = *STATUSES, DROPPED, UNSURE
     by_status = {status: totals[status] for status in statuses if status in totals}
     summary: Summary = {"rows_out": sum(by_status.values()), "rows_by_status": by_status}
@@ -86,13 +86,11 @@ def account(totals: Summary) -> Summary:
     return summary
 
 
-# The driver's cores and memory. What cannot fit is refused before the long work starts.
+# Cores and memory. What cannot fit is refused before the long work starts.
 
 
 # The text as fetched, its reordered copy, and its word numbers before and after the cut-offs.
 _BYTES_PER_TEXT_BYTE = 6
-
-
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 _CONTAINER_QUOTAS = (
     ("/sys/fs/cgroup/cpu.max",),
@@ -100,7 +98,7 @@ _CONTAINER_QUOTAS = (
 )
 
 
-def free_bytes() -> float:
+def _free_bytes() -> float:
     limits = [psutil.virtual_memory().available]
     for path in _CONTAINER_LIMITS:
         with suppress(OSError, ValueError):
@@ -109,9 +107,9 @@ def free_bytes() -> float:
 
 
 def check_fits(needed: int, shape: str, settings: DriverSettings, *to_lower: str) -> None:
-    """`to_lower` are the keys of the settings that would make it fit."""
+    """Refuse work that needs more memory than there is, naming the settings `to_lower`."""
     given = settings.memory_gigabytes
-    limit = given * 1e9 if given else free_bytes()
+    limit = given * 1e9 if given else _free_bytes()
     if needed > limit:
         whose = "learn.memory_gigabytes allows" if given else "the driver has"
         raise InputError(
@@ -144,18 +142,12 @@ def driver_threads(options: DriverSettings) -> int:
     return options.threads or usable_cores()
 
 
-# A process's temporary files, which may hold users' text.
-#
-# They are in one folder that only its owner can read. The process holds a lock on it, which the
-# system lets go however the process ends. So a folder with no lock is a dead run's, and is cleared.
-
-
-_RUN, _DRAFT = "run-", "draft-"
+# Temporary files.
 
 
 @contextmanager
 def _locked(folder: Path, *, wait: bool) -> Iterator[None]:
-    """Raise BlockingIOError if another process has the lock, and `wait` is false."""
+    """Lock a folder. Raise BlockingIOError if another process has it, and `wait` is false."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -174,7 +166,11 @@ def _clear_if_dead(folder: Path) -> None:
 
 @cache
 def scratch_folder() -> Path:
-    """Return this process's folder. The first call also clears those of dead runs."""
+    """Return this process's folder for temporary files, which only its owner can read.
+
+    The process holds a lock on it, which the system lets go however the process ends. So a folder
+    with no lock is a dead run's, which may hold users' text. The first call clears those.
+    """
     parent = private_folder()
     # Between its making and its locking, a folder would look dead to a run that listed it.
     with _locked(parent, wait=True):
@@ -194,11 +190,11 @@ def clear_if_killed(work: Location) -> None:
         (folder / f"{_DRAFT}{uuid4().hex}").symlink_to(work.path)
 
 
-# Which rows make a sample, and in which order: one rule for a corpus and for texts in memory.
+# Samples: one rule for a corpus and for texts in memory.
 
 
-def fitting(counts: np.ndarray, sizes: np.ndarray, settings: DriverSettings) -> int:
-    """How many leading items stay within both limits."""
+def count_within_limits(counts: np.ndarray, sizes: np.ndarray, settings: DriverSettings) -> int:
+    """Return how many leading items stay within the sample's limits on documents and bytes."""
     most_bytes = settings.sample_megabytes * 1e6
     return int(((counts.cumsum() <= settings.sample_docs) & (sizes.cumsum() <= most_bytes)).sum())
 
@@ -206,33 +202,28 @@ def fitting(counts: np.ndarray, sizes: np.ndarray, settings: DriverSettings) -> 
 def sampled_rows(
     draws: np.ndarray, orders: np.ndarray, sizes: np.ndarray, total: int, settings: DriverSettings
 ) -> np.ndarray:
-    """The rows of the smallest draws, sorted by `orders`. They are among `total` usable rows."""
+    """Return the rows with the smallest draws, sorted by `orders`. `total` rows were usable."""
     by_draw = np.argsort(draws, kind="stable")
-    size = max(1, fitting(np.ones(len(draws)), sizes[by_draw], settings))
+    size = max(1, count_within_limits(np.ones(len(draws)), sizes[by_draw], settings))
     if size < min(total, settings.sample_docs):
         log.info("The sample stops at learn.sample_megabytes = %g.", settings.sample_megabytes)
     return by_draw[:size][np.argsort(orders[by_draw[:size]], kind="stable")]
 
 
 def announced(sample: Sample) -> Sample:
-    """A sample to learn from."""
+    """Log the size of a sample to learn from, and return it. An empty one is refused."""
     if not sample.drawn_from:
         raise InputError(f"{sample.name} has no text to learn from. Check ", TEXT_AND_ROWS, ".")
-    sizes = f"{len(sample.texts):,}", f"{sample.drawn_from:,}"
-    log.info("The sample has %s of %s documents with text.", *sizes)
+    size, total = f"{len(sample.texts):,}", f"{sample.drawn_from:,}"
+    log.info("The sample has %s of %s documents with text.", size, total)
     return sample
 
 
-# The engine for texts in this process: the same sample and the same jobs, with no Spark.
-
-
-_SPARKS_SEED = 42
-
-Text = str | Sequence[str | None] | None
+# Texts in memory: the same sample and the same jobs, with no Spark.
 
 
 def _spark_hashes(rows: Iterable[Sequence[Text | bytes]]) -> np.ndarray:
-    """Spark's xxhash64 of each row: each value's hash seeds the next, and a null is passed over."""
+    """Return Spark's xxhash64 of each row: each value's hash seeds the next; nulls are skipped."""
 
     def folded(values: Iterable[Any], seed: int) -> int:
         for value in values:
@@ -246,15 +237,18 @@ def _spark_hashes(rows: Iterable[Sequence[Text | bytes]]) -> np.ndarray:
 
 
 def draws_of(texts: Sequence[Text], ids: Sequence[str], seed: int) -> np.ndarray:
-    """What `draw_of` gives in Spark."""
+    """Return the hashes that `draw_of` gives these rows in Spark."""
     return _spark_hashes(zip(repeat(seed.to_bytes(8, "little")), texts, ids))
 
 
 def run_here(
-    threads: int, activity: str, work: Callable[[Any, int], Any], items: Sequence[Any]
-) -> list[Any]:
+    threads: int, activity: str, work: Callable[[Item, int], Result], items: Sequence[Item]
+) -> list[Result]:
+    """Run tasks one after another in this process, as `run_tasks` does on a cluster."""
+    if not items:
+        return []
     results = []
-    with progress(activity, "tasks") if items else nullcontext(lambda *_: None) as report:
+    with progress(activity, "tasks") as report:
         for item in items:
             results.append(work(item, threads))
             report(len(results), len(items))
@@ -264,7 +258,7 @@ def run_here(
 def sample_in_memory(
     texts: pa.Array, ids: pa.Array, name: str, settings: DriverSettings, seed: int
 ) -> tuple[Sample, np.ndarray]:
-    """The sample that Spark would draw from these rows, and which rows it has."""
+    """Return the sample that Spark would draw from these rows, and the indices of its rows."""
     sizes = byte_sizes(texts)
     rows = np.flatnonzero((sizes > 0) & (sizes <= MOST_DOCUMENT_BYTES))
     total, values = len(rows), texts.take(rows).to_pylist()
@@ -277,8 +271,8 @@ def sample_in_memory(
     return Sample(pa.chunked_array([texts.take(rows)]), total, name, tasks), rows
 
 
-def run_in_memory(job: Job, prepared: Any, texts: pa.Array, *extras: pa.Array) -> pa.Table:
-    """The rows that `Results.frame` has in Spark."""
+def run_in_memory(job: Job, prepared: object, texts: pa.Array, *extras: pa.Array) -> pa.Table:
+    """Run a job in this process, and return the rows that `Results.frame` has in Spark."""
     names = [SOURCE, TEXT, *(f"x{number}" for number in range(len(extras)))]
     batch = pa.record_batch([pa.repeat("The texts", len(texts)), texts, *extras], names)
     return pa.Table.from_batches(run_partition(job, prepared, [batch], Resources(usable_cores())))

@@ -26,7 +26,7 @@ from topicscan.spark.driver import (
     Sample,
     Summary,
     check_sample_fits,
-    fitting,
+    count_within_limits,
     sampled_rows,
 )
 from topicscan.spark.tasks import check_executors, map_batches, run_tasks, share
@@ -53,15 +53,28 @@ from topicscan_udfs.runtime.jobs import (
 
 UNIT = "_unit"  # in an incremental pass: the hash of the row's unit
 PLACE = "_place"  # for a sheet: sorting by it gives the input's order
+TABLE = "_table"  # While they are written, it parts the result rows from the side tables.
+
+# With a neural network, a task of Spark's usual size would take hours.
+_SLOW_TASK_BYTES, _USUAL_PARTITION_BYTES = 2 << 20, 32 << 20
+_BUCKET_BITS = 14  # A sample's first read counts rows by so many leading bits of their hash.
+_SPARE_VECTORS = 1_000
+
+
+def quoted(*parts: str) -> str:
+    """Return the parts of a name as SQL spells them, in backticks."""
+    return ".".join("`" + part.replace("`", "``") + "`" for part in parts)
 
 
 def column(name: str) -> Column:
-    """The column of exactly this name, dots and all."""
-    return F.col("`" + name.replace("`", "``") + "`")
+    """Return the column of exactly this name, dots and all."""
+    return F.col(quoted(name))
 
 
 @dataclass(frozen=True)
 class Corpus:
+    """A frame of texts, and the columns that an output copies from it."""
+
     frame: DataFrame  # the user's columns, then TEXT and SOURCE (the row's file, for messages)
     copied: Sequence[str]  # the id first, then the kept columns
     name: str
@@ -83,11 +96,12 @@ class Corpus:
         return isinstance(self.frame.schema[TEXT].dataType, ArrayType)
 
     def with_places(self) -> "Corpus":
-        """Before any shuffle. Spark takes large files first, but each file's pieces in order."""
-        # Unescaped, so that files sort by their names. Only a URI has a slash.
+        """Return the corpus with PLACE. Call this before any shuffle."""
+        # Spark takes large files first, but each file's pieces in order. Names are unescaped, so
+        # that they sort as the user's do. Only a URI has a slash.
         file = F.url_decode(F.replace(F.regexp_extract(SOURCE, "/.*", 0), F.lit("+"), F.lit("%2B")))
-        place = F.struct(file.alias("file"), F.monotonically_increasing_id().alias("row"))
-        return replace(self, frame=self.frame.withColumn(PLACE, place))
+        position = F.struct(file.alias("file"), F.monotonically_increasing_id().alias("row"))
+        return replace(self, frame=self.frame.withColumn(PLACE, position))
 
     def copying_nothing(self) -> "Corpus":
         return replace(self, copied=[])
@@ -98,7 +112,7 @@ def _is_text(kind: DataType) -> bool:
 
 
 def text_in(frame: DataFrame, text_column: str, name: str) -> Column:
-    """As a string, or a list of strings. `name` is the frame's."""
+    """Return a column as strings or lists of strings, and refuse others. `name` is the frame's."""
     kind = frame.schema[text_column].dataType
     is_list = isinstance(kind, ArrayType) and _is_text(kind.elementType)
     if not (is_list or _is_text(kind)):
@@ -121,7 +135,7 @@ def corpus_of(
     ours: Mapping[str, Column] | None = None,
     also: Sequence[str] = (),
 ) -> Corpus:
-    """The frame keeps the columns named in `also`, but they are not copied."""
+    """Return a frame as a corpus, with `ours` added. Columns in `also` stay, but are not copied."""
     text = text_in(frame, text_column, name) if isinstance(text_column, str) else text_column
     if clashes := {TEXT, SOURCE, LABELS, GRAPH, UNIT, *(ours or ())}.intersection([*copied, *also]):
         raise InputError(f"The column name {clashes.pop()!r} is reserved. Rename it in {name}.")
@@ -130,15 +144,7 @@ def corpus_of(
     return Corpus(frame.select(*map(column, dict.fromkeys([*copied, *also])), *named), copied, name)
 
 
-# Run a job over a corpus: send it to each worker once, and map it over Arrow batches.
-
-
-# For a job that runs a neural network. A task of Spark's usual size would take hours.
-_SLOW_TASK_BYTES, _USUAL_PARTITION_BYTES = 2 << 20, 32 << 20
-
-TABLE = "_table"  # While they are written, it parts the result rows from the side tables.
-
-OnPartition = Callable[[Any], Iterator[pa.RecordBatch]]
+# Jobs: each is sent to a worker once, and mapped over Arrow batches.
 
 
 @dataclass(frozen=True)
@@ -166,29 +172,23 @@ class Results:
         return self.frame.where(F.col(STATUS).isNotNull()).drop(*self.unwritten)
 
     def side_table(self, name: str) -> DataFrame:
-        """For a job whose result rows are not wanted."""
+        """Return the rows of a side table, for a job whose result rows are not wanted."""
         return self.frame.select(F.inline(side_column(name)))
 
     def totals(self) -> list[Column]:
-        """Aggregates over `frame`: rows by status, and each summed column."""
-        return [
-            *(
-                F.expr(f"count_if({STATUS} = '{status}') AS {status}")
-                for status in self.job.statuses
-            ),
-            *(F.expr(f"coalesce(sum({name}), 0) AS {name}") for name in self.job.summed),
-        ]
+        """Return the aggregates over `frame`: rows by status, and each summed column."""
+        counts = [f"count_if({STATUS} = '{status}') AS {status}" for status in self.job.statuses]
+        sums = [f"coalesce(sum({name}), 0) AS {name}" for name in self.job.summed]
+        return [*map(F.expr, counts + sums)]
 
     def sums(self, most: int) -> tuple[Summary, pa.Table]:
-        """The totals, and up to `most` rows of SUMS_TABLE summed by its key, from one pass."""
+        """Return the totals, and up to `most` rows of SUMS_TABLE summed by key, from one pass."""
         key, *values = self.side_tables[SUMS_TABLE].names
         cells = self.frame.select("*", F.inline_outer(side_column(SUMS_TABLE)))
         sums = (F.sum(column(name)).alias(name) for name in values)
         table = to_arrow(cells.groupBy(key).agg(*sums, *self.totals()).sort(key).limit(most + 1))
-        totals = {
-            name: pc.sum(table[name]).as_py() or 0
-            for name in (*self.job.statuses, *self.job.summed)
-        }
+        names = *self.job.statuses, *self.job.summed
+        totals = {name: pc.sum(table[name]).as_py() or 0 for name in names}
         return totals, table.select([key, *values]).drop_null()
 
 
@@ -202,33 +202,29 @@ def check_no_collision(corpus: Corpus, result_names: Sequence[str]) -> None:
             )
 
 
-def partition_runner(spark: SparkSession, job: Job, most_rejects: int = 0) -> OnPartition:
-    """What the executors run. They are first checked for what the job needs."""
+def _partition_runner(spark: SparkSession, job: Job, most_rejects: int = 0) -> OnBatches:
+    """Check that the executors have what a job needs, and return the function that they run."""
     if job.network_probe:
         check_executors(spark, job.network_probe)
     shared, resources = share(spark, job), resource_finder(spark)
-
-    def run(batches: Any) -> Iterator[pa.RecordBatch]:
-        return run_on_worker(shared(), batches, resources(), most_rejects)
-
-    return run
+    return lambda batches: run_on_worker(shared(), batches, resources(), most_rejects)
 
 
 def _in_small_tasks(corpus: Corpus) -> DataFrame:
-    """Beside a neural network, a shuffle costs nothing."""
+    """Repartition a corpus for a neural network, beside which a shuffle costs nothing."""
     cores = cluster_cores(corpus.spark)
     size = corpus.size or partition_count(corpus.frame) * _USUAL_PARTITION_BYTES
     return corpus.frame.repartition(cores * (size // (cores * _SLOW_TASK_BYTES) + 1))
 
 
 def run_over(corpus: Corpus, job: Job, extras: Sequence[Column] = ()) -> Results:
-    """The job gets the `extras` beside the texts, and then the corpus's stored graphs, if any."""
+    """Apply a job to a corpus. It gets the texts, the `extras`, and then any stored graphs."""
     faults = {FAULT}.intersection(corpus.frame.columns)
     most_rejects = corpus.most_rejects if faults else 0
     tables = side_tables_of(job, most_rejects)
     results = pa.schema([(STATUS, pa.string()), *job.columns, *side_fields(tables)])
     check_no_collision(corpus, results.names)
-    run = partition_runner(corpus.spark, job, most_rejects)
+    run = _partition_runner(corpus.spark, job, most_rejects)
 
     # Spark looks up mapInArrow's columns by name, and would trip over a dot in the user's.
     copied = [column(name).alias(f"c{number}") for number, name in enumerate(corpus.copied)]
@@ -236,10 +232,8 @@ def run_over(corpus: Corpus, job: Job, extras: Sequence[Column] = ()) -> Results
     named = [extra.alias(f"x{number}") for number, extra in enumerate([*extras, *graphs])]
     frame = _in_small_tasks(corpus) if job.network_probe else corpus.frame
     inputs = frame.select(*copied, SOURCE, TEXT, *named, *faults)
-    schema = StructType(
-        [StructField(field.name, field.dataType) for field in inputs.schema.fields[: len(copied)]]
-        + from_arrow_schema(results).fields
-    )
+    fields = [StructField(each.name, each.dataType) for each in inputs.schema.fields[: len(copied)]]
+    schema = StructType(fields + from_arrow_schema(results).fields)
 
     def apply(rows: DataFrame) -> DataFrame:
         return map_batches(rows, run, schema).toDF(*corpus.copied, *results.names)
@@ -247,11 +241,8 @@ def run_over(corpus: Corpus, job: Job, extras: Sequence[Column] = ()) -> Results
     return Results(job, inputs, apply, tables)
 
 
-# A job as a function of columns, for a DataFrame whose other columns stay as they are.
-
-
-def _scalar_function(scalar: ScalarJob, results: pa.Schema) -> Any:
-    """Spark tells the kind of function by its annotations."""
+def _scalar_function(scalar: ScalarJob, results: pa.Schema) -> Callable[[Column], Column]:
+    """Return a job as a UDF. Spark tells its kind by the annotations of the nested functions."""
 
     def on_arrow(structs: Iterator[pa.Array]) -> Iterator[pa.Array]:
         return scalar.on_arrow(structs)
@@ -273,24 +264,19 @@ def job_column(
     source: str,
     to_texts: OnBatches | None = None,
 ) -> Column:
-    """A struct of STATUS and the `wanted` columns. `values` is TEXT, or what `to_texts` takes.
+    """Return a struct of STATUS and the `wanted` columns, from TEXT or what `to_texts` takes.
 
     Being a scalar function, it leaves the other columns in the JVM, so they keep their types and
     metadata, and Spark still prunes and filters them early.
     """
     results = pa.schema([(STATUS, pa.string()), *map(job.columns.field, wanted)])
     schema = to_arrow_schema(inputs.select(*values).schema)
-    run = partition_runner(inputs.sparkSession, job)
+    run = _partition_runner(inputs.sparkSession, job)
     scalar = ScalarJob(schema, to_texts, run, results.names, source)
     return _scalar_function(scalar, results)(F.struct(*values))
 
 
-# Draw a fair sample to the driver: the rows with the smallest hashes, wherever they are stored.
-
-
-# The first pass counts rows by this many leading bits of their hash.
-_BUCKET_BITS = 14
-_SPARE_VECTORS = 1_000
+# A fair sample: the rows with the smallest hashes, wherever they are stored.
 
 
 def text_size(corpus: Corpus) -> Column:
@@ -302,12 +288,12 @@ def is_usable(corpus: Corpus) -> Column:
 
 
 def draw_of(corpus: Corpus, seed: int) -> Column:
-    """A row's hash. With the id in it, copies of one text are not all taken or all left."""
+    """Return a row's hash. With the id in it, copies of one text are not all taken or all left."""
     return F.xxhash64(F.lit(seed).cast("long"), TEXT, column(corpus.copied[0]).cast("string"))
 
 
 def candidates(corpus: Corpus, seed: int, *also: str) -> DataFrame:
-    """The usable rows, with their size, their draw, and a place in an order that ignores ids."""
+    """Return the usable rows, with their size, their draw, and an order that ignores ids."""
     return corpus.frame.where(is_usable(corpus)).select(
         TEXT,
         SOURCE,
@@ -327,7 +313,7 @@ def fetch(frame: DataFrame) -> pa.Table:
 
 
 def large_texts(rows: pa.Table) -> pa.ChunkedArray:
-    """With 64-bit offsets, since a sample may pass 2 GB."""
+    """Return TEXT with 64-bit offsets, since a sample may pass 2 GB."""
     has_lists = pa.types.is_list(rows[TEXT].type)
     return rows[TEXT].cast(pa.large_list(pa.large_string()) if has_lists else pa.large_string())
 
@@ -335,33 +321,29 @@ def large_texts(rows: pa.Table) -> pa.ChunkedArray:
 def draw_sample(
     corpus: Corpus, settings: DriverSettings, seed: int, most_vectors: int = 0
 ) -> Sample:
-    """Two reads: one finds the hash below which enough rows lie, and one fetches those rows.
+    """Draw a sample in two reads: find the hash below which enough rows lie, and fetch those.
 
     If the corpus has EMBEDDING, about `most_vectors` of those come too, or a few more.
     """
     vectors = [EMBEDDING] if most_vectors and EMBEDDING in corpus.frame.columns else []
     pool, bucket = candidates(corpus, seed, *vectors), F.shiftright("draw", 64 - _BUCKET_BITS)
-    origin = corpus.name, partial(run_tasks, corpus.spark)
+    tasks = partial(run_tasks, corpus.spark)
     census = to_arrow(pool.groupBy(bucket.alias("bucket")).agg(F.count("*"), F.sum("size")))
     buckets, counts, sizes = (part.to_numpy() for part in census.sort_by("bucket").columns)
     if not len(buckets):
-        return Sample(large_texts(fetch(pool.limit(0))), 0, *origin)
-    last = min(fitting(counts, sizes, settings), len(buckets) - 1)
+        return Sample(large_texts(fetch(pool.limit(0))), 0, corpus.name, tasks)
+    last = min(count_within_limits(counts, sizes, settings), len(buckets) - 1)
     check_sample_fits(int(sizes[: last + 1].sum()), settings)
     pool = pool.where(bucket <= int(buckets[last]))
     if vectors:  # They may be far larger than the texts, so only the first rows bring theirs.
-        share = (
-            (_SPARE_VECTORS + most_vectors)
-            * 1.5
-            / min(counts[: last + 1].sum(), settings.sample_docs)
-        )
-        is_early = F.col("order") / 2.0**64 + 0.5 <= share
+        size = min(counts[: last + 1].sum(), settings.sample_docs)
+        is_early = F.col("order") / 2.0**64 + 0.5 <= (_SPARE_VECTORS + most_vectors) * 1.5 / size
         pool = pool.withColumn(EMBEDDING, F.when(is_early, F.col(EMBEDDING)))
         pool = pool.withColumn("is_early", is_early)
     rows = fetch(pool)
     draws, orders, lengths = (rows[name].to_numpy() for name in ("draw", "order", "size"))
     chosen = sampled_rows(draws, orders, lengths, int(counts.sum()), settings)
-    sample = Sample(large_texts(rows).take(chosen), int(counts.sum()), *origin)
+    sample = Sample(large_texts(rows).take(chosen), int(counts.sum()), corpus.name, tasks)
     if not vectors:
         return sample
     early = chosen[rows["is_early"].to_numpy()[chosen]]

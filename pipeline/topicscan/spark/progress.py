@@ -23,7 +23,7 @@ class _Stderr(logging.Handler):
 
 
 def show_messages() -> None:
-    """Called by the command line. A program that imports topicscan sets up its own logging."""
+    """Send messages to stderr, for the command line. Other programs set up their own logging."""
     log.handlers = [_Stderr()]
     log.setLevel(logging.INFO)
     log.propagate = False
@@ -31,7 +31,7 @@ def show_messages() -> None:
 
 @contextmanager
 def progress(activity: str, unit: str) -> Iterator[ShowProgress]:
-    """A bar on a terminal, and otherwise a log line now and then."""
+    """Show a bar on a terminal, and otherwise a log line now and then."""
     started = last_line = time.monotonic()
 
     def log_line(done: int, total: int) -> None:

@@ -10,9 +10,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pyspark
-from pyspark import SparkConf, SparkContext
+from pyspark import SparkConf
 from pyspark.errors import PySparkException, PySparkRuntimeError
-from pyspark.java_gateway import launch_gateway
 from pyspark.sql import SparkSession
 
 from topicscan.sections import REMOTE, remote_url
@@ -38,6 +37,24 @@ _LOCAL_DEFAULTS = {
     "spark.sql.sources.parallelPartitionDiscovery.parallelism": "8",
 }
 
+# A Connect server may take these too. No result depends on its doing so.
+_SQL_DEFAULTS = {
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(8 << 20),
+    # Before Spark 4, a value that --where cannot cast became null without a word.
+    "spark.sql.ansi.enabled": "true",
+    # Before Spark 4, a placeholder such as 0001-01-01 stopped Parquet's reader and its writer.
+    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
+    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
+    # Spark's 4 MB would put only 32 small files in a task.
+    "spark.sql.files.openCostInBytes": str(256 << 10),
+    # With one writer, Spark sorts a task's rows to part them from its side tables.
+    "spark.sql.maxConcurrentOutputFileWriters": "8",
+}
+_FIRST_TRIES = 4  # The client would try for ten minutes to reach a server that is not there.
+_HEARTBEAT_SECONDS = 5
+
 
 def _keep_if_crashed(jvm_log: Path) -> None:
     if hasattr(sys, "last_value"):  # Python is exiting on an exception that nobody caught.
@@ -46,8 +63,10 @@ def _keep_if_crashed(jvm_log: Path) -> None:
         print(f"Spark's log is in {kept}", file=sys.stderr)
 
 
-def _launch_jvm(properties: Mapping[str, str]) -> None:
-    """Start the JVM with all its output in a file, which keeps its noise off the terminal."""
+def _launch_jvm(properties: Mapping[str, str]) -> object:
+    """Start the JVM and return its gateway. Its output goes to a file, and not to the terminal."""
+    from pyspark.java_gateway import launch_gateway  # pyspark-client lacks it.
+
     # spark-defaults.conf and the properties both beat these variables.
     os.environ.setdefault("SPARK_DRIVER_MEMORY", "4g")
     own_java = Path(sys.prefix, "java", "lib", "jvm")  # `make setup` installs it if need be
@@ -58,22 +77,26 @@ def _launch_jvm(properties: Mapping[str, str]) -> None:
         atexit.register(_keep_if_crashed, jvm_log)  # This runs before the folder is removed.
         conf = SparkConf(loadDefaults=False).setAll(list(properties.items()))
         try:
-            gateway = launch_gateway(conf, {"stdout": file, "stderr": file})
+            return launch_gateway(conf, {"stdout": file, "stderr": file})
         except PySparkRuntimeError:
             said = [line for line in jvm_log.read_text().splitlines() if line[:1].strip()]
             raise InputError(
                 "Spark did not start. It needs Java 17 or later, on the PATH or in JAVA_HOME, and "
                 f"a valid --master. It said: {' '.join(said[-3:])}"
             ) from None
-    SparkContext._ensure_initialized(gateway=gateway)
 
 
-def start_classic(properties: Mapping[str, str], more_defaults: Mapping[str, str]) -> SparkSession:
+def _start_classic(properties: Mapping[str, str], more_defaults: Mapping[str, str]) -> SparkSession:
+    """Start Spark, or join the one that spark-submit started, overriding nothing it was given."""
+    try:
+        from pyspark import SparkContext
+    except ImportError:
+        raise InputError(
+            "This pyspark is only a client. Give --remote sc://HOST:PORT, or set SPARK_REMOTE."
+        ) from None
     is_submitted = "PYSPARK_GATEWAY_PORT" in os.environ
-    if is_submitted or SparkContext._gateway:
-        SparkContext._ensure_initialized()
-    else:
-        _launch_jvm(properties)
+    has_jvm = is_submitted or SparkContext._gateway
+    SparkContext._ensure_initialized(gateway=None if has_jvm else _launch_jvm(properties))
 
     conf = SparkConf()
     for key, value in properties.items():
@@ -98,28 +121,6 @@ def start_classic(properties: Mapping[str, str], more_defaults: Mapping[str, str
     for key, value in {**defaults, **properties}.items():
         conf.setIfMissing(key, value)
     return SparkSession.builder.config(conf=conf).getOrCreate()
-
-
-# Get a session: the one that is running, one on a Connect server, or a Spark of our own.
-
-
-# A Connect server may take these too. No result depends on its doing so.
-_SQL_DEFAULTS = {
-    "spark.sql.execution.arrow.maxBytesPerBatch": str(8 << 20),
-    # Before Spark 4, a value that --where cannot cast became null without a word.
-    "spark.sql.ansi.enabled": "true",
-    # Before Spark 4, a placeholder such as 0001-01-01 stopped Parquet's reader and its writer.
-    "spark.sql.parquet.datetimeRebaseModeInRead": "CORRECTED",
-    "spark.sql.parquet.datetimeRebaseModeInWrite": "CORRECTED",
-    "spark.sql.parquet.int96RebaseModeInRead": "CORRECTED",
-    "spark.sql.parquet.int96RebaseModeInWrite": "CORRECTED",
-    # Spark's 4 MB would put only 32 small files in a task.
-    "spark.sql.files.openCostInBytes": str(256 << 10),
-    # With one writer, Spark sorts a task's rows to part them from its side tables.
-    "spark.sql.maxConcurrentOutputFileWriters": "8",
-}
-_FIRST_TRIES = 4  # The client would try for ten minutes to reach a server that is not there.
-_HEARTBEAT_SECONDS = 5
 
 
 @contextmanager
@@ -175,19 +176,14 @@ def _connect(url: str, properties: Mapping[str, str]) -> SparkSession:
 def start_spark(
     properties: Mapping[str, str], needs_catalog: bool = False, sample_megabytes: float = 256
 ) -> SparkSession:
+    """Return the running session, or else connect to a server, or else start Spark."""
     running, url = SparkSession.getActiveSession(), remote_url(properties)
     if running and (is_connect(running) or REMOTE not in properties):
         return running
     if url:
         return _connect(url, properties)
-    try:
-        pass
-    except ImportError:
-        raise InputError(
-            "This pyspark is only a client. Give --remote sc://HOST:PORT, or set SPARK_REMOTE."
-        ) from None
     # Beside the sample, the largest result is a model's counts.
     defaults = {"spark.driver.maxResultSize": f"{4096 + 2 * round(sample_megabytes)}m"}
     if needs_catalog:
         defaults["spark.sql.catalogImplementation"] = "hive"
-    return start_classic(properties, _SQL_DEFAULTS | defaults)
+    return _start_classic(properties, _SQL_DEFAULTS | defaults)

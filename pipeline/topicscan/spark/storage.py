@@ -1,5 +1,7 @@
 """The files that a session reaches, through Hadoop or through a Connect server's tasks."""
 
+from __future__ import annotations
+
 import os
 import pickle
 import posixpath
@@ -9,10 +11,9 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from operator import methodcaller
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, Self
 from weakref import WeakKeyDictionary
 
-from py4j.protocol import Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
@@ -21,7 +22,7 @@ from topicscan.spark.driver import scratch_folder
 from topicscan.spark.session import kept_alive
 from topicscan.spark.tasks import gather, numbered_tasks, prepare_executors, share
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.runtime import connect as errands
+from topicscan_udfs.runtime import connect
 from topicscan_udfs.runtime.locations import (
     VOLUMES,
     Entry,
@@ -33,16 +34,37 @@ from topicscan_udfs.runtime.locations import (
     split_uri,
 )
 
+if TYPE_CHECKING:
+    from py4j.java_gateway import JavaObject
+
 _STATUS = re.compile(
     r"FileStatus\{path=([\w+.-]+:/.*?); isDirectory=(true|false)(?:; length=(\d+)[^{}]*?)?"
     r"; modification_time=(\d+)",
     re.DOTALL,
 )
 _BUFFER_BYTES = 1 << 20
+_S3A = "spark.hadoop.fs.s3a"
+# Arrow's names for S3A's properties. A server keeps its keys to itself, so a task uses its own.
+_S3_OPTIONS = {"endpoint_override": f"{_S3A}.endpoint", "region": f"{_S3A}.endpoint.region"}
+_MOST_INLINE_BYTES, _PIECE_BYTES = 16 << 20, 8 << 20
+
+_default_origins: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
+
+
+class Storage(Protocol):
+    def locate(self, given: str) -> Location:
+        """Return where Spark would look for a path: with no scheme, on its default file system."""
+
+    def matches(self, pattern: Location) -> list[Location]: ...
+
+    def head(self, location: Location, size: int) -> bytes:
+        """Return the first `size` bytes of a file, with compression undone as Spark would."""
 
 
 @contextmanager
 def _as_os_error() -> Iterator[None]:
+    from py4j.protocol import Py4JJavaError  # pyspark-client comes without py4j.
+
     try:
         yield
     except Py4JJavaError as error:
@@ -54,16 +76,14 @@ def _as_os_error() -> Iterator[None]:
         raise OSError(str(error)) from None
 
 
-def _entry(status: Any) -> Entry:
-    return Entry(
-        status.getPath().getName(),
-        status.isDirectory(),
-        status.getLen(),
-        status.getModificationTime(),
-    )
+def _entry(status: JavaObject) -> Entry:
+    name = status.getPath().getName()
+    return Entry(name, status.isDirectory(), status.getLen(), status.getModificationTime())
 
 
 class Hadoop:
+    """The storage of a classic session, through its JVM."""
+
     def __init__(self, spark: SparkSession) -> None:
         jvm: Any = spark._jvm
         self._path = jvm.org.apache.hadoop.fs.Path
@@ -71,23 +91,22 @@ class Hadoop:
         self._codecs = jvm.org.apache.hadoop.io.compress.CompressionCodecFactory
         self._copy_bytes = jvm.org.apache.hadoop.io.IOUtils.copyBytes
         self._file_in, self._file_out = jvm.java.io.FileInputStream, jvm.java.io.FileOutputStream
-        self._spell = jvm.org.apache.commons.lang3.ArrayUtils.toString
+        self._to_string = jvm.org.apache.commons.lang3.ArrayUtils.toString
         self._configuration = spark._jsparkSession.sessionState().newHadoopConf()
 
     @contextmanager
-    def at(self, uri: str) -> Iterator[tuple[Any, Any]]:
-        """The Java FileSystem and Path of a URI."""
+    def at(self, uri: str) -> Iterator[tuple[JavaObject, JavaObject]]:
+        """Yield the Java FileSystem and Path of a URI."""
         with _as_os_error():
             path = self._path(uri)
             yield path.getFileSystem(self._configuration), path
 
-    def _location(self, path: Any) -> Location:
+    def _location(self, path: JavaObject) -> Location:
         uri = path.toUri()
         if uri.getScheme() == "file":  # Python lists local folders far faster than the JVM bridge.
             return local_location(uri.getPath())
-        return HadoopLocation(
-            f"{uri.getScheme()}://{uri.getAuthority() or ''}", uri.getPath(), self
-        )
+        origin = f"{uri.getScheme()}://{uri.getAuthority() or ''}"
+        return HadoopLocation(origin, uri.getPath(), self)
 
     def locate(self, given: str) -> Location:
         given = os.path.expanduser(given)
@@ -106,22 +125,22 @@ class Hadoop:
             codec = self._codecs(self._configuration).getCodec(path)
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(size))
 
-    def entries(self, statuses: Any) -> list[Entry]:
-        """From one call, unless they are spelt oddly, as by ViewFs. Each call takes a while."""
+    def entries(self, statuses: JavaObject) -> list[Entry]:
+        """Parse Java's statuses from one slow call, unless they print oddly, as ViewFs's do."""
         found = [
             Entry(posixpath.basename(path), is_folder == "true", int(size or 0), int(modified))
-            for path, is_folder, size, modified in _STATUS.findall(self._spell(statuses))
+            for path, is_folder, size, modified in _STATUS.findall(self._to_string(statuses))
         ]
         return found if len(found) == len(statuses) else [*map(_entry, statuses)]
 
     # Bytes pass through a file, since the bridge to the JVM takes them one by one.
 
-    def drain(self, stream: Any) -> bytes:
+    def drain(self, stream: JavaObject) -> bytes:
         with tempfile.NamedTemporaryFile(dir=scratch_folder()) as file:
             self._copy_bytes(stream, self._file_out(file.name), _BUFFER_BYTES, True)
             return file.read()
 
-    def fill(self, create: Callable[[], Any], chunks: Iterable[bytes]) -> None:
+    def fill(self, create: Callable[[], JavaObject], chunks: Iterable[bytes]) -> None:
         with tempfile.NamedTemporaryFile(dir=scratch_folder()) as file:
             file.writelines(chunks)
             file.flush()
@@ -178,35 +197,26 @@ class HadoopLocation(Location):
             files.delete(path, True)
 
 
-# The files of a Connect server. Its API cannot list, move or delete them, so a task does.
-
-
-# Arrow's names for S3A's properties. A server keeps its keys to itself, so a task uses its own.
-_S3_OPTIONS = {"endpoint_override": "endpoint", "region": "endpoint.region"}
-_MOST_INLINE_BYTES, _PIECE_BYTES = 16 << 20, 8 << 20
-
-_default_origins: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
-
-
 @dataclass(frozen=True)
 class ServerLocation(Location):
+    """A location on a Connect server. Its API cannot list, move or delete, so a task does."""
+
     spark: SparkSession = field(compare=False)
     s3_options: tuple[tuple[str, str], ...] = field(repr=False)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        """In a task, it is a location that Python opens itself."""
+    def __reduce__(self) -> tuple[object, ...]:
+        """Arrive in a task as a location that Python opens itself."""
         return location_at, (self.origin, self.path, self.s3_options)
 
     @property
     def renames_at_once(self) -> bool:
         return False  # A server's disk is often a mounted object store.
 
-    def there(self, work: Callable[..., Result], *arguments: Any) -> Result:
-        errand = pickle.dumps((work, arguments))
-        get = share(self.spark, errand) if len(errand) > _MOST_INLINE_BYTES else lambda: errand
-        [(result, error)] = gather(
-            numbered_tasks(self.spark, 1), lambda rows: [errands.run(get()) for _ in rows]
-        )
+    def there(self, work: Callable[..., Result], *arguments: object) -> Result:
+        call = pickle.dumps((work, arguments))
+        get = share(self.spark, call) if len(call) > _MOST_INLINE_BYTES else lambda: call
+        task = numbered_tasks(self.spark, 1)
+        [(result, error)] = gather(task, lambda rows: [connect.run_call(get()) for _ in rows])
         if error:
             raise error
         return result
@@ -214,14 +224,14 @@ class ServerLocation(Location):
     def kept_in_reach(self) -> AbstractContextManager[None]:
         return kept_alive(self.spark)
 
-    def real(self) -> "ServerLocation":
+    def real(self) -> Self:
         return self
 
     def entry(self) -> Entry | None:
         return self.there(methodcaller("entry"), self)
 
     def children(self) -> Iterator[Entry]:
-        return iter(self.there(errands.children, self))
+        return iter(self.there(connect.children, self))
 
     def read(self, offset: int = 0) -> bytes:
         return self.there(methodcaller("read", offset), self)
@@ -230,7 +240,7 @@ class ServerLocation(Location):
         return self.there(methodcaller("head", size), self)
 
     def write_chunks(self, chunks: Iterable[bytes]) -> None:
-        """A sheet may be larger than memory, so it goes in pieces, which are then joined."""
+        """Write in pieces and then join them, since a sheet may be larger than memory."""
         pieces: list[Location] = []
         rest = bytearray()
         for chunk in chunks:
@@ -239,7 +249,7 @@ class ServerLocation(Location):
                 pieces.append(self.parent / f".{self.name}.{len(pieces)}")
                 pieces[-1].write(bytes(rest[:_PIECE_BYTES]))
                 del rest[:_PIECE_BYTES]
-        self.there(errands.join, pieces, bytes(rest), self)
+        self.there(connect.join_pieces, pieces, bytes(rest), self)
 
     def make_folder(self) -> None:
         self.there(methodcaller("make_folder"), self)
@@ -253,6 +263,8 @@ class ServerLocation(Location):
 
 @dataclass(frozen=True)
 class ServerFiles:
+    """The storage of a Connect session."""
+
     spark: SparkSession
 
     def _default_origin(self) -> str:
@@ -265,13 +277,12 @@ class ServerFiles:
 
     def _at(self, origin: str, path: str) -> ServerLocation:
         keys = _S3_OPTIONS if origin.startswith("s3") else {}
-        values = {
-            name: property_of(self.spark, f"spark.hadoop.fs.s3a.{keys[name]}") for name in keys
-        }
-        return ServerLocation(origin, path, self.spark, (*filter(all, values.items()),))
+        values = {name: property_of(self.spark, key) for name, key in keys.items()}
+        options = tuple((name, value) for name, value in values.items() if value)
+        return ServerLocation(origin, path, self.spark, options)
 
     def _has_volumes(self) -> bool:
-        """Whether the server is Databricks with a Unity Catalog, which alone has this function."""
+        """Return whether this is Databricks with Unity Catalog, which alone has the function."""
         with suppress(PySparkException):
             return bool(self.spark.sql("SELECT current_metastore()").collect())
         return False
@@ -293,33 +304,15 @@ class ServerFiles:
         return self._at(self._default_origin(), os.path.abspath(os.path.expanduser(given)))
 
     def matches(self, pattern: Location) -> list[Location]:
-        paths = pattern.there(errands.matching_paths, pattern)
+        paths = pattern.there(connect.matching_paths, pattern)
         return [replace(pattern, path=path) for path in paths]
 
     def head(self, location: Location, size: int) -> bytes:
-        return location.there(errands.unpacked_head, location, size)
-
-
-def server_files(spark: SparkSession) -> ServerFiles:
-    prepare_executors(spark)
-    return ServerFiles(spark)
-
-
-# The files that a session reaches.
-
-
-class Storage(Protocol):
-    def locate(self, given: str) -> Location:
-        """Where Spark would look for a path: with no scheme, on its default file system."""
-
-    def matches(self, pattern: Location) -> list[Location]: ...
-
-    def head(self, location: Location, size: int) -> bytes:
-        """The first `size` bytes of a file, with compression undone as Spark would."""
+        return location.there(connect.unpacked_head, location, size)
 
 
 def storage_of(spark: SparkSession) -> Storage:
-    if is_connect(spark):
-        return server_files(spark)
-
-    return Hadoop(spark)
+    if not is_connect(spark):
+        return Hadoop(spark)
+    prepare_executors(spark)
+    return ServerFiles(spark)

@@ -1,12 +1,13 @@
-"""What tasks do for a Spark Connect client: carry Python objects, and work on files."""
+"""What tasks do in place of the RDDs and Hadoop that Connect lacks: carry objects, reach files."""
 
 import io
 import pickle
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain
-from typing import Any
+from functools import partial
+from itertools import chain, pairwise
+from typing import Any, TypeVar
 
 import pyarrow as pa
 
@@ -19,22 +20,24 @@ from topicscan_udfs.runtime.locations import (
     in_parallel,
 )
 
-KEY, PARCEL = "key", "parcel"
-PARCELS = f"{KEY} long, {PARCEL} binary"  # a frame with a row for each object
-PIECES = "piece binary"  # a frame whose rows, end to end, are some objects
+KEY = "key"
+PICKLES = f"{KEY} long, pickle binary"  # the schema of a frame with a row for each object
+PIECES = "piece binary"  # the schema of a frame whose rows, end to end, are pickled objects
 
 _PIECE_BYTES = 4 << 20  # Connect limits the size of a row.
-_MOST_KEPT = 2
+_MOST_LOADED = 2
 
-_kept: dict[str, Any] = {}
+Value = TypeVar("Value")
+
+_loaded: dict[str, Any] = {}  # the least recently used first
 
 
-def opened(name: str, read: Callable[[], bytes]) -> Any:
-    """A worker keeps the values that it used last, so it loads and prepares a model once."""
-    _kept[name] = _kept.pop(name) if name in _kept else pickle.loads(read())
-    for old in [*_kept][:-_MOST_KEPT]:
-        del _kept[old]
-    return _kept[name]
+def load_shared(name: str, read: Callable[[], bytes]) -> Any:
+    """Unpickle a shared value. A worker keeps the latest, so it loads and prepares a model once."""
+    _loaded[name] = _loaded.pop(name) if name in _loaded else pickle.loads(read())
+    for old in [*_loaded][:-_MOST_LOADED]:
+        del _loaded[old]
+    return _loaded[name]
 
 
 def rows_in(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
@@ -42,41 +45,42 @@ def rows_in(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
         yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
 
 
-def as_parcels(pairs: Iterable[tuple[int, Any]]) -> Iterator[pa.RecordBatch]:
+def as_pickles(pairs: Iterable[tuple[int, object]]) -> Iterator[pa.RecordBatch]:
     for key, value in pairs:
-        yield pa.record_batch({KEY: pa.array([key], pa.int64()), PARCEL: [pickle.dumps(value)]})
+        yield pa.record_batch({KEY: pa.array([key], pa.int64()), "pickle": [pickle.dumps(value)]})
 
 
-def from_parcels(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
-    return ((key, pickle.loads(parcel)) for key, parcel in rows_in(batches))
+def from_pickles(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
+    return ((key, pickle.loads(data)) for key, data in rows_in(batches))
 
 
-def as_pieces(values: Iterable[Any]) -> Iterator[pa.RecordBatch]:
+def as_pieces(values: Iterable[object]) -> Iterator[pa.RecordBatch]:
     for data in map(pickle.dumps, values):
         for start in range(0, len(data), _PIECE_BYTES):
             yield pa.record_batch({"piece": [data[start : start + _PIECE_BYTES]]})
 
 
-def from_pieces(pieces: pa.Table) -> list[Any]:
+def from_pieces(pieces: pa.Table) -> Iterator[Any]:
     data = b"".join(pieces["piece"].to_pylist())
-    stream, values = io.BytesIO(data), []
+    stream = io.BytesIO(data)
     while stream.tell() < len(data):
-        values.append(pickle.load(stream))
-    return values
+        yield pickle.load(stream)
 
 
-def combined(pairs: Iterable[tuple[int, Any]], add: Callable[[Any, Any], Any]) -> dict[int, Any]:
-    sums: dict[int, Any] = {}
+def reduce_by_key(
+    pairs: Iterable[tuple[int, Value]], add: Callable[[Value, Value], Value]
+) -> dict[int, Value]:
+    sums: dict[int, Value] = {}
     for key, value in pairs:
         sums[key] = add(sums[key], value) if key in sums else value
     return sums
 
 
-def in_slices(count: Callable[..., Any], slices: int, *arguments: Any) -> Iterator[tuple[int, Any]]:
-    """The matrix that `count` gives, by slice of its rows, and then its other sums."""
-    counts, sums = count(*arguments)
+def in_slices(count: Callable[..., Any], slices: int, *args: object) -> Iterator[tuple[int, Any]]:
+    """Yield the matrix that `count` returns, in numbered slices of rows, and then its sums."""
+    counts, sums = count(*args)
     cuts = [number * counts.shape[0] // slices for number in range(slices + 1)]
-    yield from ((number, counts[cuts[number] : cuts[number + 1]]) for number in range(slices))
+    yield from enumerate(counts[start:stop] for start, stop in pairwise(cuts))
     yield slices, sums
 
 
@@ -86,19 +90,18 @@ def add_slices(first: Any, second: Any) -> Any:
     return first + second
 
 
-# What a task does with files for a Connect client, in place of Hadoop.
-
+# Files: what a task does for the client, in place of Hadoop.
 
 _CODECS = {"gz": "gzip", "deflate": "gzip", "bz2": "bz2", "zst": "zstd"}
-_ONLY_HADOOPS = ("snappy", "lz4")
+_HADOOP_ONLY_CODECS = ("snappy", "lz4")
 _GLOB_PART = re.compile(r"\\.|\[[^\]]+\]|.", re.DOTALL)
 _AS_REGEX = {"*": ".*", "?": ".", "{": "(?:", "}": ")"}
 
 
-def run(errand: bytes) -> tuple[Any, Exception | None]:
-    """The result, or else the fault, which as a task's own would be tried again and wrapped up."""
+def run_call(call: bytes) -> tuple[Any, Exception | None]:
+    """Return a pickled call's result or its error. If raised, Spark would retry it and wrap it."""
     try:
-        work, arguments = pickle.loads(errand)
+        work, arguments = pickle.loads(call)
         return work(*arguments), None
     except (OSError, InputError) as error:
         return None, error
@@ -108,14 +111,15 @@ def children(folder: Location) -> list[Entry]:
     return [*folder.children()]
 
 
-def join(pieces: Sequence[Location], last: bytes, file: Location) -> None:
+def join_pieces(pieces: Sequence[Location], last: bytes, file: Location) -> None:
     file.write_chunks(chain((piece.read() for piece in pieces), [last]))
     for piece in pieces:
         piece.delete()
 
 
 def unpacked(file: ArrowLocation) -> pa.NativeFile:
-    if (ending := file.name.rpartition(".")[2]) in _ONLY_HADOOPS:
+    """Open a file, undoing the compression that its name implies."""
+    if (ending := file.name.rpartition(".")[2]) in _HADOOP_ONLY_CODECS:
         raise InputError(
             f"Over Spark Connect, {file} cannot be read: .{ending} is a compression of Hadoop's "
             "own. Use gzip, bzip2 or zstd, or read it as a table."
@@ -131,29 +135,27 @@ def unpacked_head(file: ArrowLocation, size: int) -> bytes:
 def _regex_parts(glob: str) -> Iterator[str]:
     depth = 0
     for part in _GLOB_PART.findall(glob):
-        depth += (part == "{") - (part == "}")
+        depth += {"{": 1, "}": -1}.get(part, 0)
         if len(part) > 1 and part[0] == "[":
             yield re.sub(r"^\[!", "[^", part)
         else:
             yield "|" if part == "," and depth else _AS_REGEX.get(part, re.escape(part[-1]))
 
 
+def _matches_in(folder: Location, glob: str) -> list[Location]:
+    if not GLOB_CHARACTER.search(glob):
+        return [folder / glob]
+    entry, regex = folder.entry(), "".join(_regex_parts(glob))
+    listing = folder.children() if entry and entry.is_folder else ()
+    return [folder / child.name for child in listing if re.fullmatch(regex, child.name)]
+
+
 def matching_paths(pattern: Location) -> list[str]:
-    """By the rules of Hadoop's patterns."""
-
-    def below(folder: Location, glob: str) -> list[Location]:
-        if not GLOB_CHARACTER.search(glob):
-            return [folder / glob]
-        names = (
-            (e.name for e in folder.children()) if (it := folder.entry()) and it.is_folder else ()
-        )
-        return [folder / name for name in names if re.fullmatch("".join(_regex_parts(glob)), name)]
-
+    """Return the paths that match a pattern, by the rules of Hadoop's globs."""
     found = [replace(pattern, path="/")]
     try:
         for glob in pattern.path.split("/"):
-            levels = in_parallel(lambda pair: below(*pair), [(each, glob) for each in found])
-            found = [*chain(*levels)]
+            found = [*chain(*in_parallel(partial(_matches_in, glob=glob), found))]
     except re.error as error:
         raise OSError(f"it is not a valid pattern ({error})") from None
     return sorted(each.path for each in found if each.entry())

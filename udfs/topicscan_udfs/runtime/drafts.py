@@ -1,4 +1,12 @@
-"""A run's hidden work folder, and the moves that publish it."""
+"""A run's hidden work folder, beside its target, and the moves that publish it.
+
+Data moves first, and the markers of a whole result last. Only a single file is taken to arrive
+whole. No step undoes another, so after a stop the same change is simply carried out again.
+
+A run that holds its folder may write a plan there. From then on the change is decided, and if the
+run stops, the next carries it out. A run writes its plan and then looks for its hold, while a later
+run takes that hold and then looks for a plan. So a draft is never half published and deleted.
+"""
 
 import hashlib
 import json
@@ -11,13 +19,8 @@ from typing import NamedTuple
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.locations import ArrowLocation, Location, contents, in_parallel, tree
 
-# Move a draft's files into its target: the data first, and the marks of a whole result last.
-#
-# Only a single file is ever taken to arrive whole. No step undoes another, so after a stop at any
-# point the same change is simply carried out again.
-
-
-_MARKS = ("_state/state.json", "_SUCCESS", "_run.json", "manifest.json")  # in the order they arrive
+_MARKERS = ("_state/state.json", "_SUCCESS", "_run.json", "manifest.json")  # in order of arrival
+_HELD, _PLAN = "held", "plan.json"  # files in a work folder
 
 
 class Change(NamedTuple):
@@ -34,38 +37,33 @@ def checksum(file: Location) -> str:
     return hashlib.sha256(file.read()).hexdigest()
 
 
-def _with_folders(path: str) -> Iterator[str]:
+def _with_ancestors(path: str) -> Iterator[str]:
     while path:
         yield path
         path = posixpath.dirname(path)
 
 
 def change_of(moves: Mapping[str, str], stale: Iterable[str], whole: str | None = None) -> Change:
-    """Of the `stale` files and folders, those are removed that the moves do not use again."""
-    gone = set(stale).difference([""], *map(_with_folders, moves))
+    """Return the change that makes `moves`, and removes the `stale` paths that they do not use."""
+    gone = set(stale).difference([""], *map(_with_ancestors, moves))
     outermost = (path for path in gone if posixpath.dirname(path) not in gone)
     return Change(dict(moves), sorted(outermost), whole)
 
 
 def moves_from(work: Location, folder: str) -> dict[str, str]:
-    """For all the files in a folder of `work`. The "folder" may be a file itself."""
+    """Return the moves for all the files in a folder of `work`, which may be a file itself."""
     files = (path for path, entry in tree(work / folder).items() if not entry.is_folder)
     return {path: posixpath.join(folder, path).rstrip("/") for path in files}
 
 
 def replacement(work: Location, folder: str, target: Location) -> Change:
+    """Return the change that replaces all of `target` by a folder of `work`."""
     moves = moves_from(work, folder)
     return change_of(moves, tree(target), None if "" in moves else folder)
 
 
-def swap_folders(work: Location, target: Location, whole: str) -> None:
-    """A short cut where folders are renamed at once, so that no reader sees a mixture."""
-    if target.entry():
-        target.rename(work / "replaced")
-    (work / whole).rename(target)
-
-
 def carry_out(work: Location, target: Location, change: Change) -> None:
+    """Make what remains of a change, file by file."""
     waiting = tree(work)
     left = {path: work / source for path, source in change.moves.items() if source in waiting}
     if not left:
@@ -75,28 +73,15 @@ def carry_out(work: Location, target: Location, change: Change) -> None:
             f"{min(lost)} is gone from {work}, which a stopped run was publishing. "
             "Delete that folder and the target, and start afresh"
         )
-    marks = [path for path in _MARKS if path in left]
-    for path in reversed(marks):
+    markers = [path for path in _MARKERS if path in left]
+    for path in reversed(markers):
         (target / path).delete()
     in_parallel(lambda path: (target / path).delete(), change.removals)
     for folder in sorted({posixpath.dirname(path) for path in left if path}):
         (target / folder).make_folder()
-    in_parallel(lambda path: left[path].rename(target / path), left.keys() - marks)
-    for path in marks:
+    in_parallel(lambda path: left[path].rename(target / path), left.keys() - markers)
+    for path in markers:
         left[path].rename(target / path)
-
-
-# The life of a run's work folder, which is hidden beside its target.
-#
-# A run that holds its folder may write a plan in it. From then on the change is decided, and if the
-# run stops, the next one carries it out. A run writes its plan and then looks for its hold, while a
-# later run takes that hold and then looks for a plan. So a draft is never half published and
-# deleted.
-
-
-_HELD, _PLAN = "held", "plan.json"
-
-Decision = tuple[Location, Location, Change]  # the work folder, the target and the change
 
 
 def work_folder(target: Location, run: str) -> Location:
@@ -116,6 +101,7 @@ def _plan_in(work: Location) -> Change | None:
 
 
 def was_stopped(target: Location) -> bool:
+    """Return whether a run was stopped while it published `target`."""
     return any(map(_plan_in, _work_folders(target)))
 
 
@@ -126,7 +112,7 @@ def _remove(work: Location) -> None:
 
 
 def begin(work: Location, target: Location) -> bool:
-    """Take the target over from all other runs. Returns whether one of them was publishing."""
+    """Take the target over from all other runs, and return whether one of them was publishing."""
     work.make_folder()
     with suppress(OSError):  # A mounted store has no modes to change.
         work.restrict_to_writers()
@@ -150,19 +136,23 @@ def _check_held(work: Location, target: Location) -> None:
         raise InputError(f"Another run has taken over {target}, so this one gives up.")
 
 
-def decide_and_move(decisions: Sequence[Decision], may_swap: bool) -> None:
+def decide_and_move(decisions: Sequence[tuple[Location, Location, Change]], may_swap: bool) -> None:
+    """Write the plan for each (work folder, target, change), and then carry them all out."""
     for work, target, _ in decisions:
         _check_held(work, target)
     for work, target, change in decisions:
         (work / _PLAN).write(json.dumps(change._asdict()).encode())
         _check_held(work, target)
     for work, target, change in decisions:
-        if may_swap and change.whole:
-            swap_folders(work, target, change.whole)
+        if may_swap and change.whole:  # Whole folders are renamed, so no reader sees a mixture.
+            if target.entry():
+                target.rename(work / "replaced")
+            (work / change.whole).rename(target)
         else:
             carry_out(work, target, change)
 
 
 def end(work: Location, is_published: bool) -> None:
+    """Remove a work folder, unless it has a plan that the next run must finish."""
     if is_published or not _plan_in(work):
         _remove(work)

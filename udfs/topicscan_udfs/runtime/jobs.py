@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from functools import cache, lru_cache
-from itertools import chain, islice, pairwise, repeat, starmap
+from itertools import chain, pairwise, repeat, starmap
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import Documents, offsets_of
+from topicscan_udfs.runtime.locations import Item, Result
 
 TEXT, SOURCE, STATUS = "_text", "_source", "scan_status"
 LABELS = "_labels"  # a labelled corpus has this column too: a list, empty for a row with no label
@@ -28,39 +29,28 @@ UNSURE = "unsure"  # Only a job with a least confidence gives it.
 DROPPED = "dropped"  # Only a model that has dropped topics gives it.
 MOST_DOCUMENT_BYTES = 16 << 20
 
+FAULT = "_fault"  # A broken row stops the run, unless some are tolerated. Then this says why.
+FAULT_TYPE = pa.struct([("reason", pa.string()), ("content", pa.string())])
+MOST_CONTENT = 10_000  # characters
+ADVICE = "--max-rejects N sets up to N such rows aside."
 
-def statuses_of(documents: Documents, form_counts: np.ndarray) -> pa.Array:
-    """`form_counts` has each text's words, skipped and unknown ones too."""
-    codes = np.where(documents.lengths > 0, 0, np.where(form_counts, 2, 1))
-    return pa.array(STATUSES).take(codes)
+REJECTS_TABLE = "rejects"
+REJECT_COLUMNS = pa.schema([("file", pa.string()), *FAULT_TYPE])
+SUMS_TABLE = "sums"  # of a job that scores a model: a key, and integers to be summed by it
 
+_RUN_BYTES = 1 << 20  # Working through texts in runs keeps the scratch arrays in the cache.
+_MOST_ROWS, _MOST_BYTES = 4096, 16 << 20  # that a job gets at once, whatever Spark sends
 
-def file_named(uri: str) -> str:
-    """A file as the user would write it, from the escaped URI that Spark gives."""
-    return unquote(uri).removeprefix("file://").removeprefix("file:")
+# The device that Spark gave the running task, if any.
+ASSIGNED_GPU: ContextVar[int | None] = ContextVar("assigned_gpu", default=None)
 
-
-def check_utf8(values: pa.Array, sources: pa.Array) -> None:
-    """Parquet readers pass strings on unchecked."""
-    try:
-        values.validate(full=True)
-    except pa.ArrowInvalid:
-        if len(values) == 1:
-            file = file_named(sources[0].as_py())
-            raise InputError(f"{file}: a string is not valid UTF-8. {ADVICE}") from None
-        for half in (slice(len(values) // 2), slice(len(values) // 2, None)):
-            check_utf8(pa.concat_arrays([values[half]]), sources[half])
+Columns = dict[str, pa.Array]
+OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
+Probe = Callable[[], str | None]  # says what the machine lacks
+SideRows = Iterable[tuple[str, pa.RecordBatch]]  # small batches, each with its table's name
 
 
-def oversized(texts: pa.Array) -> np.ndarray:
-    return byte_sizes(texts) > MOST_DOCUMENT_BYTES
-
-
-# A column of texts, or of token lists: its sizes, and its runs of bounded size.
-
-
-# Texts are worked through in runs of this size, which keeps the scratch arrays in the cache.
-_RUN_BYTES = 1 << 20
+# Columns of texts, or of token lists.
 
 
 def holds_tokens(kind: pa.DataType) -> bool:
@@ -68,20 +58,23 @@ def holds_tokens(kind: pa.DataType) -> bool:
 
 
 def list_offsets(lists: pa.Array) -> np.ndarray:
-    lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-    return offsets_of(lengths)
+    return offsets_of(pc.list_value_length(lists).fill_null(0).to_numpy())
 
 
 def byte_sizes(texts: pa.Array) -> np.ndarray:
-    """The bytes of text in each row."""
+    """Return the bytes of text in each row."""
     if not holds_tokens(texts.type):
         return pc.binary_length(texts).fill_null(0).to_numpy()
     before = offsets_of(byte_sizes(texts.flatten()))
     return np.diff(before[list_offsets(texts)])
 
 
+def oversized(texts: pa.Array) -> np.ndarray:
+    return byte_sizes(texts) > MOST_DOCUMENT_BYTES
+
+
 def first_bytes(texts: pa.ChunkedArray, size: int) -> pa.ChunkedArray:
-    """The texts that start within so many bytes."""
+    """Return the texts that start within the first `size` bytes."""
     ends = np.cumsum(np.concatenate([[0], *map(byte_sizes, texts.chunks)]))
     return texts[: int(np.searchsorted(ends, size))]
 
@@ -93,10 +86,13 @@ def runs(texts: pa.Array, size: int = _RUN_BYTES) -> Iterator[slice]:
     return starmap(slice, pairwise(cuts))
 
 
-# Build result columns from flat arrays.
+# Result columns, from flat arrays.
 
 
-Columns = dict[str, pa.Array]
+def statuses_of(documents: Documents, form_counts: np.ndarray) -> pa.Array:
+    """Return each document's STATUS. `form_counts` includes skipped and unknown words."""
+    codes = np.where(documents.lengths > 0, 0, np.where(form_counts, 2, 1))
+    return pa.array(STATUSES).take(codes)
 
 
 def lists_of(values: pa.Array, lengths: np.ndarray, is_null: np.ndarray | None = None) -> pa.Array:
@@ -111,28 +107,18 @@ def joined(parts: Sequence[Columns]) -> Columns:
 
 
 def largest(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The places and values of each row's `count` largest float32 weights, none negative."""
-    # The bits of such a float sort as it does; with the place below them, no two keys tie.
+    """Return the indices and values of each row's `count` largest float32 weights, none below 0."""
+    # The bits of such a float sort as it does; with the index below them, no two keys tie.
     keys = (-weights.view(np.int32).astype(np.int64) << 32) | np.arange(weights.shape[1])
-    places = np.sort(np.partition(keys, count - 1)[:, :count]).astype(np.int32)
-    return places, np.take_along_axis(weights, places, axis=1)
+    indices = np.sort(np.partition(keys, count - 1)[:, :count]).astype(np.int32)
+    return indices, np.take_along_axis(weights, indices, axis=1)
 
 
 def null_where(mask: np.ndarray, column: pa.Array) -> pa.Array:
     return column.take(pa.array(np.arange(len(column)), mask=mask))
 
 
-# Broken rows: they stop the run, unless some are tolerated. Then they travel as FAULT.
-
-
-FAULT = "_fault"
-FAULT_TYPE = pa.struct([("reason", pa.string()), ("content", pa.string())])
-MOST_CONTENT = 10_000  # characters
-
-REJECTS_TABLE = "rejects"
-REJECT_COLUMNS = pa.schema([("file", pa.string()), *FAULT_TYPE])
-
-ADVICE = "--max-rejects N sets up to N such rows aside."
+# Broken rows.
 
 
 class Fault(NamedTuple):
@@ -141,6 +127,7 @@ class Fault(NamedTuple):
 
 
 def fault(file: str, reason: str, content: str, is_tolerated: bool) -> Fault:
+    """Return a broken row's Fault, or raise InputError if none is tolerated."""
     if not is_tolerated:
         raise InputError(f"{file}, {reason} {ADVICE}")
     return Fault(reason, content[:MOST_CONTENT].rstrip("\r\n"))
@@ -150,21 +137,31 @@ def too_many(most: int, file: str, reason: str) -> InputError:
     return InputError(f"More than --max-rejects {most:,} rows are broken, such as {file}, {reason}")
 
 
-# A job: all that an executor needs to turn texts into result columns.
+def file_named(uri: str) -> str:
+    """Return a file as the user would write it, from the escaped URI that Spark gives."""
+    return unquote(uri).removeprefix("file://").removeprefix("file:")
 
 
-Probe = Callable[[], str | None]  # says what the machine lacks
-SideRows = Iterable[tuple[str, pa.RecordBatch]]  # small batches, each with its table's name
+def check_utf8(values: pa.Array, sources: pa.Array) -> None:
+    """Refuse a string that is not UTF-8, naming its file. Parquet readers do not check."""
+    try:
+        values.validate(full=True)
+    except pa.ArrowInvalid:
+        if len(values) == 1:
+            file = file_named(sources[0].as_py())
+            raise InputError(f"{file}: a string is not valid UTF-8. {ADVICE}") from None
+        for half in (slice(len(values) // 2), slice(len(values) // 2, None)):
+            check_utf8(pa.concat_arrays([values[half]]), sources[half])
 
-# A job that scores a model leaves this side table: a key, and integers to be summed by it.
-SUMS_TABLE = "sums"
 
-# The device that Spark gave the running task, if any.
-ASSIGNED_GPU: ContextVar[int | None] = ContextVar("assigned_gpu", default=None)
+# Jobs, and how a task runs one.
 
 
 class Job(ABC):
-    """It is sent to each worker once, and shared by that worker's tasks, so it never changes."""
+    """All that an executor needs to turn texts into result columns.
+
+    It is sent to each worker once, and shared by that worker's tasks, so it never changes.
+    """
 
     @property
     @abstractmethod
@@ -186,7 +183,7 @@ class Job(ABC):
 
     @property
     def network_probe(self) -> Probe | None:
-        """If it runs a neural network: the check that a machine has it. Such jobs are slow."""
+        """The check that a machine has the job's neural network, if any. Such jobs are slow."""
         return None
 
     @abstractmethod
@@ -194,23 +191,16 @@ class Job(ABC):
         """Build what is worth keeping from one partition to the next."""
 
     def start(self, prepared: Any, threads: int) -> Any:
-        """The state for one partition."""
+        """Return the state for one partition."""
         return prepared
 
     @abstractmethod
     def process(self, state: Any, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
-        """STATUS and the job's columns, one row for each text. `extras` are more input columns."""
+        """Return STATUS and the job's columns, a row for each text. `extras` are more inputs."""
 
     def finish(self, state: Any) -> SideRows:
-        """The rows of the side tables, once the partition has been seen."""
+        """Return the rows of the side tables, once the partition has been seen."""
         return ()
-
-
-# Run a job over one partition: one result row for every input row, and then its side tables.
-
-
-# A job works on this much at once, whatever size of batch Spark sends.
-_MOST_ROWS, _MOST_BYTES = 4096, 16 << 20
 
 
 class Resources(NamedTuple):
@@ -219,21 +209,21 @@ class Resources(NamedTuple):
 
 
 @cache
-def _spare_libraries_from_collection() -> None:
-    """Spark's worker collects garbage after every task, and Numba's objects make that slow."""
+def _freeze_libraries() -> None:
+    """Hide Numba's many objects from the garbage collection that follows each of Spark's tasks."""
     gc.freeze()
 
 
 @lru_cache(maxsize=1)
-def _prepared(job: Job) -> Any:
-    _spare_libraries_from_collection()
+def _prepared(job: Job) -> object:
+    _freeze_libraries()
     return job.prepare()
 
 
-def _sound_rows(
+def _valid_batches(
     batches: Iterable[pa.RecordBatch], most: int, rejects: list[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """In batches of bounded size. The broken rows go to `rejects`."""
+    """Yield the valid rows in batches of bounded size, and add the broken ones to `rejects`."""
     for batch in batches:
         if FAULT in batch.schema.names:
             if len(broken := batch.filter(batch[FAULT].is_valid())):
@@ -255,7 +245,7 @@ def side_column(table: str) -> str:
 
 
 def side_fields(tables: Mapping[str, pa.Schema]) -> list[pa.Field]:
-    """A side table travels in a column of its own, as lists of its rows."""
+    """Return the columns in which side tables travel, one for each, as lists of its rows."""
     return [pa.field(side_column(name), pa.list_(pa.struct(rows))) for name, rows in tables.items()]
 
 
@@ -264,26 +254,25 @@ def side_tables_of(job: Job, most_rejects: int) -> dict[str, pa.Schema]:
 
 
 def _side_row(schema: pa.Schema, table: str, rows: pa.RecordBatch) -> pa.RecordBatch:
-    """A batch of a side table as one row, whose other columns are null."""
+    """Pack a batch of a side table into one row, whose other columns are null."""
     own = {side_column(table): pa.ListArray.from_arrays([0, len(rows)], rows.to_struct_array())}
     columns = [own.get(field.name, pa.nulls(1, field.type)) for field in schema]
     return pa.record_batch(columns, schema.names)
 
 
-def _process(job: Job, state: Any, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
-    """The job's results, with texts past the size limit set aside."""
+def _process(job: Job, state: object, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
+    """Return the job's results, with the texts past the size limit set aside."""
     too_long = oversized(texts)
     if not too_long.any():
         return job.process(state, threads, texts, *extras)
     columns = job.process(state, threads, null_where(too_long, texts), *extras)
     status = pc.if_else(too_long, TOO_LONG, columns[STATUS])
-    return {name: null_where(too_long, column) for name, column in columns.items()} | {
-        STATUS: status
-    }
+    columns = {name: null_where(too_long, column) for name, column in columns.items()}
+    return columns | {STATUS: status}
 
 
-def run_task(work: Callable[[Any, int], Any], item: Any, resources: Resources) -> Any:
-    """For work that is not a job over a corpus."""
+def run_task(work: Callable[[Item, int], Result], item: Item, resources: Resources) -> Result:
+    """Run work that is not a job over a corpus, with the task's threads and GPU."""
     ASSIGNED_GPU.set(resources.gpu)
     return work(item, resources.threads)
 
@@ -291,27 +280,30 @@ def run_task(work: Callable[[Any, int], Any], item: Any, resources: Resources) -
 def run_on_worker(
     job: Job, batches: Iterable[pa.RecordBatch], resources: Resources, most_rejects: int = 0
 ) -> Iterator[pa.RecordBatch]:
-    """A worker prepares a job once, and only if it gets any rows."""
+    """Run a job over a partition. A worker prepares it once, and only if it gets any rows."""
     batches = iter(batches)
-    for first in islice(batches, 1):
+    if (first := next(batches, None)) is not None:
         whole = chain([first], batches)
         yield from run_partition(job, _prepared(job), whole, resources, most_rejects)
 
 
 def run_partition(
     job: Job,
-    prepared: Any,
+    prepared: object,
     batches: Iterable[pa.RecordBatch],
     resources: Resources,
     most_rejects: int = 0,
 ) -> Iterator[pa.RecordBatch]:
-    """From (copied columns, SOURCE, TEXT, extras) to (copied, STATUS, the job's, side tables)."""
+    """Yield a result row for every input row, and then the rows that hold the side tables.
+
+    (copied columns, SOURCE, TEXT, extras) become (copied, STATUS, the job's columns, side tables).
+    """
     ASSIGNED_GPU.set(resources.gpu)
     state = None
     rejects: list[pa.RecordBatch] = []
     results = pa.schema([(STATUS, pa.string()), *job.columns])
     sides = pa.schema(side_fields(side_tables_of(job, most_rejects)))
-    for batch in _sound_rows(batches, most_rejects, rejects):
+    for batch in _valid_batches(batches, most_rejects, rejects):
         if state is None:
             state = job.start(prepared, resources.threads)
         copied = batch.schema.get_field_index(SOURCE)
@@ -331,16 +323,8 @@ def run_partition(
             yield _side_row(rows.schema, table, side_rows)
 
 
-# Keep a task and its Python worker from waiting on each other for ever.
-#
-# Unless Spark is set to use Unix sockets, the two share one TCP connection. When the worker's
-# unread
-# input overruns its buffer, Linux can drop all that Spark sends, even the word that there is room
-# for
-# more output. The worker then waits to write, and so never reads. Reading on is what frees it.
+# A worker that must not stall.
 
-
-OnBatches = Callable[[Iterable[pa.RecordBatch]], Iterable[pa.RecordBatch]]
 
 _PATIENCE_SECONDS = 2.0
 _MOST_AHEAD_BYTES = 128 << 20  # well over what the buffers of a connection hold
@@ -353,14 +337,14 @@ class _Input(Iterator[pa.RecordBatch]):
         self._batches = iter(batches)
         self._reading = threading.Lock()
         self._ahead: deque[pa.RecordBatch] = deque()
-        self._ending: Exception | None = None  # what the other thread met in place of a batch
+        self._error: Exception | None = None  # what the other thread met in place of a batch
 
     def __next__(self) -> pa.RecordBatch:
         with self._reading:
             if self._ahead:
                 return self._ahead.popleft()
-            if self._ending:
-                raise self._ending
+            if self._error:
+                raise self._error
             return next(self._batches)
 
     def read_ahead_unless(self, written: threading.Event) -> None:
@@ -368,18 +352,23 @@ class _Input(Iterator[pa.RecordBatch]):
             return
         with self._reading:
             size = sum(batch.nbytes for batch in self._ahead)
-            while not (written.is_set() or self._ending or size > _MOST_AHEAD_BYTES):
+            while not (written.is_set() or self._error or size > _MOST_AHEAD_BYTES):
                 try:
                     self._ahead.append(next(self._batches))
                     size += self._ahead[-1].nbytes
-                except Exception as ending:
-                    self._ending = ending
+                except Exception as error:
+                    self._error = error
 
 
 def without_stalling(
     work: OnBatches, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """Yield what `work` gives, and go on reading `batches` whenever a result is slow to leave."""
+    """Yield what `work` gives, and go on reading `batches` whenever a result is slow to leave.
+
+    Without Unix sockets, a task and its worker share one TCP connection. When the worker's unread
+    input overruns its buffer, Linux can drop all that Spark sends, even the word that there is room
+    for more output. The worker then waits to write, and so never reads. Reading on frees it.
+    """
     source = _Input(batches)
     for result in work(source):
         written = threading.Event()
@@ -390,10 +379,9 @@ def without_stalling(
             written.set()
 
 
-# A job as a scalar function, from a struct of inputs to a struct of results.
-
-
 class ScalarJob(NamedTuple):
+    """A job as a scalar function, from a struct of inputs to a struct of results."""
+
     inputs: pa.Schema
     to_texts: OnBatches | None  # how to read the inputs, unless they are TEXT
     on_partition: OnBatches

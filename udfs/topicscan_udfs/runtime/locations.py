@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import pyarrow as pa
 from pyarrow import fs
@@ -22,8 +22,9 @@ from topicscan_udfs.errors import InputError
 GLOB_CHARACTER = re.compile(r"[*?\[\]{}\\]")
 _URI = re.compile(r"([a-zA-Z][\w+.-]+):(?://([^/]*))?(/.*)?", re.DOTALL)
 _S3 = re.compile("^s3[an]:")
-DBFS, VOLUMES = "dbfs://", "/Volumes/"  # Databricks' file system, and its volumes in that
+_DBFS, VOLUMES = "dbfs://", "/Volumes/"  # Databricks' file system, and its volumes in that
 
+Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Location(ABC):
-    """Operations raise OSError when the file system refuses them."""
+    """A path on some file system. Operations raise OSError when the file system refuses them."""
 
     origin: str  # scheme and authority, such as "hdfs://host:8020"; empty for the local disk
     path: str  # absolute and not escaped
@@ -54,7 +55,7 @@ class Location(ABC):
 
     @property
     def literal_uri(self) -> str:
-        """For Spark's readers, which would take some characters for a pattern."""
+        """The URI, escaped for Spark's readers, which take some characters for a pattern."""
         return (self.origin or "file://") + GLOB_CHARACTER.sub(r"\\\g<0>", self.path)
 
     @property
@@ -66,11 +67,11 @@ class Location(ABC):
         return replace(self, path=posixpath.dirname(self.path))
 
     def real(self) -> Self:
-        """The same location, past any symbolic link."""
+        """Return the same location, past any symbolic link."""
         return self if self.origin else replace(self, path=os.path.realpath(self.path))
 
     def holds(self, other: Location) -> bool:
-        """Whether `other` is this location or lies below it."""
+        """Return whether `other` is this location or lies below it."""
         return f"{other.real()}/".startswith(str(self.real()).rstrip("/") + "/")
 
     @property
@@ -78,7 +79,7 @@ class Location(ABC):
         """Whether a folder can be renamed in one step. An object store copies it, file by file."""
         return not self.origin or self.origin.startswith("hdfs:")
 
-    def there(self, work: Callable[..., Result], *arguments: Any) -> Result:
+    def there(self, work: Callable[..., Result], *arguments: object) -> Result:
         """Call a function of this package where the files are, which may be a trip to a server.
 
         Locations may be among its arguments, but not in its result.
@@ -96,7 +97,7 @@ class Location(ABC):
 
     @abstractmethod
     def entry(self) -> Entry | None:
-        """None if nothing is there."""
+        """Return what is there, or None."""
 
     @abstractmethod
     def children(self) -> Iterator[Entry]: ...
@@ -106,7 +107,7 @@ class Location(ABC):
 
     @abstractmethod
     def head(self, size: int) -> bytes:
-        """The first bytes, as they are stored."""
+        """Return the first bytes, as they are stored."""
 
     @abstractmethod
     def write_chunks(self, chunks: Iterable[bytes]) -> None: ...
@@ -123,7 +124,7 @@ class Location(ABC):
 
     @abstractmethod
     def delete(self) -> None:
-        """A file, or a folder with all that is in it. There may be nothing."""
+        """Delete the file, or the folder with all that is in it, if there is one."""
 
 
 def mode_for_writers(mode: int) -> int:
@@ -138,14 +139,13 @@ def mode_for_writers(mode: int) -> int:
 
 
 def _entry(info: fs.FileInfo) -> Entry:
-    return Entry(
-        info.base_name, info.type == fs.FileType.Directory, info.size or 0, info.mtime_ns or 0
-    )
+    is_folder = info.type == fs.FileType.Directory
+    return Entry(info.base_name, is_folder, info.size or 0, info.mtime_ns or 0)
 
 
 @dataclass(frozen=True)
 class ArrowLocation(Location):
-    """Reached without a JVM."""
+    """A location that pyarrow reaches, with no JVM."""
 
     files: fs.FileSystem
     bucket: str = ""  # what Arrow has in front of the path
@@ -199,19 +199,19 @@ def local_location(path: str) -> ArrowLocation:
 
 
 def has_scheme(path: str) -> bool:
-    """Whether it is a URI. Hadoop takes one slash after the scheme, as in dbfs:/tickets."""
+    """Return whether a path is a URI. Hadoop allows a single slash, as in dbfs:/tickets."""
     return bool(re.match(r"[a-zA-Z][\w+.-]+:/", path))
 
 
-def absolute_path(path: str) -> str:
+def _absolute_path(path: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
 def split_uri(given: str) -> tuple[str, str] | None:
-    """The origin and the path, as Hadoop reads them. None if there is no scheme."""
+    """Return a URI's origin and path, as Hadoop reads them, or None if it has no scheme."""
     if not (found := _URI.fullmatch(given)):
         return None
-    path = absolute_path(found[3] or "")
+    path = _absolute_path(found[3] or "")
     return "" if found[1] == "file" else f"{found[1]}://{found[2] or ''}", path
 
 
@@ -230,16 +230,17 @@ def _store(origin: str, s3_options: tuple[tuple[str, str], ...]) -> tuple[fs.Fil
 def location_at(origin: str, path: str, s3_options: tuple[tuple[str, str], ...]) -> ArrowLocation:
     if not origin:
         return local_location(path)
-    if origin == DBFS:  # Python has it as a mounted disk, which Spark does not reach by `file:`.
+    if origin == _DBFS:  # Python has it as a mounted disk, which Spark does not reach by `file:`.
         mount = "" if path.startswith(VOLUMES) else "/dbfs"
         return ArrowLocation(origin, path, fs.LocalFileSystem(), mount)
     return ArrowLocation(origin, path, *_store(origin, s3_options))
 
 
 def arrow_location(path: str | os.PathLike[str]) -> ArrowLocation:
+    """Return the location of a user's path or URI, with no Spark to ask."""
     path = os.fspath(path)
     if "DATABRICKS_RUNTIME_VERSION" in os.environ and path.startswith(("dbfs:/", VOLUMES)):
-        return location_at(DBFS, absolute_path(path.removeprefix("dbfs:")), ())
+        return location_at(_DBFS, _absolute_path(path.removeprefix("dbfs:")), ())
     if not has_scheme(path):
         return local_location(path)
     if _S3.match(path) and (parts := split_uri(path)):
@@ -253,10 +254,9 @@ def arrow_location(path: str | os.PathLike[str]) -> ArrowLocation:
     return ArrowLocation(path.rstrip("/").removesuffix(inner), inner, files)
 
 
-# Work on many files at once. Each call to an object store waits long, and does little.
+# Many files at once. Each call to an object store waits long, and does little.
 
 
-Item = TypeVar("Item")
 Tree = dict[str, Entry]  # by the path from its root, which itself is ""
 
 _THREADS = 16
@@ -268,7 +268,7 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 
 
 def is_hidden(name: str) -> bool:
-    """Spark's rule, which it applies even to a file that it is given by name."""
+    """Return whether Spark skips this name, as it does even for a file that it is given."""
     return name.startswith(".") or (name.startswith("_") and "=" not in name)
 
 
@@ -279,16 +279,17 @@ def _children(folder: Location) -> list[Entry]:
 
 
 def files_in(folder: Location, skipped: Container[str] = ()) -> Iterator[str]:
-    """Their paths, in order, listing no more than is asked for. `skipped` are its own entries."""
+    """Yield the paths of a folder's files lazily, in order, but for its `skipped` children."""
     for name, is_folder, *_ in _children(folder):
         if name not in skipped:
-            yield from (
-                (f"{name}/{each}" for each in files_in(folder / name)) if is_folder else [name]
-            )
+            if is_folder:
+                yield from (f"{name}/{path}" for path in files_in(folder / name))
+            else:
+                yield name
 
 
 def tree(root: Location, enters_hidden: bool = True) -> Tree:
-    """It is empty if nothing is there."""
+    """Return the entries at and below `root`. There are none if it is missing."""
     found = {"": entry} if (entry := root.entry()) else {}
     level = [path for path in found if found[path].is_folder]
     while level:
@@ -299,16 +300,13 @@ def tree(root: Location, enters_hidden: bool = True) -> Tree:
             for child in children
         }
         found |= below
-        level = [
-            path
-            for path, each in below.items()
-            if each.is_folder and (enters_hidden or not is_hidden(each.name))
-        ]
+        folders = (path for path in below if below[path].is_folder)
+        level = [path for path in folders if enters_hidden or not is_hidden(below[path].name)]
     return found
 
 
 def visible_trees(roots: Sequence[Location]) -> list[Tree]:
-    """Hidden folders are in them, but not what those hold."""
+    """Return the tree of each root, without entering hidden folders."""
     return in_parallel(lambda root: tree(root, enters_hidden=False), roots)
 
 
@@ -317,7 +315,7 @@ def entries(locations: Sequence[Location]) -> list[Entry | None]:
 
 
 def contents(files: Sequence[Location]) -> list[bytes | None]:
-    """None for a file that is missing."""
+    """Return the bytes of each file, or None for one that is missing."""
 
     def content(file: Location) -> bytes | None:
         with suppress(FileNotFoundError, NotADirectoryError):
