@@ -1,4 +1,4 @@
-"""From an input's columns to a document's text, embedding and labels."""
+"""Make a document's text, embedding and labels from an input's columns, nested ones too."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,18 +7,7 @@ from operator import getitem
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
-from pyspark.sql.types import (
-    ArrayType,
-    BooleanType,
-    DataType,
-    IntegralType,
-    MapType,
-    NullType,
-    NumericType,
-    StringType,
-    StructType,
-    UserDefinedType,
-)
+from pyspark.sql import types as T
 
 from topicscan.input.lists import (
     BETWEEN_PASSAGES,
@@ -40,24 +29,26 @@ from topicscan_udfs.readers.layout import find_column, plain_name, require_colum
 from topicscan_udfs.runtime.jobs import LABELS
 
 MOST_LEVELS = 32  # Arrow stops at 64, and the results add a few.
+_OPTION = "--lists {}"  # how the user says what lists hold
 
 
 def is_inside(name: str, outer: str) -> bool:
+    """Tell whether a name such as a.b.c is that of a field inside `outer`."""
     return plain_name(name).startswith(plain_name(outer) + ".")
 
 
-def _paths(kind: DataType, is_in_list: bool = False) -> Iterator[tuple[str, ...]]:
-    """Spark picks a field out of a list of structs, but not out of lists within lists."""
-    if isinstance(kind, ArrayType) and not is_in_list:
+def _paths(kind: T.DataType, is_in_list: bool = False) -> Iterator[tuple[str, ...]]:
+    """Yield the path of each field that Spark can pick out: none in a list within a list."""
+    if isinstance(kind, T.ArrayType) and not is_in_list:
         yield from _paths(kind.elementType, True)
-    elif isinstance(kind, StructType):
+    elif isinstance(kind, T.StructType):
         for each in kind:
             yield (each.name,)
             yield from ((each.name, *rest) for rest in _paths(each.dataType, is_in_list))
 
 
 def require_field(wanted: str, names: Sequence[str], place: str) -> int:
-    """A refusal lists only what lies in the deepest part of the name that exists."""
+    """Return a field's index, or refuse and list what lies in the deepest part that exists."""
     if (index := find_column(wanted, names, place)) is not None:
         return index
     outer = max((name for name in names if is_inside(wanted, name)), key=len)
@@ -66,25 +57,25 @@ def require_field(wanted: str, names: Sequence[str], place: str) -> int:
 
 
 def nested_columns(
-    schema: StructType, wanted: Iterable[str], place: str, top: Callable[[str], Column] = column
+    schema: T.StructType, wanted: Iterable[str], place: str, top: Callable[[str], Column] = column
 ) -> dict[str, Column]:
-    """The wanted fields, by their names as the input spells them. A real column goes first."""
+    """Return the wanted fields, named as the input spells them. A real column goes first."""
     found = {}
     for name in wanted:
         outer = [field for field in schema if is_inside(name, field.name)]
         if outer and find_column(name, schema.names, place) is None:
-            paths = [*_paths(StructType(outer))]
+            paths = [*_paths(T.StructType(outer))]
             path = paths[require_field(name, [*map(".".join, paths)], place)]
             found[".".join(path)] = reduce(getitem, path[1:], top(path[0]))
     return found
 
 
-def levels_of(kind: DataType) -> int:
-    if isinstance(kind, StructType):
-        return 1 + max((levels_of(field.dataType) for field in kind), default=0)
-    if isinstance(kind, MapType):  # Arrow holds it as a list of pairs.
-        return 2 + levels_of(kind.valueType)
-    return 1 + levels_of(kind.elementType) if isinstance(kind, ArrayType) else 0
+def _levels_of(kind: T.DataType) -> int:
+    if isinstance(kind, T.StructType):
+        return 1 + max((_levels_of(field.dataType) for field in kind), default=0)
+    if isinstance(kind, T.MapType):  # Arrow holds it as a list of pairs.
+        return 2 + _levels_of(kind.valueType)
+    return 1 + _levels_of(kind.elementType) if isinstance(kind, T.ArrayType) else 0
 
 
 def too_deep(name: str, place: str) -> InputError:
@@ -94,14 +85,15 @@ def too_deep(name: str, place: str) -> InputError:
     )
 
 
-# A document's text, from its columns: strings, lists of passages, or lists of ready tokens.
-
-
-_OPTION = "--lists {}"
+def check_depth(frame: DataFrame, names: Iterable[str], place: str) -> None:
+    """Refuse any of these columns that is nested too deeply for Arrow."""
+    for name in {*names}.intersection(frame.columns):
+        if _levels_of(frame.schema[name].dataType) > MOST_LEVELS:
+            raise too_deep(name, place)
 
 
 def _has_passages(frame: DataFrame, name: str, place: str) -> bool:
-    """Judged by the first rows that have any strings."""
+    """Tell whether a column's lists hold passages, by the first rows that have any strings."""
     first = F.slice(text_in(frame, name, place), 1, PROBED_STRINGS)
     cut = F.transform(first, lambda each: F.substring(each, 1, PROBED_CHARACTERS))
     rows = frame.where(F.size(column(name)) > 0).select(cut.alias("cut")).limit(PROBED_ROWS)
@@ -121,20 +113,27 @@ def _has_passages(frame: DataFrame, name: str, place: str) -> bool:
     return probe.has_passages(f"The lists in {name!r} of {place}", _OPTION)
 
 
+def quotable(text: Column) -> Column:
+    """Return the start of a text, on one line, for a message."""
+    return F.regexp_replace(F.substring(text, 1, QUOTED_CHARACTERS), r"\p{Cntrl}", " ")
+
+
 def without_sentences(tokens: Column, name: str, place: str, remedy: str) -> Column:
-    """As a word, a sentence would be stored in the model, which must hold no document's text."""
+    """Return the tokens, but refuse a sentence: a model must hold no document's text."""
     found = F.filter(tokens, lambda each: (F.octet_length(each) > 8) & are_sentences(each.rlike))
-    example = F.regexp_replace(
-        F.substring(F.get(found, 0), 1, QUOTED_CHARACTERS), r"\p{Cntrl}", " "
-    )
+    example = quotable(F.get(found, 0))
     start = f"The lists in {name!r} of {place} hold tokens, but also sentences such as '"
     refusal = refuse(start, example, f"'. {remedy}")
     return F.when(F.size(found) > 0, refusal).otherwise(tokens)
 
 
+def _end_to_end(lists: Sequence[Column]) -> Column:
+    return lists[0] if len(lists) == 1 else F.flatten(F.array_compact(F.array(*lists)))
+
+
 @dataclass(frozen=True)
 class TextColumns:
-    """It remembers what each column's lists hold, so every part of an input is read alike."""
+    """A joiner of text columns. It remembers what lists hold, to read all of an input alike."""
 
     _passages: dict[str, bool] = field(default_factory=dict)
 
@@ -146,9 +145,9 @@ class TextColumns:
     def joined(
         self, frame: DataFrame, names: Sequence[str], lists: Lists | None, place: str
     ) -> Column:
-        """A string, or a list of ready tokens."""
+        """Return the columns as one string, or as one list of ready tokens."""
         parts = {name: text_in(frame, name, place) for name in names}
-        plain = [name for name in parts if not isinstance(frame.schema[name].dataType, ArrayType)]
+        plain = [name for name in parts if not isinstance(frame.schema[name].dataType, T.ArrayType)]
         if plain and len(parts) == 1:
             return parts[plain[0]]
         if lists == "tokens" and 0 < len(plain) < len(parts):
@@ -156,31 +155,23 @@ class TextColumns:
                 f"The column {plain[0]!r} of {place} holds plain text, which cannot be joined to "
                 "lists of tokens. Leave it out, or give --lists passages."
             )
-        if not plain and lists is None:
-            if not any(self._are_passages(frame, name, place) for name in parts):
-                remedy = advice(_OPTION)
-                return _end_to_end([without_sentences(parts[n], n, place, remedy) for n in parts])
-        elif not plain and lists == "tokens":
+        if not plain and lists == "tokens":
             return _end_to_end([*parts.values()])
+        if not (plain or lists or any(self._are_passages(frame, name, place) for name in parts)):
+            remedy = advice(_OPTION)
+            return _end_to_end([without_sentences(parts[n], n, place, remedy) for n in parts])
         pieces = [F.array(part) if name in plain else part for name, part in parts.items()]
         return F.concat_ws(BETWEEN_PASSAGES, *(F.array_remove(each, "") for each in pieces))
 
 
-def _end_to_end(lists: Sequence[Column]) -> Column:
-    return lists[0] if len(lists) == 1 else F.flatten(F.array_compact(F.array(*lists)))
-
-
-# A column of embeddings, however it is stored.
-
-
-def embeddings_in(values: Column, kind: DataType, where: str) -> Column:
-    """As lists of floats. A CSV file has them as text, such as "[0.1, -0.2]"."""
-    if isinstance(kind, ArrayType) and isinstance(kind.elementType, NumericType):
+def embeddings_in(values: Column, kind: T.DataType, where: str) -> Column:
+    """Return embeddings as lists of floats. A CSV file has them as text, such as "[0.1, -0.2]"."""
+    if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.NumericType):
         return values.cast("array<float>")
-    if isinstance(kind, StringType):
+    if isinstance(kind, T.StringType):
         return F.from_json(values, "array<float>")
-    if isinstance(kind, UserDefinedType) and kind.simpleString() == "vector":
-        from pyspark.ml.functions import vector_to_array
+    if isinstance(kind, T.UserDefinedType) and kind.simpleString() == "vector":
+        from pyspark.ml.functions import vector_to_array  # slow to import
 
         return vector_to_array(values, "float32")
     raise InputError(
@@ -190,16 +181,13 @@ def embeddings_in(values: Column, kind: DataType, where: str) -> Column:
     )
 
 
-# Labels: from a column, or from a file joined by id.
-
-
-def _one_label(value: Column, kind: DataType, where: str) -> Column:
-    if isinstance(kind, StringType | BooleanType | NullType):
+def _one_label(value: Column, kind: T.DataType, where: str) -> Column:
+    if isinstance(kind, T.StringType | T.BooleanType | T.NullType):
         text = F.trim(value.cast("string"))
         return F.when(text != "", text)
-    if isinstance(kind, IntegralType):
+    if isinstance(kind, T.IntegralType):
         return value.cast("long")
-    if isinstance(kind, NumericType):  # pandas turns integers with gaps into floats and NaN.
+    if isinstance(kind, T.NumericType):  # pandas turns integers with gaps into floats and NaN.
         whole = F.when(value == F.round(value), value.cast("long"))
         fault = refuse(f"{where} holds ", value.cast("string"), ", which is no whole number.")
         return F.when(value.isNotNull() & ~F.isnan(value), F.coalesce(whole, fault))
@@ -212,9 +200,9 @@ def _tidy(labels: Column) -> Column:
     return F.array_sort(F.array_distinct(F.array_compact(labels)))
 
 
-def labels_in(values: Column, kind: DataType, where: str) -> Column:
-    """Each row's labels, sorted, as strings or longs. The list is empty if it has none."""
-    if not isinstance(kind, ArrayType):
+def labels_in(values: Column, kind: T.DataType, where: str) -> Column:
+    """Return each row's labels, sorted, as strings or longs. A row with none has an empty list."""
+    if not isinstance(kind, T.ArrayType):
         return _tidy(F.array(_one_label(values, kind, where)))
     labels = F.transform(values, lambda value: _one_label(value, kind.elementType, where))
     return F.coalesce(_tidy(labels), F.array())
@@ -225,7 +213,7 @@ def label_lists(frame: DataFrame, name: str, place: str) -> Column:
 
 
 def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
-    """`labels` has an id and LABELS. Ids match as text, and an id's rows add up."""
+    """Give the corpus the LABELS of its ids in `labels`. Ids match as text, and rows add up."""
     key = "_labelled_id"
     by_id = labels.groupBy(column(labels.columns[0]).cast("string").alias(key)).agg(
         _tidy(F.flatten(F.collect_list(LABELS))).alias(LABELS)
@@ -234,8 +222,7 @@ def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
     strays = by_id.join(corpus.frame, F.col(key) == ids, "left_anti")
     [(count, example)] = strays.agg(F.count("*"), F.min(key)).collect()
     if count:
-        log.warning(
-            "%s id(s) of %s, such as %r, are not in %s.", f"{count:,}", place, example, corpus.name
-        )
+        message = "%s id(s) of %s, such as %r, are not in %s."
+        log.warning(message, f"{count:,}", place, example, corpus.name)
     joined = corpus.frame.join(by_id, ids == F.col(key), "left").drop(key)
     return replace(corpus, frame=joined.withColumn(LABELS, F.coalesce(LABELS, F.array())))

@@ -1,27 +1,34 @@
-"""The reader of JSON Lines and of JSON arrays. Types come from the first records."""
+"""Read JSON Lines and JSON arrays. Types come from the first records, to save Spark a pass."""
 
 import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql.types import ArrayType, StringType, StructField, StructType
 
-from topicscan.input.columns import MOST_LEVELS, is_inside, nested_columns, require_field, too_deep
-from topicscan.input.files import RESERVED, Files, decoded_head, fault, is_invalid, source_path
+from topicscan.input.columns import (
+    MOST_LEVELS,
+    is_inside,
+    nested_columns,
+    quotable,
+    require_field,
+    too_deep,
+)
+from topicscan.input.files import RESERVED, Files, fault, is_invalid, raw_text, source_path
 from topicscan.input.shards import Shard, evenly_spaced
 from topicscan.spark.cluster import refuse
 from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.readers.layout import plain_name
+from topicscan_udfs.readers.layout import Names, plain_name
 from topicscan_udfs.readers.text_files import (
     CONTENT,
     MOST_RECORD_BYTES,
@@ -31,19 +38,26 @@ from topicscan_udfs.readers.text_files import (
     is_utf8,
     json_records,
     objects_in_parts,
+    parse_files,
     records_of,
 )
 from topicscan_udfs.runtime.jobs import ADVICE, FAULT, MOST_CONTENT, SOURCE
 
 # Spark's parser stops at 20 million characters. Cut to this, a text is still too long.
-MOST_STRING_BYTES = 19_999_000
+_MOST_STRING_BYTES = 19_999_000
 _MOST_PARSED_BYTES = 64 << 20  # Spark holds many copies of what it parses.
+_PROBED_SHARDS = 32  # whose first records give the types
+_PROBED_BYTES = (1 << 18, 1 << 22)  # more only while no record is whole
+_LATER_EXAMPLES, _EXAMPLE_STRING_BYTES = 20, 100  # for a column that those records leave empty
+_OUTLINED_SHARDS, _OUTLINED_OBJECTS = 4, 200  # in which a list of records is looked for
+_PAGING_KEY = re.compile(r"(?:^|\.)(?:total|startat|offset|page$|count$|next|has_?more|is_?last)")
+
+Record = dict[str, object]
 
 
 def has_lines(files: Files, shard: Shard) -> bool:
-    return not files.settings.records and is_by_line(
-        decoded_head(files, shard, OPENING_CHARACTERS)[0]
-    )
+    """Tell whether a shard has a record on each line."""
+    return not files.settings.records and is_by_line(files.head(shard, OPENING_CHARACTERS)[0])
 
 
 def with_short_strings(record: Column, most: int) -> Column:
@@ -57,20 +71,20 @@ def with_short_strings(record: Column, most: int) -> Column:
     return F.encode(cut, "ISO-8859-1").cast("string")
 
 
-def json_texts(files: Files, by_line: bool, numbered: bool) -> DataFrame:
-    """CONTENT, SOURCE and ROW of each record. ROW may be null unless it is `numbered`."""
+def _json_texts(files: Files, by_line: bool, numbered: bool) -> DataFrame:
+    """Return CONTENT, SOURCE and ROW of each record. ROW may be null unless it is `numbered`."""
     encoding, content = files.settings.encoding, F.col(CONTENT).cast("string")
     size = F.octet_length(CONTENT)
-    is_usual = size <= MOST_STRING_BYTES
-    short = with_short_strings(content, MOST_STRING_BYTES)
+    is_usual = size <= _MOST_STRING_BYTES
+    short = with_short_strings(content, _MOST_STRING_BYTES)
     if numbered or not (by_line and is_utf8(encoding)):
         cut_at = "\n" if by_line else "{"  # A whole array is often one line.
-        parse = partial(json_records, encoding=encoding, cut_at=cut_at, path=files.settings.records)
-        records = files.records(parse, 1, cut_at)
-        lines = records.select(F.col("c0").alias(CONTENT), SOURCE, ROW)
+        records = partial(json_records, path=files.settings.records)
+        parse = partial(parse_files, parse=records, width=1, encoding=encoding, cut_at=cut_at)
+        lines = files.records(parse, 1, cut_at).select(F.col("c0").alias(CONTENT), SOURCE, ROW)
         usual = content
     else:
-        lines = files.raw(files.shards, "line").withColumn(ROW, F.lit(None))
+        lines = raw_text(files.spark, files.shards).withColumn(ROW, F.lit(None))
         lines = lines.where(~is_usual | content.rlike(r"\S"))
         not_utf8 = refuse(source_path(), " is not utf-8 text. Name its encoding with --encoding.")
         usual = F.when(~is_invalid(content), content).otherwise(not_utf8)
@@ -85,19 +99,7 @@ def json_texts(files: Files, by_line: bool, numbered: bool) -> DataFrame:
     return lines.select(text.alias(CONTENT), SOURCE, ROW).withColumn(CONTENT, parsed)
 
 
-# The columns of JSON and their types. They come from the first records, to save Spark's pass.
-
-
-_PROBED_SHARDS = 32
-_LATER_EXAMPLES, _EXAMPLE_STRING_BYTES = 20, 100
-_PROBED_BYTES = (1 << 18, 1 << 22)  # more only while no record is whole
-_OUTLINED_SHARDS, _OUTLINED_OBJECTS = 4, 200
-_PAGING_KEY = re.compile(r"(?:^|\.)(?:total|startat|offset|page$|count$|next|has_?more|is_?last)")
-
-Record = dict[str, Any]
-
-
-class Layout(NamedTuple):
+class _Layout(NamedTuple):
     spellings: dict[str, list[str]]  # of each column
     schema: StructType  # of the spellings that are needed
     by_line: bool
@@ -111,7 +113,7 @@ class _Outline:
     paths: set[str] = field(default_factory=set)
     lists: dict[str, set[str]] = field(default_factory=dict)  # of objects, with those objects' keys
 
-    def add(self, text: str, file: str, texts: Sequence[str]) -> bool:
+    def add(self, text: str, file: str, texts: Names) -> bool:
         """Take in the start of a file, and tell whether an object has a text outside its lists."""
         with suppress(InputError):  # It is cut short, or broken. The read itself reports that.
             for parts in islice(objects_in_parts(io.StringIO(text), file), _OUTLINED_OBJECTS):
@@ -126,22 +128,24 @@ class _Outline:
         return False
 
 
-def _named_in(keys: set[str], names: Sequence[str]) -> int:
+def _named_in(keys: set[str], names: Names) -> int:
+    """Count the names that are among the keys, or inside one."""
     return sum(
         any(plain_name(name) == key or is_inside(name, key) for key in keys) for name in names
     )
 
 
-def unwrapped(files: Files) -> Files:
+def _unwrapped(files: Files) -> Files:
     """Return the files, set to read the list in which an API's answer wraps its records."""
     if files.settings.records:
         return files
-    texts, place = [*map(plain_name, files.settings.text_columns)], files.listing.named[0]
+    texts, place = [*map(plain_name, files.settings.text_columns)], files.place
     outline, shards = _Outline(), [shard for shard in files.listing.shards if shard.size]
     for shard in evenly_spaced(shards, _OUTLINED_SHARDS):
         before = outline.objects
         for size in _PROBED_BYTES:
-            outline.objects, (text, is_whole) = before, decoded_head(files, shard, size)
+            outline.objects = before
+            text, is_whole = files.head(shard, size)
             if outline.add(text, str(shard.location), texts):
                 return files
             if is_whole or outline.lists or outline.objects > before + 1:
@@ -150,7 +154,7 @@ def unwrapped(files: Files) -> Files:
     # As a ticket's comments, such a list is one document. As a page of tickets, it is many.
     for path in outline.lists:
         if all(is_inside(name, path) for name in texts):
-            has_id = plain_name(files.settings.id_column or "id") in outline.paths
+            has_id = plain_name(files.id_column) in outline.paths
             is_page = outline.objects == 1 or any(map(_PAGING_KEY.search, outline.paths))
             if is_page and not (has_id or files.settings.lists):
                 inner = files.settings.text_columns[0].strip()[len(path) + 1 :]
@@ -179,21 +183,22 @@ def unwrapped(files: Files) -> Files:
 
 
 def _fetched(files: Files, by_line: bool, condition: Column, count: int) -> list[str]:
-    texts = json_texts(files, by_line, numbered=False).where(condition)
+    """Have Spark fetch some records that meet a condition, with their strings cut short."""
+    texts = _json_texts(files, by_line, numbered=False).where(condition)
     short = with_short_strings(F.col(CONTENT), _EXAMPLE_STRING_BYTES)
     return [row[0] for row in texts.select(F.encode(short, "UTF-8").cast("string")).take(count)]
 
 
 def _first_texts(files: Files, shard: Shard) -> list[str]:
-    """Lines, blank ones too, or else the items of an array."""
+    """Return a shard's first lines, blank ones too, or else the first items of its array."""
     for size in _PROBED_BYTES:
-        text, is_whole = decoded_head(files, shard, size)
+        text, is_whole = files.head(shard, size)
         stream = io.StringIO(text, newline="")
         if by_line := is_by_line(text) and not files.settings.records:
             texts = stream.readlines()[: None if is_whole else -1]
         else:
             texts = []
-            with suppress(*(() if is_whole else (InputError,))):  # The last one is cut short.
+            with nullcontext() if is_whole else suppress(InputError):  # The last is cut short.
                 texts.extend(records_of(stream, str(shard.location), files.settings.records))
         if is_whole or any(map(str.strip, texts)):
             return texts
@@ -203,25 +208,25 @@ def _first_texts(files: Files, shard: Shard) -> list[str]:
 def _first_records(files: Files, shard: Shard) -> list[Record]:
     records = []
     for number, text in enumerate(_first_texts(files, shard), 1):
+        record, reason = None, "is not a JSON object"
         try:
-            record, fault = json.loads(text), "is not a JSON object"
-        except ValueError:
-            record, fault = None, "is not a JSON object"
+            with suppress(ValueError):
+                record = json.loads(text)
         except RecursionError:
-            record, fault = None, "is nested too deeply"
+            reason = "is nested too deeply"
         if isinstance(record, dict):
             records.append(record)
         elif text.strip() and not files.settings.max_rejects:
             raise InputError(
                 f"{shard.location}, {'line' if has_lines(files, shard) else 'item'} {number} "
-                f"{fault}: {text.strip()[:80]!r}. A file must have one whole object on each line, "
+                f"{reason}: {text.strip()[:80]!r}. A file must have one whole object on each line, "
                 f"or be an array of objects. {ADVICE}"
             )
     return records
 
 
-def _fields(value: Any, wanted: Sequence[str], outer: str = "") -> Iterator[tuple[str, Any]]:
-    """Each key as a.b.c, with its value. Only objects that hold a wanted name are entered."""
+def _fields(value: object, wanted: Names, outer: str = "") -> Iterator[tuple[str, object]]:
+    """Yield each key as a.b.c, with its value. Only objects with a wanted name are entered."""
     for item in value if isinstance(value, list) else [value]:
         for key, inner in item.items() if isinstance(item, dict) else ():
             yield outer + key, inner
@@ -230,7 +235,7 @@ def _fields(value: Any, wanted: Sequence[str], outer: str = "") -> Iterator[tupl
 
 
 def _later_records(files: Files, by_line: bool, records: list[Record]) -> list[Record]:
-    """Examples of the needed columns that have had no value so far, such as a rare label."""
+    """Find examples of the needed columns that have had no value so far, such as a rare label."""
     fields = [*_fields(records, files.asked_for)]
     mentioned = {plain_name(name) for name, _ in fields}
     seen = {plain_name(name) for name, value in fields if value not in (None, [])}
@@ -253,23 +258,18 @@ def _later_records(files: Files, by_line: bool, records: list[Record]) -> list[R
     return found
 
 
-def _is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MOST_LEVELS):
-        level = [
-            inner
-            for each in level
-            if isinstance(each, dict | list)
-            for inner in (each.values() if isinstance(each, dict) else each)
-        ]
-    return any(isinstance(each, dict | list) for each in level)
+def _is_too_deep(value: object, room: int = MOST_LEVELS) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return room == 0 or any(_is_too_deep(each, room - 1) for each in members)
 
 
-def _needed_part(files: Files, name: str, value: Any, is_whole: bool) -> Any:
-    """Without the fields that nothing uses, whose types then cannot make a record broken."""
+def _needed_part(files: Files, name: str, value: object, is_whole: bool) -> object:
+    """Return a value without its unused fields, whose types then cannot break a record."""
     if is_whole:
-        if isinstance(value, dict | list) and _is_too_deep(value):
-            raise too_deep(name, str(files.listing.named[0]))
+        if _is_too_deep(value):
+            raise too_deep(name, files.place)
         return value
     if isinstance(value, list):
         return [_needed_part(files, name, each, False) for each in value if isinstance(each, dict)]
@@ -277,7 +277,8 @@ def _needed_part(files: Files, name: str, value: Any, is_whole: bool) -> Any:
         return None
     asked_for, part = [*map(plain_name, files.asked_for)], {}
     for key, inner in value.items():
-        is_named = plain_name(path := f"{name}.{key}") in asked_for
+        path = f"{name}.{key}"
+        is_named = plain_name(path) in asked_for
         if is_named or any(is_inside(each, path) for each in asked_for):
             part[key] = _needed_part(files, path, inner, is_named)
     return part
@@ -292,12 +293,13 @@ def _inferred(files: Files, examples: list[Record]) -> StructType:
     return inferred.elementType
 
 
-def probe(files: Files) -> Layout:
+def _probe(files: Files) -> _Layout:
+    """Find the input's columns, and the types of those that are needed."""
     probed = evenly_spaced([shard for shard in files.listing.shards if shard.size], _PROBED_SHARDS)
     records = [record for shard in probed for record in _first_records(files, shard)]
     if not any(records):
         raise InputError(f"{files.listing.shards[0].location} is empty: it has no JSON object.")
-    by_line, place = all(has_lines(files, shard) for shard in probed), str(files.listing.named[0])
+    by_line = all(has_lines(files, shard) for shard in probed)
     records += _later_records(files, by_line, records)
     spellings = defaultdict(list)
     for key in dict.fromkeys(key for record in records for key in record):
@@ -309,7 +311,7 @@ def probe(files: Files) -> Layout:
     in_part = set()
     for name in nested:
         if outer := {key for key in spellings if is_inside(name, key)}:
-            require_field(name, names, place)
+            require_field(name, names, files.place)
             in_part |= outer
 
     # All spellings of a column go by the first, so that they get one type.
@@ -325,52 +327,42 @@ def probe(files: Files) -> Layout:
         }
         if len(example) < len(needed.keys() & record.keys()):
             raise InputError(
-                f"An object in {place} has keys that differ only in case: "
+                f"An object in {files.place} has keys that differ only in case: "
                 f"{', '.join(record)}. Rename one."
             )
         examples.append(example)
     types = _inferred(files, examples)
     fields = [StructField(key, types[first].dataType) for key, first in needed.items()]
-    return Layout(spellings, StructType(fields), by_line)
+    return _Layout(spellings, StructType(fields), by_line)
 
 
-# The reader of JSON Lines, and of JSON files that are an array of objects.
-
-
-def _columns(
-    files: Files, record: Column, spellings: dict[str, list[str]], schema: StructType
-) -> dict[str, Column]:
-    values = {key: record[f"c{number}"] for number, key in enumerate(schema.names)}
-    columns = {
-        keys[0].strip(): F.coalesce(*(values.get(key, F.lit(None)) for key in keys))
-        for keys in spellings.values()
-    }
-    read = StructType(
-        [
-            StructField(keys[0].strip(), schema[keys[0]].dataType)
-            for keys in spellings.values()
-            if keys[0] in values
-        ]
-    )
+def _columns(files: Files, record: Column, layout: _Layout) -> dict[str, Column]:
+    """Return a parsed record's columns and wanted fields, with each column's spellings joined."""
+    values = {key: record[f"c{number}"] for number, key in enumerate(layout.schema.names)}
+    columns, read = {}, StructType()
+    for keys in layout.spellings.values():
+        name = keys[0].strip()
+        columns[name] = F.coalesce(*(values.get(key, F.lit(None)) for key in keys))
+        if keys[0] in values:
+            read.add(name, layout.schema[keys[0]].dataType)
     # Taken here, since Elasticsearch's dumps have every field under the reserved name _source.
-    place = str(files.listing.named[0])
-    columns |= nested_columns(read, files.asked_for, place, columns.__getitem__)
+    columns |= nested_columns(read, files.asked_for, files.place, columns.__getitem__)
     return {name: each for name, each in columns.items() if plain_name(name) not in RESERVED}
 
 
 def _copies_a_cut_string(files: Files, columns: dict[str, Column]) -> Column:
-    """A text that was cut is too long either way, but a kept value must be whole."""
-    copied = {*map(plain_name, [files.settings.id_column or "id", *files.settings.keep])}
+    """Tell whether the id or a kept value was cut. A text that was cut is too long either way."""
+    copied = {*map(plain_name, [files.id_column, *files.settings.keep])}
     values = (each.cast("string") for name, each in columns.items() if plain_name(name) in copied)
-    return (F.octet_length(CONTENT) >= MOST_STRING_BYTES) & (
-        F.octet_length(F.concat_ws("", *values)) >= MOST_STRING_BYTES
-    )
+    size = F.octet_length(F.concat_ws("", *values))
+    return (F.octet_length(CONTENT) >= _MOST_STRING_BYTES) & (size >= _MOST_STRING_BYTES)
 
 
 def read_json_lines(files: Files) -> DataFrame:
-    files = unwrapped(files)
-    spellings, schema, by_line = probe(files)
-    lines = json_texts(files, by_line, not (files.settings.id_column or "id" in spellings))
+    """Read JSON Lines, arrays of objects, or the lists in which an API wraps its records."""
+    files = _unwrapped(files)
+    spellings, schema, by_line = layout = _probe(files)
+    lines = _json_texts(files, by_line, not (files.settings.id_column or "id" in spellings))
 
     # Alone, a line's parse would stop after its first object. In a list, what follows is noticed.
     wrapped = F.concat(F.lit('{"objects":['), CONTENT, F.lit("]}"))
@@ -382,7 +374,7 @@ def read_json_lines(files: Files) -> DataFrame:
     numbered = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
     first = F.get("objects", 0).cast(numbered)
     is_parsed = F.col("broken").isNull() & (F.size("objects") == 1) & first.isNotNull()
-    is_sound = is_parsed & ~_copies_a_cut_string(files, _columns(files, first, spellings, schema))
+    is_sound = is_parsed & ~_copies_a_cut_string(files, _columns(files, first, layout))
     unit = "line" if by_line else "record"
     reason = F.when(is_parsed, f"a {unit} has over 19 MB in its id and kept columns").otherwise(
         f"a {unit} is not one JSON object, or not of the first {unit}s' types "
@@ -393,14 +385,8 @@ def read_json_lines(files: Files) -> DataFrame:
         broken = fault(F.concat(reason, F.lit(".")), F.substring(CONTENT, 1, MOST_CONTENT))
         faults = [F.when(is_sound, None).otherwise(broken).alias(FAULT)]
     else:
-        start = F.regexp_replace(F.substring(CONTENT, 1, 80), r"\p{Cntrl}", " ")
+        start = quotable(F.col(CONTENT))
         record = record.otherwise(refuse(source_path(), ": ", reason, ": ", start, f". {ADVICE}"))
     lines = lines.select(record.alias("record"), SOURCE, ROW, *faults)
-    columns = _columns(files, F.col("record"), spellings, schema)
-    return lines.select(
-        *(each.alias(name) for name, each in columns.items()),
-        *files.partition_columns([*columns]),
-        SOURCE,
-        files.position_id(),
-        *files.faults,
-    )
+    columns = _columns(files, F.col("record"), layout)
+    return files.select(lines, columns, files.position_id(), *files.faults)

@@ -1,10 +1,13 @@
-"""Texts in Python lists, and how lists of passages are told from lists of tokens."""
+"""Read texts that are in Python's memory, and tell lists of passages from lists of tokens.
+
+Spark's columns are judged by the same patterns, which mean the same to Java and to Arrow.
+"""
 
 import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -19,12 +22,15 @@ if TYPE_CHECKING:
     from pyspark.sql import Column
 
 
-# Tell lists of passages from lists of ready tokens, in Spark or in memory.
-#
-# The patterns mean the same to Java and to Arrow.
-
-
+Text = str | Sequence[str] | None
+Texts = Iterable[Text] | Mapping[Any, Text]
 Truths = TypeVar("Truths", "Column", np.ndarray)
+
+LISTS = "input.lists"
+_OPTION = f'settings={{{{"{LISTS}": "{{}}"}}}}'
+_WANTED = "Give a list of texts, each a string, a list of strings or None"
+_STRINGS, _LISTS = pa.large_string(), pa.large_list(pa.large_string())
+_ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
 
 BETWEEN_PASSAGES = "\n\n"
 PROBED_ROWS, PROBED_STRINGS, PROBED_CHARACTERS, QUOTED_CHARACTERS = 1_000, 200, 500, 80
@@ -41,10 +47,12 @@ _SENTENCE = (
 _NAME = r"^\s*(?:\S+\s+){2,8}(?:inc|ltd|corp|co|jr|sr|al|etc)[.!?]+\s*$"
 # A token is seldom like this.
 _LONG = rf"^\s*(?:\S+\s+){{4}}\S|\s\p{{Ll}}{{4,}}[.!?]+\s*$|{_UNSPACED}{{20}}"
+# No word of a model of plain text has a space, or ends as a clause does.
+_NO_WORD = r"\S\s+\S|\pL[.,!?。，！？]$"
 
 
 def are_sentences(match: Callable[[str], Truths]) -> Truths:
-    """`match` tells which of some strings have a pattern."""
+    """Tell which strings are sentences. `match` tells which of them have a pattern."""
     return match(_SENTENCE) & ~match(_NAME)
 
 
@@ -61,7 +69,7 @@ class Probe(NamedTuple):
     longest: str
 
     def has_passages(self, lists: str, option: str) -> bool:
-        """Decide, or refuse. `lists` names them, and `option` is how the user would decide."""
+        """Tell whether the `lists` hold passages, or refuse. `option` lets the user decide."""
         share = self.in_long_strings / self.characters if self.characters else 0
         if share >= _LEAST_IN_PASSAGES:
             tokens = option.format("tokens")
@@ -71,10 +79,8 @@ class Probe(NamedTuple):
                 f"{lists} hold short strings, and some like {self.longest!r}. {advice(option)}"
             )
         elif self.has_spaces:
-            log.info(
-                "%s are read as tokens, so %r is one word. %s reads them as text.",
-                *(lists, self.longest, option.format("passages")),
-            )
+            message = "%s are read as tokens, so %r is one word. %s reads them as text."
+            log.info(message, lists, self.longest, option.format("passages"))
         return share >= _LEAST_IN_PASSAGES
 
 
@@ -83,22 +89,7 @@ def advice(option: str) -> str:
     return f"Give {passages} to read them as text, or {tokens} to take each as one word."
 
 
-# From a user's texts to Arrow, read as the commands read a column.
-
-
-Text = str | Sequence[str] | None
-Texts = Iterable[Text] | Mapping[Any, Text]
-
-LISTS = "input.lists"
-_OPTION = f'settings={{{{"{LISTS}": "{{}}"}}}}'
-_WANTED = "Give a list of texts, each a string, a list of strings or None"
-_STRINGS, _LISTS = pa.large_string(), pa.large_list(pa.large_string())
-_ARROW_ERRORS = (pa.ArrowException, TypeError, ValueError, OverflowError)
-# No word of a model of plain text has a space, or ends as a clause does.
-_NO_WORD = r"\S\s+\S|\pL[.,!?。，！？]$"
-
-
-def _rows_of(texts: Texts) -> list[Any]:
+def _rows_of(texts: Texts) -> list[object]:
     if isinstance(texts, str | bytes):
         raise InputError(f"{_WANTED}. Put a single text in a list.")
     if hasattr(texts, "columns"):  # Iterating over a DataFrame would give its columns' names.
@@ -118,15 +109,15 @@ def _rows_of(texts: Texts) -> list[Any]:
     return list(rows)
 
 
-def _as_text(row: Any, kind: pa.DataType, place: int) -> Text:
+def _as_text(row: object, kind: pa.DataType, index: int) -> Text:
     """Convert one row. A number is read as its digits, as it is in a spreadsheet's column."""
     if isinstance(row, Number) and not isinstance(row, bool) and kind == _STRINGS:
-        return str(row) if row == row else None
+        return str(row) if row == row else None  # NaN is no text.
     try:
         return pa.array([row], kind, from_pandas=True)[0].as_py()
     except _ARROW_ERRORS:
         raise InputError(
-            f"{_WANTED}, and all of one kind. The one at position {place} is {reprlib.repr(row)}."
+            f"{_WANTED}, and all of one kind. The one at position {index} is {reprlib.repr(row)}."
         ) from None
 
 
@@ -134,12 +125,11 @@ def _array_of(texts: Texts) -> pa.Array:
     """Return strings, or lists of strings. None, NaN and pandas' NA become null."""
     rows = [row.as_py() if isinstance(row, pa.Scalar) else row for row in _rows_of(texts)]
     # Arrow would take a string among lists for a list of its characters.
-    has_strings = any(isinstance(row, str) for row in rows)
-    kind = _STRINGS if has_strings else _LISTS
+    kind = _STRINGS if any(isinstance(row, str) for row in rows) else _LISTS
     try:
         return pa.array(rows, kind, from_pandas=True)
     except _ARROW_ERRORS:
-        return pa.array([_as_text(row, kind, place) for place, row in enumerate(rows)], kind)
+        return pa.array([_as_text(row, kind, index) for index, row in enumerate(rows)], kind)
 
 
 def _joined(lists: pa.Array) -> pa.Array:
@@ -162,7 +152,7 @@ def _probe(lists: pa.Array) -> Probe:
 
 
 def _check_no_sentences(lists: pa.Array) -> None:
-    """As a word, a sentence would be stored in the model, which must hold no document's text."""
+    """Refuse a sentence among tokens, since a model must hold no document's text."""
     tokens = lists.flatten().unique().drop_null()
     if len(found := tokens.filter(are_sentences(partial(_matching, tokens)))):
         example = found[0].as_py()[:QUOTED_CHARACTERS]
@@ -194,19 +184,19 @@ def texts_to_apply(texts: Texts, ready_tokens: bool) -> pa.Array:
     return _joined(array) if (match(_NO_WORD) | are_long(match)).any() else array
 
 
-def ids_of(texts: Texts, count: int) -> Any:
+def ids_of(texts: Texts, count: int) -> Iterable[object]:
     """Return a Series' index, a dict's keys, or else the positions."""
     if isinstance(texts, Mapping):
         return list(texts)
-    return cast(Any, texts).index if hasattr(texts, "iloc") else range(count)
+    return texts.index if hasattr(texts, "iloc") and hasattr(texts, "index") else range(count)
 
 
 def id_strings(texts: Texts, count: int) -> pa.Array:
     return pa.array(map(str, ids_of(texts, count)), pa.string())
 
 
-def embedding_lists(embeddings: Any, count: int) -> pa.Array:
-    """From a matrix, or from a list or Series of vectors."""
+def embedding_lists(embeddings: Iterable[object], count: int) -> pa.Array:
+    """Return a list of floats for each text, from a matrix, or a list or Series of vectors."""
     try:
         vectors = pa.array(list(embeddings), from_pandas=True).cast(pa.large_list(pa.float32()))
     except (pa.ArrowException, TypeError) as error:

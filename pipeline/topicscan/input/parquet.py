@@ -1,4 +1,4 @@
-"""The reader of Parquet.
+"""Read Parquet files whose columns may differ.
 
 Spark takes one file's columns for all. It reads a column that a file lacks as nulls, and a
 timestamp in another unit as it stands. So every file's footer is checked here, and files whose
@@ -16,17 +16,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_type
-from pyspark.sql.types import (
-    ArrayType,
-    DataType,
-    IntegerType,
-    LongType,
-    MapType,
-    StringType,
-    StructField,
-    StructType,
-)
 
 from topicscan.input.files import FROM_FOLDERS, Files
 from topicscan.input.shards import Shard
@@ -62,7 +53,7 @@ def _is_nanoseconds(kind: pa.DataType) -> bool:
 
 
 def _is_untyped(kind: pa.DataType) -> bool:
-    """Whether a column has only nulls or empty lists, so that its writer could not type it."""
+    """Tell whether a column has only nulls or empty lists, so its writer could not type it."""
     return _is_untyped(kind.value_type) if _is_list(kind) else bool(pa.types.is_null(kind))
 
 
@@ -163,7 +154,7 @@ def _partition_keys(shards: Sequence[Shard]) -> list[str]:
 
 
 def _is_text(key: str, shards: Sequence[Shard]) -> bool:
-    """Whether a partition key must be read as text, as zip=01234 must to keep its zero."""
+    """Tell whether a partition key must be read as text, as zip=01234 must to keep its zero."""
     values = {value for shard in shards if (value := shard.partition[key])}
     if key.casefold() in _PADDED_KEYS:
         values = {re.sub(r"^0(?=\d$)", "", value) for value in values}
@@ -189,7 +180,7 @@ def _needs_converting(kind: pa.DataType) -> bool:
 
 
 def _family(kind: pa.DataType) -> str:
-    """Name the types that can be joined with no loss. Only nulls give the start of any name."""
+    """Name the types that can be joined with no loss. Nulls have "", which starts every name."""
     if _is_list(kind):
         return f"lists of {_family(kind.value_type)}"
     if pa.types.is_timestamp(kind):
@@ -226,20 +217,17 @@ def _check_present(files: Files, shards: _ByLayout, path: str) -> None:
     lacking = [shard for each in shards if not each.has(path) for shard in shards[each]]
     if not lacking:
         return
-    essential = [*files.settings.text_columns, files.settings.id_column or "id"]
     was_added = any(
         max(map(order, lacking)) < min(map(order, having))
         for order in (attrgetter("relative"), attrgetter("modified"))
     )
-    if not was_added or path.strip() in map(plain_name, essential):
+    if not was_added or files.is_id_or_text(path):
         raise InputError(
             f"{lacking[-1].location} has no column {path!r}, which {having[0].location} has. "
             f"{len(lacking):,} file(s) lack it. Add it to them, or leave them out of the input."
         )
-    log.warning(
-        "The column %r is null in %s file(s) from before it was added, such as %s.",
-        *(path, f"{len(lacking):,}", lacking[-1].location),
-    )
+    message = "The column %r is null in %s file(s) from before it was added, such as %s."
+    log.warning(message, path, f"{len(lacking):,}", lacking[-1].location)
 
 
 def _check_one_family(shards: _ByLayout, path: str) -> None:
@@ -254,18 +242,18 @@ def _check_one_family(shards: _ByLayout, path: str) -> None:
             )
 
 
-def _stored_type(kind: pa.DataType) -> DataType:
+def _stored_type(kind: pa.DataType) -> T.DataType:
     """Return the type that Spark's reader gives to values of this one."""
     if pa.types.is_struct(kind):
-        return StructType([StructField(field.name, _stored_type(field.type)) for field in kind])
+        return T.StructType([T.StructField(field.name, _stored_type(field.type)) for field in kind])
     if _is_list(kind):
-        return ArrayType(_stored_type(kind.value_type))
+        return T.ArrayType(_stored_type(kind.value_type))
     if pa.types.is_map(kind):
-        return MapType(_stored_type(kind.key_type), _stored_type(kind.item_type))
+        return T.MapType(_stored_type(kind.key_type), _stored_type(kind.item_type))
     if _is_nanoseconds(kind):
-        return LongType()
+        return T.LongType()
     if pa.types.is_null(kind):
-        return IntegerType()
+        return T.IntegerType()
     return from_arrow_type(kind, prefer_timestamp_ntz=True)
 
 
@@ -299,9 +287,9 @@ def _converted(value: Column, kind: pa.DataType, path: str, typed: Collection[st
     return F.when(value.isNotNull(), F.struct(*fields))
 
 
-def _stored_fields(spark: SparkSession, layout: _Layout, example: Shard) -> list[StructField]:
+def _stored_fields(spark: SparkSession, layout: _Layout, example: Shard) -> list[T.StructField]:
     if layout.unreadable:
-        return [StructField(field.name, _stored_type(field.type)) for field in layout.columns]
+        return [T.StructField(field.name, _stored_type(field.type)) for field in layout.columns]
     # Only Spark knows its own types, such as vectors.
     return spark.read.parquet(example.location.literal_uri).schema.fields
 
@@ -313,18 +301,16 @@ def _read_groups(
     groups = defaultdict(list)
     for layout in shards:
         groups[tuple((layout.types.get(path), layout.has(path)) for path in used)].append(layout)
-    typed = {
-        path
-        for path in used
-        if any(path in layout.types and path not in layout.untyped for layout in shards)
-    }
+    typed = {path for each in shards for path in each.types if path not in each.untyped} & {*used}
     chosen, from_folders = {shard.relative for shard in files.shards}, {*map(str.casefold, keys)}
-    texts = [StructField(key, StringType()) for key in keys if _is_text(key, files.listing.shards)]
+    texts = [
+        T.StructField(key, T.StringType()) for key in keys if _is_text(key, files.listing.shards)
+    ]
     options = {"basePath": files.listing.root.uri} if keys else {}
     for first, *others in groups.values():
         example = shards[first][0]
         stored = _stored_fields(spark, first, example)
-        schema = StructType([f for f in stored if f.name.casefold() not in from_folders] + texts)
+        schema = T.StructType([f for f in stored if f.name.casefold() not in from_folders] + texts)
         wanted = [s for layout in (first, *others) for s in shards[layout] if s.relative in chosen]
         uris = [shard.location.literal_uri for shard in wanted or [example]]
         converted = {
@@ -332,9 +318,9 @@ def _read_groups(
             for field in first.columns
             if _needs_converting(field.type) and field.name.casefold() not in from_folders
         }
-        places = {SOURCE: F.col("_metadata.file_path"), ROW: F.col("_metadata.row_index")}
+        positions = {SOURCE: F.col("_metadata.file_path"), ROW: F.col("_metadata.row_index")}
         frame = spark.read.schema(schema).options(**options).parquet(*uris)
-        frame = frame.withColumns(converted | places).drop(FAULT)
+        frame = frame.withColumns(converted | positions).drop(FAULT)
         yield frame if wanted else frame.where(F.lit(False))
 
 
@@ -351,7 +337,7 @@ def _union(frames: Sequence[DataFrame], used: Collection[str]) -> DataFrame:
 
 
 def _shards_to_check(files: Files) -> list[Shard]:
-    """Return those to read, and the newest: a sample or an increment has their columns too."""
+    """Return the shards to read, and the newest: a sample or increment has their columns too."""
     listed = files.listing.shards
     newest = [each for each in (listed[-1], max(listed, key=attrgetter("modified"))) if each.size]
     shards = [*{shard.relative: shard for shard in (*files.shards, *newest)}.values()]

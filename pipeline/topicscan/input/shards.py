@@ -12,6 +12,7 @@ from urllib.parse import unquote
 
 from pyspark.sql import DataFrame, SparkSession
 
+from topicscan.input.small_files import RUN_RECORD
 from topicscan.sections import FORMATS_IN_WORDS, Format
 from topicscan.spark.cluster import SPARK_ERRORS, analysed, first_sentence
 from topicscan.spark.progress import log
@@ -28,42 +29,101 @@ from topicscan_udfs.runtime.locations import (
     visible_trees,
 )
 
-SINK_LOG = "_spark_metadata"
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
+_COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
+_EXCEL_LOCK = re.compile(r"~\$.*\.xls[xmb]?", re.IGNORECASE)
+_FORMAT_OF_ENDING: dict[str, Format] = {
+    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
+    **dict.fromkeys(["csv", "tsv"], "csv"),
+    **dict.fromkeys(["xlsx", "xlsm", "xlsb", "xls", "ods"], "xlsx"),
+    "txt": "txt",
+    "conllu": "conllu",
+}
+
+_SINK_LOG = "_spark_metadata"  # where a streaming sink lists the files of each batch
 _BATCH = re.compile(r"(\d+)(\.compact)?")
 # Databricks marks each write in every folder that it touches, and names its files after it.
 _STARTED, _COMMITTED = "_started_", "_committed_"
 _WRITE_ID = re.compile(r"-tid-(\d+)-")
+# The signs of a table's folder, whose files still hold deleted rows.
+_LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
+_ICEBERG_STATE = re.compile(r"(?:(.*)/)?metadata/(v\d+)?[^/]*\.metadata\.json(?:\.gz)?")
 
 
-def _entries(file: Location) -> list[tuple[str, str]]:
-    """Each file's name, which is unique, and what was done with it. The folder may have moved."""
+class Shard(NamedTuple):
+    """One file of an input."""
+
+    location: Location
+    relative: str  # to the input's root
+    size: int
+    modified: int = 0
+
+    @property
+    def name(self) -> str:
+        return self.location.name
+
+    @property
+    def partition(self) -> dict[str, str | None]:
+        return partition_of(self.relative)
+
+
+def partition_of(path: str) -> dict[str, str | None]:
+    """Return the values that a file's key=value folders give."""
+    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
+    return {key: None if value == NULL_PARTITION else unquote(value) for key, value in pairs}
+
+
+def total_size(shards: Sequence[Shard]) -> int:
+    return sum(shard.size for shard in shards)
+
+
+def evenly_spaced(shards: Sequence[Shard], most: int) -> Sequence[Shard]:
+    return shards[:: len(shards) // most + 1]
+
+
+def is_compressed(name: str) -> bool:
+    return bool(_COMPRESSION.search(name))
+
+
+@dataclass(frozen=True)
+class Listing:
+    """The files of an input, in the order of their paths."""
+
+    root: Location  # the folder that holds every shard
+    named: Sequence[Location]  # what the user's path or pattern matched
+    shards: Sequence[Shard]
+    format: Format
+
+
+def _above_partitions(folder: Location) -> Location:
+    while "=" in folder.name:
+        folder = folder.parent
+    return folder
+
+
+def _sink_actions(file: Location) -> dict[str, str]:
+    """Return what a batch did with each file, by its unique name: the folder may have moved."""
     try:
         version, *lines = file.read().decode().splitlines()
         if version != "v1":
             raise ValueError(f"its version is {version[:20]!r}")
         records = map(json.loads, lines)
-        return [(unquote(posixpath.basename(each["path"])), each["action"]) for each in records]
+        return {unquote(posixpath.basename(each["path"])): each["action"] for each in records}
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"Cannot read {file}, the log of a streaming sink: {error}.") from None
 
 
-def committed_names(sink: Location) -> set[str]:
-    """A compacted batch lists the files of all the batches before it too."""
-    found = (_BATCH.fullmatch(entry.name) for entry in (sink / SINK_LOG).children())
+def _committed_names(sink: Location) -> set[str]:
+    """Return the names of the files that a streaming sink has committed."""
+    found = (_BATCH.fullmatch(entry.name) for entry in (sink / _SINK_LOG).children())
     batches = sorted((int(each[1]), bool(each[2]), each[0]) for each in found if each)
     first = max((at for at, (_, is_compact, _) in enumerate(batches) if is_compact), default=0)
-    actions = dict(
-        entry for *_, name in batches[first:] for entry in _entries(sink / SINK_LOG / name)
-    )
+    actions: dict[str, str] = {}
+    for *_, name in batches[first:]:  # A compacted batch lists the files of those before it too.
+        actions |= _sink_actions(sink / _SINK_LOG / name)
     return {name for name, action in actions.items() if action == "add"}
-
-
-def committed_above(root: Location) -> set[str] | None:
-    """For a pattern, or one partition's folder. None if it is in no sink."""
-    while "=" in root.name:
-        root = root.parent
-    return committed_names(root) if (root / SINK_LOG).entry() else None
 
 
 def _commit(marker: Location, content: bytes | None) -> tuple[set[str], set[str]]:
@@ -75,7 +135,7 @@ def _commit(marker: Location, content: bytes | None) -> tuple[set[str], set[str]
         raise InputError(f"Cannot read {marker}, a commit of Databricks: {error}.") from None
 
 
-def uncommitted(files: Sequence[Location]) -> set[str]:
+def _uncommitted(files: Sequence[Location]) -> set[str]:
     """Return the paths of the files that Databricks has not committed, or has since removed.
 
     A file counts if its write has no marker at all, since VACUUM deletes old markers.
@@ -95,20 +155,14 @@ def uncommitted(files: Sequence[Location]) -> set[str]:
     for file in files:
         if write := _WRITE_ID.search(file.name):
             start, end = ((file.parent / (mark + write[1])).path for mark in (_STARTED, _COMMITTED))
-            if file.name not in added[end] if end in added else start in started:
+            is_pending = file.name not in added[end] if end in added else start in started
+            if is_pending:
                 left_out.add(file.path)
     return left_out
 
 
-# Folders of Delta, Iceberg and Hudi tables. Their files still hold deleted rows.
-
-
-_LOGS = {"_delta_log": "delta", ".hoodie": "hudi"}
-_ICEBERG_STATE = re.compile(r"(?:(.*)/)?metadata/(v\d+)?[^/]*\.metadata\.json(?:\.gz)?")
-
-
 def _tables_in(found: Tree) -> dict[str, str]:
-    """Each table's format, by its path."""
+    """Return each table's format, by its path."""
     tables = {}
     for path, entry in found.items():
         if path and entry.is_folder and entry.name in _LOGS:
@@ -125,16 +179,9 @@ def _refusal(folder: Location) -> InputError:
     )
 
 
-def refuse_tables_in(root: Location, found: Tree) -> None:
-    for path in _tables_in(found):
-        raise _refusal(root / path)
-
-
-def refuse_table_above(root: Location) -> None:
-    """A pattern, or one partition's folder, would get round the look at the table's own folder."""
-    folder = root
-    while "=" in folder.name:
-        folder = folder.parent
+def _refuse_table_above(root: Location) -> None:
+    """Refuse a part of a table's folder, such as a pattern or one partition."""
+    folder = _above_partitions(root)
     for table in (folder, folder.parent) if folder.name == "data" else (folder,):
         *logs, metadata = table.there(entries, [table / name for name in (*_LOGS, "metadata")])
         states = (table / "metadata").children() if metadata and metadata.is_folder else ()
@@ -174,72 +221,26 @@ def read_table_folder(spark: SparkSession, folder: Location, found: Tree) -> Dat
         raise InputError(f"Cannot read {folder}, a table in {kind.title()}. {reason}") from None
 
 
-# Find an input's files and their format.
-
-
-_COMPRESSION = re.compile(r"\.(gz|bz2|deflate|lz4|snappy|zst)$")
-_EXCEL_LOCK = re.compile(r"~\$.*\.xls[xmb]?", re.IGNORECASE)
-_FORMAT_OF_ENDING: dict[str, Format] = {
-    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
-    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
-    **dict.fromkeys(["csv", "tsv"], "csv"),
-    **dict.fromkeys(["xlsx", "xlsm", "xlsb", "xls", "ods"], "xlsx"),
-    "txt": "txt",
-    "conllu": "conllu",
-}
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-
-
-class Shard(NamedTuple):
-    location: Location
-    relative: str  # to the input's root
-    size: int
-    modified: int = 0
-
-    @property
-    def partition(self) -> dict[str, str | None]:
-        return partition_of(self.relative)
-
-
-def partition_of(path: str) -> dict[str, str | None]:
-    """The values that a file's key=value folders give."""
-    pairs = (folder.split("=", 1) for folder in path.split("/")[:-1] if "=" in folder)
-    return {key: None if value == NULL_PARTITION else unquote(value) for key, value in pairs}
-
-
-def evenly_spaced(shards: Sequence[Shard], most: int) -> Sequence[Shard]:
-    return shards[:: len(shards) // most + 1]
-
-
-def is_compressed(name: str) -> bool:
-    return bool(_COMPRESSION.search(name))
-
-
-@dataclass(frozen=True)
-class Listing:
-    root: Location  # the folder that holds every shard
-    named: Sequence[Location]  # what the user's path or pattern matched
-    shards: Sequence[Shard]
-    format: Format
-
-
 def _format_of(name: str) -> Format | None:
     return _FORMAT_OF_ENDING.get(_COMPRESSION.sub("", name).rpartition(".")[2].lower())
 
 
 def _files_in(
-    root: Location, found: Tree, committed: set[str] | None
-) -> Iterator[tuple[Location, Entry]]:
-    """In a streaming sink, only the files that are `committed` count."""
-    refuse_tables_in(root, found)
+    match: Location, found: Tree, committed: set[str] | None, root: Location
+) -> Iterator[Shard]:
+    """Yield the files of a match's tree. In a streaming sink, only the `committed` ones count."""
+    if tables := [*_tables_in(found)]:
+        raise _refusal(match / tables[0])
     kept: dict[str, set[str] | None] = {}  # by folder. A folder comes before what it holds.
     for path, entry in found.items():
         names = kept[posixpath.dirname(path)] if path else committed
         if entry.is_folder:
-            is_sink = names is None and posixpath.join(path, SINK_LOG) in found
-            kept[path] = committed_names(root / path) if is_sink else names
+            is_sink = names is None and posixpath.join(path, _SINK_LOG) in found
+            kept[path] = _committed_names(match / path) if is_sink else names
         elif names is None or entry.name in names:
-            yield root / path, entry
+            file = match / path
+            relative = file.path.removeprefix(root.path).lstrip("/")
+            yield Shard(file, relative, entry.size, entry.modified)
 
 
 def _root_of(given: Location, entry: Entry | None) -> Location:
@@ -268,9 +269,8 @@ def _choose_format(path: str, names: Sequence[str]) -> Format:
 
 def _warn_of_skipped(skipped: Sequence[Shard], reason: str) -> None:
     if skipped:
-        log.warning(
-            "%d file(s) not read, such as %s: %s.", len(skipped), skipped[0].location, reason
-        )
+        example = skipped[0].location
+        log.warning("%d file(s) not read, such as %s: %s.", len(skipped), example, reason)
 
 
 def _without_twins(shards: Sequence[Shard]) -> list[Shard]:
@@ -285,64 +285,57 @@ def _without_twins(shards: Sequence[Shard]) -> list[Shard]:
     return [shard for shard in shards if not is_twin(shard)]
 
 
+def _is_of(file: Shard, chosen: Format) -> bool:
+    return _format_of(file.name) == _FORMAT_OF_ENDING[chosen]
+
+
+def _of_format(files: list[Shard], chosen: Format) -> list[Shard]:
+    """Return the files whose names are of the chosen format, or all of them if none is."""
+    shards = [file for file in files if _is_of(file, chosen)] or files
+    if len(shards) < len(files):
+        others = [file for file in files if not _is_of(file, chosen)]
+        _warn_of_skipped(others, f"the name is not that of a {chosen} file")
+    return _without_twins(shards) if chosen == "xlsx" else shards
+
+
 def list_shards(
     storage: Storage, path: str, given: Location, found: Tree, given_format: Format | None
 ) -> Listing:
-    """`found` is the visible tree of `given`, the location of `path`."""
+    """List the files to read. `found` is the visible tree of `given`, the location of `path`."""
     try:
         entry = found.get("")
         named = [given] if entry else storage.matches(given)
         trees = [found] if entry else given.there(visible_trees, named)
         root = _root_of(given, entry)
         if not (entry and entry.is_folder) or "=" in root.name or root.name == "data":
-            refuse_table_above(root)
-        is_in_sink = not entry or (entry.is_folder and "=" in root.name)
-        committed = committed_above(root) if is_in_sink else None
-        files = [
-            Shard(
-                location,
-                location.path.removeprefix(root.path).lstrip("/"),
-                file.size,
-                file.modified,
-            )
-            for match, each in zip(named, trees, strict=True)
-            if each and (entry or not each[""].is_folder or not is_hidden(match.name))
-            for location, file in _files_in(match, each, committed)
-        ]
+            _refuse_table_above(root)
+        is_part = not entry or (entry.is_folder and "=" in root.name)  # a pattern, or a partition
+        sink = _above_partitions(root)
+        committed = _committed_names(sink) if is_part and (sink / _SINK_LOG).entry() else None
+        files: list[Shard] = []
+        for match, tree in zip(named, trees, strict=True):
+            if tree and (entry or not tree[""].is_folder or not is_hidden(match.name)):
+                files += _files_in(match, tree, committed, root)
         is_one_file = entry and not entry.is_folder
-        left_out = set() if is_one_file else uncommitted([file.location for file in files])
+        left_out = set() if is_one_file else _uncommitted([file.location for file in files])
     except OSError as error:
         raise InputError(f"Cannot list {path}: {error}") from None
     if not named:
         raise InputError(f"The input {path} does not exist.")
 
-    visible = [file for file in files if not is_hidden(file.location.name)]
+    visible = [file for file in files if not is_hidden(file.name)]
     visible = [file for file in visible if file.location.path not in left_out]
     if left_out and not visible:
         raise InputError(f"Databricks has committed none of the files of {path}, or removed them.")
     # While Excel has a workbook open, a small file of the same ending lies beside it.
-    visible = [file for file in visible if not _EXCEL_LOCK.fullmatch(file.location.name)] or visible
-    if not visible and (committed is not None or SINK_LOG in found):
+    visible = [file for file in visible if not _EXCEL_LOCK.fullmatch(file.name)] or visible
+    if not visible and (committed is not None or _SINK_LOG in found):
         raise InputError(f"{path} is in a streaming sink, which has committed none of its files.")
     if not visible:
         raise InputError(f"{path} has no files to read. Spark skips names that start with _ or .")
-    chosen = given_format or _choose_format(path, [file.location.name for file in visible])
-    family = _FORMAT_OF_ENDING[chosen]
-    shards = [file for file in visible if _format_of(file.location.name) == family] or visible
-    if len(shards) < len(visible):
-        others = [file for file in visible if _format_of(file.location.name) != family]
-        _warn_of_skipped(others, f"the name is not that of a {chosen} file")
-    if family == "xlsx":
-        shards = _without_twins(shards)
-    underscored = [
-        file for file in files if is_hidden(file.location.name) and file.location.name[0] == "_"
-    ]
-    _warn_of_skipped(
-        [
-            file
-            for file in underscored
-            if _format_of(file.location.name) == family and file.location.name != "_run.json"
-        ],
-        "Spark skips names that start with _",
-    )
+    chosen = given_format or _choose_format(path, [file.name for file in visible])
+    shards = _of_format(visible, chosen)
+    hidden = [file for file in files if file.name.startswith("_") and is_hidden(file.name)]
+    lost = [file for file in hidden if _is_of(file, chosen) and file.name != RUN_RECORD]
+    _warn_of_skipped(lost, "Spark skips names that start with _")
     return Listing(root, named, sorted(shards, key=lambda shard: shard.relative), chosen)

@@ -1,4 +1,7 @@
-"""Files that the driver reads whole: word lists, queries, feedback and an output's record."""
+"""Find and read the files that the driver reads whole: word lists, queries and outputs' records.
+
+Spark is imported only for a path that needs it.
+"""
 
 import csv
 import gzip
@@ -19,8 +22,16 @@ from topicscan_udfs.readers.text_files import decode
 from topicscan_udfs.runtime.locations import Location, arrow_location, has_scheme
 
 Locate = Callable[[str], Location]
+Line = tuple[int, str]  # its number and its text
 
-_ARROWS_OWN = ("file:", "s3:", "gs:", "gcs:", "abfs:", "abfss:")
+RUN_RECORD = "_run.json"  # It marks an output as complete.
+OUTPUT_FORMAT, OUTPUT_VERSION = "topicscan-output", 1
+
+_ARROWS_OWN = ("file:", "s3:", "gs:", "gcs:", "abfs:", "abfss:")  # Other schemes need Hadoop.
+_MOST_BYTES = 512 << 20
+_MOST_TITLE_LINES = 50  # above a header
+_NAME_COLUMNS = ("label", "class", "name", "topic")
+_WORDS_COLUMNS = ("words", "keywords", "seeds", "text", "query")
 
 
 def _is_hadoops(path: str) -> bool:
@@ -28,6 +39,7 @@ def _is_hadoops(path: str) -> bool:
 
 
 def through_spark(path: str, properties: Mapping[str, str]) -> Location:
+    """Locate a path by way of a Spark session, which is started for it."""
     from topicscan.spark.session import start_spark
     from topicscan.spark.storage import storage_of
 
@@ -40,7 +52,10 @@ def through_spark(path: str, properties: Mapping[str, str]) -> Location:
 
 
 def command_locator(model: str, properties: Mapping[str, str]) -> Locate:
-    """A command's paths are all the Connect server's, unless only SPARK_REMOTE suggests that."""
+    """Return a function that locates a command's paths.
+
+    With Connect they are all the server's, unless only SPARK_REMOTE says so and the model is here.
+    """
     is_remote = REMOTE in properties or (remote_url(properties) and not os.path.isdir(model))
 
     def locate(path: str) -> Location:
@@ -52,7 +67,7 @@ def command_locator(model: str, properties: Mapping[str, str]) -> Locate:
 
 
 def program_location(path: str | os.PathLike[str]) -> Location:
-    """A program's Spark session, if it has one, has the settings for Hadoop's schemes."""
+    """Locate a program's path. Its Spark session, if any, has the settings for Hadoop's schemes."""
     if _is_hadoops(given := os.fspath(path)) and "pyspark.sql" in sys.modules:
         from pyspark.sql import SparkSession
 
@@ -64,29 +79,21 @@ def program_location(path: str | os.PathLike[str]) -> Location:
     return arrow_location(given)
 
 
-# Files that the driver reads whole: word lists, queries, class words and feedback.
-
-
-_MOST_BYTES = 512 << 20
-_MOST_TITLE_LINES = 50
-
-Line = tuple[int, str]
-
-
 class SmallFiles(NamedTuple):
     """How to find and decode the files that settings name."""
 
-    locate: Callable[[str], Location] = program_location
+    locate: Locate = program_location
     encoding: str = "utf-8"
 
 
 def numbered_lines(text: str) -> list[Line]:
-    """The lines that are neither blank nor # comments."""
+    """Return the lines that are neither blank nor # comments."""
     lines = enumerate(re.split(r"\r\n|\r|\n", text), 1)
     return [(number, line) for number, line in lines if line.strip(" \t,;")[:1] not in ("", "#")]
 
 
 def read_lines(location: Location, what: str, encoding: str) -> list[Line]:
+    """Return the `numbered_lines` of a file, which may be gzipped. `what` names it in messages."""
     try:
         if not (entry := location.entry()) or entry.is_folder or entry.size > _MOST_BYTES:
             reason = "it is not a file of at most 512 MB" if entry else "it does not exist"
@@ -113,18 +120,17 @@ class PairNames(NamedTuple):
     keys: Sequence[str]
     values: Sequence[str]
 
-    def places(self, fields: Sequence[str]) -> tuple[int, int] | None:
+    def indices(self, fields: Sequence[str]) -> tuple[int, int] | None:
+        """Return where the key and the value are among the fields, if both are there."""
         names = [plain_name(field) for field in fields]
-        found = [[names.index(name) for name in wanted if name in names] for wanted in self]
-        return (found[0][0], found[1][0]) if all(found) else None
+        keys, values = ([names.index(name) for name in wanted if name in names] for wanted in self)
+        return (keys[0], values[0]) if keys and values else None
 
 
 def fields_of(line: str, separator: str) -> list[str]:
     csv.field_size_limit(max(csv.field_size_limit(), len(line)))
-    return [
-        field.strip()
-        for field in next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    ]
+    fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [field.strip() for field in fields]
 
 
 def _from_json(lines: list[Line], names: PairNames, location: Location) -> list[Pair]:
@@ -132,24 +138,22 @@ def _from_json(lines: list[Line], names: PairNames, location: Location) -> list[
     for number, line in lines:
         try:
             record = json.loads(line)
-            key, value = ([*record.values()][at] for at in names.places([*record]) or ())
-            pairs.append(
-                Pair(number, str(key), " ".join(value) if isinstance(value, list) else value or "")
-            )
+            key, value = ([*record.values()][at] for at in names.indices([*record]) or ())
+            text = " ".join(value) if isinstance(value, list) else value or ""
+            pairs.append(Pair(number, str(key), text))
         except (ValueError, TypeError, AttributeError):
-            wanted = f"{names.keys[0]!r} and {names.values[0]!r}"
-            raise InputError(
-                f"{location}, line {number} is not a JSON object with {wanted}."
-            ) from None
+            wanted = f"a JSON object with {names.keys[0]!r} and {names.values[0]!r}"
+            raise InputError(f"{location}, line {number} is not {wanted}.") from None
     return pairs
 
 
 def _under_header(lines: list[Line], names: PairNames, location: Location) -> list[Pair] | None:
+    """Return the pairs of a table, or None if no header names their two columns."""
     for row, (_, line) in enumerate(lines[:_MOST_TITLE_LINES]):
         for separator in "\t,;|":
             header = fields_of(line, separator)
             # A line such as "coding: python, class, query" is data.
-            if ":" in line or not (places := names.places(header)):
+            if ":" in line or not (indices := names.indices(header)):
                 continue
             records = [(number, fields_of(text, separator)) for number, text in lines[row + 1 :]]
             for number, fields in records:
@@ -158,14 +162,13 @@ def _under_header(lines: list[Line], names: PairNames, location: Location) -> li
                         f"{location}, line {number} has {len(fields)} field(s), and the header has "
                         f"{len(header)}. Keep a row on one line; quote a text with {separator!r}."
                     )
-            return [
-                Pair(number, fields[places[0]], fields[places[1]]) for number, fields in records
-            ]
+            key, value = indices
+            return [Pair(number, fields[key], fields[value]) for number, fields in records]
     return None
 
 
 def read_pairs(location: Location, what: str, encoding: str, names: PairNames) -> list[Pair]:
-    """A key and a value from each line: of JSON Lines, of CSV with a header, or parted by a tab.
+    """Read each line's key and value: from JSON Lines, CSV with a header, or around a tab.
 
     With no header and no tab, the separator is the first colon, or in a .csv file the first comma.
     """
@@ -175,10 +178,7 @@ def read_pairs(location: Location, what: str, encoding: str, names: PairNames) -
         return _from_json(lines, names, location)
     if (pairs := _under_header(lines, names, location)) is not None:
         return pairs
-    has_tabs, is_csv = (
-        any("\t" in line for _, line in lines),
-        location.name.lower().endswith((".csv", ".csv.gz")),
-    )
+    is_csv = location.name.lower().endswith((".csv", ".csv.gz"))
     lone_header = plain_name(lines[0][1].strip(' "')) if is_csv else ""
     if lone_header in names.values:
         raise InputError(f"{location} has only the column {lone_header!r}. Add {names.keys[0]!r}.")
@@ -189,14 +189,13 @@ def read_pairs(location: Location, what: str, encoding: str, names: PairNames) -
             f"{location} has more than two columns. Name two of them {names.keys[0]!r} and "
             f"{names.values[0]!r} in a header."
         )
-    parts = (
-        (number, re.split("\t" if has_tabs else "[,;]" if is_csv else ":", line, maxsplit=1))
-        for number, line in lines
-    )
-    return [
-        Pair(number, key.strip(' "'), rest[0].strip() if rest else None)
-        for number, (key, *rest) in parts
-    ]
+    has_tabs = any("\t" in line for _, line in lines)
+    separator = "\t" if has_tabs else "[,;]" if is_csv else ":"
+    pairs = []
+    for number, line in lines:
+        key, *rest = re.split(separator, line, maxsplit=1)
+        pairs.append(Pair(number, key.strip(' "'), rest[0].strip() if rest else None))
+    return pairs
 
 
 def check_distinct(pairs: Sequence[Pair], what: str, location: Location) -> None:
@@ -208,17 +207,9 @@ def check_distinct(pairs: Sequence[Pair], what: str, location: Location) -> None
             )
 
 
-# Files with a line of `name: words` for each class, or for each seeded topic.
-
-
-_COLUMNS = PairNames(
-    ("label", "class", "name", "topic"), ("words", "keywords", "seeds", "text", "query")
-)
-
-
 def _read_named_words(location: Location, what: str, named: str, encoding: str) -> dict[str, str]:
-    """A name with no words is its own."""
-    pairs = read_pairs(location, what, encoding, _COLUMNS)
+    """Read lines of `name: words`. A name with no words stands for itself."""
+    pairs = read_pairs(location, what, encoding, PairNames(_NAME_COLUMNS, _WORDS_COLUMNS))
     for line, name, _ in pairs:
         if not name:
             raise InputError(f"{location}, line {line}: the {named} has no name.")
@@ -238,15 +229,8 @@ def read_seed_words(location: Location, encoding: str) -> dict[str, str]:
     return topics
 
 
-# The record that marks an output complete. An output can be the next command's INPUT.
-
-
-RUN_RECORD = "_run.json"
-OUTPUT_FORMAT, OUTPUT_VERSION = "topicscan-output", 1
-
-
 def read_record(folder: Location) -> dict[str, Any] | None:
-    """None, unless the folder is marked as a complete output."""
+    """Return the record that marks a folder as a complete output, if it has one."""
     try:
         found = json.loads((folder / RUN_RECORD).read())
         if found["format"] != OUTPUT_FORMAT:

@@ -12,14 +12,12 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from topicscan.input.columns import (
-    MOST_LEVELS,
     TextColumns,
+    check_depth,
     embeddings_in,
     join_labels,
     label_lists,
-    levels_of,
     nested_columns,
-    too_deep,
 )
 from topicscan.input.files import (
     DERIVED_ID,
@@ -43,6 +41,7 @@ from topicscan.input.shards import (
     list_shards,
     partition_of,
     read_table_folder,
+    total_size,
 )
 from topicscan.input.small_files import SmallFiles, read_record
 from topicscan.input.workbooks import read_workbooks
@@ -59,95 +58,8 @@ from topicscan_udfs.readers.text_files import is_utf8
 from topicscan_udfs.runtime.jobs import EMBEDDING, FAULT, GRAPH, LABELS, SOURCE, STATUS
 from topicscan_udfs.runtime.locations import Location, visible_trees
 
-GRAPHS = "graphs"  # the kind of output
-
-
-def graphs_record(root: Location) -> Summary | None:
-    while "=" in root.name and not read_record(root):  # one partition of the graphs
-        root = root.parent
-    record = read_record(root)
-    return record if record and record["kind"] == GRAPHS else None
-
-
-def graph_column() -> Column:
-    """GRAPH, from the columns that `parse` gives."""
-    return F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
-
-
-# Choose which shards a sample reads, when there are too many bytes to read them all.
-
-
-_LEAST_FAIR_SHARDS = 20
-
-
-def choose_shards(shards: Sequence[Shard], budget: float, seed: int) -> list[Shard]:
-    """About `budget` bytes of shards, each with the same chance, so every document has it too.
-
-    Shards are taken at even steps through a list ordered by folder and size. Each folder thus gives
-    its share, and a corpus that is sorted by theme is covered from end to end.
-    """
-    total = sum(shard.size for shard in shards)
-    if total <= budget:
-        return list(shards)
-
-    def order(shard: Shard) -> tuple[str, int, str]:
-        return shard.location.parent.path, shard.size.bit_length(), shard.relative
-
-    ordered = sorted((shard for shard in shards if shard.size), key=order)
-    step = min(total / budget, len(ordered))
-    places = np.arange(np.random.default_rng(seed).uniform(0, step), len(ordered), step)
-    return [ordered[int(location)] for location in places]
-
-
-def report_choice(chosen: Sequence[Shard], shards: Sequence[Shard], budget: float) -> float:
-    """Returns the chosen shards' share of the bytes."""
-    size = sum(shard.size for shard in chosen)
-    coverage = size / max(1, sum(shard.size for shard in shards))
-    log.info(
-        "The input is over learn.read_gigabytes, so the sample is drawn from %s of %s files "
-        "(%.1f%% of the bytes).",
-        *(f"{len(chosen):,}", f"{len(shards):,}", 100 * coverage),
-    )
-    if len(chosen) < _LEAST_FAIR_SHARDS or size < budget / 2:
-        log.warning("Those files may not stand for the rest. Raise learn.read_gigabytes.")
-    return coverage
-
-
-# Share out the rows of a large file that only one task can read.
-
-
-# Below these sizes the shuffle costs more than it gains. Parquet is far quicker to read.
-_LEAST_TEXT_BYTES, _LEAST_PARQUET_BYTES = 1 << 20, 16 << 20
-_BYTES_PER_TASK = 64 << 20
-
-
-def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
-    largest, kind = max(files.shards, key=lambda shard: shard.size), files.listing.format
-    if largest.size <= max(1.5 * fair_share, _LEAST_TEXT_BYTES):
-        return False
-    if kind == "parquet":
-        group_bytes = largest.size / max(1, footers(files, [largest])[0].row_groups)
-        return group_bytes > max(1.5 * fair_share, _LEAST_PARQUET_BYTES)
-    if kind == "jsonl":
-        is_plain = is_utf8(files.settings.encoding) and not is_compressed(largest.relative)
-        return derives_ids or not (is_plain and has_lines(files, largest))
-    return kind != "txt"
-
-
-def spread(frame: DataFrame, files: Files, derives_ids: bool) -> DataFrame:
-    cores, size = (
-        cluster_cores(files.spark),
-        sum(shard.size for shard in files.shards),
-    )
-    if not _is_lumpy(files, size / cores, derives_ids):
-        return frame
-    return frame.repartition(max(cores, size // _BYTES_PER_TASK))
-
-
-# Open an INPUT: choose its reader, apply --where, and pick out the id, text and kept columns.
-
-
-MATCHES = "_matches"
+GRAPHS = "graphs"  # the kind of output that `parse` writes
+MATCHES = "_matches"  # the column of whether a row meets --where
 
 _READERS = {
     "parquet": read_parquet,
@@ -158,6 +70,67 @@ _READERS = {
     "txt": read_texts,
     "conllu": read_conllu,
 }
+_LEAST_FAIR_SHARDS = 20  # A sample from fewer may not stand for the input.
+# Below these sizes a shuffle costs more than it gains. Parquet is far quicker to read.
+_LEAST_TEXT_BYTES, _LEAST_PARQUET_BYTES = 1 << 20, 16 << 20
+_BYTES_PER_TASK = 64 << 20
+
+
+def _graphs_record(root: Location) -> Summary | None:
+    """Return the input's record, if it is a folder of graphs or a partition of one."""
+    while "=" in root.name and not read_record(root):
+        root = root.parent
+    record = read_record(root)
+    return record if record and record["kind"] == GRAPHS else None
+
+
+def graph_column() -> Column:
+    """Return GRAPH, from the columns that `parse` gives."""
+    return F.struct(STATUS, *GRAPH_COLUMNS.names[1:])
+
+
+def choose_shards(shards: Sequence[Shard], budget: float, seed: int) -> list[Shard]:
+    """Draw about `budget` bytes of shards, so that every document has the same probability.
+
+    Shards are taken at even steps through a list ordered by folder and size. Each folder thus gives
+    its share, and a corpus that is sorted by theme is covered from end to end.
+    """
+    total = total_size(shards)
+    if total <= budget:
+        return list(shards)
+
+    def order(shard: Shard) -> tuple[str, int, str]:
+        return shard.location.parent.path, shard.size.bit_length(), shard.relative
+
+    ordered = sorted((shard for shard in shards if shard.size), key=order)
+    step = min(total / budget, len(ordered))
+    positions = np.arange(np.random.default_rng(seed).uniform(0, step), len(ordered), step)
+    return [ordered[int(position)] for position in positions]
+
+
+def _report_choice(chosen: Sequence[Shard], shards: Sequence[Shard], budget: float) -> float:
+    """Log which part of the input a sample is from, and return its share of the bytes."""
+    size = total_size(chosen)
+    coverage = size / max(1, total_size(shards))
+    part = f"{len(chosen):,} of {len(shards):,} files ({100 * coverage:.1f}% of the bytes)"
+    log.info("The input is over learn.read_gigabytes, so the sample is drawn from %s.", part)
+    if len(chosen) < _LEAST_FAIR_SHARDS or size < budget / 2:
+        log.warning("Those files may not stand for the rest. Raise learn.read_gigabytes.")
+    return coverage
+
+
+def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
+    """Tell whether one task would have to read far more than its share, from one large file."""
+    largest, kind = max(files.shards, key=lambda shard: shard.size), files.listing.format
+    if largest.size <= max(1.5 * fair_share, _LEAST_TEXT_BYTES):
+        return False
+    if kind == "parquet":
+        group_bytes = largest.size / max(1, footers(files, [largest])[0].row_groups)
+        return group_bytes > max(1.5 * fair_share, _LEAST_PARQUET_BYTES)
+    if kind == "jsonl":
+        is_plain = is_utf8(files.settings.encoding) and not is_compressed(largest.relative)
+        return derives_ids or not (is_plain and has_lines(files, largest))
+    return kind != "txt"
 
 
 @dataclass(frozen=True)
@@ -178,7 +151,8 @@ class Source:
     def open(cls, spark: SparkSession, path: str, settings: InputSettings) -> Self:
         if is_table(path):
             return cls(spark, path, settings, Table.open(spark, path))
-        given = (storage := storage_of(spark)).locate(path)
+        storage = storage_of(spark)
+        given = storage.locate(path)
         try:
             [found] = given.there(visible_trees, [given])
         except OSError as error:
@@ -187,7 +161,7 @@ class Source:
             return cls(spark, path, settings, Table(path, rows, [given]))
         listing = list_shards(storage, path, given, found, settings.format)
         files = Files(spark, listing, settings, listing.shards)
-        return cls(spark, path, settings, files, graphs_record(listing.root))
+        return cls(spark, path, settings, files, _graphs_record(listing.root))
 
     @property
     def reading(self) -> InputSettings:
@@ -236,26 +210,26 @@ class Source:
         return self._files.relative_path()
 
     def only(self, shards: Sequence[Shard]) -> Self:
-        """With no shards, it stays whole."""
+        """Return the input narrowed to some shards. With none, it stays whole."""
         is_part = 0 < len(shards) < len(self.shards)
         return replace(self, origin=self.origin.only(shards)) if is_part else self
 
     def within_budget(self, budget: float, seed: int) -> tuple[Self, float]:
-        """The input, or shards of about `budget` bytes of it; and their share of its bytes."""
+        """Return the input, or about `budget` bytes of it, and that part's share of its bytes."""
         shards = self.shards
-        if sum(shard.size for shard in shards) <= budget:
+        if total_size(shards) <= budget:
             return self, 1.0
         if matching := self.matching_folders([shard.relative for shard in shards]):
             shards = [shard for shard in shards if shard.relative in matching]
         chosen = choose_shards(shards, budget, seed)
-        return self.only(chosen), report_choice(chosen, shards, budget)
+        return self.only(chosen), _report_choice(chosen, shards, budget)
 
     def is_from_folders(self, name: str) -> bool:
-        """A file's own column goes before its folder's, in the text formats."""
+        """Tell whether a column may come from key=value folders, and not from the files."""
         return not self.has_files or self._whole.schema[name].metadata == FROM_FOLDERS
 
     def matching_folders(self, paths: Sequence[str]) -> set[str] | None:
-        """The shards' paths that --where matches; None unless it speaks of their folders alone."""
+        """Return the paths that --where matches, or None unless it speaks of folders alone."""
         if not (where := self.settings.where):
             return None
         partitions = [*map(partition_of, paths)]
@@ -289,38 +263,40 @@ class Source:
 
     @property
     def corpus(self) -> Corpus:
-        """Without its broken rows."""
+        """The corpus, without its broken rows."""
         corpus = self._with_faults
         if FAULT not in corpus.frame.columns:
             return corpus
         return replace(corpus, frame=corpus.frame.where(F.col(FAULT).isNull()).drop(FAULT))
 
     def for_one_pass(self, with_places: bool = False) -> Corpus:
-        """With its broken rows, for a job to set aside; and with work for every core."""
+        """Return the corpus with work for every core, and with broken rows to set aside."""
         corpus = self._with_faults.with_places() if with_places else self._with_faults
         if isinstance(self.origin, Table):
             return corpus
-        return replace(corpus, frame=spread(corpus.frame, self.origin, self.derives_ids))
+        cores, size = cluster_cores(self.spark), total_size(self.shards)
+        if not _is_lumpy(self.origin, size / cores, self.derives_ids):
+            return corpus
+        return replace(corpus, frame=corpus.frame.repartition(max(cores, size // _BYTES_PER_TASK)))
 
     def rejects(self) -> DataFrame:
+        """Return the SOURCE, reason and content of each broken row."""
         return self._with_faults.frame.where(F.col(FAULT).isNotNull()).select(SOURCE, f"{FAULT}.*")
 
     def labels(self) -> DataFrame:
-        """The id and LABELS, of an input that has no text."""
+        """Return the id and LABELS, of an input that has no text."""
         return self._whole.select(self._id, self._labels().alias(LABELS))
 
     def ids(self) -> DataFrame:
-        """Every row's id and SOURCE, and whether it MATCHES --where."""
+        """Return every row's id and SOURCE, and whether it MATCHES --where."""
         matches = F.coalesce(F.expr(self.settings.where or "true"), F.lit(False))
         return self._whole.select(self._id, SOURCE, matches.alias(MATCHES))
 
     @cached_property
     def _whole(self) -> DataFrame:
-        needed = [
-            *self.settings.keep,
-            *self.more_columns.values(),
-            *filter(None, [self.label_column, self.embedding_column]),
-        ]
+        """All the rows as the reader gives them, before --where."""
+        special = filter(None, [self.label_column, self.embedding_column])
+        needed = [*self.settings.keep, *self.more_columns.values(), *special]
         settings = self.reading.but(keep=needed)
         try:
             if isinstance(self.origin, Table):
@@ -338,17 +314,15 @@ class Source:
         return [name for name in self._whole.columns if name not in RESERVED]
 
     def _named(self, wanted: str, key: str) -> str:
-        """The column that a setting names, as the input spells it."""
+        """Return the column that a setting names, as the input spells it."""
         names = self._names
         return names[require_column(wanted, names, self.path, " Check ", Setting(key), ".")]
 
     @property
     def _id_name(self) -> str:
-        return (
-            "id"
-            if self.derives_ids
-            else self._named(self.reading.id_column or "id", "input.id_column")
-        )
+        if self.derives_ids:
+            return "id"
+        return self._named(self.reading.id_column or "id", "input.id_column")
 
     @property
     def _id(self) -> Column:
@@ -374,13 +348,10 @@ class Source:
     def _with_faults(self) -> Corpus:
         settings, frame = self.reading, self._whole
         texts = [self._named(name, "input.text_column") for name in settings.text_columns]
-        copied = [
-            *dict.fromkeys([self._id_name, *(self._named(n, "input.keep") for n in settings.keep)])
-        ]
+        kept = (self._named(name, "input.keep") for name in settings.keep)
+        copied = [*dict.fromkeys([self._id_name, *kept])]
         also = [self._named(name, key) for key, name in self.more_columns.items()]
-        for name in {*copied, *also}.intersection(frame.columns):
-            if levels_of(frame.schema[name].dataType) > MOST_LEVELS:
-                raise too_deep(name, self.path)
+        check_depth(frame, [*copied, *also], self.path)
         if settings.where:
             frame = self._matching(frame, settings.where)
         text = self.text_columns.joined(frame, texts, settings.lists, self.path)
@@ -390,11 +361,8 @@ class Source:
         if settings.max_rejects and FAULT in frame.columns:
             ours[FAULT] = F.col(FAULT)
         elif settings.max_rejects:
-            row = (
-                F.substring_index(DERIVED_ID, "#", -1)
-                if DERIVED_ID in frame.columns
-                else F.lit("0")
-            )
+            is_numbered = DERIVED_ID in frame.columns
+            row = F.substring_index(DERIVED_ID, "#", -1) if is_numbered else F.lit("0")
             ours[FAULT] = invalid_strings(frame, [*texts, *copied, *also], row)
         if self.embedding_column:
             name = self._named(self.embedding_column, "embedding.column")
@@ -404,26 +372,25 @@ class Source:
             ours[GRAPH] = graph_column()
         return replace(
             corpus_of(frame, text, copied, self.path, ours, also),
-            size=sum(shard.size for shard in self.shards) if self.has_files else 0,
+            size=total_size(self.shards) if self.has_files else 0,
             most_rejects=settings.max_rejects,
             parser=self.graphs["parser"]["name"] if self.graphs else None,
         )
 
 
 def with_labels(source: Source, label_column: str, path: str | None) -> tuple[Source, Corpus]:
-    """The source to use from now on, and its corpus with LABELS: its own, or those at `path`."""
+    """Return the source to use from now on, and its corpus with LABELS: its own, or `path`'s."""
     if not path:
         source = replace(source, label_column=label_column)
         return source, source.corpus
+    is_workbook = source.has_files and source.listing.format == "xlsx"
     # The label column is the one that a CSV header must name.
-    own = InputSettings(
+    settings = InputSettings(
         id_column=source.corpus.copied[0],
         text_column=label_column,
         encoding=source.settings.encoding,
         escape=source.settings.escape,
-        sheet=None
-        if source.has_files and source.listing.format == "xlsx"
-        else source.settings.sheet,
+        sheet=None if is_workbook else source.settings.sheet,
     )
-    labels = replace(Source.open(source.spark, path, own), label_column=label_column).labels()
-    return source, join_labels(source.corpus, labels, path)
+    labelled = replace(Source.open(source.spark, path, settings), label_column=label_column)
+    return source, join_labels(source.corpus, labelled.labels(), path)

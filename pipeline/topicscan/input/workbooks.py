@@ -1,4 +1,8 @@
-"""The reader of workbooks. The driver reads them, since one cannot be read in parts."""
+"""Read workbooks on the driver, since one cannot be read in parts.
+
+Calamine gives the cells. What it does not tell comes from the XML: formulas without values, and
+merged cells in OpenDocument.
+"""
 
 import io
 import posixpath
@@ -9,9 +13,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
-from itertools import islice, repeat
+from itertools import accumulate, islice, repeat
 from typing import NamedTuple
-from urllib.parse import quote
 from xml.etree.ElementTree import Element, ParseError, fromstring, iterparse
 
 import numpy as np
@@ -27,8 +30,8 @@ from python_calamine import (
 )
 from xlsxwriter.utility import xl_cell_to_rowcol
 
-from topicscan.input.files import Files, SkippedRows, as_list, list_columns, request_of
-from topicscan.input.shards import Shard
+from topicscan.input.files import Files, SkippedRows, as_list
+from topicscan.input.shards import Shard, total_size
 from topicscan.spark.cluster import from_arrow, session_with
 from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError
@@ -44,17 +47,29 @@ from topicscan_udfs.readers.layout import (
     numbered_header,
     plain_name,
 )
-from topicscan_udfs.readers.text_files import ROW
+from topicscan_udfs.readers.text_files import ROW, source_of
 from topicscan_udfs.runtime.jobs import SOURCE
 
-MOST_BYTES = 1 << 30
+Cell = tuple[int, int]  # its row and column, from 0
+
+MOST_BYTES = 1 << 30  # once unpacked, since the driver holds it all
+_BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 10_000
+_SHEET = "sheet"  # the column of each row's sheet, unless the input has one of this name
+_LEAST_ROUNDED = 1e15  # Excel keeps 15 digits of a number.
+_EVERY_SHEET = "*"  # Excel allows it in no name.
+
 _COMPOUND_FILE = bytes.fromhex("d0cf11e0")  # how an .xls file starts, which is not packed
 _CHUNK_BYTES = 1 << 22
 _END_OF_STRING = re.compile(rb"</(?:\w{1,20}:)?si>")
 _USE_OF_STRING = re.compile(rb"""t=["']s["'][^<>]{0,200}>\s{0,200}<(?:\w{1,20}:)?v>(\d{1,9})<""")
+_HAS_FORMULA = re.compile(rb"[<:]f[ >/]")
+_HAS_FORMULA_OR_MERGE = re.compile(rb""":formula=|rows-spanned=["'](?!1["'])""")
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
+_OPEN_DOCUMENT_PART, _EXCEL_PART = "content.xml", "xl/workbook.xml"
 
 
-def too_large(what: str) -> InputError:
+def _too_large(what: str) -> InputError:
     return InputError(
         f"{what} over {MOST_BYTES >> 20:,} MiB, which is the limit for workbooks. "
         "Save the rows as CSV, which has none."
@@ -68,8 +83,12 @@ def _chunks(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> Iterator[bytes]:
             yield chunk
 
 
+def _holds_strings(part: zipfile.ZipInfo) -> bool:
+    return part.filename.lower().endswith("sharedstrings.xml")
+
+
 def _sizes(archive: zipfile.ZipFile) -> Iterator[int]:
-    """A shared string is stored once, but takes memory in every cell that uses it."""
+    """Yield the workbook's unpacked size in pieces. A shared string counts at each use."""
     lengths = np.zeros(1, np.int64)
     for part in sorted(archive.infolist(), key=lambda part: not _holds_strings(part)):
         ends, done = [0], 0
@@ -85,64 +104,44 @@ def _sizes(archive: zipfile.ZipFile) -> Iterator[int]:
             lengths = np.diff([*ends, done])
 
 
-def _holds_strings(part: zipfile.ZipInfo) -> bool:
-    return part.filename.lower().endswith("sharedstrings.xml")
-
-
-def check_size(data: bytes, file: str) -> None:
+def _check_size(data: bytes, file: str) -> None:
+    """Refuse a workbook that is damaged, or that would fill the driver's memory."""
     if data.startswith(_COMPOUND_FILE):
         return
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > MOST_BYTES:
-                raise too_large(f"{file} unpacks to")
-            total = 0
-            for size in _sizes(archive):
-                if (total := total + size) > MOST_BYTES:
-                    raise too_large(f"{file} unpacks to")
-    except InputError:
-        raise
+            claimed = sum(part.file_size for part in archive.infolist())
+            totals = accumulate(_sizes(archive))
+            is_too_large = claimed > MOST_BYTES or any(total > MOST_BYTES for total in totals)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError) as error:
         raise InputError(
             f"Cannot read {file} as a workbook ({error}). It may be damaged, or of another format "
             "than its name says. Open it in a spreadsheet program, and save it as .xlsx."
         ) from None
+    if is_too_large:
+        raise _too_large(f"{file} unpacks to")
 
 
-# What calamine does not tell of a sheet: formulas without values, and merges in OpenDocument.
-
-
-Cell = tuple[int, int]  # its row and column, from 0
-
-_HAS_FORMULA = re.compile(rb"[<:]f[ >/]")
-_HAS_FORMULA_OR_MERGE = re.compile(rb""":formula=|rows-spanned=["'](?!1["'])""")
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_VALUE_TYPE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}value-type"
-_OPEN_DOCUMENT_PART, _EXCEL_PART = "content.xml", "xl/workbook.xml"
-
-
-class SpecialCells(NamedTuple):
+class _SpecialCells(NamedTuple):
     unsaved: list[Cell]  # formulas that no program has calculated
     merged: list[tuple[Cell, Cell]]  # each range's first and last cell
 
 
-def _parts(data: bytes) -> list[str]:
-    return zipfile.ZipFile(io.BytesIO(data)).namelist() if data.startswith(b"PK") else []
-
-
-def is_open_document(data: bytes) -> bool:
-    return _OPEN_DOCUMENT_PART in _parts(data)
+def _has_part(data: bytes, name: str) -> bool:
+    return data.startswith(b"PK") and name in zipfile.ZipFile(io.BytesIO(data)).namelist()
 
 
 def _excel_rows(xml: bytes) -> Iterator[tuple[int, Element]]:
     number = -1
     for _, element in iterparse(io.BytesIO(xml)):
         if element.tag.endswith("}row"):
-            yield (number := int(element.get("r", number + 2)) - 1), element
+            number = int(element.get("r", number + 2)) - 1
+            yield number, element
             element.clear()
 
 
 def _excel_formulas(archive: zipfile.ZipFile, sheet: str) -> list[Cell]:
+    """Return the cells of the sheet's formulas that have no saved value."""
     book = fromstring(archive.read(_EXCEL_PART))
     links = fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     targets = {link.get("Id"): link.get("Target", "") for link in links}
@@ -171,8 +170,8 @@ def _excel_formulas(archive: zipfile.ZipFile, sheet: str) -> list[Cell]:
     return unsaved
 
 
-def _open_document_cells(xml: bytes, sheet: str) -> SpecialCells:
-    found, name, row = SpecialCells([], []), None, 0
+def _open_document_cells(xml: bytes, sheet: str) -> _SpecialCells:
+    found, name, row = _SpecialCells([], []), None, 0
     if not _HAS_FORMULA_OR_MERGE.search(xml):
         return found
     for event, element in iterparse(io.BytesIO(xml), ("start", "end")):
@@ -191,23 +190,19 @@ def _open_document_cells(xml: bytes, sheet: str) -> SpecialCells:
     return found
 
 
-def special_cells(data: bytes, sheet: str) -> SpecialCells:
-    """Find them in a workbook's XML. The binary formats have none to give."""
-    if is_open_document(data):
+def _special_cells(data: bytes, sheet: str) -> _SpecialCells:
+    """Find a sheet's special cells in the workbook's XML. The binary formats have none to give."""
+    if _has_part(data, _OPEN_DOCUMENT_PART):
         xml = zipfile.ZipFile(io.BytesIO(data)).read(_OPEN_DOCUMENT_PART)
         return _open_document_cells(xml, sheet)
-    if _EXCEL_PART in _parts(data):
-        return SpecialCells(_excel_formulas(zipfile.ZipFile(io.BytesIO(data)), sheet), [])
-    return SpecialCells([], [])
-
-
-# Find the tables in a workbook: their sheets, headers and rows.
-
-
-_EVERY_SHEET = "*"  # Excel allows it in no name.
+    if _has_part(data, _EXCEL_PART):
+        return _SpecialCells(_excel_formulas(zipfile.ZipFile(io.BytesIO(data)), sheet), [])
+    return _SpecialCells([], [])
 
 
 class Sheet(NamedTuple):
+    """The table in one sheet."""
+
     name: str
     place: str  # for messages
     header: Header
@@ -216,7 +211,7 @@ class Sheet(NamedTuple):
 
 
 def cell_text(value: object) -> str | None:
-    """As a CSV file would have it. Excel stores every number as a float, ids too."""
+    """Return a cell as a CSV file would have it. Excel stores all numbers as floats, ids too."""
     if isinstance(value, str):
         return value or None
     if isinstance(value, bool):
@@ -225,7 +220,8 @@ def cell_text(value: object) -> str | None:
         return f"{Decimal(repr(value)).normalize():f}"
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
-        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
     assert isinstance(value, int | date | time)
     return str(value)
 
@@ -254,9 +250,9 @@ def _table_in(
     book: CalamineWorkbook, data: bytes, name: str, request: Request, place: str
 ) -> Sheet | list[str]:
     """Return the sheet's table, or else its fullest first row, if no row names a text column."""
-    has_ranges = not is_open_document(data)
+    has_ranges = not _has_part(data, _OPEN_DOCUMENT_PART)
     sheet = book.get_sheet_by_name(name, load_merged_cells=has_ranges)
-    unsaved, merged = special_cells(data, name)
+    unsaved, merged = _special_cells(data, name)
     merged = sheet.merged_cell_ranges if has_ranges else merged
     filled = ((number, row) for number, row in enumerate(_rows(sheet, merged)) if row)
     first_rows = dict(islice(filled, TOP_ROWS))
@@ -288,16 +284,15 @@ def _candidates(book: CalamineWorkbook, wanted: Sequence[str], file: str) -> lis
 
 
 def open_sheets(files: Files, shard: Shard) -> list[Sheet]:
-    """Return those that --sheet names, or else the only visible one that has a text column."""
+    """Return the sheets that --sheet names, or else the only visible one with a text column."""
     file, text, wanted = str(shard.location), files.settings.text_columns[0], files.settings.sheets
     try:
-        check_size(data := shard.location.read(), file)
+        data = shard.location.read()
+        _check_size(data, file)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         names = _candidates(book, wanted, file)
         places = {name: f"{file} (sheet {name!r})" if len(names) > 1 else file for name in names}
-        found = {
-            name: _table_in(book, data, name, request_of(files), places[name]) for name in names
-        }
+        found = {name: _table_in(book, data, name, files.request, places[name]) for name in names}
     except (CalamineError, OSError, ParseError, KeyError) as error:
         raise InputError(f"Cannot read {file} as a workbook: {error}.") from None
     sheets = [each for each in found.values() if isinstance(each, Sheet)]
@@ -317,23 +312,13 @@ def open_sheets(files: Files, shard: Shard) -> list[Sheet]:
             f"{file} has no header that names the column {text!r}. {seen} {NO_HEADER_ADVICE}"
         )
     if others and shard == files.shards[0]:
-        log.info(
-            "Reading %s of %s. No header names %r in %s.",
-            *(listed, file, text, ", ".join(map(repr, others))),
-        )
+        unread = ", ".join(map(repr, others))
+        log.info("Reading %s of %s. No header names %r in %s.", listed, file, text, unread)
     return sheets
 
 
-# The reader of workbooks. The driver reads them, since one cannot be read in parts.
-
-
-_BATCH_BYTES, _MOST_BATCH_ROWS = 4 << 20, 10_000
-_SHEET = "sheet"  # the column of each row's sheet, unless the input has one of this name
-_LEAST_ROUNDED = 1e15  # Excel keeps 15 digits of a number.
-
-
 def _type_of(kinds: set[type]) -> str:
-    """Excel makes no difference between a day and its midnight."""
+    """Return Spark's type for cells of these kinds. To Excel, a day is the same as its midnight."""
     if kinds == {date}:
         return "date"
     return "timestamp_ntz" if datetime in kinds and kinds <= {date, datetime} else "string"
@@ -341,31 +326,32 @@ def _type_of(kinds: set[type]) -> str:
 
 def _warn_of_rounded_ids(cells: list[object], name: str, file: str) -> None:
     if any(isinstance(cell, float) and abs(cell) >= _LEAST_ROUNDED for cell in cells):
-        log.warning(
+        message = (
             "The column %r of %s has numbers of over 15 digits, which a workbook does not keep "
-            "exactly. Export such ids as text.",
-            *(name, file),
+            "exactly. Export such ids as text."
         )
+        log.warning(message, name, file)
 
 
 def _refuse_unsaved_formulas(sheet: Sheet, wanted: Sequence[str], body: Body) -> None:
-    for name, places in zip(wanted, body.places, strict=True):
-        if count := sum(map(sheet.unsaved.count, places)):
+    for name, indices in zip(wanted, body.places, strict=True):
+        if count := sum(map(sheet.unsaved.count, indices)):
             raise InputError(
                 f"{sheet.place} has {count:,} formula(s) with no saved value in the column "
                 f"{name!r}. Open the file in a spreadsheet program, recalculate it, and save it."
             )
 
 
-def _cell(row: list[object], places: Sequence[int], between: str) -> object:
-    if len(places) == 1:
-        return row[places[0]]
-    return between.join(filter(None, (cell_text(row[at]) for at in places)))
+def _cell(row: list[object], indices: Sequence[int], between: str) -> object:
+    if len(indices) == 1:
+        return row[indices[0]]
+    return between.join(filter(None, (cell_text(row[at]) for at in indices)))
 
 
 def read_workbooks(files: Files) -> DataFrame:
-    if sum(shard.size for shard in files.shards) > MOST_BYTES:
-        raise too_large(f"The input {files.listing.named[0]} is")
+    """Read the sheets of every workbook as one frame, with the first sheet's columns."""
+    if total_size(files.shards) > MOST_BYTES:
+        raise _too_large(f"The input {files.place} is")
     names: list[str] = []
     lists: list[str] = []
     kinds: dict[str, set[type]] = {}  # of the cells of each column that is needed
@@ -377,29 +363,28 @@ def read_workbooks(files: Files) -> DataFrame:
             if not tables:
                 names = files.usable_names(sheet.header.names(files.is_needed))
                 kinds = {name: set() for name in names if files.is_needed(name)}
-                lists = list_columns(files, sheet.header, [*kinds], sheet.place)
-            body = Body(sheet.header, request_of(files), [*kinds], lists, sheet.place)
+                lists = files.list_columns(sheet.header, [*kinds], sheet.place)
+            body = Body(sheet.header, files.request, [*kinds], lists, sheet.place)
             _refuse_unsaved_formulas(sheet, [*kinds], body)
-            rows = [
-                [*map(_cell, repeat(row), body.places, body.between)]
-                for row in body.records(sheet.rows)
-            ]
+            records = body.records(sheet.rows)
+            rows = [[*map(_cell, repeat(row), body.places, body.between)] for row in records]
             skipped += body.skipped
             values = {_SHEET: pa.repeat(sheet.name, len(rows))}
             for number, name in enumerate(kinds):
                 cells = [row[number] for row in rows]
                 kinds[name].update(type(cell) for cell in cells if cell != "")
-                if plain_name(name) == plain_name(files.settings.id_column or "id"):
+                if plain_name(name) == plain_name(files.id_column):
                     _warn_of_rounded_ids(cells, name, sheet.place)
                 values[f"c{number}"] = pa.array(map(cell_text, cells), pa.string())
-            source = pa.repeat(quote(shard.location.uri, safe="/:"), len(rows))
-            numbers = pa.array(range(done, done := done + len(rows)), pa.int64())
-            tables.append(pa.table({**values, SOURCE: source, ROW: numbers}))
+            values[SOURCE] = pa.repeat(source_of(shard.location), len(rows))
+            values[ROW] = pa.array(range(done, done + len(rows)), pa.int64())
+            tables.append(pa.table(values))
+            done += len(rows)
     SkippedRows().note(skipped)
 
     table = pa.concat_tables(tables)
     batch_rows = max(1, min(_MOST_BATCH_ROWS, _BATCH_BYTES * len(table) // (table.nbytes + 1)))
-    own = {
+    properties = {
         # Spark would otherwise put the rows in the query's plan, and copy them at every step.
         "spark.sql.execution.arrow.localRelationThreshold": 0,
         "spark.sql.execution.arrow.maxRecordsPerBatch": batch_rows,
@@ -410,12 +395,9 @@ def read_workbooks(files: Files) -> DataFrame:
         for number, (name, found) in enumerate(kinds.items())
     }
     read |= {name: as_list(F.col(f"c{[*kinds].index(name)}")) for name in lists}
+    columns = {name: read.get(name, F.lit(None)) for name in names}
     taken = [*names, *files.listing.shards[0].partition]
     if files.is_needed(_SHEET) and _SHEET not in map(plain_name, taken):
-        names, read = [*names, _SHEET], read | {_SHEET: F.col(_SHEET)}
-    return from_arrow(session_with(files.spark, own), table.combine_chunks()).select(
-        *(read.get(name, F.lit(None)).alias(name) for name in names),
-        *files.partition_columns(names),
-        SOURCE,
-        files.position_id(),
-    )
+        columns[_SHEET] = F.col(_SHEET)
+    frame = from_arrow(session_with(files.spark, properties), table.combine_chunks())
+    return files.select(frame, columns, files.position_id())

@@ -1,12 +1,13 @@
-"""Standard CSV and TSV, strictly: each file by its own header, and no row guessed at."""
+"""Read standard CSV and TSV strictly: each file by its own header, and no row guessed at."""
 
 import csv
 import re
 import tempfile
+from _csv import Reader
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import islice, repeat
-from typing import IO, Any, NamedTuple, TextIO
+from typing import IO, Final, NamedTuple, TextIO
 
 import pyarrow as pa
 
@@ -24,25 +25,56 @@ from topicscan_udfs.readers.layout import (
     numbered_header,
     undecided_end,
 )
-from topicscan_udfs.readers.text_files import Block, Record, decoding, open_files, record_batches
-from topicscan_udfs.runtime.jobs import Fault, fault, file_named
+from topicscan_udfs.readers.text_files import Block, Record, parse_files
+from topicscan_udfs.runtime.jobs import Fault, fault
 
 # Far above the document limit, so that a long text is reported as too long and not as broken.
-MOST_FIELD_CHARACTERS = 1 << 28
-_LONG_ROW_CHARACTERS, _BLOCK_CHARACTERS = 1 << 20, 1 << 18
+_MOST_FIELD_CHARACTERS = 1 << 28
+_LONG_ROW_CHARACTERS = 1 << 20  # Past this, an open quote's end is looked for before reading on.
+_BLOCK_CHARACTERS = 1 << 18  # parsed at once, while no row needs care
+_TOP_LINES, _TOP_CHARACTERS = 500, 1 << 20  # in which the header is looked for
+_SEPARATORS = ",\t;|"
 
 _INSIDE, _INSIDE_ESCAPED = r'(?:[^"]++|"")*+', r'(?:[^"\\]++|""|\\.?)*+'
 _ESCAPE = re.compile(r'\\(["\\])')
 
 
+class Dialect(NamedTuple):
+    """How the user has said that the files are to be read."""
+
+    request: Request
+    encoding: str = "utf-8"
+    separator: str | None = None
+    quoted: bool = True
+    is_tolerant: bool = False  # of broken rows
+    is_escaped: bool = False  # A backslash, and not only a second quote, escapes a quote.
+
+    def reader(self, lines: Iterable[str], separator: str, strict: bool, spaced: bool) -> Reader:
+        csv.field_size_limit(_MOST_FIELD_CHARACTERS)
+        quoting: Final = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
+        return csv.reader(
+            lines, delimiter=separator, quoting=quoting, strict=strict, skipinitialspace=spaced
+        )
+
+
+class Start(NamedTuple):
+    """How a file starts."""
+
+    header: Header
+    separator: str
+    is_spaced: bool  # as in "id, text": only then are spaces after a separator no part of a field
+    line: int  # the header's last
+    below: list[str]  # the lines under the header that were read to find it
+
+
 @cache
 def _quoted_field(separator: str, is_spaced: bool) -> re.Pattern[str]:
-    spaces = " *+" * is_spaced
+    spaces = " *+" if is_spaced else ""
     return re.compile(rf'(?:^|(?<={re.escape(separator)})){spaces}"{_INSIDE_ESCAPED}"?', re.DOTALL)
 
 
-def with_doubled_quotes(line: str, separator: str, is_spaced: bool, is_inside: bool = False) -> str:
-    """From backslash escapes to the standard.
+def _with_doubled_quotes(line: str, separator: str, is_spaced: bool, is_inside: bool) -> str:
+    """Turn backslash escapes into standard ones. The line may start inside a quoted field.
 
     The csv module's own `escapechar` would also eat the backslashes of C:\\temp, which Spark writes
     as they are in a field without quotes.
@@ -53,7 +85,8 @@ def with_doubled_quotes(line: str, separator: str, is_spaced: bool, is_inside: b
     def unescaped(field: re.Match[str]) -> str:
         return _ESCAPE.sub(lambda mark: '""' if mark[1] == '"' else "\\", field[0])
 
-    return _quoted_field(separator, is_spaced).sub(unescaped, '"' * is_inside + line)[is_inside:]
+    opening = '"' if is_inside else ""
+    return _quoted_field(separator, is_spaced).sub(unescaped, opening + line)[len(opening) :]
 
 
 def _replayed(spool: IO[str]) -> Iterator[str]:
@@ -62,20 +95,16 @@ def _replayed(spool: IO[str]) -> Iterator[str]:
         yield from spool
 
 
-class Lines:
-    """It keeps the lines of the row being read, so that a broken row can give them back."""
+class _Lines:
+    """A file's lines. The current row's are kept, so that a broken row can give them back."""
 
-    def __init__(
-        self, first: list[str], stream: TextIO, separator: str, is_spaced: bool, is_escaped: bool
-    ) -> None:
-        """`first` has the lines that were taken from `stream` already. `next_rows` gives them."""
+    def __init__(self, stream: TextIO, start: Start, is_escaped: bool) -> None:
         self.taken: list[str] = []
-        self._first, self._stream = first, stream
+        self._first, self._stream = start.below, stream  # Only `next_rows` gives the first.
         self._sources: list[Iterator[str]] = [stream]  # the last is read first
-        self._separator, self._is_spaced, self._is_escaped = separator, is_spaced, is_escaped
-        self._closing = re.compile(
-            rf'{_INSIDE_ESCAPED if is_escaped else _INSIDE}"(.?)', re.DOTALL
-        ).match
+        self._separator, self._is_spaced = start.separator, start.is_spaced
+        self._is_escaped = is_escaped
+        self._closing = re.compile(rf'{_INSIDE_ESCAPED if is_escaped else _INSIDE}"(.?)', re.DOTALL)
 
     def _next(self) -> str:
         while not (line := next(self._sources[-1], "")) and len(self._sources) > 1:
@@ -95,23 +124,23 @@ class Lines:
             room -= len(line)
             taken.append(line)
             if self._is_escaped:
-                line = with_doubled_quotes(line, self._separator, self._is_spaced, len(taken) > 1)
+                line = _with_doubled_quotes(line, self._separator, self._is_spaced, len(taken) > 1)
             yield line
 
     def _characters_to_closing_quote(self) -> int:
         """Look ahead by way of the disk: an open quote would draw the whole file into memory."""
         spool = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
         size, closing = 0, None
-        while not closing and size <= MOST_FIELD_CHARACTERS and (line := self._next()):
+        while not closing and size <= _MOST_FIELD_CHARACTERS and (line := self._next()):
             size += spool.write(line)
-            closing = self._closing(line) if '"' in line else None
+            closing = self._closing.match(line) if '"' in line else None
         self._sources.append(_replayed(spool))
         if not closing or closing[1] not in ("", "\r", "\n", self._separator):
             raise csv.Error(f"no quote closes it in the next {size:,} characters")
         return size
 
     def next_rows(self) -> list[str]:
-        """Between rows: many lines that probably end with a row, unless some were given back."""
+        """Return many lines that probably end with a row, or none while some are given back."""
         if len(self._sources) > 1:
             return []
         lines, self._first = self._first or self._stream.readlines(_BLOCK_CHARACTERS), []
@@ -128,53 +157,18 @@ class Lines:
     def are_all_read_again(self) -> bool:
         return len(self._sources) == 1
 
-    def give_back_all_but_first(self) -> None:
-        self.give_back(self.taken[1:])
-        self.taken.clear()
-
-
-# Standard CSV and TSV, strictly: each file by its own header, and no row guessed at.
-
-
-_SEPARATORS = ",\t;|"
-_TOP_LINES, _TOP_CHARACTERS = 500, 1 << 20  # in which the header is looked for
-
-
-class Dialect(NamedTuple):
-    request: Request
-    encoding: str = "utf-8"
-    separator: str | None = None
-    quoted: bool = True
-    is_tolerant: bool = False  # of broken rows
-    is_escaped: bool = False  # A backslash, and not only a second quote, escapes a quote.
-
-    def reader(self, lines: Iterable[str], separator: str, strict: bool, spaced: bool) -> Any:
-        csv.field_size_limit(MOST_FIELD_CHARACTERS)
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        return csv.reader(
-            lines,
-            delimiter=separator,
-            quoting=quoting,
-            strict=strict,
-            skipinitialspace=spaced,
-        )
-
-
-class Start(NamedTuple):
-    """How a file starts."""
-
-    header: Header
-    separator: str
-    is_spaced: bool  # as in "id, text": only then are spaces after a separator no part of a field
-    line: int  # the header's last
-    below: list[str]  # the lines under the header that were read to find it
-
 
 class _Top(NamedTuple):
     """A file's first rows that have cells, as one separator splits them."""
 
     rows: list[Cells]
     lines: list[range]  # of each row
+
+    @property
+    def is_even(self) -> bool:
+        """Whether the first row has several cells, and most rows have as many."""
+        widths = [*map(len, self.rows)]
+        return bool(widths) and widths[0] > 1 and 2 * widths.count(widths[0]) > len(widths)
 
 
 class _Misfit(list[str]):
@@ -195,14 +189,13 @@ def _first_lines(stream: Iterator[str]) -> list[str]:
 
 
 def _split(lines: list[str], dialect: Dialect, separator: str) -> _Top:
+    """Split a file's first lines into rows, at this separator."""
+
     def standard(start: int, stop: int | None) -> Iterator[str]:
         for number, line in enumerate(islice(lines, start, stop)):
-            is_inside = number > 0
-            yield (
-                with_doubled_quotes(line, separator, True, is_inside)
-                if dialect.is_escaped
-                else line
-            )
+            if dialect.is_escaped:
+                line = _with_doubled_quotes(line, separator, True, is_inside=number > 0)
+            yield line
 
     top, at = _Top([], []), 0
     while at < len(lines) and len(top.rows) < TOP_ROWS:
@@ -237,23 +230,17 @@ def read_start(stream: Iterator[str], dialect: Dialect, file: str) -> Start | No
     if not (text := "".join(lines).strip()):
         return None
     own = dialect.separator or ("\t" if ".tsv" in file.rpartition("/")[2].lower() else ",")
-    others = "" if dialect.separator else [each for each in _SEPARATORS if each in text]
+    others = [] if dialect.separator else [each for each in _SEPARATORS if each in text]
     tops = {each: _split(lines, dialect, each) for each in dict.fromkeys([own, *others])}
 
     if request.header_rows == 0:
-        even = [
-            each
-            for each, top in tops.items()
-            if top.rows
-            and len(top.rows[0]) > 1
-            and 2 * [*map(len, top.rows)].count(len(top.rows[0])) > len(top.rows)
-        ]
-        separator = _only_separator(tops, dict.fromkeys(even, 0), file) if even else own
+        even = {each: 0 for each, top in tops.items() if top.is_even}
+        separator = _only_separator(tops, even, file) if even else own
         width = len(next(iter(tops[separator].rows), [""]))
         return Start(numbered_header(width), separator, False, 0, lines)
 
     ranks = {
-        each: (found[0], -top.lines[found[1]].start, found[1])
+        each: (found[0], -top.lines[found[1]].start, found[1])  # fit, earliness and row
         for each, top in tops.items()
         if (found := naming_row(top.rows, request))
     }
@@ -275,14 +262,17 @@ def read_start(stream: Iterator[str], dialect: Dialect, file: str) -> Start | No
     return Start(header, separator, is_spaced, end, lines[end:])
 
 
-def _value(row: list[str], places: Sequence[int], between: str) -> str | None:
-    return between.join(filter(None, map(row.__getitem__, places))) or None
+def _value(row: list[str], indices: Sequence[int], between: str) -> str | None:
+    return between.join(filter(None, map(row.__getitem__, indices))) or None
 
 
 def _block(
     lines: list[str], dialect: Dialect, start: Start, body: Body
 ) -> list[Block | list[str]] | None:
-    """None if any row needs care. Most files have none, and so cost little Python."""
+    """Parse many lines at once, or return None if any row needs care.
+
+    Most files have no such row, and so cost little Python. Rows that may be a footer come singly.
+    """
     if dialect.is_escaped and "\\" in "".join(lines):
         return None
     try:
@@ -309,8 +299,8 @@ def _block(
 def _rows(
     stream: TextIO, dialect: Dialect, start: Start, body: Body, file: str
 ) -> Iterator[list[str] | Fault | Block]:
-    """After a broken quote, reading goes on at the next line, so no other row is lost."""
-    lines = Lines(start.below, stream, start.separator, start.is_spaced, dialect.is_escaped)
+    """Yield the rows under the header. After a broken quote, reading goes on at the next line."""
+    lines = _Lines(stream, start, dialect.is_escaped)
     taken, number = lines.taken, start.line
 
     def escape_advice() -> str:
@@ -358,7 +348,8 @@ def _rows(
             )
             reason = f"line {number}: a quoted field is not closed properly ({error}).{advice}"
             yield fault(file, reason, taken[0], dialect.is_tolerant)
-            lines.give_back_all_but_first()
+            lines.give_back(taken[1:])
+            taken.clear()
 
 
 def file_records(
@@ -390,9 +381,6 @@ def delimited_records(
     lists: Sequence[str],
     report: Callable[[list[Skipped]], None],
 ) -> Iterator[pa.RecordBatch]:
-    """The wanted columns, as `record_batches` gives them. An empty field is null."""
-    for source, stream in open_files(batches, dialect.encoding):
-        file = file_named(source)
-        with decoding(file, dialect.encoding):
-            records = file_records(stream, file, dialect, wanted, lists, report)
-            yield from record_batches(source, records, len(wanted))
+    """Yield the wanted columns, as `record_batches` gives them. An empty field is null."""
+    parse = partial(file_records, dialect=dialect, wanted=wanted, lists=lists, report=report)
+    return parse_files(batches, parse, len(wanted), dialect.encoding)

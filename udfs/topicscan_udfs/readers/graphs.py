@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import Documents, keep_tokens, offsets_of, owners
-from topicscan_udfs.readers.text_files import Record, decoding, open_files, record_batches
-from topicscan_udfs.runtime.jobs import OK, STATUS, Columns, fault, file_named, lists_of, null_where
+from topicscan_udfs.readers.text_files import Record
+from topicscan_udfs.runtime.jobs import OK, STATUS, Columns, fault, lists_of, null_where
 
-ROOT = -1
+ROOT = -1  # the head of a token that has none
 
 
 class Graphs(NamedTuple):
@@ -56,7 +56,7 @@ def keep_words(graphs: Graphs, kept: np.ndarray) -> Graphs:
 
 
 def sentence_halves(graphs: Graphs) -> tuple[Graphs, Graphs]:
-    """Every other sentence that has a word, to infer from; and the rest, to score."""
+    """Return every other sentence that has a word, to infer from; and the rest, to score."""
     documents = graphs.documents
     firsts = np.repeat(documents.offsets[:-1], documents.lengths)
     ranks = np.cumsum(np.diff(graphs.sentences, prepend=0) != 0)
@@ -64,7 +64,7 @@ def sentence_halves(graphs: Graphs) -> tuple[Graphs, Graphs]:
     return keep_words(graphs, is_seen), keep_words(graphs, ~is_seen)
 
 
-def has_cycle(heads: np.ndarray) -> bool:
+def _has_cycle(heads: np.ndarray) -> bool:
     ancestors = np.append(heads, ROOT)
     for _ in range(len(heads).bit_length()):
         if ancestors.max() == ROOT:
@@ -74,7 +74,6 @@ def has_cycle(heads: np.ndarray) -> bool:
 
 
 # Graphs as they are stored. docs/formats.md describes the columns.
-
 
 WORDS, EDGES = "words", "edges"
 KINDS = DIRECT, INDIRECT, SUBJECT_OBJECT = "direct", "indirect", "subject-object"
@@ -92,32 +91,21 @@ GRAPH_COLUMNS = pa.schema(
 
 
 def graph_columns(graphs: Graphs, words: pa.Array, relations: Sequence[str]) -> Columns:
-    """`words` and `relations` name the numbers in `graphs`."""
+    """Return the graphs as GRAPH_COLUMNS. `words` and `relations` name the numbers in them."""
     documents, lengths = graphs.documents, graphs.documents.lengths
     linked, pairs = np.flatnonzero(graphs.heads != ROOT), len(graphs.pairs)
+    heads = np.append(graphs.heads[linked], graphs.pairs[:, 0])
     children = np.append(linked, graphs.pairs[:, 1])
     order = np.argsort(children, kind="stable")
-    homes = owners(documents)[children[order]]
-    heads, children = (
-        (tokens[order] - documents.offsets[homes]).astype(np.int32)
-        for tokens in (np.append(graphs.heads[linked], graphs.pairs[:, 0]), children)
-    )
+    rows = owners(documents)[children[order]]
+    ends = [(side[order] - documents.offsets[rows]).astype(np.int32) for side in (heads, children)]
     names = np.append(graphs.relations[linked], np.full(pairs, len(relations)))[order]
     kinds = np.append(graphs.is_indirect[linked], np.full(pairs, 2, np.int8))[order]
-    edges = pa.StructArray.from_arrays(
-        [
-            heads,
-            children,
-            pa.array([*relations, SUBJECT_OBJECT]).take(names),
-            pa.array(KINDS).take(kinds),
-        ],
-        fields=[*_EDGE],
-    )
+    labels = pa.array([*relations, SUBJECT_OBJECT]).take(names), pa.array(KINDS).take(kinds)
+    edges = pa.StructArray.from_arrays([*ends, *labels], fields=[*_EDGE])
     by_token = words.take(documents.words), *map(pa.array, (*graphs.spans.T, graphs.sentences))
-    columns = [
-        *(lists_of(values, lengths) for values in by_token),
-        lists_of(edges, np.bincount(homes, minlength=documents.size), lengths == 0),
-    ]
+    columns = [lists_of(values, lengths) for values in by_token]
+    columns.append(lists_of(edges, np.bincount(rows, minlength=documents.size), lengths == 0))
     return dict(zip(GRAPH_COLUMNS.names, columns, strict=True))
 
 
@@ -135,7 +123,7 @@ def _check(is_sound: bool | np.bool_, fault: str) -> None:
 
 
 def _beside(words: pa.Array, stored: pa.Array, name: str) -> pa.Array:
-    """A list of words that is past the size limit has been made null, and takes the rest along."""
+    """Return a stored column, made null where the words were, for being past the size limit."""
     return null_where(words.is_null().to_numpy(zero_copy_only=False), stored.field(name))
 
 
@@ -146,18 +134,19 @@ def _by_token(words: pa.Array, stored: pa.Array, name: str) -> np.ndarray:
 
 
 def stored_spans(words: pa.Array, stored: pa.Array) -> np.ndarray:
+    """Return each word's start and end in its text."""
     return np.column_stack([_by_token(words, stored, name) for name in ("starts", "ends")])
 
 
 def read_graphs(
     codes: np.ndarray, words: pa.Array, stored: pa.Array, relations: Sequence[str]
 ) -> Graphs:
-    """`stored` is a struct of the other columns. A relation not among these comes after them."""
+    """Rebuild graphs from a struct of their columns. Unknown relations follow `relations`."""
     documents, lists = Documents(codes, offsets_of(_lengths(words))), _beside(words, stored, EDGES)
-    edges, homes = lists.flatten(), np.repeat(np.arange(documents.size), _lengths(lists))
+    edges, rows = lists.flatten(), np.repeat(np.arange(documents.size), _lengths(lists))
     links = np.column_stack([_integers(edges.field(side)) for side in ("head", "child")])
-    _check(((links >= 0) & (links < documents.lengths[homes, None])).all(), "an edge has no word")
-    links += documents.offsets[homes, None].astype(np.int32)
+    _check(((links >= 0) & (links < documents.lengths[rows, None])).all(), "an edge has no word")
+    links += documents.offsets[rows, None].astype(np.int32)
     kinds = _integers(pc.index_in(edges.field("kind"), pa.array(KINDS)))
     names = pc.index_in(edges.field("relation"), pa.array(relations, pa.string()))
 
@@ -168,36 +157,36 @@ def read_graphs(
     heads[linked] = links[~is_pair, 0]
     numbers[linked] = _integers(names.fill_null(len(relations)))[~is_pair]
     is_indirect[linked] = kinds[~is_pair] == KINDS.index(INDIRECT)
-    _check(not has_cycle(heads), "its edges run in a circle")
+    _check(not _has_cycle(heads), "its edges run in a circle")
     spans, sentences = stored_spans(words, stored), _by_token(words, stored, "sentences")
     return Graphs(documents, spans, sentences, heads, numbers, is_indirect, links[is_pair])
 
 
 def with_stored_statuses(columns: Columns, stored: pa.Array | None = None) -> Columns:
-    """A text that gave no graph keeps the reason."""
+    """Return the columns, in which a text that gave no graph keeps its stored reason."""
     if stored is None:
         return columns
     earlier = stored.field(STATUS)
     return columns | {STATUS: pc.if_else(pc.equal(earlier, OK), columns[STATUS], earlier)}
 
 
-# Read existing parses in CoNLL-U. A document's text is its sentences', joined by a space.
-
+# Existing parses, in CoNLL-U.
 
 _FIELDS = 10
 _ID, _FORM, _HEAD, _RELATION, _MISC = 0, 1, 6, 7, 9
 _TEXT = re.compile(r"#\s*text\s*=\s*(.*)")
+_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b(?:\s*id\s*=\s*(.*\S))?")
 _WORD_OR_RANGE = re.compile(r"([0-9]{1,9})(?:-([0-9]{1,9}))?")
 _EMPTY_NODE = re.compile(r"[0-9]+\.[0-9]+")
 
-Line = tuple[int, str]
+_Line = tuple[int, str]
 
 
 class Token(NamedTuple):
     form: str
     start: int  # in the characters of the text
     end: int
-    head: int  # a place in the sentence, or ROOT
+    head: int  # an index in the sentence, or ROOT
     relation: str
 
 
@@ -224,7 +213,7 @@ class _Word(NamedTuple):
     relation: str
 
 
-def _rows(lines: list[Line]) -> tuple[list[_Surface], list[_Word]]:
+def _rows(lines: list[_Line]) -> tuple[list[_Surface], list[_Word]]:
     surfaces: list[_Surface] = []
     words: list[_Word] = []
     for number, line in lines:
@@ -250,11 +239,12 @@ def _check_tree(words: list[_Word]) -> None:
     for word in words:
         if word.head >= len(words):
             raise ConlluError(word.line, f"its head {word.head + 1} is past the sentence's end")
-    if has_cycle(np.array([word.head for word in words], np.int64)):
+    if _has_cycle(np.array([word.head for word in words], np.int64)):
         raise ConlluError(words[0].line, "the heads of its sentence run in a circle")
 
 
 def _starts(surfaces: list[_Surface], text: str) -> list[int] | None:
+    """Return where each token starts, or None if the text lacks one."""
     starts, end = [], 0
     for surface in surfaces:
         if (start := text.find(surface.form, end)) < 0:
@@ -264,12 +254,13 @@ def _starts(surfaces: list[_Surface], text: str) -> list[int] | None:
     return starts
 
 
-def _sentence(lines: list[Line], shift: int) -> tuple[str, Sentence]:
+def _sentence(lines: list[_Line], shift: int) -> tuple[str, Sentence]:
+    """Return a sentence's text, and its tokens with their spans moved on by `shift`."""
     surfaces, words = _rows([line for line in lines if not line[1].startswith("#")])
     _check_tree(words)
     text = next((found[1] for _, line in lines if (found := _TEXT.match(line))), "")
     if (starts := _starts(surfaces, text)) is None:
-        spelt = [surface.form + " " * surface.is_spaced for surface in surfaces]
+        spelt = [f"{each.form} " if each.is_spaced else each.form for each in surfaces]
         text, starts = "".join(spelt).rstrip(), [*accumulate(map(len, spelt), initial=0)]
     tokens: Sentence = []
     for surface, start in zip(surfaces, starts, strict=False):
@@ -282,15 +273,16 @@ def _sentence(lines: list[Line], shift: int) -> tuple[str, Sentence]:
     return text, tokens
 
 
-def blocks(lines: Iterable[str], first: int = 1) -> Iterator[list[Line]]:
-    """The numbered lines of each sentence."""
+def blocks(lines: Iterable[str], first: int = 1) -> Iterator[list[_Line]]:
+    """Yield the numbered lines of each sentence."""
     numbered = ((number, line.rstrip("\r\n")) for number, line in enumerate(lines, first))
     for is_filled, block in groupby(numbered, lambda line: bool(line[1].strip())):
         if is_filled:
             yield [*block]
 
 
-def read_document(sentence_blocks: Iterable[list[Line]]) -> tuple[str, list[Sentence]]:
+def read_document(sentence_blocks: Iterable[list[_Line]]) -> tuple[str, list[Sentence]]:
+    """Return a document's text, which is its sentences' joined by spaces, and their tokens."""
     texts, sentences, shift = [], [], 0
     for block in sentence_blocks:
         text, tokens = _sentence(block, shift)
@@ -301,15 +293,10 @@ def read_document(sentence_blocks: Iterable[list[Line]]) -> tuple[str, list[Sent
     return " ".join(texts), sentences
 
 
-# Cut CoNLL-U files into documents, at their `# newdoc` comments.
-
-
-_NEW_DOCUMENT = re.compile(r"#\s*newdoc\b(?:\s*id\s*=\s*(.*\S))?")
-
-
-def _documents(lines: Iterable[str]) -> Iterator[tuple[str | None, list[list[Line]]]]:
+def _documents(lines: Iterable[str]) -> Iterator[tuple[str | None, list[list[_Line]]]]:
+    """Cut a file at its `# newdoc` comments, and yield each document's id and sentences."""
     name: str | None = None
-    sentences: list[list[Line]] = []
+    sentences: list[list[_Line]] = []
     for block in blocks(lines):
         if start := next(filter(None, (_NEW_DOCUMENT.match(line) for _, line in block)), None):
             if any(not line.startswith("#") for each in sentences for _, line in each) or name:
@@ -320,19 +307,11 @@ def _documents(lines: Iterable[str]) -> Iterator[tuple[str | None, list[list[Lin
         yield name, sentences
 
 
-def _records(lines: Iterable[str], file: str, is_tolerant: bool) -> Iterator[Record]:
+def conllu_records(lines: Iterable[str], file: str, is_tolerant: bool) -> Iterator[Record]:
+    """Yield each document's id if it has one, its text and its lines."""
     for name, sentences in _documents(lines):
         conllu = "\n\n".join("\n".join(line for _, line in each) for each in sentences)
         try:
             yield name, read_document(sentences)[0], conllu
         except ConlluError as error:
             yield fault(file, f"{error}.", conllu, is_tolerant)
-
-
-def conllu_records(
-    batches: Iterable[pa.RecordBatch], encoding: str, is_tolerant: bool
-) -> Iterator[pa.RecordBatch]:
-    """Each document's id if it has one, its text and its lines, as `record_batches` gives them."""
-    for source, stream in open_files(batches, encoding):
-        with decoding(file := file_named(source), encoding):
-            yield from record_batches(source, _records(stream, file, is_tolerant), 3)

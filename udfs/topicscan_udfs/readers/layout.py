@@ -1,53 +1,26 @@
-"""The layout of an export, in CSV or in a sheet: its titles, header rows, records and footer."""
+"""The layout of an export, in CSV or in a sheet: its titles, header rows, records and footer.
+
+A row is skipped only on a sign that it is no record, and each one is counted.
+"""
 
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress, repeat, zip_longest
 from operator import itemgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar, cast
 
 from topicscan_udfs.errors import InputError, Setting
 
-_MOST_LISTED = 30
-
-
-def plain_name(name: str) -> str:
-    return name.strip().casefold()
-
-
-def find_column(wanted: str, names: Sequence[str], place: str) -> int | None:
-    """The position of the exact name, or else of the name in another case or with spaces around."""
-    matches = [index for index, name in enumerate(names) if name == wanted] or [
-        index for index, name in enumerate(names) if plain_name(name) == plain_name(wanted)
-    ]
-    if len(matches) > 1:
-        raise InputError(
-            f"{place} has {len(matches)} columns named {wanted!r}. Rename all but one."
-        )
-    return matches[0] if matches else None
-
-
-def require_column(wanted: str, names: Sequence[str], place: str, *advice: str | Setting) -> int:
-    index = find_column(wanted, names, place)
-    if index is None:
-        listed = ", ".join(map(repr, names[:_MOST_LISTED])) + ", ..." * (len(names) > _MOST_LISTED)
-        raise InputError(f"{place} has no column {wanted!r}. It has {listed}.", *advice)
-    return index
-
-
-# The layout of an export, in CSV or in a sheet: its titles, header rows, records and footer.
-#
-# A row is skipped only on a sign that it is no record, and each one is counted.
-
-
 Row = Sequence[object]  # A blank row has no cells.
 Cells = list[str]  # a row as text, without spaces around its cells
+Names = Sequence[str]  # of columns
 Skipped = tuple[str, str, int]  # the file, the kind of row, and how many
 Item = TypeVar("Item")
 
-MOST_TITLE_ROWS, _COMPARED_ROWS = 50, 20
-TOP_ROWS = MOST_TITLE_ROWS + _COMPARED_ROWS
+_MOST_LISTED = 30  # columns in a message
+_MOST_TITLE_ROWS, _COMPARED_ROWS = 50, 20
+TOP_ROWS = _MOST_TITLE_ROWS + _COMPARED_ROWS  # from which the header is found
 BETWEEN_VALUES = "\x1f"  # in a column that holds a list
 NO_HEADER_ADVICE = (
     "If it has no header, give --header-rows 0 and the columns' numbers, as in --text-column 3."
@@ -70,15 +43,48 @@ _NOTICE = re.compile(
 )
 
 
+def plain_name(name: str) -> str:
+    return name.strip().casefold()
+
+
+def _indices_of(wanted: str, names: Names) -> list[int]:
+    """Return where the exact name is, or else the name in another case or with spaces around."""
+    exact = [at for at, name in enumerate(names) if name == wanted]
+    return exact or [at for at, name in enumerate(names) if plain_name(name) == plain_name(wanted)]
+
+
+def _check_single(indices: Sequence[int], name: str, place: str) -> None:
+    if len(indices) > 1:
+        raise InputError(f"{place} has {len(indices)} columns named {name!r}. Rename all but one.")
+
+
+def find_column(wanted: str, names: Names, place: str) -> int | None:
+    """Return the index of the only column of this name, or None if there is none."""
+    indices = _indices_of(wanted, names)
+    _check_single(indices, wanted, place)
+    return indices[0] if indices else None
+
+
+def require_column(wanted: str, names: Names, place: str, *advice: str | Setting) -> int:
+    """Return the index of the only column of this name, or refuse and list the columns."""
+    if (index := find_column(wanted, names, place)) is not None:
+        return index
+    listed = ", ".join(map(repr, names[:_MOST_LISTED]))
+    more = ", ..." if len(names) > _MOST_LISTED else ""
+    raise InputError(f"{place} has no column {wanted!r}. It has {listed}{more}.", *advice)
+
+
 class Request(NamedTuple):
     """What the user has said of a table."""
 
-    texts: Sequence[str]
-    columns: Sequence[str] = ()  # all that are named, the texts too
+    texts: Names
+    columns: Names = ()  # all that are named, the texts too
     header_rows: int | None = None
 
 
 class Header(NamedTuple):
+    """The rows that name a table's columns."""
+
     rows: list[Cells]  # first, the one that names the text column
     titles: int  # the number of rows above it
     end: int  # the number of rows above the first record
@@ -89,15 +95,14 @@ class Header(NamedTuple):
         names = []
         for own, *others in zip(*self.rows, strict=True):
             free = [name for name in others if name and plain_name(name) not in first]
-            names.append(next(filter(is_needed, filter(None, [own, *free])), own or [*free, ""][0]))
+            choices = [own, *free] if own else free
+            names.append(next(filter(is_needed, choices), choices[0] if choices else ""))
         return names
 
-    def places(self, name: str, file: str) -> list[int]:
-        """Return the position of every column of this name."""
+    def indices(self, name: str, file: str) -> list[int]:
+        """Return the index of every column of this name."""
         for row in self.rows:
-            if found := [at for at, cell in enumerate(row) if cell == name] or [
-                at for at, cell in enumerate(row) if plain_name(cell) == plain_name(name)
-            ]:
+            if found := _indices_of(name, row):
                 return found
         return [require_column(name, self.rows[0], file)]
 
@@ -115,7 +120,7 @@ def naming_row(top: Sequence[Cells], request: Request) -> tuple[tuple[int, bool]
     """Return the fit and position of the row that best names the columns, if any names a text."""
     texts, columns = {*map(plain_name, request.texts)}, {*map(plain_name, request.columns)}
     fits = {}
-    for at, row in enumerate(top[:MOST_TITLE_ROWS]):
+    for at, row in enumerate(top[:_MOST_TITLE_ROWS]):
         if texts & (names := {*map(plain_name, row)}):
             # A title may be the very name of a column, but it stands alone in its row.
             is_wide = all(sum(map(bool, each)) > 1 for each in top[at : at + 2])
@@ -131,15 +136,14 @@ def _letters(cell: str) -> str:
     return "".join(filter(str.isalnum, cell.casefold()))
 
 
+def _is_key(cell: str) -> bool:
+    return len(cell) <= _MOST_KEY_CHARACTERS and bool(_DIGITS.search(cell))
+
+
 def _key_columns(rows: Sequence[Cells]) -> dict[int, Sequence[str]]:
     """Return the cells of each column that nearly always holds an id, a date or a number."""
     columns = enumerate(zip_longest(*rows[:_COMPARED_ROWS], fillvalue=""))
-    return {
-        at: cells
-        for at, cells in columns
-        if sum(len(c) <= _MOST_KEY_CHARACTERS and bool(_DIGITS.search(c)) for c in cells)
-        >= 0.8 * len(cells)
-    }
+    return {at: cells for at, cells in columns if sum(map(_is_key, cells)) >= 0.8 * len(cells)}
 
 
 def _is_like(cell: str, cells: Sequence[str]) -> bool:
@@ -167,7 +171,8 @@ def _continues(names: Cells, row: Cells, below: Sequence[Cells]) -> bool | None:
         return True
     if keys and not any(row[at] for at in keys):
         gaps = sum(bool(cell) and not name for name, cell in pairs)
-        if gaps > 1 or (gaps == 0 and pairs[0] == ("respondentid", "") and _has_choices(row)):
+        are_choices = all(len(cell.split()) <= 3 for cell in row)  # short in any language
+        if gaps > 1 or (gaps == 0 and pairs[0] == ("respondentid", "") and are_choices):
             return True
         return None if gaps else False
 
@@ -178,9 +183,8 @@ def _continues(names: Cells, row: Cells, below: Sequence[Cells]) -> bool | None:
     return None if all(row) and labels and signs > 1 else False
 
 
-def _has_choices(row: Cells) -> bool:
-    """Tell whether the cells are as short as the names of kinds of answer, in any language."""
-    return all(len(cell.split()) <= 3 for cell in row)
+def _shown(row: Cells) -> str:
+    return repr(", ".join(row)[:120])
 
 
 def header_at(top: Sequence[Cells], at: int, request: Request, file: str) -> Header:
@@ -188,7 +192,7 @@ def header_at(top: Sequence[Cells], at: int, request: Request, file: str) -> Hea
     names, start, end = top[at], at, at + (request.header_rows or 1)
     if request.header_rows is None:
         keys = _key_columns([row for row in top[end:] if len(row) == len(names) > 1])
-        if 0 in keys and all(_is_like(names[place], cells) for place, cells in keys.items()):
+        if 0 in keys and all(_is_like(names[key], cells) for key, cells in keys.items()):
             raise InputError(
                 f"{file} names the text column in a row that looks like a record: {_shown(names)}. "
                 f"{NO_HEADER_ADVICE} If that row is the header, give --header-rows 1."
@@ -211,10 +215,6 @@ def header_at(top: Sequence[Cells], at: int, request: Request, file: str) -> Hea
     others = [[*row, *repeat("", len(names))][: len(names)] for row in top[start:end]]
     del others[at - start]
     return Header([names, *others], start, min(end, len(top)))
-
-
-def _shown(row: Cells) -> str:
-    return repr(", ".join(row)[:120])
 
 
 def _filled(row: Row) -> Cells:
@@ -252,19 +252,14 @@ def _plain_cells(row: Row) -> Cells:
 
 
 class Body:
-    """The rows under a header, and the places in them of the wanted columns.
+    """The rows under a header, and in `places` the indices of each wanted column.
 
     A name may stand over several columns, as JIRA's Comment does. That is allowed for the texts and
     for the columns in `lists`, and `between` has what joins their cells.
     """
 
     def __init__(
-        self,
-        header: Header,
-        request: Request,
-        wanted: Sequence[str],
-        lists: Sequence[str],
-        file: str,
+        self, header: Header, request: Request, wanted: Names, lists: Names, file: str
     ) -> None:
         self._header, self._wanted, self._lists, self._file = header, wanted, lists, file
         texts = {*map(plain_name, request.texts)}
@@ -282,12 +277,10 @@ class Body:
 
     def _use(self, header: Header) -> None:
         self.width = len(header.rows[0])
-        self.places = [header.places(name, self._file) for name in self._wanted]
-        for name, places, is_text in zip(self._wanted, self.places, self._are_texts, strict=True):
-            if len(places) > 1 and not (is_text or name in self._lists):
-                raise InputError(
-                    f"{self._file} has {len(places)} columns named {name!r}. Rename all but one."
-                )
+        self.places = [header.indices(name, self._file) for name in self._wanted]
+        for name, indices, is_text in zip(self._wanted, self.places, self._are_texts, strict=True):
+            if not (is_text or name in self._lists):
+                _check_single(indices, name, self._file)
 
     @property
     def skipped(self) -> list[Skipped]:
@@ -296,11 +289,10 @@ class Body:
         return self._header.skipped(self._file) + later
 
     def may_hold_header(self, rows: Iterable[Sequence[str]]) -> bool:
-        """Tell quickly, from one column of rows of the header's width."""
+        """Tell quickly, from one column, whether rows of the header's width may repeat it."""
         cells = map(str.strip, map(itemgetter(self._probed), rows), repeat(_AROUND))
-        return bool(self._header_cells) and not self._header_cells.isdisjoint(
-            map(str.casefold, cells)
-        )
+        known = self._header_cells
+        return bool(known) and not known.isdisjoint(map(str.casefold, cells))
 
     def _is_header(self, row: Row) -> bool:
         """Tell whether the header comes again. Its columns may then be in another order."""
@@ -320,11 +312,11 @@ class Body:
     def _has_text(self, row: Row) -> bool:
         """Tell whether a text column has more than a count."""
         texts = compress(self.places, self._are_texts) if len(row) == self.width else ()
-        cells = _filled([row[at] for places in texts for at in places])
+        cells = _filled([row[at] for indices in texts for at in indices])
         return not all(map(_NUMBER.fullmatch, cells))
 
     def _is_misplaced(self, row: Row, last: Row) -> bool:
-        """Tell whether it is words in too short a row, or under the last record's id or number."""
+        """Tell whether a row has words in too few cells, or under the `last` record's id."""
         at, text = next((at, str(cell).strip()) for at, cell in enumerate(row) if str(cell).strip())
         above = str(last[at]) if at < len(last) else ""
         is_under_key = " " not in above and bool(_DIGITS.search(above))
@@ -352,7 +344,7 @@ class Body:
 
     def records(self, items: Iterable[Item]) -> Iterator[Item]:
         """Yield the rows that are records. An item that is not a list passes as it is."""
-        tail: list[list[object]] = []
+        tail: list[list[object]] = []  # held back, since it may be the footer
         last: Row = []
         for item in items:
             if not isinstance(item, list):
@@ -360,12 +352,13 @@ class Body:
                 tail, last = [], []
                 yield item
             elif not item:
-                tail += [item] if not tail or tail[-1] else []
+                if not tail or tail[-1]:  # One blank row stands for many.
+                    tail.append(item)
             elif _is_remark(item) and _plain_cells(item) not in self._header_rows:
                 tail.append(item)
                 while sum(map(bool, tail)) > _MOST_FOOTER_ROWS:
                     if oldest := tail.pop(0):
-                        yield oldest
+                        yield cast(Item, oldest)
             else:
                 yield from filter(None, tail)
                 tail = []

@@ -35,16 +35,14 @@ def footers_of(files: Sequence[tuple[Location, int]]) -> list[Footer]:
 
     def summarise(file: Location, size: int) -> Footer:
         try:
-            metadata = pq.read_metadata(pa.BufferReader(footer := _fetch(file, size)))
+            footer = _fetch(file, size)
+            metadata = pq.read_metadata(pa.BufferReader(footer))
         except (pa.ArrowException, OSError) as error:
             raise InputError(f"Cannot read {file} as Parquet: {error}") from None
         columns = repr(metadata.schema).partition("\n")[2]  # The first line is an address.
         groups = map(metadata.row_group, range(metadata.num_row_groups))
-        return Footer(
-            layouts.setdefault(columns, footer),
-            metadata.num_rows,
-            metadata.num_row_groups,
-            max((group.total_byte_size / max(1, group.num_rows) for group in groups), default=0),
-        )
+        row_bytes = max((g.total_byte_size / max(1, g.num_rows) for g in groups), default=0)
+        layout = layouts.setdefault(columns, footer)
+        return Footer(layout, metadata.num_rows, metadata.num_row_groups, row_bytes)
 
     return in_parallel(lambda pair: summarise(*pair), files)

@@ -1,15 +1,19 @@
-"""Decode text files, and cut them into lines or JSON records."""
+"""Decode text files, and cut them into lines or JSON records.
+
+Spark reaches every file system and undoes compression, but it replaces bad bytes without a word.
+So it hands over raw lines, which are put back together and decoded strictly here.
+"""
 
 import codecs
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from itertools import chain, groupby
 from operator import itemgetter
-from typing import Any, NamedTuple, TextIO
+from typing import NamedTuple, TextIO, cast
 from urllib.parse import quote
 
 import numpy as np
@@ -20,17 +24,11 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import plain_name
 from topicscan_udfs.runtime.connect import rows_in, unpacked
 from topicscan_udfs.runtime.jobs import FAULT, FAULT_TYPE, SOURCE, Fault, file_named
-from topicscan_udfs.runtime.locations import ArrowLocation
+from topicscan_udfs.runtime.locations import ArrowLocation, Location
 
-# Put a file back together from the lines that Spark read, and decode it.
-#
-# Spark reaches every file system and undoes compression, but its decoding replaces bad bytes
-# without
-# a word. So it hands over raw bytes, and they are decoded strictly here.
-
-
-CONTENT, ROW = "_content", "_row"
+CONTENT, ROW = "_content", "_row"  # the columns of raw text, and of a position in a file
 _BATCH_CHARACTERS = 1 << 20
+_CHUNK_BYTES = 1 << 20  # read at once by a task that opens a file itself
 
 Record = Sequence[str | None] | Fault
 
@@ -42,18 +40,26 @@ class Block(NamedTuple):
     size: int
 
 
-def codec_for(encoding: str) -> str:
-    """The codec's name; for UTF-8, that of the variant which skips a byte-order mark."""
+Parser = Callable[[TextIO, str], Iterable[Record | Block]]  # of a file's text and its name
+
+
+def source_of(file: Location) -> str:
+    """Return a file's SOURCE: its escaped URI, as Spark gives it."""
+    return quote(file.uri, safe="/:")
+
+
+def _codec_for(encoding: str) -> str:
+    """Return the codec's name; for UTF-8, that of the variant which skips a byte-order mark."""
     name = codecs.lookup(encoding).name
     return "utf-8-sig" if name == "utf-8" else name
 
 
 def is_utf8(encoding: str) -> bool:
-    return codec_for(encoding) == "utf-8-sig"
+    return _codec_for(encoding) == "utf-8-sig"
 
 
 @contextmanager
-def decoding(file: str, encoding: str) -> Iterator[None]:
+def _decoding(file: str, encoding: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
@@ -64,8 +70,9 @@ def decoding(file: str, encoding: str) -> Iterator[None]:
 
 
 def decode(data: bytes, file: str, encoding: str, is_whole: bool = True) -> str:
-    with decoding(file, encoding):
-        text = codecs.getincrementaldecoder(codec_for(encoding))().decode(data, is_whole)
+    """Decode strictly. Unless the data `is_whole`, its last character may be cut short."""
+    with _decoding(file, encoding):
+        text = codecs.getincrementaldecoder(_codec_for(encoding))().decode(data, is_whole)
         # Latin letters in UTF-16 are valid UTF-8, with a zero beside each.
         if 4 * text.count("\0") > len(text) > 1:
             raise UnicodeError("it is full of zero bytes, as utf-16-le and utf-16-be are")
@@ -100,6 +107,7 @@ class _Rejoined(io.RawIOBase):
 
 
 def _runs(batches: Iterable[pa.RecordBatch], mark: bytes) -> Iterator[tuple[str, bytes]]:
+    """Yield each run of one file's lines, joined by `mark`, with its SOURCE."""
     for batch in batches:
         sources = pc.run_end_encode(batch[SOURCE])
         edges = pa.array([0, *sources.run_ends.to_pylist()], pa.int32())
@@ -108,65 +116,70 @@ def _runs(batches: Iterable[pa.RecordBatch], mark: bytes) -> Iterator[tuple[str,
         yield from zip(sources.values.to_pylist(), joined.to_pylist(), strict=True)
 
 
-def open_files(
-    batches: Iterable[pa.RecordBatch], encoding: str, cut_at: str = "\n"
-) -> Iterator[tuple[str, TextIO]]:
-    """Each (SOURCE, text stream) among rows of SOURCE and CONTENT, which come in file order."""
-    unit = len("\n\n".encode(encoding)) - len("\n".encode(encoding))
-    mark = cut_at.encode()  # what Spark took for the end of a line
-    for source, runs in groupby(_runs(batches, mark), itemgetter(0)):
-        data = io.BufferedReader(_Rejoined(map(itemgetter(1), runs), unit, mark), 1 << 16)
-        yield source, io.TextIOWrapper(data, codec_for(encoding), newline="")
-
-
 @cache
 def record_schema(width: int) -> pa.Schema:
     strings = [(name, pa.string()) for name in (*(f"c{n}" for n in range(width)), SOURCE)]
     return pa.schema([*strings, (ROW, pa.int64()), (FAULT, FAULT_TYPE)])
 
 
-def _first_of(records: Iterator[Record], width: int) -> tuple[Block, list[Fault | None]]:
+def _next_block(records: Iterator[Record], width: int) -> tuple[Block, pa.Array]:
+    """Take a batch of records, and return them with their faults. A broken one has only nulls."""
     rows, faults, size = [], [], 0
     for record in records:
         rows.append([None] * width if isinstance(record, Fault) else record)
         faults.append(record if isinstance(record, Fault) else None)
-        if (size := size + sum(map(len, filter(None, record))) + 100) > _BATCH_CHARACTERS:
+        size += sum(map(len, filter(None, record))) + 100
+        if size > _BATCH_CHARACTERS:
             break
-    return Block(
-        [pa.array(each, pa.string()) for each in zip(*rows, strict=True)], len(rows)
-    ), faults
+    columns = [pa.array(each, pa.string()) for each in zip(*rows, strict=True)]
+    return Block(columns, len(rows)), pa.array(faults, FAULT_TYPE)
 
 
 def _blocks(records: Iterable[Record | Block], width: int) -> Iterator[tuple[Block, pa.Array]]:
-    run: Any
     for are_blocks, run in groupby(records, lambda record: isinstance(record, Block)):
         if are_blocks:
-            yield from ((block, pa.nulls(block.size, FAULT_TYPE)) for block in run)
+            for block in cast(Iterator[Block], run):
+                yield block, pa.nulls(block.size, FAULT_TYPE)
         else:
-            while (found := _first_of(run, width))[0].size:
-                yield found[0], pa.array(found[1], FAULT_TYPE)
+            while (found := _next_block(cast(Iterator[Record], run), width))[0].size:
+                yield found
 
 
 def record_batches(
     source: str, records: Iterable[Record | Block], width: int
 ) -> Iterator[pa.RecordBatch]:
-    """A file's records as c0, c1, ..., SOURCE, ROW and FAULT, in batches of bounded bytes."""
+    """Yield a file's records as c0, c1, ..., SOURCE, ROW and FAULT, in batches of bounded size."""
     done = 0
     for (columns, size), faults in _blocks(records, width):
-        places = pa.repeat(source, size), np.arange(done, done := done + size)
-        yield pa.record_batch([*columns, *places, faults], record_schema(width))
+        sources, rows = pa.repeat(source, size), np.arange(done, done + size)
+        yield pa.record_batch([*columns, sources, rows, faults], record_schema(width))
+        done += size
+
+
+def parse_files(
+    batches: Iterable[pa.RecordBatch], parse: Parser, width: int, encoding: str, cut_at: str = "\n"
+) -> Iterator[pa.RecordBatch]:
+    """Rejoin files from rows of SOURCE and CONTENT, in order, and yield their `record_batches`."""
+    unit = len("\n\n".encode(encoding)) - len("\n".encode(encoding))
+    mark = cut_at.encode()  # what Spark took for the end of a line
+    for source, runs in groupby(_runs(batches, mark), itemgetter(0)):
+        data = io.BufferedReader(_Rejoined(map(itemgetter(1), runs), unit, mark), 1 << 16)
+        stream, file = io.TextIOWrapper(data, _codec_for(encoding), newline=""), file_named(source)
+        with _decoding(file, encoding):
+            yield from record_batches(source, parse(stream, file), width)
 
 
 def in_full_batches(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Each small file gives a batch, and every later step has a cost for each."""
+    """Join the batches of small files, since every later step has a cost for each batch."""
     waiting, size = [], 0
-    for batch in chain(batches, [None]):
-        if batch is not None:
-            waiting.append(batch)
-            size += batch.get_total_buffer_size()
-        if waiting and (batch is None or size >= _BATCH_CHARACTERS):
+    for batch in batches:
+        waiting.append(batch)
+        size += batch.get_total_buffer_size()
+        if size >= _BATCH_CHARACTERS:
             yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
             waiting, size = [], 0
+    if waiting:
+        yield from pa.Table.from_batches(waiting).combine_chunks().to_batches()
 
 
 def whole_texts(batches: Iterable[pa.RecordBatch], encoding: str) -> Iterator[pa.RecordBatch]:
@@ -177,14 +190,8 @@ def whole_texts(batches: Iterable[pa.RecordBatch], encoding: str) -> Iterator[pa
         yield pa.record_batch({CONTENT: pa.array(texts, pa.string()), SOURCE: batch[SOURCE]})
 
 
-# Read text files in a task, as Spark's reader would give them if it never split one.
-
-
-_CHUNK_BYTES = 1 << 20
-
-
 def _line_runs(file: ArrowLocation, mark: bytes) -> Iterator[bytes]:
-    """Runs of whole lines, each without its last line's mark."""
+    """Yield runs of whole lines, each without its last line's mark."""
     rest: list[bytes] = []
     try:
         with unpacked(file) as stream:
@@ -203,33 +210,33 @@ def _line_runs(file: ArrowLocation, mark: bytes) -> Iterator[bytes]:
 def lines_of(
     tasks: Iterable[pa.RecordBatch], groups: Sequence[Sequence[ArrowLocation]], cut_at: str
 ) -> Iterator[pa.RecordBatch]:
-    """SOURCE and CONTENT, for the groups of files whose numbers are in `tasks`."""
+    """Read the groups of files that `tasks` number, as Spark would if it never split a file."""
     for (number,) in rows_in(tasks):
         for file in groups[number]:
             for run in _line_runs(file, cut_at.encode()):
-                yield pa.record_batch({SOURCE: [quote(file.uri, safe="/:")], CONTENT: [run]})
+                yield pa.record_batch({SOURCE: [source_of(file)], CONTENT: [run]})
 
 
-# Cut a JSON file into its records: its lines, the items of its array, or its indented objects.
-
+# JSON's records: a file's lines, the items of its array, or its indented objects.
 
 MOST_RECORD_BYTES = 256 << 20
-OPENING_CHARACTERS = 1 << 12  # enough to tell whether a file has a record on each line
+OPENING_CHARACTERS = 1 << 12  # enough for `is_by_line`
 
 _NOT_BY_LINE = re.compile(r'\s*(?:\[\s*[\]{"]|\{[ \t]*[\r\n])')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _MOST_WRAPPERS = 6  # objects around a list of records
-_CHUNK = 1 << 16
+_CHUNK = 1 << 16  # the fewest characters that are read at once
 _MARGIN = 32  # A fault this near the end of what is read may be only a value that is cut short.
 _DECODER = json.JSONDecoder(parse_int=str)  # Only where a value ends is wanted.
 
 
 def is_by_line(opening: str) -> bool:
+    """Tell from a file's opening whether it has a record on each line."""
     return not _NOT_BY_LINE.match(opening)
 
 
 class _Cursor:
-    """It holds little more of the file than the value that it is at."""
+    """A position in a JSON file, which holds little more of it than the value there."""
 
     def __init__(self, opening: str, stream: TextIO, file: str) -> None:
         self._text, self._stream, self._file = opening, stream, file
@@ -249,18 +256,19 @@ class _Cursor:
         return bool(more)
 
     def peek(self) -> str:
-        """The next character that is not a space. It is empty at the end of the file."""
+        """Return the next character that is not a space, or "" at the end of the file."""
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_more():
                 return self._text[self._at : self._at + 1]
 
     def skip(self, mark: str) -> bool:
-        is_there = self.peek() == mark
-        self._at += is_there
+        if is_there := self.peek() == mark:
+            self._at += 1
         return is_there
 
     def value(self) -> str:
+        """Step over the next value, and return its text."""
         self.peek()
         while True:
             try:
@@ -278,7 +286,7 @@ class _Cursor:
                     return self._text[start:end]
 
 
-class Part(NamedTuple):
+class _Part(NamedTuple):
     """A value inside a top-level object."""
 
     path: str  # its keys, as a.b.c
@@ -306,22 +314,23 @@ def _top_level(cursor: _Cursor) -> Iterator[None]:
             yield
 
 
-def _parts(cursor: _Cursor, keys: tuple[str, ...] = ()) -> Iterator[Part]:
+def _parts(cursor: _Cursor, keys: tuple[str, ...] = ()) -> Iterator[_Part]:
     """Take a value apart, so that only one item of a list is held at a time."""
     path = ".".join(keys)
     if len(keys) < _MOST_WRAPPERS and cursor.skip("{"):
         for _ in _steps(cursor, "}"):
-            if not ((key := cursor.value()).startswith('"') and cursor.skip(":")):
+            key = cursor.value()
+            if not (key.startswith('"') and cursor.skip(":")):
                 raise cursor.fault("this is not valid JSON (a key and ':' are needed here)")
             yield from _parts(cursor, (*keys, json.loads(key)))
     elif cursor.skip("["):
-        yield Part(path, None)
-        yield from (Part(path, cursor.value(), True) for _ in _steps(cursor, "]"))
+        yield _Part(path, None)
+        yield from (_Part(path, cursor.value(), True) for _ in _steps(cursor, "]"))
     else:
-        yield Part(path, cursor.value())
+        yield _Part(path, cursor.value())
 
 
-def objects_in_parts(stream: TextIO, file: str) -> Iterator[Iterator[Part]]:
+def objects_in_parts(stream: TextIO, file: str) -> Iterator[Iterator[_Part]]:
     """Yield the parts of each top-level object. They must be used up before the next object's."""
     cursor = _Cursor("", stream, file)
     return (_parts(cursor) for _ in _top_level(cursor))
@@ -340,7 +349,7 @@ def _wrapped_records(stream: TextIO, file: str, path: str) -> Iterator[str]:
 
 
 def records_of(stream: TextIO, file: str, path: str | None = None) -> Iterator[str]:
-    """With a `path`, the records are the items of the list that each object has there."""
+    """Yield each record's JSON. With a `path`, the records are the items of the lists there."""
     if path:
         return _wrapped_records(stream, file, path)
     opening = stream.read(OPENING_CHARACTERS)
@@ -350,10 +359,6 @@ def records_of(stream: TextIO, file: str, path: str | None = None) -> Iterator[s
     return filter(str.strip, chain(io.StringIO(opening + stream.readline(), newline=""), stream))
 
 
-def json_records(
-    batches: Iterable[pa.RecordBatch], encoding: str, cut_at: str, path: str | None
-) -> Iterator[pa.RecordBatch]:
-    """Each record's JSON, as `record_batches` gives it."""
-    for source, stream in open_files(batches, encoding, cut_at):
-        with decoding(file := file_named(source), encoding):
-            yield from record_batches(source, zip(records_of(stream, file, path)), 1)
+def json_records(stream: TextIO, file: str, path: str | None) -> Iterator[Record]:
+    """Yield each record as one column, which holds its JSON."""
+    return ([text] for text in records_of(stream, file, path))

@@ -1,4 +1,4 @@
-"""From Spark's vectors of word counts to lists of tokens."""
+"""Turn Spark's vectors of word counts into lists of tokens."""
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
@@ -13,24 +13,19 @@ from topicscan_udfs.kernels.documents import offsets_of
 from topicscan_udfs.runtime.jobs import TEXT, lists_of
 
 VECTOR_FIELDS = ("size", "indices", "values")  # A dense vector has only the last.
-MOST_TOKENS = 1_000_000  # in one vector
-
+_MOST_TOKENS = 1_000_000  # in one vector
 # A small batch of counts can stand for very many tokens, so they are spelt out in runs.
 _RUN_TOKENS = 1 << 20
 
 
-def _lengths(lists: pa.Array) -> np.ndarray:
-    return pc.list_value_length(lists).fill_null(0).to_numpy()
-
-
-def _places_within(lengths: np.ndarray) -> np.ndarray:
+def _positions_within(lengths: np.ndarray) -> np.ndarray:
     return np.arange(lengths.sum()) - np.repeat(offsets_of(lengths)[:-1], lengths)
 
 
 def _mixed(indices: np.ndarray, counts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """An order of the tokens that looks random within each row, and depends on that row alone."""
+    """Return an order of the tokens that looks random in each row, and depends on it alone."""
     words, sizes = np.repeat(indices, counts), np.repeat(lengths, lengths)
-    keys = (words << 32 ^ _places_within(counts) << 12 ^ sizes).astype(np.uint64)
+    keys = (words << 32 ^ _positions_within(counts) << 12 ^ sizes).astype(np.uint64)
     for _ in range(2):
         keys = (keys ^ keys >> np.uint64(32)) * np.uint64(0x9E3779B97F4A7C15)
     rows = np.repeat(np.arange(len(lengths), dtype=np.uint64), lengths)
@@ -38,7 +33,7 @@ def _mixed(indices: np.ndarray, counts: np.ndarray, lengths: np.ndarray) -> np.n
 
 
 class CountVectors(NamedTuple):
-    """Turns batches with VECTOR_FIELDS into batches with TEXT."""
+    """A function from batches with VECTOR_FIELDS to batches with TEXT."""
 
     column: str  # for messages
     size: int
@@ -50,39 +45,39 @@ class CountVectors(NamedTuple):
     def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
             others = batch.drop_columns([*VECTOR_FIELDS])
-            rows, indices, counts = self._cells(batch)
+            rows, indices, counts = self._entries(batch)
             lengths = np.bincount(rows, counts, len(batch))
-            if lengths.max(initial=0) > MOST_TOKENS:
+            if lengths.max(initial=0) > _MOST_TOKENS:
                 raise InputError(
                     f"A vector of the column {self.column!r} counts {lengths.max():,.0f} words. "
-                    f"A document may have up to {MOST_TOKENS:,}."
+                    f"A document may have up to {_MOST_TOKENS:,}."
                 )
             lengths, counts = lengths.astype(np.int64), counts.astype(np.int64)
             cuts = np.flatnonzero(np.diff(lengths.cumsum() // _RUN_TOKENS)) + 1
             for first, end in pairwise([0, *cuts, len(batch)]):
-                cells = slice(*np.searchsorted(rows, [first, end]))
-                tokens = self._tokens(indices[cells], counts[cells], lengths[first:end])
-                yield pa.record_batch(
-                    [*(values[first:end] for values in others.columns), tokens],
-                    [*others.schema.names, TEXT],
-                )
+                entries = slice(*np.searchsorted(rows, [first, end]))
+                tokens = self._tokens(indices[entries], counts[entries], lengths[first:end])
+                columns = [values[first:end] for values in others.columns]
+                yield pa.record_batch([*columns, tokens], [*others.schema.names, TEXT])
 
-    def _cells(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The row, the index and the value of each entry that is not zero."""
+    def _entries(self, batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return the row, the index and the value of each entry that is not zero."""
         sizes, sparse_indices, values = (batch[name] for name in VECTOR_FIELDS)
-        sizes = pc.coalesce(sizes, pc.list_value_length(values)).drop_null().to_numpy()
+        lengths = pc.list_value_length(values)
+        sizes = pc.coalesce(sizes, lengths).drop_null().to_numpy()
         if len(other := sizes[sizes != self.size]):
             raise InputError(
                 f"The column {self.column!r} has a vector of size {other[0]:,}, where "
                 f"{self.size:,} is expected. Make all vectors with one fitted CountVectorizer."
             )
-        lengths, counts = _lengths(values), values.flatten().to_numpy(zero_copy_only=False)
+        lengths = lengths.fill_null(0).to_numpy()
+        counts = values.flatten().to_numpy(zero_copy_only=False)
         if len(bad := counts[~np.isfinite(counts) | (counts < 0) | (counts != np.rint(counts))]):
             raise InputError(
                 f"The column {self.column!r} holds {bad[0]:g}, which is no count of words. Give "
                 "the vectors of CountVectorizer or HashingTF, before any IDF or scaling."
             )
-        indices = _places_within(lengths)
+        indices = _positions_within(lengths)
         is_sparse = sparse_indices.is_valid().to_numpy(zero_copy_only=False)
         indices[np.repeat(is_sparse, lengths)] = sparse_indices.flatten().to_numpy()
         kept = counts > 0
@@ -91,7 +86,7 @@ class CountVectors(NamedTuple):
     def _tokens(self, indices: np.ndarray, counts: np.ndarray, lengths: np.ndarray) -> pa.Array:
         numbers = pa.array(indices)
         words = numbers.cast(pa.string()) if self.words is None else self.words.take(numbers)
-        cells = np.repeat(np.arange(len(counts)), counts)
+        entries = np.repeat(np.arange(len(counts)), counts)
         if self.mix:
-            cells = cells[_mixed(indices, counts, lengths)]
-        return lists_of(words.take(cells), lengths)
+            entries = entries[_mixed(indices, counts, lengths)]
+        return lists_of(words.take(entries), lengths)
