@@ -1,4 +1,12 @@
-"""Find the passages that recur in a sample, and tell boilerplate from what people really say."""
+"""Find the passages that recur in a sample, and tell boilerplate from what people really say.
+
+A passage is boilerplate if its documents say other things besides. Unless it is long, it must also
+tell nothing of their subjects: they must be hardly more alike than any documents are.
+
+A pasted error message can pass both tests, so each passage of a sentence or more is then reviewed
+for signs that it is content. In doubt it stays: a footer's topic can be seen and dropped, and a
+deleted message cannot.
+"""
 
 from collections.abc import Callable, Iterable
 from itertools import compress
@@ -30,95 +38,6 @@ from topicscan_udfs.text.wording import idf, weighted_rows
 _LEAST_TOGETHER = 0.8
 _MOST_CANDIDATES = 1_000
 
-
-class Words(NamedTuple):
-    """Every word of a sample, stop words too."""
-
-    documents: Documents  # a number for each word, or a negative one for a stop word
-    owners: np.ndarray
-    hashes: np.ndarray
-    starts_clause: np.ndarray
-
-
-class Candidate(NamedTuple):
-    hashes: np.ndarray
-    words: np.ndarray  # the places of its words in the sample, in order
-    size: float  # in words
-
-
-def words_of(parts: Iterable[Cleaned], codes_of: Callable[..., np.ndarray]) -> Words:
-    documents, hashes, starts = [], [], []
-    for data, _, spans, offsets, _ in parts:
-        documents.append(Documents(codes_of(data, spans), offsets))
-        hashes.append(word_hashes(data, spans))
-        starts.append(clause_starts(data, spans, offsets)[:-1])
-    whole = concatenate(documents)
-    return Words(whole, owners(whole), np.concatenate(hashes), np.concatenate([*starts, [True]]))
-
-
-def _frequent(
-    hashes: np.ndarray, owners: np.ndarray, least: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The hashes that are in `least` documents, their places, and which is at each place."""
-    places = np.flatnonzero(hashes)
-    ordered = np.sort(hashes[places])
-    repeated = np.unique(ordered[least - 1 :][ordered[least - 1 :] == ordered[: 1 - least]])
-    if not len(repeated):
-        return repeated, places[:0], places[:0]
-    numbers = np.searchsorted(repeated, hashes[places]).clip(max=len(repeated) - 1)
-    is_repeated = repeated[numbers] == hashes[places]
-    places, numbers = places[is_repeated], numbers[is_repeated]
-    is_kept = np.bincount(np.unique(numbers << 32 | owners[places]) >> 32) >= least
-    is_left = is_kept[numbers]
-    return repeated[is_kept], places[is_left], (np.cumsum(is_kept) - 1)[numbers[is_left]]
-
-
-def _chains(places: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
-    """Each shingle's passage."""
-    firsts = np.flatnonzero(np.diff(places) == 1)
-    pairs, together = np.unique(numbers[firsts] << 32 | numbers[firsts + 1], return_counts=True)
-    ends, uses = np.array([pairs >> 32, pairs & 0xFFFFFFFF]), np.bincount(numbers, minlength=count)
-    linked = ends[:, together >= _LEAST_TOGETHER * uses[ends].max(axis=0)]
-    links = scipy.sparse.coo_array((np.ones(linked.shape[1]), (*linked,)), (count, count))
-    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
-
-
-def _candidates(
-    hashes: np.ndarray, places: np.ndarray, sizes: np.ndarray, passages: np.ndarray
-) -> Iterable[Candidate]:
-    """Each argument has an entry for each time that a frequent shingle or clause occurs."""
-    order = np.argsort(passages, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(passages[order])) + 1) if len(order) else []
-    for group in sorted(groups, key=len, reverse=True)[:_MOST_CANDIDATES]:
-        ends, size = places[group], int(sizes[group[0]])
-        own = np.unique(hashes[group])
-        yield Candidate(own, np.unique(ends[:, None] - np.arange(size)), len(own) + size - 1)
-
-
-def recurring(words: Words, least: int) -> list[Candidate]:
-    """The passages that `least` documents have, with those that cover most words first."""
-    shingles, clauses, sizes = stretch_hashes(
-        words.hashes, words.starts_clause, words.documents.offsets
-    )
-    hashes, places, numbers = _frequent(shingles, words.owners, least)
-    chains = _chains(places, numbers, len(hashes))[numbers] if len(hashes) else numbers
-    found = [*_candidates(shingles[places], places, np.full(len(places), SHINGLE), chains)]
-    _, places, numbers = _frequent(clauses, words.owners, least)
-    found += _candidates(clauses[places], places, sizes[places], numbers)
-    return sorted(found, key=lambda each: -len(each.words))[:_MOST_CANDIDATES]
-
-
-# Tell boilerplate from what people really say, among the passages that recur.
-#
-# A passage is boilerplate if its documents say other things besides. Unless it is long, it must
-# also
-# tell nothing of their subjects: they must be hardly more alike than any documents are.
-#
-# A pasted error message can pass both tests, so each passage of a sentence or more is then reviewed
-# for signs that it is content. In doubt it stays: a footer's topic can be seen and dropped, and a
-# deleted message cannot.
-
-
 _DOCUMENT, _LONG, _PHRASE, _TINY = 100, 25, 10, 2  # words
 _LEAST_DOCUMENTS, _LEAST_SHARE_IF_LONG, _LEAST_SHARE = 5, 0.002, 0.005
 _LEAST_NEW_WORDS = 4  # Fewer, beside a passage that has gone, are the edge of the text around it.
@@ -135,14 +54,106 @@ _LEAST_MESSAGES, _LEAST_SHARE_OF_MESSAGE = 20, 0.01
 _MOST_SHARE_IF_NEWS = 0.5  # A new passage that more documents have is a new footer.
 
 
+class Words(NamedTuple):
+    """Every word of a sample, stop words too."""
+
+    documents: Documents  # a number for each word, or a negative one for a stop word
+    owners: np.ndarray
+    hashes: np.ndarray
+    starts_clause: np.ndarray
+
+
+class _Candidate(NamedTuple):
+    hashes: np.ndarray
+    words: np.ndarray  # the positions of its words in the sample, in order
+    size: float  # in words
+
+
 class Verdicts(NamedTuple):
     boilerplate: tuple[Passage, ...]
     copied: tuple[Passage, ...]  # whole documents that the sample has many times
     messages: tuple[Passage, ...] = ()  # long passages that many people paste, the largest first
 
 
+def words_of(parts: Iterable[Cleaned], codes_of: Callable[..., np.ndarray]) -> Words:
+    """Gather the words of cleaned texts, numbered by `codes_of`."""
+    documents, hashes, starts = [], [], []
+    for data, _, spans, offsets, _ in parts:
+        documents.append(Documents(codes_of(data, spans), offsets))
+        hashes.append(word_hashes(data, spans))
+        starts.append(clause_starts(data, spans, offsets)[:-1])
+    whole = concatenate(documents)
+    return Words(whole, owners(whole), np.concatenate(hashes), np.concatenate([*starts, [True]]))
+
+
+def run_hashes(documents: Documents, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return where each run of `length` words of one document starts, and its hash."""
+    starts = np.flatnonzero(places_in(documents) >= length - 1) - (length - 1)
+    words, hashes = documents.words.astype(np.uint64), np.zeros(len(starts), np.uint64)
+    for step in range(length):
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + words[starts + step]
+    return starts, hashes
+
+
+def _frequent(
+    hashes: np.ndarray, owners: np.ndarray, least: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the hashes that are in `least` documents, their positions, and which is at each."""
+    positions = np.flatnonzero(hashes)
+    ordered = np.sort(hashes[positions])
+    repeated = np.unique(ordered[least - 1 :][ordered[least - 1 :] == ordered[: 1 - least]])
+    if not len(repeated):
+        return repeated, positions[:0], positions[:0]
+    numbers = np.searchsorted(repeated, hashes[positions]).clip(max=len(repeated) - 1)
+    is_repeated = repeated[numbers] == hashes[positions]
+    positions, numbers = positions[is_repeated], numbers[is_repeated]
+    is_kept = np.bincount(np.unique(numbers << 32 | owners[positions]) >> 32) >= least
+    is_left = is_kept[numbers]
+    return repeated[is_kept], positions[is_left], (np.cumsum(is_kept) - 1)[numbers[is_left]]
+
+
+def _chains(positions: np.ndarray, numbers: np.ndarray, count: int) -> np.ndarray:
+    """Link the shingles that nearly always stand together, and return each one's passage."""
+    firsts = np.flatnonzero(np.diff(positions) == 1)
+    pairs, together = np.unique(numbers[firsts] << 32 | numbers[firsts + 1], return_counts=True)
+    ends, uses = np.array([pairs >> 32, pairs & 0xFFFFFFFF]), np.bincount(numbers, minlength=count)
+    left, right = ends[:, together >= _LEAST_TOGETHER * uses[ends].max(axis=0)]
+    links = scipy.sparse.coo_array((np.ones(len(left)), (left, right)), (count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+
+
+def _candidates(
+    hashes: np.ndarray, positions: np.ndarray, sizes: np.ndarray, passages: np.ndarray
+) -> Iterable[_Candidate]:
+    """Group by passage the occurrences of frequent shingles or clauses, commonest first."""
+    order = np.argsort(passages, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(passages[order])) + 1) if len(order) else []
+    for group in sorted(groups, key=len, reverse=True)[:_MOST_CANDIDATES]:
+        ends, size = positions[group], int(sizes[group[0]])
+        own = np.unique(hashes[group])
+        yield _Candidate(own, np.unique(ends[:, None] - np.arange(size)), len(own) + size - 1)
+
+
+def _recurring(words: Words, least: int) -> list[_Candidate]:
+    """Return the passages that `least` documents have, with those that cover most words first."""
+    offsets = words.documents.offsets
+    shingles, clauses, sizes = stretch_hashes(words.hashes, words.starts_clause, offsets)
+    hashes, positions, numbers = _frequent(shingles, words.owners, least)
+    chains = _chains(positions, numbers, len(hashes))[numbers] if len(hashes) else numbers
+    found = [*_candidates(shingles[positions], positions, np.full(len(positions), SHINGLE), chains)]
+    _, positions, numbers = _frequent(clauses, words.owners, least)
+    found += _candidates(clauses[positions], positions, sizes[positions], numbers)
+    return sorted(found, key=lambda each: -len(each.words))[:_MOST_CANDIDATES]
+
+
+def _rows_of(words: Words, candidate: _Candidate) -> np.ndarray:
+    return np.unique(words.owners[candidate.words])
+
+
 class _Judge:
-    def __init__(self, words: Words, candidates: list[Candidate]) -> None:
+    """Tests candidates in turn against the words that earlier ones have left."""
+
+    def __init__(self, words: Words, candidates: list[_Candidate]) -> None:
         self._words, codes = words, words.documents.words
         self._is_left = np.ones(len(codes), bool)
         self._is_own = codes >= 0  # a word that tells of the subject, and is in no candidate
@@ -164,34 +175,37 @@ class _Judge:
         return rows[np.sort(np.unique(self._contents[rows], return_index=True)[1])]
 
     def _cosines(self, rows: np.ndarray, is_counted: np.ndarray) -> np.ndarray:
-        """Between each two of the first of these documents."""
+        """Return the cosine between each two of the first of these documents."""
         rows, (codes, offsets) = rows[:_COMPARED_DOCUMENTS], self._words.documents
         lengths = (offsets[rows + 1] - offsets[rows]).clip(max=_COMPARED_WORDS)
         starts = Documents(np.repeat(offsets[rows], lengths), offsets_of(lengths))
-        places = starts.words + places_in(starts)
-        kept = keep_tokens(Documents(codes[places], starts.offsets), is_counted[places])
+        positions = starts.words + places_in(starts)
+        kept = keep_tokens(Documents(codes[positions], starts.offsets), is_counted[positions])
         vectors = csr_array(weighted_rows(kept, self._idf)[kept.lengths > 0])
         return (vectors @ vectors.T).toarray()[np.triu_indices(vectors.shape[0], 1)]
 
-    def _tells_nothing(self, rows: np.ndarray, places: np.ndarray, has_own_words: bool) -> bool:
-        """Where all is made of recurring passages, the others of those stand for the subject."""
+    def _tells_nothing(self, rows: np.ndarray, positions: np.ndarray, has_own_words: bool) -> bool:
+        """Tell whether these documents are hardly more alike than any are.
+
+        Where all is made of recurring passages, the others of those stand for the subject.
+        """
         is_counted, usual = self._is_own, self._usual_own
         if not has_own_words:
             is_counted = self._is_left & (self._words.documents.words >= 0)
-            is_counted[places] = False
+            is_counted[positions] = False
             usual = self._cosines(self._anyone, is_counted)
         within = self._cosines(rows, is_counted)
         if not (len(within) and len(usual)):
             return False
         return within.mean() <= _MOST_LIKENESS * usual.mean() + usual.std() / np.sqrt(len(within))
 
-    def _stands_apart(self, places: np.ndarray, size: float) -> bool:
-        """Whether a few words are a clause of their own, and not just a common turn of phrase."""
+    def _stands_apart(self, positions: np.ndarray, size: float) -> bool:
+        """Tell whether a few words are a clause of their own, not just a turn of phrase."""
         if size <= _TINY:
-            spellings, uses = np.unique(self._words.hashes[places], return_counts=True)
+            spellings, uses = np.unique(self._words.hashes[positions], return_counts=True)
             return bool((2 * uses >= self._uses[np.searchsorted(self._spellings, spellings)]).any())
-        gaps = np.flatnonzero(np.diff(places) > 1)
-        firsts, ends = places[np.r_[0, gaps + 1]], places[np.r_[gaps, -1]] + 1
+        gaps = np.flatnonzero(np.diff(positions) > 1)
+        firsts, ends = positions[np.r_[0, gaps + 1]], positions[np.r_[gaps, -1]] + 1
         starts, is_left = self._words.starts_clause, self._is_left
         is_apart = starts[firsts] | ~is_left[firsts - 1]
         return bool((is_apart & (starts[ends] | ~is_left[ends % len(is_left)])).mean() > 0.5)
@@ -204,13 +218,13 @@ class _Judge:
         rows = self.with_own_words(rows)
         return len(rows) >= _LEAST_DOCUMENTS and not self._tells_nothing(rows, rows[:0], True)
 
-    def is_boilerplate(self, candidate: Candidate, least: int, least_if_long: int) -> bool:
-        places = candidate.words[self._is_left[candidate.words]]
-        size = candidate.size * len(places) / len(candidate.words)
+    def is_boilerplate(self, candidate: _Candidate, least: int, least_if_long: int) -> bool:
+        positions = candidate.words[self._is_left[candidate.words]]
+        size = candidate.size * len(positions) / len(candidate.words)
         if size < min(candidate.size * 0.9, _LEAST_NEW_WORDS):
             return False
-        rows, owner = np.unique(self._words.owners[places], return_inverse=True)
-        telling = np.bincount(owner, self._words.documents.words[places] >= 0)
+        rows, owner = np.unique(self._words.owners[positions], return_inverse=True)
+        telling = np.bincount(owner, self._words.documents.words[positions] >= 0)
         with_own = self.with_own_words(rows)
         if size >= _LONG and len(with_own) >= least_if_long:
             return True
@@ -221,28 +235,23 @@ class _Judge:
             len(distinct) >= least
             and is_alone.mean() <= (_MOST_ALONE if has_own_words else _MOST_ALONE_AMONG_STOCK)
             and telling.any()
-            and (size >= _PHRASE or self._stands_apart(places, size))
-            and self._tells_nothing(distinct, places, has_own_words)
+            and (size >= _PHRASE or self._stands_apart(positions, size))
+            and self._tells_nothing(distinct, positions, has_own_words)
         )
 
-    def remove(self, candidate: Candidate) -> None:
-        places = candidate.words[self._is_left[candidate.words]]
-        self._is_left[places] = False
-        np.subtract.at(
-            self._others, self._words.owners[places], self._words.documents.words[places] >= 0
-        )
+    def remove(self, candidate: _Candidate) -> None:
+        positions = candidate.words[self._is_left[candidate.words]]
+        self._is_left[positions] = False
+        is_telling = self._words.documents.words[positions] >= 0
+        np.subtract.at(self._others, self._words.owners[positions], is_telling)
 
-    def passage(self, candidate: Candidate) -> Passage:
+    def passage(self, candidate: _Candidate) -> Passage:
         share = len(_rows_of(self._words, candidate)) / self._words.documents.size
         return Passage(tuple(candidate.hashes.tolist()), round(share, 4))
 
 
-def _rows_of(words: Words, candidate: Candidate) -> np.ndarray:
-    return np.unique(words.owners[candidate.words])
-
-
-def _kept_before(words: Words, skipped: list[Candidate]) -> np.ndarray:
-    """Return the number of words before each place that are in no skipped passage.
+def _kept_before(words: Words, skipped: list[_Candidate]) -> np.ndarray:
+    """Return the number of words before each position that are in no skipped passage.
 
     A word or two within a long passage, such as a user's name in a message, count as part of it.
     """
@@ -250,22 +259,15 @@ def _kept_before(words: Words, skipped: list[Candidate]) -> np.ndarray:
     for each in skipped:
         is_kept[each.words] = False
         is_long[each.words] |= each.size >= SHINGLE
-    places = np.flatnonzero(is_long)
-    is_gap = (np.diff(places) <= _TINY + 1) & (np.diff(words.owners[places]) == 0)
-    is_kept[places[:-1][is_gap] + 1] = is_kept[places[1:][is_gap] - 1] = False
+    positions = np.flatnonzero(is_long)
+    is_gap = (np.diff(positions) <= _TINY + 1) & (np.diff(words.owners[positions]) == 0)
+    is_kept[positions[:-1][is_gap] + 1] = is_kept[positions[1:][is_gap] - 1] = False
     return offsets_of(is_kept)
 
 
-def _opens_and_closes(words: Words, candidate: Candidate, kept_before: np.ndarray) -> np.ndarray:
-    """Return the numbers of documents that keep no word before the passage, and none after it."""
-    owners, at = words.owners[candidate.words], kept_before[candidate.words]
-    ends = (kept_before[words.documents.offsets[owners + side]] for side in (0, 1))
-    return np.array([len(np.unique(owners[at == end])) for end in ends])
-
-
 def _without_content(
-    words: Words, judge: _Judge, skipped: list[Candidate], are_new: bool
-) -> list[Candidate]:
+    words: Words, judge: _Judge, skipped: list[_Candidate], are_new: bool
+) -> list[_Candidate]:
     """Return the passages that show no sign of being what people mean to say.
 
     A footer never opens a document, and a header never closes one. Content does both, since it is
@@ -273,10 +275,13 @@ def _without_content(
     """
     kept_before = _kept_before(words, skipped)
 
-    def ends(candidate: Candidate) -> np.ndarray:
-        return _opens_and_closes(words, candidate, kept_before)
+    def ends(candidate: _Candidate) -> np.ndarray:
+        """Count the documents that keep no word before the passage, and none after it."""
+        rows, at = words.owners[candidate.words], kept_before[candidate.words]
+        limits = (kept_before[words.documents.offsets[rows + side]] for side in (0, 1))
+        return np.array([len(np.unique(rows[at == limit])) for limit in limits])
 
-    def is_content(candidate: Candidate, rows: np.ndarray) -> bool:
+    def is_content(candidate: _Candidate, rows: np.ndarray) -> bool:
         counts, share = ends(candidate), len(rows) / words.documents.size
         least = max(_LEAST_AT_EACH_END, _LEAST_AT_EACH_END_BY_SHARE * share)
         if counts.min() >= max(2, least * len(rows)):
@@ -304,11 +309,9 @@ def judge_passages(words: Words, are_new: bool = False) -> Verdicts:
 
     With `are_new`, an earlier sample's boilerplate has gone already, so what recurs may be news.
     """
-    least, least_if_long = (
-        max(_LEAST_DOCUMENTS, round(share * words.documents.size))
-        for share in (_LEAST_SHARE, _LEAST_SHARE_IF_LONG)
-    )
-    if not (candidates := recurring(words, least_if_long)):
+    least = max(_LEAST_DOCUMENTS, round(_LEAST_SHARE * words.documents.size))
+    least_if_long = max(_LEAST_DOCUMENTS, round(_LEAST_SHARE_IF_LONG * words.documents.size))
+    if not (candidates := _recurring(words, least_if_long)):
         return Verdicts((), ())
     judge, skipped, room = _Judge(words, candidates), [], _MOST_HASHES
     for each in candidates:

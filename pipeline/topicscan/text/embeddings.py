@@ -1,13 +1,14 @@
 """Documents as vectors: their embeddings, their nearest neighbours, and k-means over them."""
 
+from collections.abc import Callable, Sequence
 from functools import partial
 from math import isqrt
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, diags_array, vstack
 
 from topicscan.sections import EmbeddingSettings
 from topicscan.spark.driver import CorpusFacts, RunTasks, Sample
@@ -19,22 +20,19 @@ from topicscan_udfs.kernels.lanes import (
     LANES,
     LINE,
     count_at_most,
-    each,
     in_blocks,
     load,
-    members_of,
     padded,
     parts_of,
-    principal_rows,
     serial_blas,
     times,
-    unit_rows,
 )
-from topicscan_udfs.runtime.jobs import holds_tokens, runs
+from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.encoder import Encoder
 from topicscan_udfs.text.noise import without_blanks
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.wording import idf, topical_weights, weighted_rows
+from topicscan_udfs.text.wording import idf, weighted_rows, weights_from
+from topicscan_udfs.text.words import in_runs
 
 _TEXTS_PER_TASK = 500
 _CHARACTERS_PER_TOKEN = 16  # No more of a text is sent to the encoder.
@@ -46,15 +44,15 @@ def encoder_of(settings: EmbeddingSettings, corpus: CorpusFacts) -> Encoder | No
 
 
 def readable(texts: pa.ChunkedArray, rules: TextRules) -> pa.ChunkedArray:
-    """Without what cleaning removes, which would otherwise use up the encoder's budget."""
+    """Return the texts without what cleaning removes, which would use up the encoder's budget."""
     if not rules.clean or holds_tokens(texts.type):
         return texts
-    parts = (rules.cleaner.strings(chunk[run]) for chunk in texts.chunks for run in runs(chunk))
+    parts = map(rules.cleaner.strings, in_runs(texts))
     return pa.chunked_array([[*map(without_blanks, part)] for part in parts], pa.large_string())
 
 
 def encoded(texts: pa.ChunkedArray, encoder: Encoder, run_tasks: RunTasks) -> np.ndarray:
-    """A row for each text. Copies are encoded once, and texts of one length together."""
+    """Return each text's embedding. Copies are encoded once, and texts of one length together."""
     if holds_tokens(texts.type):
         lists = [" ".join(filter(None, tokens)) for tokens in texts.to_pylist()]
         texts = pa.chunked_array([lists], pa.large_string())
@@ -66,7 +64,7 @@ def encoded(texts: pa.ChunkedArray, encoder: Encoder, run_tasks: RunTasks) -> np
 
 
 def as_matrix(vectors: pa.ChunkedArray, name: str) -> np.ndarray:
-    """The user's own embeddings, once they have been checked."""
+    """Check the user's own embeddings, and return them as a matrix."""
     sizes = pc.list_value_length(vectors).fill_null(0).to_numpy()
     values = pc.list_flatten(vectors).to_numpy().astype(np.float32)
     if not sizes.all():
@@ -83,45 +81,90 @@ def as_matrix(vectors: pa.ChunkedArray, name: str) -> np.ndarray:
 def sample_embeddings(
     sample: Sample, rules: TextRules, encoder: Encoder | None, most: int
 ) -> np.ndarray | None:
-    """The sample's order is as good as random, so its first documents stand for it."""
+    """Return any embeddings of the first `most` documents, whose order is as good as random."""
     if encoder or sample.vectors is not None:
-        sizes = f"{min(most, len(sample.texts)):,}", f"{len(sample.texts):,}", most
-        log.info("%s of the sample's %s documents get an embedding (embedding.docs = %d).", *sizes)
+        size = len(sample.texts)
+        message = "%s of the sample's %s documents get an embedding (embedding.docs = %d)."
+        log.info(message, f"{min(most, size):,}", f"{size:,}", most)
     if encoder:
         return encoded(readable(sample.texts[:most], rules), encoder, sample.run_tasks)
     return None if sample.vectors is None else as_matrix(sample.vectors[:most], sample.name)
 
 
-# Link documents to their nearest neighbours, place them in a space, and group them by k-means.
+# Scale and reduce the rows of a matrix.
 
 
-# Of nearness, when there are embeddings too.
-WORDS_SHARE = 0.3
+def divided(rows: csr_array, divisors: np.ndarray) -> csr_array:
+    """Divide each row by its divisor. An empty row stays empty."""
+    return csr_array(diags_array(1 / np.where(divisors > 0, divisors, 1)) @ rows)
+
+
+def as_shares(rows: csr_array) -> csr_array:
+    return divided(rows, rows.sum(axis=1))
+
+
+def of_unit_length(rows: csr_array) -> csr_array:
+    return divided(rows, np.sqrt((rows * rows).sum(axis=1)))
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to length 1. One that is next to nothing has no direction, and stays so."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return vectors / np.maximum(lengths, 1e-5)[:, None]
+
+
+def centred(vectors: np.ndarray) -> np.ndarray:
+    """Subtract the vectors' mean, and scale them to length 1."""
+    return unit_rows(vectors - vectors.mean(axis=0, dtype=float).astype(np.float32))
+
+
+def principal_rows(matrix: csr_array | np.ndarray, size: int, threads: int = 1) -> np.ndarray:
+    """Return the rows in their `size` main directions: UΣ of the SVD, by subspace iteration.
+
+    It starts from the columns' own random numbers, so the order of the rows hardly matters.
+    """
+    if isinstance(matrix, np.ndarray):
+        with serial_blas():
+            return matrix @ np.linalg.eigh(matrix.T @ matrix)[1][:, -size:]
+    across = csr_array(matrix.T)
+    basis = np.random.default_rng(0).standard_normal((matrix.shape[1], size), np.float32)
+    with serial_blas():
+        for _ in range(2):
+            basis = times(across, times(matrix, basis, threads), threads)
+            squares, axes = np.linalg.eigh((basis.T @ basis).astype(float))
+            is_real = squares > 1e-6 * squares[-1]
+            basis = basis @ (axes[:, is_real] / np.sqrt(squares[is_real])).astype(np.float32)
+    return times(matrix, basis, threads)
+
+
+# Link documents to their nearest neighbours.
+
+_WORDS_SHARE = 0.3  # of nearness, when there are embeddings too
 _SEARCH_BLOCK = 128
 
-Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
+_CsrArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @kernel
 def _find_nearest(
-    rows: Parts,
-    holders: Parts,
+    rows: _CsrArrays,
+    postings: _CsrArrays,
     first: int,
-    begun: np.ndarray,
+    dense_part: np.ndarray,
     found: np.ndarray,
     nearness: np.ndarray,
 ) -> None:
-    """For the rows from `first` on. `begun` has the embeddings' part of nearness, or no rows."""
-    (offsets, features, values), (starts, documents, weights) = rows, holders
-    sums, last = np.zeros(begun.shape[1], np.float32), found.shape[1] - 1
+    """Search for the rows from `first` on. `dense_part` is the embeddings' nearness, or empty."""
+    (offsets, features, values), (starts, documents, weights) = rows, postings
+    sums, last = np.zeros(dense_part.shape[1], np.float32), found.shape[1] - 1
     for i in range(len(found)):
-        row, best, whose = first + i, nearness[i], found[i]
-        if len(begun):
-            sums = begun[i]
+        row, best, others = first + i, nearness[i], found[i]
+        if len(dense_part):
+            sums = dense_part[i]
         for entry in range(offsets[row], offsets[row + 1]):
             feature, value = features[entry], values[entry]
-            for held in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
-                sums[unsigned(documents[held])] += value * weights[held]
+            for posting in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
+                sums[unsigned(documents[posting])] += value * weights[posting]
         sums[row] = 0
         # Each row starts its search beside itself, or the first documents would win every tie.
         at = unsigned(row - row % LANES)
@@ -129,40 +172,35 @@ def _find_nearest(
             if count_at_most(load(sums, at), best[last]) < LINE:
                 for other in range(at, at + LINE):
                     if sums[other] > best[last]:
-                        place = last
-                        while place and best[place - 1] < sums[other]:
-                            best[place], whose[place] = best[place - 1], whose[place - 1]
-                            place -= 1
-                        best[place], whose[place] = sums[other], other
+                        rank = last
+                        while rank and best[rank - 1] < sums[other]:
+                            best[rank], others[rank] = best[rank - 1], others[rank - 1]
+                            rank -= 1
+                        best[rank], others[rank] = sums[other], other
             at = at + LINE if at + LINE < unsigned(len(sums)) else unsigned(0)
         sums[:] = 0
-
-
-def centred(vectors: np.ndarray) -> np.ndarray:
-    """Unit vectors, less what they all have in common."""
-    return unit_rows(vectors - vectors.mean(axis=0, dtype=float).astype(np.float32))
 
 
 def nearest(
     rows: csr_array, count: int, embeddings: np.ndarray | None = None, threads: int = 1
 ) -> csr_array:
-    """Each row's nearness to its `count` nearest others, exactly, where that is above 0.
+    """Return each row's nearness to its `count` nearest others, exactly, where that is above 0.
 
     Nearness is x·x′, or with embeddings 0.3 x·x′ + 0.7 e·e′. Both are to have length 1.
     """
     size = rows.shape[0]
     found, nearness = np.zeros((size, count), np.int32), np.zeros((size, count), np.float32)
-    share = 1.0 if embeddings is None else WORDS_SHARE
-    own, holders = parts_of(rows), parts_of(csr_array(rows.T) * share)
+    share = 1.0 if embeddings is None else _WORDS_SHARE
+    queries, postings = parts_of(rows), parts_of(csr_array(rows.T) * share)
     if embeddings is not None:
         others = np.zeros((padded(size), embeddings.shape[1]), np.float32)
         others[:size] = (1 - share) * embeddings
 
     def work(block: slice) -> None:
-        begun = np.zeros((0, padded(size)), np.float32)
+        dense_part = np.zeros((0, padded(size)), np.float32)
         if embeddings is not None:
-            begun = embeddings[block].astype(np.float32) @ others.T
-        _find_nearest(own, holders, block.start, begun, found[block], nearness[block])
+            dense_part = embeddings[block].astype(np.float32) @ others.T
+        _find_nearest(queries, postings, block.start, dense_part, found[block], nearness[block])
 
     with serial_blas():
         in_blocks(threads, size, _SEARCH_BLOCK, work)
@@ -174,7 +212,7 @@ def nearest(
 def neighbour_graph(
     rows: csr_array, count: int, embeddings: np.ndarray | None = None, threads: int = 1
 ) -> csr_array:
-    """The links of `nearest`, made mutual."""
+    """Return the links of `nearest`, made mutual."""
     links = nearest(rows, count, embeddings, threads)
     return csr_array(links.maximum(links.T))
 
@@ -182,7 +220,7 @@ def neighbour_graph(
 def smooth(
     graph: csr_array, vectors: np.ndarray, steps: int, own: float = 0.0, threads: int = 1
 ) -> np.ndarray:
-    """v ← own × v + (1 − own) × the neighbours' weighted mean. With no neighbour, v stays."""
+    """Repeat v ← own × v + (1 − own) × the neighbours' weighted mean. A lone v stays as it is."""
     totals = graph.sum(axis=1)
     walk = graph.copy()
     walk.data *= np.repeat((1 - own) / np.maximum(totals, 1e-30), np.diff(graph.indptr))
@@ -192,8 +230,7 @@ def smooth(
     return vectors
 
 
-# Give each document a place, such that the documents of one theme lie close together.
-
+# Lay documents out, so that those of one theme lie close together.
 
 DIMENSIONS = 128
 _NEIGHBOURS, _STEPS = 25, 4
@@ -206,6 +243,21 @@ class Layout(NamedTuple):
     graph: csr_array
     places: np.ndarray  # centred unit vectors
     embeddings: np.ndarray | None = None  # the same, but not smoothed
+
+
+def topical_weights(
+    documents: Documents, size: int, vectors: np.ndarray, threads: int = 1
+) -> np.ndarray:
+    """Return √(idf × agreement), where agreement is the mean cosine of a feature's documents.
+
+    `vectors` are the documents' centred unit vectors. Idf alone favours what is rare, and in a
+    short text that is mostly noise. This favours what keeps to one subject.
+    """
+    postings = csr_array(weighted_rows(documents, np.ones(size, np.float32)).T)
+    postings.data[:] = 1
+    counts, sums = np.diff(postings.indptr).astype(float), times(postings, vectors, threads)
+    cosines = (np.einsum("ij,ij->i", sums, sums) - counts) / np.maximum(counts * (counts - 1), 1)
+    return weights_from(idf(documents, size), cosines, counts)
 
 
 def lay_out(
@@ -238,27 +290,48 @@ def lay_out(
 
 # Group unit vectors by spherical k-means, several times over, and take what the runs agree on.
 
-
 _MOST_STEPS, _SETTLED_SHARE = 12, 0.002
 _MOST_RUNS, _LEAST_RUNS = 10, 2
 _RUN_CELLS = 20_000_000  # documents x groups x runs, which bounds the time
 _AGREEING_STARTS, _AGREEING_STEPS = 3, 5
-_TRIES = 6
-_BLOCK = 2048
+_TRIES = 6  # candidates for each first centre
+_BLOCK = 2048  # rows at once
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
-def centres_of(places: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    return unit_rows(times(members_of(groups, count), places))
+def each(threads: int, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Return the result of `work` for each item, in order, worked out on several threads."""
+    results: dict[int, Result] = {}
+
+    def one(index: slice) -> None:
+        results[index.start] = work(items[index.start])
+
+    in_blocks(threads, len(items), 1, one)
+    return [results[index] for index in range(len(items))]
+
+
+def members_of(groups: np.ndarray, count: int) -> csr_array:
+    """Return groups x items, with a 1 for each member. An item of a negative group is in none."""
+    items = np.flatnonzero(groups >= 0)
+    order = items[np.argsort(groups[items], kind="stable")]
+    offsets = np.searchsorted(groups[order], np.arange(count + 1))
+    return csr_array((np.ones(len(order), np.float32), order, offsets), (count, len(groups)))
+
+
+def centres_of(vectors: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
+    return unit_rows(times(members_of(groups, count), vectors))
 
 
 def first_centres(
-    places: np.ndarray, anchors: np.ndarray, count: int, random: np.random.Generator
+    vectors: np.ndarray, anchors: np.ndarray, count: int, random: np.random.Generator
 ) -> np.ndarray:
-    """The anchors' centres, and for the other groups greedy k-means++ among free documents."""
-    centres, held = centres_of(places, anchors, count), np.unique(anchors[anchors != FREE])
-    pool = places[random.permutation(np.flatnonzero(anchors == FREE))[: max(2000, 10 * count)]]
-    gaps = np.maximum(1 - (pool @ centres[held].T).max(axis=1, initial=-1), 0)
-    for group in np.setdiff1d(np.arange(count), held):
+    """Return the anchors' centres, and for other groups greedy k-means++ among free documents."""
+    centres, anchored = centres_of(vectors, anchors, count), np.unique(anchors[anchors != FREE])
+    pool = vectors[random.permutation(np.flatnonzero(anchors == FREE))[: max(2000, 10 * count)]]
+    gaps = np.maximum(1 - (pool @ centres[anchored].T).max(axis=1, initial=-1), 0)
+    for group in np.setdiff1d(np.arange(count), anchored):
         if gaps.max(initial=0) < 1e-5:  # Every document is a centre, so the rest stay empty.
             break
         running = np.cumsum(gaps, dtype=float)
@@ -270,51 +343,52 @@ def first_centres(
 
 
 def k_means(
-    places: np.ndarray, anchors: np.ndarray, centres: np.ndarray, steps: int = _MOST_STEPS
+    vectors: np.ndarray, anchors: np.ndarray, centres: np.ndarray, steps: int = _MOST_STEPS
 ) -> np.ndarray:
-    groups, blocks = anchors, np.array_split(places, len(places) // _BLOCK + 1)
+    """Return each vector's group, by spherical k-means from `centres`. Anchored ones stay put."""
+    groups, blocks = anchors, np.array_split(vectors, len(vectors) // _BLOCK + 1)
     for _ in range(steps):
         closest = np.concatenate([(block @ centres.T).argmax(axis=1) for block in blocks])
         before, groups = groups, np.where(anchors == FREE, closest, anchors)
         if np.mean(groups != before) <= _SETTLED_SHARE:
             break
-        centres = centres_of(places, groups, len(centres))
+        centres = centres_of(vectors, groups, len(centres))
     return groups
 
 
 def _agree(votes: csr_array, anchors: np.ndarray, groups: np.ndarray) -> tuple[float, np.ndarray]:
-    """k-means again, where a document is the set of the groups that the runs put it in."""
-    count, ballots = int(groups.max()) + 1, csr_array(votes.T)
+    """Run k-means on the sets of groups that the runs gave. Return its fit, and its groups."""
+    count, memberships = int(groups.max()) + 1, csr_array(votes.T)
     for _ in range(_AGREEING_STEPS):
-        centres = unit_rows((members_of(groups, count) @ ballots).toarray())
-        cosines = times(ballots, centres.T)
+        centres = unit_rows((members_of(groups, count) @ memberships).toarray())
+        cosines = times(memberships, centres.T)
         groups = np.where(anchors == FREE, cosines.argmax(axis=1), anchors)
     return float(cosines.max(axis=1).sum(dtype=float)), groups
 
 
 def group(
-    places: np.ndarray, anchors: np.ndarray, count: int, random: np.random.Generator, threads: int
+    vectors: np.ndarray, anchors: np.ndarray, count: int, random: np.random.Generator, threads: int
 ) -> np.ndarray:
-    """Each document's group, of `count`. Call it under `serial_blas`."""
+    """Return each document's group, of `count`. Call it under `serial_blas`."""
 
     def run(stream: np.random.Generator) -> np.ndarray:
-        return k_means(places, anchors, first_centres(places, anchors, count, stream))
+        return k_means(vectors, anchors, first_centres(vectors, anchors, count, stream))
 
-    times_over = int(np.clip(_RUN_CELLS // (len(places) * count), _LEAST_RUNS, _MOST_RUNS))
-    runs = each(threads, run, random.spawn(times_over))
+    run_count = int(np.clip(_RUN_CELLS // (len(vectors) * count), _LEAST_RUNS, _MOST_RUNS))
+    runs = each(threads, run, random.spawn(run_count))
     votes = csr_array(vstack([members_of(groups, count) for groups in runs]))
     agreed = each(threads, partial(_agree, votes, anchors), runs[:_AGREEING_STARTS])
     return max(agreed, key=lambda result: result[0])[1]
 
 
 def group_repeated(
-    places: np.ndarray,
+    vectors: np.ndarray,
     anchors: np.ndarray,
     repeats: np.ndarray,
     count: int,
     random: np.random.Generator,
     threads: int,
 ) -> np.ndarray:
-    """As `group`, where each document counts `repeats` times over, and at least once."""
+    """Group as `group` does, with each document counted `repeats` times, and at least once."""
     rows = np.repeat(np.arange(len(repeats)), repeats)
-    return group(places[rows], anchors[rows], count, random, threads)[np.cumsum(repeats) - 1]
+    return group(vectors[rows], anchors[rows], count, random, threads)[np.cumsum(repeats) - 1]

@@ -1,4 +1,7 @@
-"""The text rules for a sample: its languages, its stop words and its boilerplate."""
+"""The text rules for a sample: its languages, its stop words, its spelling and its boilerplate.
+
+`first_rules` takes what the settings give, and `settle_rules` learns the rest from the sample.
+"""
 
 import logging
 import re
@@ -19,7 +22,7 @@ from topicscan.input.small_files import Line, SmallFiles, fields_of, numbered_li
 from topicscan.sections import TextSettings
 from topicscan.spark.progress import log
 from topicscan.text.boilerplate import judge_passages, words_of
-from topicscan.text.word_counts import usual_min_docs
+from topicscan.text.word_counts import discover_words, numbering_tokeniser, usual_min_docs
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.documents import (
     Documents,
@@ -36,19 +39,18 @@ from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, Table, passages
 from topicscan_udfs.text.cleaner import Cleaner
 from topicscan_udfs.text.noise import KINDS
 from topicscan_udfs.text.rules import HANGUL, KOREAN_ADVICE, Spelling, TextRules, fold, fold_dotless
-from topicscan_udfs.text.tokeniser import Tokeniser, discover_words
 
-NO_LANGUAGE, USUAL_LANGUAGE = "none", "en"
-_TURKISH = "tr"
+_NO_LANGUAGE, _ENGLISH, _KOREAN, _TURKISH = "none", "en", "ko", "tr"
 _LANGUAGE = Setting("text.language")
 
+# Stop-word files, as people export them.
 _HEADERS = {f"stop{gap}word{s}" for gap in ("", " ", "_", "-") for s in ("", "s")}
 _TABLE_HEADERS = {"word", "words", "term", "terms", "token", "text"}  # In a list, these are words.
 _MOST_TITLES = 5
 
 
 def _entries(numbered: list[Line]) -> set[str]:
-    """Words parted by lines, spaces, commas or semicolons."""
+    """Return the words that lines, spaces, commas or semicolons part."""
     lines = [line.strip() for _, line in numbered]
     words = {word.strip('"') for line in lines for word in re.split(r"[\s,;]+", line)}
     # A whole line counts too, for ready tokens such as "new york".
@@ -56,14 +58,16 @@ def _entries(numbered: list[Line]) -> set[str]:
 
 
 def _below_header(lines: list[Line], is_table: bool) -> list[Line]:
-    """A header names the words' column. Above it there may be titles, of several words each."""
+    """Return the column that a header names. Above it may be titles, of several words each."""
     names = _HEADERS | (_TABLE_HEADERS if is_table else set())
     for row, (_, line) in enumerate(lines):
         separator = max("\t,;", key=line.count)
         header = [*map(plain_name, fields_of(line, separator))]
         if found := [at for at, name in enumerate(header) if name in names]:
-            if len(header) == 1 or not is_table:
-                return lines[row + 1 :] if len(header) == 1 else lines
+            if len(header) == 1:
+                return lines[row + 1 :]
+            if not is_table:
+                return lines
             rows = ((number, fields_of(text, separator)) for number, text in lines[row + 1 :])
             return [(number, "".join(fields[found[0] : found[0] + 1])) for number, fields in rows]
         if " " not in line.strip() or row == _MOST_TITLES:
@@ -76,30 +80,24 @@ def _file_list(location: Location, encoding: str) -> set[str]:
     return _entries(_below_header(read_lines(location, "stop-word file", encoding), is_table))
 
 
-def language_list(language: str) -> set[str]:
-    if language == "en":
-        return _entries(
-            numbered_lines(
-                (resources.files("topicscan.text") / "stop-words-en.txt").read_text("utf-8")
-            )
-        )
+def _language_list(language: str) -> set[str]:
+    if language == _ENGLISH:
+        file = resources.files("topicscan.text") / "stop-words-en.txt"
+        return _entries(numbered_lines(file.read_text("utf-8")))
     if not stopwordsiso.has_lang(language):
-        raise InputError(
-            "There is no stop list for ",
-            _LANGUAGE,
-            f" {language!r}. Choose {NO_LANGUAGE}, or from: "
-            f"{' '.join(sorted(stopwordsiso.langs()))}.",
-        )
+        known = " ".join(sorted(stopwordsiso.langs()))
+        advice = f" {language!r}. Choose {_NO_LANGUAGE}, or from: {known}."
+        raise InputError("There is no stop list for ", _LANGUAGE, advice)
     return stopwordsiso.stopwords(language)
 
 
 def _languages(settings: TextSettings) -> list[str]:
-    given = settings.language if settings.language is not None else [USUAL_LANGUAGE]
-    return [code.lower() for code in given if code.lower() != NO_LANGUAGE]
+    given = settings.language if settings.language is not None else [_ENGLISH]
+    return [code.lower() for code in given if code.lower() != _NO_LANGUAGE]
 
 
-def find_stemmer(settings: TextSettings) -> str | None:
-    """That of the first language, if it has one."""
+def _find_stemmer(settings: TextSettings) -> str | None:
+    """Return the first language, if it has a stemmer."""
     try:
         Stemmer.Stemmer(_languages(settings)[0])
     except LookupError:
@@ -108,14 +106,11 @@ def find_stemmer(settings: TextSettings) -> str | None:
 
 
 def require_stemmer(settings: TextSettings) -> str:
-    if stemmer := find_stemmer(settings):
+    if stemmer := _find_stemmer(settings):
         return stemmer
-    raise InputError(
-        "Stemming goes by the first ",
-        _LANGUAGE,
-        ", and there is no stemmer for "
-        f"{(settings.language or [NO_LANGUAGE])[0]!r}. Try: {', '.join(Stemmer.algorithms())}.",
-    )
+    first, known = (settings.language or [_NO_LANGUAGE])[0], ", ".join(Stemmer.algorithms())
+    advice = f", and there is no stemmer for {first!r}. Try: {known}."
+    raise InputError("Stemming goes by the first ", _LANGUAGE, advice)
 
 
 def text_rules(
@@ -123,87 +118,45 @@ def text_rules(
     ready_tokens: bool,
     files: SmallFiles = SmallFiles(),  # noqa: B008
 ) -> TextRules:
+    """Return the rules that the settings give, without cleaning."""
     lists = [_file_list(files.locate(path), files.encoding) for path in settings.stop_words]
     if settings.language is not None or not ready_tokens:
-        lists += map(language_list, _languages(settings))
+        lists += map(_language_list, _languages(settings))
+    is_turkish = _languages(settings)[:1] == [_TURKISH]
     return TextRules(
         stop_words=frozenset(fold(word) for words in lists for word in words),
         stemmer=require_stemmer(settings) if settings.stem else None,
         min_length=settings.min_length,
         numbers=settings.numbers,
         ready_tokens=ready_tokens,
-        spelling=None
-        if ready_tokens
-        else Spelling(dotless_i=_languages(settings)[:1] == [_TURKISH]),
+        spelling=None if ready_tokens else Spelling(dotless_i=is_turkish),
     )
 
 
 def with_more_stop_words(rules: TextRules, text: TextSettings, files: SmallFiles) -> TextRules:
-    """Earlier rules, with the stop words that the settings name."""
+    """Add the stop words that the settings name to earlier rules."""
     more = text_rules(text.with_defaults(language=[]).but(stem=False), False, files)
     return replace(rules, stop_words=rules.stop_words | more.stop_words)
 
 
 def search_rules(settings: TextSettings, ready_tokens: bool, files: SmallFiles) -> TextRules:
-    """Searching stems by default, and a query may be "vitamin c" or "error 404"."""
-    stem = not ready_tokens and find_stemmer(settings) is not None
+    """Return rules that stem by default, and keep queries such as "vitamin c" or "error 404"."""
+    stem = not ready_tokens and _find_stemmer(settings) is not None
     settings = settings.with_defaults(stem=stem, numbers=True, min_length=1)
     return text_rules(settings, ready_tokens, files)
 
 
 # Tell a sample's languages from the stop words that it uses, and its rules of spelling.
 
-
-_DOCUMENTS, _CHARACTERS = 2_000, 2_000
+_DOCUMENTS, _CHARACTERS = 2_000, 2_000  # So many are read, and so much of each.
 # A document is in a language if so many of its words, and such a share, are on that list.
 _LEAST_WORDS, _LEAST_OF_DOCUMENT = 2, 0.15
 # A language needs such a share of the documents, which use so many words of its list.
 _LEAST_DOCUMENTS, _LEAST_DISTINCT = 0.04, 8
 _NEARLY = 0.7  # Kindred languages share many words, so a list that does this well has the document.
-
-KOREAN = "ko"
 # Of all the letters i. In Turkish and Azerbaijani, over a quarter are ı or İ.
 _LEAST_TURKIC = 0.15
-
-
-def _korean_share(texts: pa.ChunkedArray) -> float:
-    return pc.mean(pc.fill_null(pc.match_substring_regex(texts, HANGUL + "{2}"), False)).as_py()
-
-
-def languages_of(texts: pa.ChunkedArray) -> list[str]:
-    """Commonest first. Text with too few stop words to tell counts as English."""
-    starts = pa.chunked_array(
-        [[(each or "")[:_CHARACTERS] for each in texts[:_DOCUMENTS].to_pylist()]]
-    )
-    spelling = Spelling(_is_turkic(starts))
-    documents, words = discover_words(
-        starts, TextRules(min_length=1, clean=True, spelling=spelling)
-    )
-    codes = [USUAL_LANGUAGE, *sorted(stopwordsiso.langs() - {USUAL_LANGUAGE})]
-    # Many lists hold the whole Latin alphabet.
-    is_telling = np.array([len(word) > 1 or not word.isascii() for word in words], bool)
-    keys = pa.array(map(spelling.stop_key, words), pa.string())
-    is_listed = np.zeros((len(words), len(codes)), np.int32)
-    for column, code in enumerate(codes):
-        listed = pa.array({spelling.stop_key(fold(word)) for word in language_list(code)})
-        is_listed[:, column] = is_telling & np.asarray(pc.is_in(keys, listed))
-    cells = np.ones(len(documents.words), np.int32), (owners(documents), documents.words)
-    uses = csr_array(cells, (documents.size, len(words)))
-    hits = uses @ is_listed
-    best = hits.max(axis=1, keepdims=True)
-    is_told = best >= np.maximum(_LEAST_WORDS, _LEAST_OF_DOCUMENT * documents.lengths[:, None])
-    fits, found = is_told & (hits >= _NEARLY * best), []
-    while (scores := (hits * fits).sum(axis=0)).any():
-        rows = np.flatnonzero(fits[:, column := scores.argmax()])
-        distinct = is_listed[np.unique(uses[rows].indices), column].sum()
-        if len(rows) >= _LEAST_DOCUMENTS * documents.size and distinct >= _LEAST_DISTINCT:
-            found.append(codes[column])
-            fits[rows] = False
-        fits[:, column] = False
-    # Korean's commonest words are particles, which do not stand alone. Its script tells instead.
-    if KOREAN not in found and (share := _korean_share(starts)) >= _LEAST_DOCUMENTS:
-        found = [KOREAN, *found] if share > 0.5 else [*(found or [USUAL_LANGUAGE]), KOREAN]
-    return found or [USUAL_LANGUAGE]
+_UNFOLDED_I = "ɪ"  # It stands in for I, since folding leaves it alone.
 
 
 def _letters(texts: pa.ChunkedArray, letters: str) -> int:
@@ -214,6 +167,45 @@ def _is_turkic(texts: pa.ChunkedArray) -> bool:
     return _letters(texts, "ıİ") > _LEAST_TURKIC * _letters(texts, "ıİiI")
 
 
+def _korean_share(texts: pa.ChunkedArray) -> float:
+    return pc.mean(pc.fill_null(pc.match_substring_regex(texts, HANGUL + "{2}"), False)).as_py()
+
+
+def languages_of(texts: pa.ChunkedArray) -> list[str]:
+    """Return the texts' languages, commonest first. With too few stop words, it is English."""
+    excerpts = [(text or "")[:_CHARACTERS] for text in texts[:_DOCUMENTS].to_pylist()]
+    starts = pa.chunked_array([excerpts])
+    spelling = Spelling(_is_turkic(starts))
+    rules = TextRules(min_length=1, clean=True, spelling=spelling)
+    documents, words = discover_words(starts, rules)
+    codes = [_ENGLISH, *sorted(stopwordsiso.langs() - {_ENGLISH})]
+    # Many lists hold the whole Latin alphabet.
+    is_telling = np.array([len(word) > 1 or not word.isascii() for word in words], bool)
+    keys = pa.array(map(spelling.stop_key, words), pa.string())
+    is_listed = np.zeros((len(words), len(codes)), np.int32)
+    for column, code in enumerate(codes):
+        listed = pa.array({spelling.stop_key(fold(word)) for word in _language_list(code)})
+        is_listed[:, column] = is_telling & np.asarray(pc.is_in(keys, listed))
+    cells = np.ones(len(documents.words), np.int32), (owners(documents), documents.words)
+    uses = csr_array(cells, (documents.size, len(words)))
+    hits = uses @ is_listed
+    best = hits.max(axis=1, keepdims=True)
+    is_told = best >= np.maximum(_LEAST_WORDS, _LEAST_OF_DOCUMENT * documents.lengths[:, None])
+    fits, found = is_told & (hits >= _NEARLY * best), []
+    while (scores := (hits * fits).sum(axis=0)).any():
+        column = scores.argmax()
+        rows = np.flatnonzero(fits[:, column])
+        distinct = is_listed[np.unique(uses[rows].indices), column].sum()
+        if len(rows) >= _LEAST_DOCUMENTS * documents.size and distinct >= _LEAST_DISTINCT:
+            found.append(codes[column])
+            fits[rows] = False
+        fits[:, column] = False
+    # Korean's commonest words are particles, which do not stand alone. Its script tells instead.
+    if _KOREAN not in found and (share := _korean_share(starts)) >= _LEAST_DOCUMENTS:
+        found = [_KOREAN, *found] if share > 0.5 else [*(found or [_ENGLISH]), _KOREAN]
+    return found or [_ENGLISH]
+
+
 def _exceptions(texts: pa.ChunkedArray, dotless_i: bool) -> frozenset[str]:
     """Return the words in which the sample shows that I is not the usual letter's capital.
 
@@ -221,12 +213,11 @@ def _exceptions(texts: pa.ChunkedArray, dotless_i: bool) -> frozenset[str]:
     """
     if not _letters(texts, "ı"):
         return frozenset()
-    # Each I becomes a letter that folding leaves alone.
-    marked = pc.replace_substring(texts, "I", mark := "ɪ")
+    marked = pc.replace_substring(texts, "I", _UNFOLDED_I)
     documents, words = discover_words(marked, TextRules(clean=True))
     counts = dict(zip(words, document_frequencies(documents, len(words)).tolist(), strict=True))
     found = set()
-    for form in (word.replace(mark, "I") for word in words if mark in word):
+    for form in (word.replace(_UNFOLDED_I, "I") for word in words if _UNFOLDED_I in word):
         usual, other = fold(form), fold_dotless(form)
         if dotless_i:
             usual, other = other, usual
@@ -237,27 +228,27 @@ def _exceptions(texts: pa.ChunkedArray, dotless_i: bool) -> frozenset[str]:
 
 
 def _cuts_korean(languages: list[str]) -> bool:
-    if KOREAN not in languages:
+    """Tell whether Korean words are to lose their particles, which needs kiwipiepy."""
+    if _KOREAN not in languages:
         return False
     if find_spec("kiwipiepy"):
         return True
     cause = f"without the package kiwipiepy each particle makes another word. {KOREAN_ADVICE}"
-    if languages[0] == KOREAN:
+    if languages[0] == _KOREAN:
         way_out = " none keeps the words as they are written."
-        raise InputError(f"The text is Korean, and {cause} ", Setting("text.language"), way_out)
+        raise InputError(f"The text is Korean, and {cause} ", _LANGUAGE, way_out)
     log.warning("Some of the text is Korean, and %s", cause)
     return False
 
 
-def spelling_of(texts: pa.ChunkedArray, languages: list[str], given: Spelling) -> Spelling:
+def _spelling_of(texts: pa.ChunkedArray, languages: list[str], given: Spelling) -> Spelling:
     """Complete the rules of spelling from a sample. Azerbaijani is known only by its letters."""
     dotless_i = given.dotless_i or _is_turkic(texts)
     korean = _cuts_korean([code.lower() for code in languages])
     return Spelling(dotless_i, _exceptions(texts, dotless_i), korean)
 
 
-# The text rules that are learnt from a sample: its languages, and its boilerplate.
-
+# Complete the rules from a sample.
 
 SEARCHED_DOCUMENTS, SEARCHED_BYTES = 20_000, 12_000_000
 _MOST_PASSAGES = 2_000  # Each `learn --from` may add some.
@@ -273,7 +264,7 @@ class Settled(NamedTuple):
 
 
 def first_rules(text: TextSettings, ready_tokens: bool, files: SmallFiles) -> TextRules:
-    """The rules as far as the settings give them. `settle_rules` completes them."""
+    """Return the rules as far as the settings give them. `settle_rules` completes them."""
     if ready_tokens or not text.clean:
         return text_rules(text, ready_tokens, files)
     known = text if text.language is not None else text.but(language=[], stem=False)
@@ -283,7 +274,7 @@ def first_rules(text: TextSettings, ready_tokens: bool, files: SmallFiles) -> Te
 def _with_languages(rules: TextRules, text: TextSettings, found: list[str]) -> TextRules:
     log.info("The stop words are those of: %s. text.language chooses others.", ", ".join(found))
     stop_words = text_rules(TextSettings(language=found), False).stop_words
-    stemmer = find_stemmer(text.but(language=found)) or USUAL_LANGUAGE if text.stem else None
+    stemmer = (_find_stemmer(text.but(language=found)) or _ENGLISH) if text.stem else None
     return replace(
         rules, stop_words=rules.stop_words | stop_words, stemmer=rules.stemmer or stemmer
     )
@@ -338,9 +329,8 @@ def settle_rules(
         found = languages_of(texts)
         rules, text = _with_languages(rules, text, found), text.but(language=found)
     if rules.spelling and not is_continued:
-        rules = replace(rules, spelling=spelling_of(texts, text.language or [], rules.spelling))
-    numbers: dict[str, int] = {}
-    numbering = Tokeniser(rules, lambda word: numbers.setdefault(word, len(numbers)))
+        rules = replace(rules, spelling=_spelling_of(texts, text.language or [], rules.spelling))
+    numbering, _ = numbering_tokeniser(rules)
     words = words_of(rules.cleaner.in_runs(texts), numbering.codes)
     boilerplate, copied, messages = judge_passages(words, is_continued)
     rules = replace(rules, boilerplate=(*rules.boilerplate, *boilerplate)[:_MOST_PASSAGES])

@@ -1,11 +1,10 @@
-"""A model's words, and the libraries that decide them."""
+"""A model's words: how they are extended, and the libraries that decide them."""
 
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,10 @@ from topicscan_udfs.text.rules import KOREAN_ADVICE, STEMMER, installed_version
 from topicscan_udfs.text.tokeniser import Lexicon, check_splittable
 from topicscan_udfs.topics.inference import ranked_columns
 from topicscan_udfs.topics.scores import COMMON_DOCUMENTS
+
+_CUT_BY_ICU = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+
+Entry = tuple[str, str, int, int]  # a term, its word, its tokens and its documents
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,26 +42,29 @@ class Vocabulary:
         if not corpus.ready_tokens:
             check_splittable(self.lexicon.rules)
 
-    def text_settings(self) -> dict[str, Any]:
+    def text_settings(self) -> dict[str, object]:
         rules, _, common_terms, phrases = self.lexicon
         joined = {"phrases": [*map(list, phrases)]} if phrases else {}
         return rules.record() | {"common_terms": [*common_terms]} | joined
 
 
 def fingerprint(
-    vocabulary: Vocabulary, facts: Sequence[Any], arrays: Iterable[np.ndarray | csr_array]
+    vocabulary: Vocabulary, facts: Sequence[object], arrays: Iterable[np.ndarray | csr_array]
 ) -> str:
+    """Return a model's id: a hash of its words, its facts and its arrays."""
     text = [vocabulary.text_settings(), [*vocabulary.lexicon.terms]]
     digest = hashlib.sha256(json.dumps([*text, *facts], sort_keys=True).encode())
     for array in arrays:
-        for part in (
-            (array,) if isinstance(array, np.ndarray) else (array.indptr, array.indices, array.data)
-        ):
+        parts = [array]
+        if not isinstance(array, np.ndarray):
+            parts = [array.indptr, array.indices, array.data]
+        for part in parts:
             digest.update(part.astype("<f8" if part.dtype.kind == "f" else "<i8").tobytes())
     return digest.hexdigest()[:32]
 
 
 def smoothed_rows(counts: sparray, beta: float) -> np.ndarray:
+    """Return each row of counts as probabilities, with `beta` added to every count."""
     smoothed = counts.toarray(order="C") + beta
     return np.divide(smoothed, smoothed.sum(axis=1, keepdims=True), out=smoothed)
 
@@ -66,7 +72,7 @@ def smoothed_rows(counts: sparray, beta: float) -> np.ndarray:
 def ranked_words(
     vocabulary: Vocabulary, counts: csr_array, most: int
 ) -> list[list[tuple[str, float]]]:
-    """For each row of counts by word, its words of highest count."""
+    """Return, for each row of counts by word, its `most` commonest words with their counts."""
     ranked = []
     for row, words in enumerate(ranked_columns(counts, most)):
         values = np.sort(counts.data[counts.indptr[row] : counts.indptr[row + 1]])[::-1].tolist()
@@ -74,20 +80,14 @@ def ranked_words(
     return ranked
 
 
-# Add words to a vocabulary.
-
-
-Entry = tuple[str, str, int, int]  # a term, its word, its tokens and its documents
-
-
-def entries_of(vocabulary: Vocabulary) -> list[Entry]:
+def _entries_of(vocabulary: Vocabulary) -> list[Entry]:
     counts = vocabulary.token_counts.tolist(), vocabulary.document_counts.tolist()
     return [*zip(vocabulary.lexicon.terms, vocabulary.words, *counts, strict=True)]
 
 
 def _with_entries(like: Vocabulary, plain: Sequence[Entry], phrased: Vocabulary) -> Vocabulary:
-    """Of entries for one term, the first counts. The phrases of `phrased` come last."""
-    theirs, pairs = entries_of(phrased), phrased.lexicon.phrases
+    """Return `like` with these entries, the first for each term, then the phrases of `phrased`."""
+    theirs, pairs = _entries_of(phrased), phrased.lexicon.phrases
     first_phrase = len(theirs) - len(pairs)
     parts = [theirs[part] for pair in pairs for part in pair if part < first_phrase]
     phrases, entries = {each[0]: each for each in theirs[first_phrase:]}, dict[str, Entry]()
@@ -105,19 +105,14 @@ def _with_entries(like: Vocabulary, plain: Sequence[Entry], phrased: Vocabulary)
 
 
 def widened(vocabulary: Vocabulary, more: Sequence[Entry]) -> Vocabulary:
+    """Return the vocabulary with more terms, but for those that it cut as too common."""
     common = set(vocabulary.lexicon.common_terms)
     wanted = [entry for entry in more if entry[0] not in common]
-    return _with_entries(vocabulary, [*entries_of(vocabulary), *wanted], vocabulary)
+    return _with_entries(vocabulary, [*_entries_of(vocabulary), *wanted], vocabulary)
 
 
 def with_phrases_of(other: Vocabulary, vocabulary: Vocabulary) -> Vocabulary:
-    return _with_entries(vocabulary, entries_of(vocabulary), other)
-
-
-# The versions of the libraries that decide a model's words, and what a change of them does.
-
-
-_CUT_BY_ICU = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+    return _with_entries(vocabulary, _entries_of(vocabulary), other)
 
 
 def library_versions(vocabulary: Vocabulary) -> dict[str, str]:
@@ -137,17 +132,12 @@ def library_versions(vocabulary: Vocabulary) -> dict[str, str]:
 def _check_stems(vocabulary: Vocabulary, learnt_with: str | None) -> None:
     rules, terms, _, phrases = vocabulary.lexicon
     term_of, plain = rules.term_maker(), terms[: len(terms) - len(phrases)]
-    changed = [
-        word
-        for word, term in zip(vocabulary.words, plain, strict=False)
-        if term not in (word, term_of(word))
-    ]
+    pairs = zip(vocabulary.words, plain, strict=False)
+    changed = [word for word, term in pairs if term not in (word, term_of(word))]
     if changed:
-        remedy = (
-            f"Run `pip install {STEMMER}=={learnt_with}`"
-            if learnt_with
-            else "Install the version that it was learnt with"
-        )
+        remedy = "Install the version that it was learnt with"
+        if learnt_with:
+            remedy = f"Run `pip install {STEMMER}=={learnt_with}`"
         raise InputError(
             f"{STEMMER} {installed_version(STEMMER)} gives {len(changed):,} of this model's words "
             f"another stem, such as {changed[0]!r}, so the model would not know them. {remedy}, "

@@ -1,34 +1,36 @@
-"""How kernels are compiled and run on threads."""
+"""How kernels are compiled and run on threads, and the instructions that Numba lacks."""
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
 from numba.extending import intrinsic
+from numba.types import Type
 
 from topicscan_udfs.kernel_cache import cache_folder
 from topicscan_udfs.kernels.numba_internals import (
     NO_REFERENCE_COUNTS,
+    Intrinsic,
     Kernel,
-    declared,
-    first_address,
-    no_value,
+    llvm_function,
+    operation,
 )
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+Function = TypeVar("Function", bound=Callable[..., object])
+Result = TypeVar("Result")
 
 # Numba checks a signed index for wrapping around, which stops a loop from being vectorised.
 unsigned = numba.uint64
 
-_REGROUPING = {"reassoc", "contract", "nsz"}
+_REGROUPING = {"reassoc", "contract", "nsz"}  # of LLVM's fast-math flags; NaN stays NaN
 _POINTER, _INTEGER = ir.IntType(8).as_pointer(), ir.IntType(32)
 
 
-def _compile(function: Function, **options: Any) -> Function:
+def _compile(function: Function, **options: object) -> Function:
     folder = cache_folder(function.__module__)
     return cast(Function, Kernel(function, folder, nogil=True, error_model="numpy", **options))
 
@@ -59,57 +61,52 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    first = first_address(context, builder, signature.args[0], arguments[0])
-    return builder.gep(first, [arguments[1]])
-
-
 @intrinsic
-def load_eight_bytes(_typing: Any, data: Any, position: Any) -> Any:
+def load_eight_bytes(_typing: object, data: Type, position: Type) -> Intrinsic:
     """Read data[position : position + 8] as one integer, at any alignment."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+    def build(builder: ir.IRBuilder, first: ir.Value, at: ir.Value) -> ir.Value:
+        address = builder.bitcast(builder.gep(first, [at]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1)
 
-    return numba.uint64(data, numba.int64), generate
+    return operation(numba.uint64(data, numba.int64), build)
 
 
 @intrinsic
-def prefetch(_typing: Any, data: Any, position: Any) -> Any:
+def prefetch(_typing: object, data: Type, position: Type) -> Intrinsic:
     """Start loading data[position] into the cache. A position out of range is harmless."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = builder.bitcast(_address(context, builder, signature, arguments), _POINTER)
+    def build(builder: ir.IRBuilder, first: ir.Value, at: ir.Value) -> None:
+        address = builder.bitcast(builder.gep(first, [at]), _POINTER)
         shape = ir.FunctionType(ir.VoidType(), [_POINTER, *[_INTEGER] * 3])
-        function = declared(builder, shape, "llvm.prefetch.p0")
+        function = llvm_function(builder, shape, "llvm.prefetch.p0")
         read, keep_close, is_data = (_INTEGER(flag) for flag in (0, 3, 1))
         builder.call(function, [address, read, keep_close, is_data])
-        return no_value(context)
 
-    return numba.void(data, numba.int64), generate
+    return operation(numba.void(data, numba.int64), build)
 
 
 @intrinsic
-def add_atomically(_typing: Any, data: Any, position: Any, amount: Any) -> Any:
+def add_atomically(_typing: object, data: Type, position: Type, amount: Type) -> Intrinsic:
     """Add to a cell of an int64 array that threads share, and return what it held."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        address = _address(context, builder, signature, arguments)
-        return builder.atomic_rmw("add", address, arguments[2], "seq_cst")
+    def build(builder: ir.IRBuilder, first: ir.Value, at: ir.Value, added: ir.Value) -> ir.Value:
+        return builder.atomic_rmw("add", builder.gep(first, [at]), added, "seq_cst")
 
-    return numba.int64(data, numba.int64, numba.int64), generate
-
-
-# Run kernels side by side. They release the GIL, so plain threads are enough.
-
-
-Result = TypeVar("Result")
+    return operation(numba.int64(data, numba.int64, numba.int64), build)
 
 
 @cache
 def _pool(helpers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(helpers, thread_name_prefix="topicscan")
+
+
+def side_by_side(threads: int, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
+    """Run a few jobs at once, and return their results in order. Kernels release the GIL."""
+    if threads == 1:
+        return [job() for job in jobs]
+    others = [_pool(threads - 1).submit(job) for job in jobs[1:]]
+    return [jobs[0](), *(other.result() for other in others)]
 
 
 def in_threads(threads: int, work: Callable[[int], None]) -> None:
@@ -122,11 +119,3 @@ def even_cuts(offsets: np.ndarray, parts: int) -> np.ndarray:
     cuts = np.searchsorted(offsets, np.arange(parts + 1) * int(offsets[-1]) // parts)
     cuts[-1] = len(offsets) - 1
     return cuts
-
-
-def side_by_side(threads: int, jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The results of a few jobs, in their order."""
-    if threads == 1:
-        return [job() for job in jobs]
-    others = [_pool(threads - 1).submit(job) for job in jobs[1:]]
-    return [jobs[0](), *(other.result() for other in others)]

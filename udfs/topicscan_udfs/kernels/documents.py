@@ -8,6 +8,8 @@ import numpy as np
 
 from topicscan_udfs.kernels.compiler import kernel, unsigned
 
+FREE = -1  # in `anchors`, which has the group that each document must stay in
+
 
 class Documents(NamedTuple):
     """Document d is words[offsets[d] : offsets[d + 1]], in reading order."""
@@ -25,6 +27,7 @@ class Documents(NamedTuple):
 
 
 def offsets_of(lengths: np.ndarray | Sequence[int]) -> np.ndarray:
+    """Return where each of these lengths starts when they are laid end to end, and their total."""
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
@@ -40,7 +43,7 @@ def concatenate(parts: Iterable[Documents]) -> Documents:
 
 
 def keep_tokens(documents: Documents, kept: np.ndarray) -> Documents:
-    """The same documents with only the tokens where `kept` is true."""
+    """Return the same documents with only the tokens where `kept` is true."""
     return Documents(documents.words[kept], offsets_of(kept)[documents.offsets])
 
 
@@ -59,7 +62,7 @@ def only_words(documents: Documents, kept: np.ndarray | Sequence[int], size: int
 
 @kernel
 def document_frequencies(documents: Documents, vocabulary_size: int) -> np.ndarray:
-    """How many documents hold each word."""
+    """Count the documents that each word occurs in."""
     frequencies = np.zeros(vocabulary_size, np.int64)
     last_seen_in = np.full(vocabulary_size, -1, np.int64)
     for document in range(len(documents.offsets) - 1):
@@ -70,7 +73,7 @@ def document_frequencies(documents: Documents, vocabulary_size: int) -> np.ndarr
 
 
 def take(documents: Documents, rows: np.ndarray) -> Documents:
-    """The documents at `rows`, in that order."""
+    """Return the documents at `rows`, in that order."""
     lengths = documents.lengths[rows]
     offsets = offsets_of(lengths)
     shifts = np.repeat(documents.offsets[:-1][rows] - offsets[:-1], lengths)
@@ -78,22 +81,13 @@ def take(documents: Documents, rows: np.ndarray) -> Documents:
 
 
 def owners(documents: Documents) -> np.ndarray:
-    """Each token's document."""
+    """Return the index of each token's document."""
     return np.repeat(np.arange(documents.size), documents.lengths)
 
 
 def places_in(documents: Documents) -> np.ndarray:
-    """Each token's place in its document."""
+    """Return each token's position in its document."""
     return np.arange(len(documents.words)) - np.repeat(documents.offsets[:-1], documents.lengths)
-
-
-def run_hashes(documents: Documents, length: int) -> tuple[np.ndarray, np.ndarray]:
-    """Where each run of so many words of one document starts, and its hash."""
-    starts = np.flatnonzero(places_in(documents) >= length - 1) - (length - 1)
-    words, hashes = documents.words.astype(np.uint64), np.zeros(len(starts), np.uint64)
-    for step in range(length):
-        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + words[starts + step]
-    return starts, hashes
 
 
 def sort_words(documents: Documents) -> Documents:
@@ -103,21 +97,18 @@ def sort_words(documents: Documents) -> Documents:
 
 @kernel
 def count_words(documents: Documents, vocabulary_size: int) -> tuple[Documents, np.ndarray]:
-    """Each document's distinct words, in order of first use, and how often each occurs."""
+    """Return each document's distinct words, in order of first use, and their counts."""
     words = np.empty(len(documents.words) + 1, np.int32)
     counts = np.zeros(len(documents.words) + 1, np.int32)
     offsets = np.zeros_like(documents.offsets)
-    places = np.full(vocabulary_size, -1, np.int64)
+    entries = np.full(vocabulary_size, -1, np.int64)
     size = 0
     for document in range(len(offsets) - 1):
         for word in documents.words[documents.offsets[document] : documents.offsets[document + 1]]:
-            is_new = places[unsigned(word)] < offsets[document]
-            place = size if is_new else places[unsigned(word)]
-            words[unsigned(size)], places[unsigned(word)] = word, place
-            counts[unsigned(place)] += 1
+            is_new = entries[unsigned(word)] < offsets[document]
+            entry = size if is_new else entries[unsigned(word)]
+            words[unsigned(size)], entries[unsigned(word)] = word, entry
+            counts[unsigned(entry)] += 1
             size += is_new
         offsets[document + 1] = size
     return Documents(words[:size], offsets), counts[:size]
-
-
-FREE = -1  # in `anchors`, which has the group that each document must stay in

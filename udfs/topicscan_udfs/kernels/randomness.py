@@ -1,4 +1,12 @@
-"""Counter-based random numbers, and draws of a topic from its masses."""
+"""Counter-based random numbers, and draws of a topic from its masses.
+
+Draw n of a stream depends on the stream's key and on n alone, so no state is shared between
+documents, blocks or threads.
+
+A topic is drawn with no branch that depends on the masses. Topic k lies in lane k % 16 of line
+k // 16, and `sums` holds each lane's running sum down the lines. A draw picks the lane from the
+last line, and then the line by bisection.
+"""
 
 from typing import Any
 
@@ -15,17 +23,12 @@ from topicscan_udfs.kernels.lanes import (
     store,
 )
 
-# Counter-based random numbers: draw number n of a stream depends on the stream's key and n alone.
-#
-# So no state is shared between documents, blocks or threads.
-
-
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inlined
 def substream(key: int | np.uint64, number: int | np.integer) -> np.uint64:
-    """Output `number` of the SplitMix64 generator seeded with `key`; it serves as a key in turn."""
+    """Return output `number` of SplitMix64 seeded with `key`. It can serve as a key in turn."""
     bits = np.uint64(key) + (np.uint64(number) + np.uint64(1)) * _GOLDEN_RATIO
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -34,33 +37,27 @@ def substream(key: int | np.uint64, number: int | np.integer) -> np.uint64:
 
 @inlined
 def uniform(key: int | np.uint64, number: int | np.integer) -> np.float32:
-    """Draw `number` of the stream, in [0, 1)."""
+    """Return draw `number` of the stream, in [0, 1)."""
     return np.float32(np.int32(substream(key, number) >> np.uint64(40))) * np.float32(2.0**-24)
 
 
 @inlined
 def stream_of(seed: int, words: np.ndarray) -> np.uint64:
-    """A document's own stream, which does not depend on where the document is stored."""
+    """Return the key of a document's own stream, which does not depend on where it is stored."""
     key = np.uint64(seed)
     for word in words:
         key = (key ^ (key >> np.uint64(29)) ^ np.uint64(word)) * _GOLDEN_RATIO + np.uint64(1)
     return substream(key, len(words))
 
 
-# Draw a topic from running sums of its masses, with no branch that depends on them.
-#
-# Topic k lies in lane k % 16 of line k // 16. The sums hold each lane's running sum down the lines.
-# A draw picks the lane from the last line, and then the line by bisection.
-
-
 def empty_sums(topics: int) -> np.ndarray:
-    """The lines; then one of zeros, and one for the sums across the lanes."""
+    """Return room for the topics' lines, a line of zeros, and one for the sums across the lanes."""
     return aligned_line(padded(topics) + 2 * LANES)
 
 
 @inlined
 def sum_across(sums: np.ndarray, last_line: Any) -> Any:
-    """Make the sums ready for `topic_at`. The last of them is then the whole mass."""
+    """Store and return the running sums across the lanes. The last is the whole mass."""
     across = running_totals(last_line)
     store(sums, unsigned(len(sums)) - LINE, across)
     return across
@@ -68,7 +65,7 @@ def sum_across(sums: np.ndarray, last_line: Any) -> Any:
 
 @inlined
 def topic_at(sums: np.ndarray, across: Any, mass: np.float32) -> np.uint64:
-    """Rounding may give a topic of no mass in the last line, so check it against K."""
+    """Return the topic at which the sums pass `mass`. By rounding it may be K or more: check it."""
     lane = min(count_at_most(across, mass), LINE - unsigned(1))
     left = max(mass - sums[unsigned(len(sums)) - LINE + lane - unsigned(1)], np.float32(0))
     topic, lines = lane, unsigned(len(sums)) // LINE - unsigned(2)

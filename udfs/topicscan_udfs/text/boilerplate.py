@@ -11,13 +11,13 @@ import numpy as np
 from topicscan_udfs.kernels.compiler import inlined, kernel, load_eight_bytes, unsigned
 from topicscan_udfs.kernels.randomness import substream
 from topicscan_udfs.text.noise import DIGITS, LINE_FEED, SPACE, WHITE
+from topicscan_udfs.text.words import LOW_BYTES
 
-SHINGLE = 6
+SHINGLE = 6  # words
 NO_PASSAGE = -1
 
-_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 _SMALL_LETTERS, _BASE = np.uint64(0x2020202020202020), np.uint64(0x9E3779B97F4A7C15)
-_LEAVING = np.uint64(pow(int(_BASE), SHINGLE, 1 << 64))
+_LEAVING = np.uint64(pow(int(_BASE), SHINGLE, 1 << 64))  # the weight of the word that leaves a hash
 _FILTER_SHIFT = np.uint64(64 - 16)
 
 
@@ -27,6 +27,8 @@ class Passage(NamedTuple):
 
 
 class Table(NamedTuple):
+    """Some passages' hashes, arranged for searching."""
+
     hashes: np.ndarray  # in order
     passages: np.ndarray  # the number of each hash's passage
     is_possible: np.ndarray  # by a hash's first bits, which spares most words the search
@@ -42,11 +44,11 @@ class Table(NamedTuple):
 
 @kernel
 def word_hashes(data: np.ndarray, spans: np.ndarray) -> np.ndarray:
-    """From each word's length and its first and last eight bytes."""
+    """Hash each word's length and its first and last eight bytes. All numbers hash alike."""
     hashes = np.empty(len(spans), np.uint64)
     for word in range(len(spans)):
         start, end = spans[word, 0], spans[word, 1]
-        kept = _LOW_BYTES[unsigned(min(end - start, 8))]
+        kept = LOW_BYTES[unsigned(min(end - start, 8))]
         head = (load_eight_bytes(data, start) | _SMALL_LETTERS) & kept
         tail = (load_eight_bytes(data, max(start, end - 8)) | _SMALL_LETTERS) & kept
         is_word = np.uint64(not DIGITS[data[unsigned(start)]])
@@ -56,7 +58,7 @@ def word_hashes(data: np.ndarray, spans: np.ndarray) -> np.ndarray:
 
 @inlined
 def _is_break(data: np.ndarray, start: int, end: int) -> bool:
-    """Whether a gap has a line break, punctuation beside a space, or something blanked."""
+    """Tell whether a gap has a line break, punctuation beside a space, or something blanked."""
     size, first, second = end - start, data[unsigned(start)], data[unsigned(start + 1)]
     is_mixed = (WHITE[first] | WHITE[second]) & ((first != SPACE) | (second != SPACE))
     # With `and` and `or`, the branches would be mispredicted.
@@ -65,7 +67,7 @@ def _is_break(data: np.ndarray, start: int, end: int) -> bool:
 
 @kernel
 def clause_starts(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    """Whether each word starts a text or follows a break. One more is true, at the end."""
+    """Tell whether each word starts a text or follows a break. One more is true, at the end."""
     starts = np.ones(len(spans) + 1, np.bool_)
     for word in range(1, len(spans)):
         starts[word] = _is_break(data, spans[word - 1, 1], spans[word, 0])
@@ -78,7 +80,7 @@ def clause_starts(data: np.ndarray, spans: np.ndarray, offsets: np.ndarray) -> n
 def stretch_hashes(
     words: np.ndarray, starts: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each word, hashes of what it ends, or 0: a shingle, and a short clause, with its size."""
+    """Return what each word ends: a shingle's hash, a short clause's hash and its size; or 0."""
     shingles, clauses = np.zeros(len(words), np.uint64), np.zeros(len(words), np.uint64)
     sizes = np.zeros(len(words), np.uint8)
     for text in range(len(offsets) - 1):
@@ -105,16 +107,16 @@ def _mark(shingles: np.ndarray, clauses: np.ndarray, sizes: np.ndarray, table: T
     for word in range(len(sizes)):
         for key, size in ((clauses[word], np.int64(sizes[word])), (shingles[word], SHINGLE)):
             if is_possible[key >> _FILTER_SHIFT] and key:
-                place = np.searchsorted(hashes, key)
-                if place < len(hashes) and hashes[place] == key:
-                    passages[word + 1 - size : word + 1] = numbers[place]
+                index = np.searchsorted(hashes, key)
+                if index < len(hashes) and hashes[index] == key:
+                    passages[word + 1 - size : word + 1] = numbers[index]
     return passages
 
 
 def passages_of(
     data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, table: Table
 ) -> np.ndarray:
-    """The number of each word's passage, or NO_PASSAGE."""
+    """Return the number of each word's passage, or NO_PASSAGE."""
     words, starts = word_hashes(data, spans), clause_starts(data, spans, offsets)
     return _mark(*stretch_hashes(words, starts, offsets), table)
 
@@ -123,7 +125,7 @@ def passages_of(
 def without_passages(
     spans: np.ndarray, offsets: np.ndarray, passages: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The other words' spans and offsets, and the spans of the passages' words."""
+    """Return the other words' spans and offsets, and the spans of the passages' words."""
     kept, gone, before = np.empty_like(spans), np.empty_like(spans), np.zeros_like(offsets)
     found = 0
     for text in range(len(offsets) - 1):

@@ -3,11 +3,14 @@
 import re
 from functools import lru_cache
 from importlib.util import find_spec
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from topicscan_udfs.runtime.jobs import ASSIGNED_GPU
+
+if TYPE_CHECKING:
+    from sentence_transformers import SentenceTransformer
 
 _BATCH_SIZE = 32
 # What their makers prescribe for grouping texts, for families whose files do not hold a prompt.
@@ -17,13 +20,7 @@ _PREFIXES = {
 }
 
 
-class _Loaded(NamedTuple):
-    model: Any
-    prefix: str | None
-    most_tokens: int | None  # None for static vectors, which read texts of any length
-
-
-def _prefix(name: str, model: Any) -> str | None:
+def _prefix(name: str, model: "SentenceTransformer") -> str | None:
     """Return what the model expects in front of a text that is to be grouped with others."""
     prompts = {key.casefold(): prompt for key, prompt in model.prompts.items()}
     choices = [
@@ -36,10 +33,10 @@ def _prefix(name: str, model: Any) -> str | None:
     return next(filter(None, choices), None)
 
 
-def _most_tokens(model: Any) -> int | None:
+def _most_tokens(model: "SentenceTransformer") -> int | None:
     """Return how many tokens the network has positions for. Its preset length is often less."""
     if (network := getattr(model[0], "auto_model", None)) is None:
-        return None
+        return None  # Static vectors read texts of any length.
     positions = getattr(network.config, "max_position_embeddings", 0)
     # RoBERTa and MPNet number their positions from after the index of the padding.
     padding = getattr(getattr(network, "embeddings", None), "padding_idx", -1)
@@ -47,13 +44,14 @@ def _most_tokens(model: Any) -> int | None:
 
 
 @lru_cache(maxsize=1)
-def _loaded(name: str, gpu: int | None) -> _Loaded:
+def _loaded(name: str, gpu: int | None) -> tuple["SentenceTransformer", str | None, int | None]:
+    """Return the model, its prefix, and the most tokens that it reads."""
     from sentence_transformers import SentenceTransformer
     from transformers.utils import logging
 
     logging.disable_progress_bar()
     model = SentenceTransformer(name, device="cpu" if gpu is None else f"cuda:{gpu}")
-    return _Loaded(model, _prefix(name, model), _most_tokens(model))
+    return model, _prefix(name, model), _most_tokens(model)
 
 
 class Encoder(NamedTuple):
@@ -61,7 +59,7 @@ class Encoder(NamedTuple):
     max_tokens: int
 
     def lacking(self) -> str | None:
-        """What this machine lacks. The model is loaded, and so downloaded, to find out."""
+        """Say what this machine lacks, if anything. This loads the model, and so downloads it."""
         if not find_spec("sentence_transformers"):
             return (
                 "An encoder needs sentence-transformers. In topicscan's checkout, run "

@@ -1,4 +1,4 @@
-"""Jobs over words: what the jobs of all models share, and those that only tokenise."""
+"""Jobs over words: the base of every model's job, and the jobs that only tokenise."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
@@ -26,10 +26,17 @@ from topicscan_udfs.text.tokeniser import Lexicon, OpenVocabulary, Tokenised, To
 from topicscan_udfs.text.words import MOST_FORMS
 
 TOKEN_COLUMNS = pa.schema([("token_count", pa.int32()), ("unknown_token_count", pa.int32())])
+NO_TOPIC = -1
+
+_WORD_COUNT = pa.struct(
+    {"word": pa.string(), "term": pa.string()}
+    | dict.fromkeys(["tokens", "documents", "least_hash", "most_hash"], pa.int64())
+)
+_Counting = tuple[OpenVocabulary, Callable[[str], str], NumberFinder]
 
 
 def token_columns(tokenised: Tokenised) -> Columns:
-    """STATUS and TOKEN_COLUMNS."""
+    """Return the columns STATUS and TOKEN_COLUMNS."""
     return {
         STATUS: statuses_of(tokenised.documents, tokenised.form_counts),
         "token_count": pa.array(tokenised.lengths, pa.int32()),
@@ -37,13 +44,9 @@ def token_columns(tokenised: Tokenised) -> Columns:
     }
 
 
-# What the jobs of all models share: they weigh each text by topic, or by class.
-
-
-NO_TOPIC = -1
-
-
 class Coloured(NamedTuple):
+    """A text with the topic of each of its known words."""
+
     text: str | list[str | None]
     spans: np.ndarray  # of its known words: in characters, or in ready tokens
     topics: np.ndarray  # of those words
@@ -67,14 +70,14 @@ class ModelJob(Job):
 
     @abstractmethod
     def weigh(self, state: Any, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
-        """`stored` is the rows' graphs, if the corpus is of stored graphs."""
+        """Weigh each text by topic or class. `stored` is the rows' stored graphs, if any."""
 
     def process(self, state: Any, threads: int, texts: pa.Array, *stored: pa.Array) -> Columns:
         return self.weigh(state, threads, texts, *stored).columns()
 
 
 def known_words(tokenise: Tokeniser, texts: pa.Array) -> tuple[Documents, np.ndarray]:
-    """The known words of the texts, and their spans."""
+    """Return the known words of the texts, and their spans."""
     forms = tokenise.forms(texts)
     spans = places(forms, holds_tokens(texts.type))[forms.codes >= 0]
     return tokenise(texts).documents, spans
@@ -83,20 +86,11 @@ def known_words(tokenise: Tokeniser, texts: pa.Array) -> tuple[Documents, np.nda
 def coloured(
     texts: pa.Array, offsets: np.ndarray, spans: np.ndarray, topics: np.ndarray
 ) -> list[Coloured]:
+    """Give each text its own part of `spans` and `topics`."""
     return [
         Coloured(text, spans[first:end], topics[first:end])
         for text, (first, end) in zip(texts.to_pylist(), pairwise(offsets), strict=True)
     ]
-
-
-# Jobs that only tokenise: to count a corpus's words, and to put it in word numbers.
-
-
-_WORD_COUNT = pa.struct(
-    {"word": pa.string(), "term": pa.string()}
-    | dict.fromkeys(["tokens", "documents", "least_hash", "most_hash"], pa.int64())
-)
-_Counting = tuple[OpenVocabulary, Callable[[str], str], NumberFinder]
 
 
 def _hash_ranges(public: Documents, words: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -129,21 +123,25 @@ class WordCountJob(Job):
         vocabulary, term_of, find_numbers = prepared
         found = outside_numbers(pa.chunked_array([texts]), vocabulary.tokeniser(), find_numbers)
         tokens = np.bincount(found.documents.words)
-        words = vocabulary.names().take(seen := np.flatnonzero(tokens)).to_pylist()
+        seen = np.flatnonzero(tokens)
+        words = vocabulary.names().take(seen).to_pylist()
         documents = only_words(found.documents, seen, len(tokens))
         terms = pa.array(map(term_of, words), pa.string())
         by_term = renumber(documents, np.asarray(pc.index_in(terms, terms)))
-        fields = [
-            *(pa.array(words, pa.string()), terms),
-            *(tokens[seen], document_frequencies(by_term, len(seen))),
-            *_hash_ranges(keep_tokens(documents, found.is_public), words),
-        ]
-        counts = _in_one_row(pa.StructArray.from_arrays(fields, type=_WORD_COUNT), documents)
+        least, most = _hash_ranges(keep_tokens(documents, found.is_public), words)
+        frequencies = document_frequencies(by_term, len(seen))
+        fields = [pa.array(words, pa.string()), terms, tokens[seen], frequencies, least, most]
+        # The batch's totals go in the row of its longest document, which no status will null.
+        lengths = np.zeros(documents.size, np.int64)
+        lengths[documents.lengths.argmax()] = len(words)
+        counts = lists_of(pa.StructArray.from_arrays(fields, type=_WORD_COUNT), lengths)
         return {STATUS: statuses_of(documents, documents.lengths), "counts": counts}
 
 
 @dataclass(frozen=True, eq=False)
 class NumberingJob(Job):
+    """Puts each text in a lexicon's word numbers."""
+
     lexicon: Lexicon
 
     columns = pa.schema([("words", pa.list_(pa.int32()))])
@@ -155,10 +153,3 @@ class NumberingJob(Job):
         documents, form_counts, _unknown = tokenise(texts)
         words = lists_of(pa.array(documents.words), documents.lengths)
         return {STATUS: statuses_of(documents, form_counts), "words": words}
-
-
-def _in_one_row(values: pa.Array, documents: Documents) -> pa.Array:
-    """Totals of a batch, as the list of its longest document, which no status will null."""
-    lengths = np.zeros(documents.size, np.int64)
-    lengths[documents.lengths.argmax()] = len(values)
-    return lists_of(values, lengths)

@@ -1,4 +1,8 @@
-"""Find and blank the common kinds of noise: links, codes, blobs and markup."""
+"""Find and blank the common kinds of noise: links, addresses, hashes, blobs and HTML.
+
+Kernels read the bytes `raw`, where one text is raw[first:end], and write to its copy `data`.
+Blanking moves no character, so a word's span holds in both.
+"""
 
 import html
 import re
@@ -14,6 +18,9 @@ KINDS = ("markup", "links and addresses", "hashes and blobs", "stack traces", "b
 MARKUP, LINKS, BLOBS, TRACES, BOILERPLATE = range(len(KINDS))
 
 SPACE, LINE_FEED = b" \n"
+_LEFT, _RIGHT, _OPEN, _CLOSE, _SLASH, _EQUALS = b"()<>/="
+_AMPERSAND, _SEMICOLON, _HASH, _HYPHEN, _PLUS, _DOT, _X = b"&;#-+.x"
+
 # A sign that belongs to a word, as in C++ or caf&eacute;, is swapped for a control character.
 _SIGNS, GLUES = b"&;#-+.", bytes(range(0x0E, 0x14))
 GLUED = np.frombuffer(bytes.maketrans(_SIGNS, GLUES), np.uint8)
@@ -29,6 +36,7 @@ _EMOJI_PARTS = "\u2139\u20e3\ufe0e\ufe0f"
 
 
 def byte_set(members: bytes) -> np.ndarray:
+    """Return a table that tells whether each byte is a member."""
     return np.isin(np.arange(256), [*members])
 
 
@@ -45,7 +53,7 @@ def ascii_of(text: str) -> np.ndarray:
 
 @cache
 def cleaned_classes() -> np.ndarray:
-    """The classes of characters, for splitting a cleaned text."""
+    """Return the classes of characters for splitting a cleaned text."""
     classes = character_classes().copy()
     classes[[*GLUES]] = LETTER
     classes[[*map(ord, _EMOJI_PARTS)]] = SEPARATOR
@@ -53,18 +61,18 @@ def cleaned_classes() -> np.ndarray:
 
 
 def unglued(form: str) -> str:
-    """The spelling that a cleaned form stands for. Some exports escape their entities twice."""
+    """Return the spelling that a cleaned form stands for. Some exports escape entities twice."""
     return html.unescape(html.unescape(form.translate(_UNGLUED)))
 
 
 def without_blanks(cleaned: str) -> str:
-    """A cleaned text as people would read it. Punctuation that was left on its own goes too."""
+    """Return a cleaned text as people would read it, without punctuation left on its own."""
     return unglued(" ".join(_STRAY_SIGNS.sub(" ", cleaned).split()))
 
 
 @tight_kernel
 def byte_at(raw: np.ndarray, at: int, first: int, end: int) -> int:
-    """Outside its text, a byte is a line feed."""
+    """Return the byte at `at`, or a line feed if that is outside the text."""
     return int(raw[unsigned(at)]) if first <= at < end else LINE_FEED
 
 
@@ -84,7 +92,7 @@ def run_start(raw: np.ndarray, at: int, first: int, members: np.ndarray) -> int:
 
 @tight_kernel
 def has_at(raw: np.ndarray, at: int, first: int, end: int, word: np.ndarray) -> bool:
-    """Whether `word` stands there, in any letter case."""
+    """Tell whether `word` stands at `at`, in any letter case."""
     if at < first or at + len(word) > end:
         return False
     for step in range(len(word)):
@@ -96,7 +104,7 @@ def has_at(raw: np.ndarray, at: int, first: int, end: int, word: np.ndarray) -> 
 
 @tight_kernel
 def blank(data: np.ndarray, start: int, end: int) -> int:
-    """Returns the number of words that were there."""
+    """Blank data[start:end], and return the number of words that were there."""
     words, was_inside = 0, False
     for at in range(unsigned(start), unsigned(end)):
         byte = data[at]
@@ -113,21 +121,19 @@ def blank_all(data: np.ndarray, spans: np.ndarray) -> int:
     return words
 
 
-# Find the bounds of links, mail addresses and @handles.
+# Links, mail addresses and @handles.
 
-
-_LEFT, _RIGHT, _DOT, _AMPERSAND = b"().&"
 # Chinese, Japanese and Thai, whose characters take three bytes, may follow a link with no space.
 _ENDS_LINK = WHITE | byte_set(b'<>"|]}`\\') | (np.arange(256) >= 0xE0)
 _IN_MAILBOX, _IN_HOST = (ALPHANUMERIC | byte_set(signs) for signs in (b"._%+-", b"._-"))
 _MAILTO, _RETWEET, _HARD_SPACE = ascii_of("mailto:"), ascii_of("rt "), ascii_of("\xa0")
-_ESCAPED_OPEN, _ESCAPED_SPACE = ascii_of("&lt;"), ascii_of("&nbsp;")
+ESCAPED_OPEN, _ESCAPED_SPACE = ascii_of("&lt;"), ascii_of("&nbsp;")
 _LONGEST_SCHEME, _LONGEST_MAILBOX, _LONGEST_HOST = 10, 64, 255
 
 
 @tight_kernel
 def link_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, int]:
-    """Of the link whose scheme, or whose www, ends at `at`."""
+    """Return the start and end of the link whose scheme, or whose www, ends at `at`."""
     start, depth = run_start(raw, at, max(first, at - _LONGEST_SCHEME), ALPHANUMERIC), 0
     while at < end and not _ENDS_LINK[raw[at]]:
         byte = raw[at]
@@ -135,7 +141,7 @@ def link_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, in
         if depth < 0 or (byte == _HARD_SPACE[0] and has_at(raw, at, 0, end, _HARD_SPACE)):
             break
         if byte == _AMPERSAND and (
-            has_at(raw, at, 0, end, _ESCAPED_OPEN) or has_at(raw, at, 0, end, _ESCAPED_SPACE)
+            has_at(raw, at, 0, end, ESCAPED_OPEN) or has_at(raw, at, 0, end, _ESCAPED_SPACE)
         ):
             break
         at += 1
@@ -144,7 +150,7 @@ def link_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, in
 
 @tight_kernel
 def address_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int, int]:
-    """Of the address or handle whose @ is at `at`. They are equal if it is neither."""
+    """Return the bounds of the address or handle whose @ is at `at`: equal if it is neither."""
     start = run_start(raw, at, max(first, at - _LONGEST_MAILBOX), _IN_MAILBOX)
     after = run_end(raw, at + 1, min(end, at + _LONGEST_HOST), _IN_HOST)
     while raw[after - 1] == _DOT:
@@ -163,40 +169,38 @@ def address_bounds(raw: np.ndarray, at: int, first: int, end: int) -> tuple[int,
 
 # Words with digits or signs in them: codes stay whole, and hashes and blobs go.
 
-
 IN_BLOB = ALPHANUMERIC | byte_set(b"+/=_-")
 _HEX, _SHARP_LETTERS = DIGITS | byte_set(b"abcdefABCDEF"), byte_set(b"cCfFjJqQ")
-_HYPHEN, _DOT, _PLUS, _HASH = b"-.+#"
 _HEX_PREFIX, _NET = ascii_of("0x"), ascii_of(".net")
 _UUID_PARTS = (8, 4, 4, 4, 12)
 _SHORTEST_HASH, _LONGEST_ERROR_CODE, _SHORTEST_BLOB, _LONGEST_CODE_PREFIX = 7, 10, 20, 10
 # In Base64, 42% of the characters start a number, end one, or are a capital after a small letter.
 # In a long name in camel case, under 20% do.
-_LEAST_CHANGES = 0.27
+_LEAST_TRANSITIONS = 0.27
 
 
 @tight_kernel
-def _changes(raw: np.ndarray, start: int, end: int) -> int:
-    changes = 0
+def _transitions(raw: np.ndarray, start: int, end: int) -> int:
+    transitions = 0
     for at in range(start + 1, end):
         before, byte = raw[at - 1], raw[at]
-        changes += (
+        transitions += (
             (LOWER[before] & UPPER[byte])
             | (LETTERS[before] & DIGITS[byte])
             | (DIGITS[before] & LETTERS[byte])
         )
-    return changes
+    return transitions
 
 
 @tight_kernel
 def _is_blob(raw: np.ndarray, start: int, end: int) -> bool:
     size = end - start
-    return size >= _SHORTEST_BLOB and _changes(raw, start, end) >= _LEAST_CHANGES * size
+    return size >= _SHORTEST_BLOB and _transitions(raw, start, end) >= _LEAST_TRANSITIONS * size
 
 
 @tight_kernel
 def _hash_end(raw: np.ndarray, start: int, after: int, end: int) -> int:
-    """The end of the hash or UUID that starts with the word from `start` to `after`; or 0."""
+    """Return the end of the hash or UUID that starts with the word raw[start:after], or 0."""
     if after - start < _SHORTEST_HASH:
         return 0
     if has_at(raw, start, 0, after, _HEX_PREFIX):
@@ -207,12 +211,12 @@ def _hash_end(raw: np.ndarray, start: int, after: int, end: int) -> int:
     for size in _UUID_PARTS:
         is_uuid &= run_end(raw, at, min(end, at + size + 1), _HEX) == at + size
         at += size + 1
-    return at - 1 if is_uuid else after * (_changes(raw, start, after) >= 2)
+    return at - 1 if is_uuid else after * (_transitions(raw, start, after) >= 2)
 
 
 @tight_kernel
-def sort_out_run(raw: np.ndarray, data: np.ndarray, start: int, stop: int, end: int) -> int:
-    """Blank the hashes in a run of IN_BLOB, and glue its codes. Returns the words blanked."""
+def clean_run(raw: np.ndarray, data: np.ndarray, start: int, stop: int, end: int) -> int:
+    """Blank the hashes in a run of IN_BLOB and glue its codes. Return how many words went."""
     if _is_blob(raw, start, stop):
         return blank(data, start, stop)
     at, words, may_lead, is_code = start, 0, False, False
@@ -254,13 +258,11 @@ def glue_language(raw: np.ndarray, data: np.ndarray, at: int, first: int, end: i
     return True
 
 
-# Find the ends of HTML's tags and entities. An HTML parser would not say where its text was.
+# HTML's tags and entities. An HTML parser would not say where its text was.
 
-
-_OPEN, _CLOSE, _SLASH, _EQUALS, _AMPERSAND, _HASH, _SEMICOLON, _X = b"<>/=&#;x"
 _QUOTES, _DECLARING = byte_set(b"\"'"), byte_set(b"!?")
 _IN_NAME = ALPHANUMERIC | byte_set(b":-_.")
-ESCAPED_OPEN, _ESCAPED_CLOSE, _AMP = ascii_of("&lt;"), ascii_of("&gt;"), ascii_of("amp;")
+_ESCAPED_CLOSE, _AMP = ascii_of("&gt;"), ascii_of("amp;")
 _COMMENT, _COMMENT_END, _CDATA = ascii_of("!--"), ascii_of("-->"), ascii_of("![cdata[")
 _STYLE, _STYLE_END = ascii_of("style"), ascii_of("/style")
 _SCRIPT, _SCRIPT_END = ascii_of("script"), ascii_of("/script")
@@ -270,7 +272,7 @@ HIDING_KINDS = 3  # comments, styles and scripts
 
 @tight_kernel
 def _attributes_end(raw: np.ndarray, at: int, end: int, is_escaped: bool, is_sure: bool) -> int:
-    """Where a tag ends, from the end of its name; or 0 for prose such as "a <b or c> d".
+    """Return a tag's end from the end of its name, or 0 for prose such as "a <b or c> d".
 
     It stops at the next opening, so no byte is read for two tags.
     """
@@ -298,15 +300,15 @@ def _attributes_end(raw: np.ndarray, at: int, end: int, is_escaped: bool, is_sur
 
 @tight_kernel
 def _after(raw: np.ndarray, at: int, end: int, closing: np.ndarray) -> int:
-    for place in range(at, end):
-        if raw[place] == closing[0] and has_at(raw, place, 0, end, closing):
-            return place + len(closing)
+    for position in range(at, end):
+        if raw[position] == closing[0] and has_at(raw, position, 0, end, closing):
+            return position + len(closing)
     return 0
 
 
 @tight_kernel
 def tag_end(raw: np.ndarray, start: int, end: int, unclosed: np.ndarray) -> int:
-    """The end of the tag at `start`, with all that a comment, style or script holds; or 0.
+    """Return the end of the tag at `start`, with all that a comment, style or script holds, or 0.
 
     `unclosed` notes which of those three have no end in this text, so it is sought only once.
     """
@@ -335,7 +337,7 @@ def tag_end(raw: np.ndarray, start: int, end: int, unclosed: np.ndarray) -> int:
     return closed
 
 
-def _name_number(name: str) -> int:
+def _name_hash(name: str) -> int:
     number = 0
     for byte in name.encode():
         number = (number * _NAME_BASE + byte) % _NAME_MODULUS
@@ -344,17 +346,17 @@ def _name_number(name: str) -> int:
 
 @cache
 def entity_table() -> np.ndarray:
-    """In two rows: the names' numbers in order, and the class of what each one stands for."""
-    named = {_name_number(name[:-1]): text for name, text in html5.items() if name[-1] == ";"}
+    """Return two rows: the sorted hashes of the entities' names, and their characters' classes."""
+    entities = {_name_hash(name[:-1]): text for name, text in html5.items() if name[-1] == ";"}
     classes = character_classes()
-    return np.array([[key, classes[ord(named[key][0])]] for key in sorted(named)]).T.copy()
+    return np.array([[key, classes[ord(entities[key][0])]] for key in sorted(entities)]).T.copy()
 
 
 @tight_kernel
 def entity_end(
-    raw: np.ndarray, start: int, end: int, named: np.ndarray, classes: np.ndarray
+    raw: np.ndarray, start: int, end: int, entities: np.ndarray, classes: np.ndarray
 ) -> tuple[int, int]:
-    """The end of the entity at `start`, or 0; and the class of its character."""
+    """Return the end of the entity at `start`, or 0, and the class of its character."""
     twice = has_at(raw, start + 1, 0, end, _AMP)
     at, otherwise = start + 1 + 4 * twice, (start + 5) * twice
     is_number = byte_at(raw, at, 0, end) == _HASH
@@ -370,5 +372,7 @@ def entity_end(
         return after + 1, classes[number] * (number >= 32)
     for byte in raw[at:after]:
         number = (number * _NAME_BASE + byte) % _NAME_MODULUS
-    place = min(int(np.searchsorted(named[0], number)), named.shape[1] - 1)
-    return (after + 1, named[1, place]) if named[0, place] == number else (otherwise, SEPARATOR)
+    index = min(int(np.searchsorted(entities[0], number)), entities.shape[1] - 1)
+    return (
+        (after + 1, entities[1, index]) if entities[0, index] == number else (otherwise, SEPARATOR)
+    )

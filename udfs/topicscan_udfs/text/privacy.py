@@ -1,7 +1,8 @@
 """Which uses of a word may bring it into a model, since models and reports are passed around.
 
 A model stores a word, a pair or a phrase only if two documents use it in *public*: outside any
-account, card or phone number, and not in a mere copy of another document.
+account, card or phone number, and not in a mere copy of another document. Numbers are found
+here, and copies on the driver, by `topicscan.text.word_counts`.
 """
 
 from typing import NamedTuple
@@ -11,10 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from topicscan_udfs.kernels.documents import Documents, concatenate, keep_tokens
-from topicscan_udfs.runtime.jobs import runs
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Forms, Tokeniser
-from topicscan_udfs.text.words import FormCache
+from topicscan_udfs.text.words import FormCache, in_runs
 
 LEAST_DOCUMENTS = 2
 
@@ -24,10 +24,6 @@ _WIDEST_GAP = 3  # bytes between two groups of a number, as in "(020) 7946 - 095
 _LONG_CODE = r"(?i)^(\pL+-(19|20)\d\d-\d{1,7}|0x[0-9a-f]{1,8})$"  # CVE-2021-44228, 0x80070005
 _LETTERED_GROUP = r"^[A-Z0-9]{4}$"  # as in "GB29 NWBK 6016"
 _NO_PART = -1
-
-# A text that so many rows have is an alert or a choice on a form, and not one person's own.
-# Fewer are enough in a corpus that is made of such texts.
-_STOCK_COPIES, _STOCK_COPIES_IF_USUAL = 50, 5
 
 
 def _digits_of(spellings: pa.Array) -> np.ndarray:
@@ -42,7 +38,7 @@ def _digits_of(spellings: pa.Array) -> np.ndarray:
 
 
 def may_be_in_number(words: list[str]) -> np.ndarray:
-    """Tell which words could be such a number, or a part of one, where their texts are gone."""
+    """Tell which words could be a long number, or a part of one, where their texts are gone."""
     return _digits_of(pa.array(words, pa.large_string())) > 0
 
 
@@ -78,17 +74,6 @@ def bag_hashes(documents: Documents, word_hashes: np.ndarray | None = None) -> n
     return np.diff(running[documents.offsets])
 
 
-def are_copies(documents: Documents) -> np.ndarray:
-    """Tell which documents only repeat the words of an earlier one, and are no stock text."""
-    _, firsts, kinds, copies = np.unique(
-        bag_hashes(documents), return_index=True, return_inverse=True, return_counts=True
-    )
-    are_usual = 2 * np.count_nonzero(copies >= _STOCK_COPIES_IF_USUAL) > len(copies)
-    is_copy = copies[kinds] < (_STOCK_COPIES_IF_USUAL if are_usual else _STOCK_COPIES)
-    is_copy[firsts] = False
-    return is_copy
-
-
 class Screened(NamedTuple):
     documents: Documents
     is_public: np.ndarray  # for each token
@@ -101,15 +86,8 @@ class Screened(NamedTuple):
 def outside_numbers(texts: pa.ChunkedArray, tokenise: Tokeniser, find: NumberFinder) -> Screened:
     """Tokenise, and mark the known words that are not in a number."""
     documents, is_outside = [], [np.zeros(0, bool)]
-    for forms in (tokenise.forms(chunk[run]) for chunk in texts.chunks for run in runs(chunk)):
+    for forms in map(tokenise.forms, in_runs(texts)):
         is_known = forms.codes >= 0
         documents.append(keep_tokens(Documents(forms.codes, forms.offsets), is_known))
         is_outside.append(~find(forms)[is_known])
     return Screened(concatenate(documents), np.concatenate(is_outside))
-
-
-def screened(texts: pa.ChunkedArray, tokenise: Tokeniser) -> Screened:
-    """Tokenise, and mark the known words that are used in public."""
-    found = outside_numbers(texts, tokenise, NumberFinder(tokenise.rules))
-    is_copy = np.repeat(are_copies(found.public), found.documents.lengths)
-    return Screened(found.documents, found.is_public & ~is_copy)

@@ -1,10 +1,13 @@
-"""What a spelling means: its case, variants, stop list and stem."""
+"""What a spelling means: its case, variants, stop list and stem.
+
+These rules run once for each distinct form, and never for each token.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cache, cached_property
 from importlib.metadata import version
-from itertools import chain, takewhile
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from unicodedata import category, normalize
 
@@ -22,8 +25,12 @@ from topicscan_udfs.text.words import APOSTROPHES, JOINERS
 if TYPE_CHECKING:
     from kiwipiepy import Kiwi
 
+STEMMER = "PyStemmer"
 KOREAN_ADVICE = "Run `pip install 'topicscan[korean]'`, on a cluster's executors too."
 
+HANGUL = r"\p{Hangul}"
+_GLUED = f"[{GLUES.decode()}]"
+_WHOLE_WORD = r"^[\p{Han}\p{Hangul}]$"  # In these scripts one character is often a word.
 _PLAIN = str.maketrans(dict.fromkeys(JOINERS) | dict.fromkeys(APOSTROPHES, "'"))
 
 # Hebrew, Arabic and Syriac are mostly written without their marks. A tatweel only stretches a word.
@@ -62,7 +69,7 @@ _KOREAN_STOP_WORDS = frozenset(["하다", "있다", "되다", "없다", "않다"
 
 
 def fold(form: str) -> str:
-    """One spelling for all cases, and for composed, decomposed and compatibility characters."""
+    """Return one spelling for all cases, and for composed, decomposed and compatibility forms."""
     if form.isascii():
         return form.lower()
     folded = normalize("NFKC", normalize("NFKC", form.translate(_PLAIN)).casefold())
@@ -74,7 +81,7 @@ def fold_dotless(form: str) -> str:
     return fold(normalize("NFC", form).replace("I", "ı"))
 
 
-def without_variants(word: str) -> str:
+def _without_variants(word: str) -> str:
     """Return the word with one letter for each set of letters that are used for one another."""
     return word.translate(_ONE_LETTER)
 
@@ -88,17 +95,13 @@ def korean_analyser() -> "Kiwi":
     return Kiwi(num_workers=1, load_multi_dict=False, load_typo_dict=False)
 
 
-def korean_base(word: str) -> str:
+def _korean_base(word: str) -> str:
     """Return a noun without its particles, a verb as a dictionary has it, or "" for grammar."""
-    parts = korean_analyser().tokenize(word)
-    head = [
-        *takewhile(
-            lambda part: (
-                not part.tag.startswith(_KOREAN_ENDINGS) and (part.form, part.tag) != _KOREAN_PLURAL
-            ),
-            parts,
-        )
-    ]
+    head = []
+    for part in korean_analyser().tokenize(word):
+        if part.tag.startswith(_KOREAN_ENDINGS) or (part.form, part.tag) == _KOREAN_PLURAL:
+            break
+        head.append(part)
     if all(part.tag.startswith(_KOREAN_GRAMMAR) for part in head):
         return ""
     # An ending can share the last syllable of what it follows, so the word cannot just be cut.
@@ -114,7 +117,7 @@ class Spelling(NamedTuple):
     exceptions: frozenset[str] = frozenset()  # the words in which it is the other letter's
     korean: bool = False
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         return self._asdict() | {"exceptions": sorted(self.exceptions)}
 
     @classmethod
@@ -137,17 +140,8 @@ class Spelling(NamedTuple):
 
     def stop_key(self, word: str) -> str:
         """Return what a folded word shares with its other spellings on a stop list."""
-        key = without_variants(word.translate(_WITHOUT_MARKS))
+        key = _without_variants(word.translate(_WITHOUT_MARKS))
         return key.replace("ı", "i") if self.has_two_is else key
-
-
-# What a spelling means: the library calls that run once for each distinct form.
-
-
-STEMMER = "PyStemmer"
-HANGUL = r"\p{Hangul}"
-_GLUED = f"[{GLUES.decode()}]"
-_WHOLE_WORD = r"^[\p{Han}\p{Hangul}]$"  # In these scripts one character is often a word.
 
 
 @cache
@@ -156,7 +150,7 @@ def installed_version(package: str) -> str:
 
 
 def _changed(words: pa.Array, is_chosen: pa.Array, change: Callable[[str], str]) -> pa.Array:
-    """Python is slow, so it sees only the few words that Arrow's functions cannot do."""
+    """Apply `change` to the chosen words. Python is slow, so Arrow's functions do the others."""
     changed = pa.array(map(change, words.filter(is_chosen).to_pylist()), words.type)
     return pc.replace_with_mask(words, is_chosen, changed)
 
@@ -198,18 +192,18 @@ class TextRules:
             Passage(tuple(int(part, 16) for part in each["hashes"].split()), each["share"])
             for each in record.get("boilerplate", ())
         )
-        stop_words = frozenset(record["stop_words"])
-        own: dict[str, Any] = {"stop_words": stop_words, "boilerplate": boilerplate}
+        given = record.copy()
+        given.update(stop_words=frozenset(record["stop_words"]), boilerplate=boilerplate)
         if "spelling" in record:
-            own["spelling"] = Spelling.of(record["spelling"])
-        return cls(**record | own)
+            given["spelling"] = Spelling.of(record["spelling"])
+        return cls(**given)
 
     @cached_property
     def cleaner(self) -> Cleaner:
         return Cleaner(self.boilerplate)
 
     def spellings_of(self, forms: pa.Array) -> pa.Array:
-        """With the signs that cleaning glued into a word, and its entities' characters."""
+        """Give back to each form the signs that cleaning glued, and its entities' characters."""
         if not self.clean:
             return forms
         return _changed(forms, pc.match_substring_regex(forms, _GLUED), unglued)
@@ -223,22 +217,17 @@ class TextRules:
         return pc.ascii_lower(special)
 
     def words_of(self, forms: pa.Array) -> pa.Array:
-        """The word that each spelling stands for, or null when it is to be skipped."""
+        """Return the word that each form stands for, or null if it is to be skipped."""
         forms = self.spellings_of(forms)
         words = self.folded(forms)
         if self.ready_tokens:
-            is_stop = self._are_stop_words(words)
-            return pa.array(
-                [
-                    normalize("NFC", form) if form.strip() and not skip else None
-                    for form, skip in zip(forms.to_pylist(), is_stop.to_pylist(), strict=True)
-                ],
-                forms.type,
-            )
+            kept = [normalize("NFC", form) if form.strip() else None for form in forms.to_pylist()]
+            return pc.if_else(self._are_stop_words(words), None, pa.array(kept, forms.type))
         words = _changed(words, pc.match_substring(words, "'"), self._main_part)
         if self.spelling and self.spelling.korean:
             is_korean = pc.match_substring_regex(words, HANGUL)
-            words = _changed(words, pc.and_not(is_korean, self._are_stop_words(words)), korean_base)
+            is_inflected = pc.and_not(is_korean, self._are_stop_words(words))
+            words = _changed(words, is_inflected, _korean_base)
         lengths = pc.utf8_length(words).to_numpy()
         if self.clean:
             lengths = lengths + np.asarray(pc.match_substring_regex(words, _WHOLE_WORD))
@@ -259,12 +248,12 @@ class TextRules:
         return pc.is_in(words, self._stop_array)
 
     def _main_part(self, word: str) -> str:
-        """Of "john's" it is "john", and of "l'homme" it is "homme"."""
+        """Return "john" of "john's", and "homme" of "l'homme"."""
         parts = [] if word in self.stop_words else word.split("'")
         return max((part for part in parts if part not in self.stop_words), key=len, default="")
 
     def term_maker(self) -> Callable[[str], str]:
-        """The function from a word to its term: its stem, or else the word itself."""
+        """Return the function from a word to its term: its stem, or else the word itself."""
         if self.stemmer and (here := installed_version(STEMMER)) != self.stemmer_version:
             raise InputError(
                 f"The driver has {STEMMER} {self.stemmer_version} and an executor has {here}, so "
@@ -272,4 +261,4 @@ class TextRules:
             )
         stem = Stemmer.Stemmer(self.stemmer, 0).stemWord if self.stemmer else str
         # Variants merge here and not in the word, so that the commonest spelling is shown.
-        return (lambda word: stem(without_variants(word))) if self.spelling else stem
+        return (lambda word: stem(_without_variants(word))) if self.spelling else stem

@@ -5,7 +5,7 @@ from itertools import chain
 import numpy as np
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, load_eight_bytes
-from topicscan_udfs.text.words import decode
+from topicscan_udfs.text.words import HIGH_BITS, decode
 
 # Thai and Lao, Myanmar, Khmer, Han's iteration marks, kana, Han, half-width kana, and more Han.
 _UNSPACED = np.array(
@@ -21,7 +21,6 @@ _UNSPACED = np.array(
         (0x20000, 0x40000),
     ]
 )
-_HIGH_BITS = np.uint64(0x8080808080808080)
 _LONGEST_RUN = 12_000  # bytes. ICU's time for a run grows faster than its length.
 
 
@@ -35,24 +34,24 @@ def _is_unspaced(character: int) -> bool:
 
 @kernel
 def _unspaced_runs(data: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The runs' characters with a space after each run, and where each of those is in `data`."""
+    """Return the runs' characters, with a space after each run, and their positions in `data`."""
     room = 2 * (edges[-1] // 3) + 2
-    characters, places, found = np.empty(room, np.uint32), np.empty(room, np.int32), 0
+    characters, positions, found = np.empty(room, np.uint32), np.empty(room, np.int32), 0
     for text in range(len(edges) - 1):
         at, end, start = edges[text], edges[text + 1], -1
         while at < end or start >= 0:
-            if start < 0 and not load_eight_bytes(data, at) & _HIGH_BITS:
+            if start < 0 and not load_eight_bytes(data, at) & HIGH_BITS:
                 at += 8
                 continue
             character, width = decode(data, at, end) if at < end else (0, 1)
             is_unspaced = width > 2 and _is_unspaced(character)
             if start >= 0 and (not is_unspaced or at - start > _LONGEST_RUN):
-                characters[found], places[found], found, start = 32, at, found + 1, -1
+                characters[found], positions[found], found, start = 32, at, found + 1, -1
             if is_unspaced:
-                characters[found], places[found], found = character, at, found + 1
+                characters[found], positions[found], found = character, at, found + 1
                 start = at if start < 0 else start
             at += width
-    return characters[:found], places[:found]
+    return characters[:found], positions[:found]
 
 
 @kernel
@@ -75,15 +74,15 @@ def _cut(spans: np.ndarray, offsets: np.ndarray, cuts: np.ndarray) -> tuple[np.n
 def segmented(
     data: np.ndarray, edges: np.ndarray, spans: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The words' spans and offsets, with unspaced runs cut up. ICU sees nothing but those runs."""
-    if data.max() < 0xE0:
+    """Return the words' spans and offsets with unspaced runs cut up. ICU sees only those runs."""
+    if data.max() < 0xE0:  # No character takes three bytes or more.
         return spans, offsets
-    characters, places = _unspaced_runs(data, edges)
+    characters, positions = _unspaced_runs(data, edges)
     if not len(characters):
         return spans, offsets
-    from icu4py.breakers import WordBreaker
+    from icu4py.breakers import WordBreaker  # Few texts need it, so start-up does without.
 
     segments = WordBreaker(characters.tobytes().decode("utf-32-le"), "").segments()
     units = np.fromiter(chain.from_iterable(segments), np.int64)[::2]
     widths = 1 + (characters > 0xFFFF)  # ICU counts in UTF-16.
-    return _cut(spans, offsets, places[np.searchsorted(np.cumsum(widths) - widths, units)])
+    return _cut(spans, offsets, positions[np.searchsorted(np.cumsum(widths) - widths, units)])

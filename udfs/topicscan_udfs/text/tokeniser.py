@@ -1,6 +1,9 @@
-"""From an Arrow column of texts, or of token lists, to documents of word numbers."""
+"""From an Arrow column of texts, or of token lists, to documents of word numbers.
 
-from collections.abc import Callable, Mapping, Sequence
+A *form* is a spelling in a text. The rules turn it into a *word*, and stemming into a *term*.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +25,42 @@ from topicscan_udfs.text.words import (
     split_words,
 )
 
+SKIPPED, UNKNOWN = -1, -2  # the codes of the words that have no number
+# A longer sentence is cut: a parser's memory may grow with the square of its length.
+MOST_SENTENCE_WORDS = 200
+
 _SLOT = np.dtype([("pair", np.int64), ("phrase", np.int64)])
 _NO_PAIR = -1
-_BLANKS, _LINE_FEED, _HYPHEN = tuple(b" \t\r"), ord("\n"), ord("-")
+_SPACE, _LINE_FEED, _FULL_STOP, _HYPHEN = b" \n.-"
+_BLANKS = tuple(b" \t\r")
+_SPACED_STOPS = tuple(b".!?")  # These end no sentence in "3.5" or "example.org".
+_OTHER_STOPS = tuple(map(ord, "。！？．؟۔।॥։።…"))
+
+
+class Tokenised(NamedTuple):
+    documents: Documents  # the known words alone
+    form_counts: np.ndarray  # per document: all words, skipped ones too
+    unknown_counts: np.ndarray
+
+    @property
+    def lengths(self) -> np.ndarray:
+        """The words that were not skipped, known or not."""
+        return self.documents.lengths + self.unknown_counts
+
+    @staticmethod
+    def joined(parts: Iterable["Tokenised"]) -> "Tokenised":
+        documents, forms, unknown = zip(*parts, strict=True)
+        return Tokenised(concatenate(documents), np.concatenate(forms), np.concatenate(unknown))
+
+
+class Forms(NamedTuple):
+    """Every word of some texts, skipped and unknown ones too."""
+
+    data: np.ndarray  # the texts' bytes, cleaned if the rules say so
+    edges: np.ndarray  # string s is data[edges[s] : edges[s + 1]]
+    spans: np.ndarray  # each word's start and end in `data`
+    codes: np.ndarray  # its number, or SKIPPED, or UNKNOWN
+    offsets: np.ndarray  # the number of words before each text
 
 
 @inlined
@@ -43,16 +79,17 @@ def _fill(table: np.ndarray, phrases: np.ndarray) -> None:
         entry["pair"], entry["phrase"] = first << 32 | second, phrase
 
 
-def phrase_table(phrases: Sequence[tuple[int, int, int]]) -> np.ndarray:
-    """From the numbers of each phrase's two parts, and its own."""
-    table = np.full(4 << len(phrases).bit_length(), _NO_PAIR, _SLOT)
-    _fill(table, np.array(phrases, np.int64))
+def phrase_table(pairs: np.ndarray | Sequence[tuple[int, int]], end: int) -> np.ndarray:
+    """Return a hash table from pairs to their own numbers, which are the last before `end`."""
+    table = np.full(4 << len(pairs).bit_length(), _NO_PAIR, _SLOT)
+    numbered = np.column_stack([pairs, np.arange(end - len(pairs), end)])
+    _fill(table, np.array(numbered, np.int64))
     return table
 
 
 @inlined
-def _is_plain_gap(data: np.ndarray, start: int, end: int) -> bool:
-    """A hyphen, or blanks with at most one line break."""
+def is_plain_gap(data: np.ndarray, start: int, end: int) -> bool:
+    """Tell whether a gap is a hyphen, or blanks with at most one line break."""
     line_feeds = 0
     for byte in data[start:end]:
         line_feeds += byte == _LINE_FEED
@@ -70,58 +107,16 @@ def join_phrases(
     table: np.ndarray,
     skipped: int,
 ) -> None:
-    """A phrase's last word gets its code and its whole span, and the others are `skipped`."""
+    """Give each phrase's last word its code and its whole span, and the other words `skipped`."""
     for text in range(len(offsets) - 1):
         for word in range(unsigned(offsets[text] + 1), unsigned(offsets[text + 1])):
             before = word - unsigned(1)
             if (codes[before] | codes[word]) < 0:
                 continue
             entry = table[_slot_for(table, np.int64(codes[before]) << 32 | codes[word])]
-            if entry["pair"] != _NO_PAIR and _is_plain_gap(data, spans[before, 1], spans[word, 0]):
+            if entry["pair"] != _NO_PAIR and is_plain_gap(data, spans[before, 1], spans[word, 0]):
                 codes[before], codes[word] = skipped, entry["phrase"]
                 spans[word, 0] = spans[before, 0]
-
-
-@kernel
-def neighbours(
-    data: np.ndarray, spans: np.ndarray, codes: np.ndarray, offsets: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every pair that could be joined, as first << 32 | second, and its text."""
-    pairs, texts, found = np.empty(len(codes), np.int64), np.empty(len(codes), np.int32), 0
-    for text in range(len(offsets) - 1):
-        for word in range(offsets[text] + 1, offsets[text + 1]):
-            first, second = np.int64(codes[word - 1]), codes[word]
-            if min(first, second) >= 0 and _is_plain_gap(data, spans[word - 1, 1], spans[word, 0]):
-                pairs[found], texts[found] = first << 32 | second, text
-                found += 1
-    return pairs[:found].copy(), texts[:found].copy()
-
-
-# From an Arrow column of texts, or of token lists, to documents of word numbers.
-
-
-SKIPPED, UNKNOWN = -1, -2
-
-
-class Tokenised(NamedTuple):
-    documents: Documents  # the known words alone
-    form_counts: np.ndarray  # per document: all words, skipped ones too
-    unknown_counts: np.ndarray
-
-    @property
-    def lengths(self) -> np.ndarray:
-        """The words that were not skipped, known or not."""
-        return self.documents.lengths + self.unknown_counts
-
-
-class Forms(NamedTuple):
-    """Every word of some texts, skipped and unknown ones too."""
-
-    data: np.ndarray  # the texts' bytes, cleaned if the rules say so
-    edges: np.ndarray  # string s is data[edges[s] : edges[s + 1]]
-    spans: np.ndarray  # each word's start and end in `data`
-    codes: np.ndarray  # its number, or SKIPPED, or UNKNOWN
-    offsets: np.ndarray  # the number of words before each text
 
 
 @kernel
@@ -138,6 +133,14 @@ def _keep_known(codes: np.ndarray, offsets: np.ndarray) -> tuple[Documents, np.n
             unknown += code == UNKNOWN
         kept_offsets[document + 1], unknown_counts[document] = kept, unknown
     return Documents(codes[:kept].copy(), kept_offsets), unknown_counts
+
+
+def check_splittable(rules: TextRules) -> None:
+    if rules.ready_tokens:
+        raise InputError(
+            "This model was learnt from lists of tokens, so it cannot split plain text. "
+            "Give it lists of tokens, made the same way."
+        )
 
 
 class Tokeniser:
@@ -159,11 +162,7 @@ class Tokeniser:
         self._cache = FormCache(codes_of, most_forms)
 
     def __call__(self, texts: pa.Array) -> Tokenised:
-        parts = (self._run(texts[run]) for run in runs(texts))
-        documents, form_counts, unknown_counts = zip(*parts, strict=True)
-        return Tokenised(
-            concatenate(documents), np.concatenate(form_counts), np.concatenate(unknown_counts)
-        )
+        return Tokenised.joined(self._run(texts[run]) for run in runs(texts))
 
     def documents(self, texts: pa.ChunkedArray) -> Documents:
         return concatenate(self(chunk).documents for chunk in texts.chunks)
@@ -177,6 +176,7 @@ class Tokeniser:
         return self._cache.codes(data, spans)
 
     def forms(self, texts: pa.Array, are_cleaned: bool = False) -> Forms:
+        """Split the texts and code every word. With `are_cleaned`, they are not cleaned again."""
         if holds_tokens(texts.type):
             data, edges = bytes_and_edges(texts.flatten())
             spans = np.column_stack([edges[:-1], edges[1:]]).astype(np.int32)
@@ -196,48 +196,26 @@ class Tokeniser:
         return Forms(data, edges, spans, codes, offsets)
 
 
-def check_splittable(rules: TextRules) -> None:
-    if rules.ready_tokens:
-        raise InputError(
-            "This model was learnt from lists of tokens, so it cannot split plain text. "
-            "Give it lists of tokens, made the same way."
-        )
-
-
 class Lexicon(NamedTuple):
     """A fixed vocabulary and the rules that lead to it."""
 
     rules: TextRules
     terms: Sequence[str]  # word number -> term
     common_terms: Sequence[str] = ()  # cut for being everywhere: skipped, but not unknown
-    phrases: Sequence[
-        tuple[int, int]
-    ] = ()  # the numbers of the two parts of each of the last terms
+    phrases: Sequence[tuple[int, int]] = ()  # the last terms, each as the numbers of its two parts
 
     def tokeniser(self) -> Tokeniser:
-        numbers: Mapping[str, int] = dict.fromkeys(self.common_terms, SKIPPED) | {
-            term: number for number, term in enumerate(self.terms)
-        }
+        numbers = dict.fromkeys(self.common_terms, SKIPPED)
+        numbers.update((term, number) for number, term in enumerate(self.terms))
         term_of = self.rules.term_maker()
-        numbered = enumerate(self.phrases, len(self.terms) - len(self.phrases))
-        table = phrase_table([(*parts, own) for own, parts in numbered]) if self.phrases else None
+        table = phrase_table(self.phrases, len(self.terms)) if self.phrases else None
         return Tokeniser(
             self.rules, lambda word: numbers.get(term_of(word), UNKNOWN), phrases=table
         )
 
 
-def discover_words(texts: pa.ChunkedArray, rules: TextRules) -> tuple[Documents, list[str]]:
-    """Tokenise with no vocabulary, numbering the words as they first appear. Nothing is stemmed."""
-    numbers: dict[str, int] = {}
-    tokenise = Tokeniser(rules, lambda word: numbers.setdefault(word, len(numbers)))
-    return tokenise.documents(texts), list(numbers)
-
-
-# Number words as they come, in bounded memory.
-
-
 class OpenVocabulary:
-    """The `first` words, followed by the others. It starts afresh when it has grown large."""
+    """Numbers the `first` words, then others as they come. It starts afresh when it is large."""
 
     def __init__(
         self, rules: TextRules, first: Sequence[str] = (), name_of: Callable[[str], str] = str
@@ -260,27 +238,19 @@ class OpenVocabulary:
         return self._numbers[word]
 
     def tokeniser(self) -> Tokeniser:
-        """Its numbers hold until the next call."""
+        """Return a tokeniser whose numbers hold until the next call."""
         if len(self._numbers) > len(self._first) + MOST_FORMS:
             self._reset()
         return self._tokenise
 
     def names(self) -> pa.Array:
-        """The name of each number so far."""
+        """Return the name of each number so far."""
         self._names = pa.concat_arrays([self._names, pa.array(self._new_names, pa.string())])
         self._new_names.clear()
         return self._names
 
 
-# Where words lie: their places in the text, and their sentences.
-
-
-# A longer sentence is cut: a parser's memory may grow with the square of its length.
-MOST_SENTENCE_WORDS = 200
-
-_SPACE, _LINE_FEED, _FULL_STOP = b" \n."
-_SPACED_STOPS = tuple(b".!?")  # These end no sentence in "3.5" or "example.org".
-_OTHER_STOPS = tuple(map(ord, "。！？．؟۔।॥։።…"))
+# Where words lie: their spans in the original text, and their sentences.
 
 
 @kernel
@@ -299,7 +269,7 @@ def _character_spans(forms: Forms) -> np.ndarray:
 
 
 def places(forms: Forms, are_tokens: bool) -> np.ndarray:
-    """Each word's start and end: in its text's characters, or in its list of ready tokens."""
+    """Return each word's start and end: in its text's characters, or in its list of tokens."""
     if not are_tokens:
         return _character_spans(forms)
     firsts = forms.offsets[owners(Documents(forms.codes, forms.offsets))]
@@ -311,7 +281,7 @@ def places(forms: Forms, are_tokens: bool) -> np.ndarray:
 
 @inlined
 def _ends_sentence(data: np.ndarray, start: int, end: int, after_initial: bool) -> bool:
-    """Whether the gap between two words has a stop or a blank line."""
+    """Tell whether the gap between two words has a stop or a blank line."""
     has_stop, line_feeds, position = False, 0, start
     while position < end:
         character, width = decode(data, position, end)
@@ -332,7 +302,7 @@ def _is_stop(data: np.ndarray, start: int, end: int) -> bool:
 
 @kernel
 def sentence_numbers(forms: Forms, are_tokens: bool) -> np.ndarray:
-    """Each word's sentence in its text. Among ready tokens, a stop is a token of its own."""
+    """Number each word's sentence in its text. Among ready tokens, a stop is its own token."""
     numbers = np.zeros(len(forms.codes), np.int32)
     data, spans = forms.data, forms.spans
     for text in range(len(forms.offsets) - 1):

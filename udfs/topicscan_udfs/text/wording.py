@@ -1,7 +1,10 @@
-"""A text's wording: its stems, its small words and its pairs of words, and their weights."""
+"""A text's wording: its stems, its small words and its pairs of words, and their weights.
+
+Topics leave stop words out, but "has arrived" and "has not arrived" differ in nothing else.
+"""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from unicodedata import normalize
 
 import numpy as np
@@ -10,11 +13,8 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, unsigned
-from topicscan_udfs.kernels.documents import Documents, concatenate, document_frequencies, owners
-from topicscan_udfs.kernels.lanes import times
+from topicscan_udfs.kernels.documents import Documents, concatenate, document_frequencies
 from topicscan_udfs.kernels.randomness import substream
-from topicscan_udfs.runtime.jobs import runs
-from topicscan_udfs.text.privacy import LEAST_DOCUMENTS, screened
 from topicscan_udfs.text.rules import TextRules, fold
 from topicscan_udfs.text.tokeniser import (
     SKIPPED,
@@ -25,19 +25,12 @@ from topicscan_udfs.text.tokeniser import (
     join_phrases,
     phrase_table,
 )
-from topicscan_udfs.text.words import FormCache
-
-# A text's wording: its terms, and also its small words and its pairs of words.
-#
-# Topics leave stop words out, but "has arrived" and "has not arrived" differ in nothing else.
-
+from topicscan_udfs.text.words import FormCache, in_runs
 
 MOST_FEATURES = 150_000
-# At each of these sample sizes a pair must be in one document more. Rarer ones only slow a scan.
-_PAIR_STEPS = (1_000, 3_000, 5_000, 20_000, 40_000, 60_000, 80_000, 100_000)
+ABSENT = -1
 # Terms that begin alike share a stem. It is rough, but needs to know no language.
 _STEM_LETTERS = 5
-ABSENT = -1
 
 
 class Wording(NamedTuple):
@@ -45,7 +38,7 @@ class Wording(NamedTuple):
 
     stems: np.ndarray  # int32, for each of the lexicon's terms: its stem's number, or -1
     words: list[str]  # folded; stop words too
-    pairs: np.ndarray  # int32, pairs x 2: places in `words`
+    pairs: np.ndarray  # int32, pairs x 2: indices into `words`
     stems_unknown_words: bool = False  # whether one that begins like a term has that term's stem
 
     @property
@@ -65,7 +58,7 @@ class Coder(Tokeniser):
 
 
 def plain_words(forms: pa.Array, rules: TextRules) -> list[str]:
-    """The word that each spelling stands for, or "" if it is no word."""
+    """Return the word that each spelling stands for, stop words too, or "" if it is no word."""
     spellings = rules.spellings_of(forms).to_pylist()
     if rules.ready_tokens:
         return [normalize("NFC", form) if form.strip() else "" for form in spellings]
@@ -73,24 +66,6 @@ def plain_words(forms: pa.Array, rules: TextRules) -> list[str]:
         word if len(word) <= rules.max_length and (rules.numbers or not word.isdecimal()) else ""
         for word in map(fold, spellings)
     ]
-
-
-def _all_words(texts: pa.ChunkedArray, lexicon: Lexicon) -> tuple[Documents, list[str]]:
-    """Documents of words, numbered as they first appear. 0 is for no word, or a private one."""
-    numbers = {"": 0}
-
-    def codes_of(forms: pa.Array) -> np.ndarray:
-        words = plain_words(forms, lexicon.rules)
-        return np.array([numbers.setdefault(word, len(numbers)) for word in words], np.int32)
-
-    (words, offsets), is_public = screened(texts, Coder(lexicon.rules, codes_of))
-    words[~is_public] = 0
-    return Documents(words, offsets), [*numbers]
-
-
-def _commonest(frequencies: np.ndarray, least: int, most: int) -> np.ndarray:
-    order = np.argsort(-frequencies, kind="stable")[:most]
-    return order[frequencies[order] >= least]
 
 
 def _cut_terms(lexicon: Lexicon) -> list[str]:
@@ -101,46 +76,12 @@ def _cut_terms(lexicon: Lexicon) -> list[str]:
     return [term[:_STEM_LETTERS] for term in plain]
 
 
-def stem_finder(lexicon: Lexicon, wording: Wording) -> Callable[[str], int]:
-    """Return the function from an unknown word to its stem's number, or ABSENT."""
-    starts = _cut_terms(lexicon) if wording.stems_unknown_words else []
-    numbers = dict(zip(starts, wording.stems.tolist(), strict=False))
-    return lambda word: numbers.get(word[:_STEM_LETTERS], ABSENT)
-
-
 def stems_of(lexicon: Lexicon, most: int) -> np.ndarray:
-    """The lexicon's commonest terms come first, so it is the rarest that may be left out."""
+    """Number each term's stem. Beyond `most` stems, those of the rarest terms are ABSENT."""
     starts = _cut_terms(lexicon)
     stems = [*starts, *lexicon.terms[len(starts) :]]
     numbers = np.asarray(pc.dictionary_encode(pa.array(stems, pa.string())).indices)
     return np.where(numbers < most, numbers, ABSENT).astype(np.int32)
-
-
-def choose_wording(
-    texts: pa.ChunkedArray, lexicon: Lexicon, most_features: int = MOST_FEATURES
-) -> Wording:
-    """The sample's commonest stems, words and pairs: a third of the room each, or what is left."""
-    stems = stems_of(lexicon, most_features // 3)
-    room = most_features - int(stems.max(initial=ABSENT)) - 1
-    documents, words = _all_words(texts, lexicon)
-    frequencies = document_frequencies(documents, len(words))
-    frequencies[0] = 0
-    kept = _commonest(frequencies, LEAST_DOCUMENTS, room // 2)
-    numbers = np.full(len(words), ABSENT, np.int64)
-    numbers[kept] = np.arange(len(kept))
-
-    codes, owner = numbers[documents.words], owners(documents)
-    starts = np.flatnonzero((owner[1:] == owner[:-1]) & (codes[1:] >= 0) & (codes[:-1] >= 0))
-    found = pc.dictionary_encode(pa.array(codes[starts] << 32 | codes[starts + 1]))
-    uses = Documents(np.array(found.indices), np.searchsorted(starts, documents.offsets))
-    keys = np.asarray(found.dictionary)
-    least = LEAST_DOCUMENTS + sum(len(texts) >= step for step in _PAIR_STEPS)
-    keys = keys[_commonest(document_frequencies(uses, len(keys)), least, room - len(kept))]
-    pairs = np.column_stack([keys >> 32, keys & 0xFFFFFFFF]).astype(np.int32)
-    return Wording(stems, [words[word] for word in kept], pairs)
-
-
-# From an Arrow column to both the lexicon's terms and a wording's features.
 
 
 class Reading(NamedTuple):
@@ -150,7 +91,7 @@ class Reading(NamedTuple):
 
 class _Tables(NamedTuple):
     stems: np.ndarray  # for each term from UNKNOWN on, and below those for each unknown word's stem
-    first_term: int  # its place in `stems`
+    first_term: int  # its index in `stems`
     pairs: np.ndarray
     first_word: int
     word_count: int
@@ -170,7 +111,7 @@ def _pair_number(table: np.ndarray, pair: int) -> int:
 def _read(
     terms: np.ndarray, codes: np.ndarray, offsets: np.ndarray, tables: _Tables
 ) -> tuple[Documents, np.ndarray, Documents]:
-    """The known terms, the counts of unknown ones, and the features."""
+    """Return the known terms, the counts of unknown ones, and the features."""
     stems, first_term, pairs, first_word, word_count = tables
     features = np.empty(3 * len(terms) + 1, np.int32)
     term_ends, feature_ends = np.zeros(len(offsets), np.int64), np.zeros(len(offsets), np.int64)
@@ -195,49 +136,45 @@ def _read(
     return known, unknown_counts, Documents(features[:filled], feature_ends)
 
 
-def _table(pairs: Any, end: int) -> np.ndarray:
-    """A table of pairs that have the last numbers before `end`."""
-    numbered: Any = np.column_stack([pairs, np.arange(end - len(pairs), end)])
-    return phrase_table(numbered)
-
-
 class Reader:
     """Splits each text once, for both the lexicon's terms and the wording's features."""
 
     def __init__(self, lexicon: Lexicon, wording: Wording) -> None:
         numbers = {word: number for number, word in enumerate(wording.words)}
         terms_of = lexicon._replace(phrases=()).tokeniser().forms
+        starts = _cut_terms(lexicon) if wording.stems_unknown_words else []
+        stem_of = dict(zip(starts, wording.stems.tolist(), strict=False))
         # A spelling is looked up once. Its code is its word if it has one, or else tells its term.
         # An unknown word with the stem s has the term UNKNOWN - 1 - s.
-        lowest, stem_of = UNKNOWN - wording.stem_count, stem_finder(lexicon, wording)
+        lowest = UNKNOWN - wording.stem_count
         terms = np.r_[[UNKNOWN] * len(numbers), lowest : len(lexicon.terms)].astype(np.int32)
 
         def codes_of(forms: pa.Array) -> np.ndarray:
             own = terms_of(pa.ListArray.from_arrays([0, len(forms)], forms)).codes
             plain, unknown = plain_words(forms, lexicon.rules), np.flatnonzero(own == UNKNOWN)
-            own[unknown] = [UNKNOWN - 1 - stem_of(plain[form]) for form in unknown.tolist()]
+            found = (stem_of.get(plain[form][:_STEM_LETTERS], ABSENT) for form in unknown.tolist())
+            own[unknown] = [UNKNOWN - 1 - stem for stem in found]
             words = np.array([numbers.get(word, ABSENT) for word in plain])
             codes = np.where(words == ABSENT, len(numbers) + own - lowest, words)
             terms[codes] = own
             return codes
 
         self._split, self._terms = Coder(lexicon.rules, codes_of).forms, terms
-        self._phrases = _table(lexicon.phrases, len(lexicon.terms)) if lexicon.phrases else None
+        phrases = lexicon.phrases
+        self._phrases = phrase_table(phrases, len(lexicon.terms)) if phrases else None
         stems = np.r_[np.arange(wording.stem_count)[::-1], ABSENT, ABSENT, wording.stems]
-        pairs = _table(wording.pairs + wording.stem_count, wording.size)
+        pairs = phrase_table(wording.pairs + wording.stem_count, wording.size)
         self._tables = _Tables(
             stems.astype(np.int32), -lowest, pairs, wording.stem_count, len(numbers)
         )
 
     def __call__(self, texts: pa.Array | pa.ChunkedArray) -> Reading:
-        chunks = texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]
-        parts = [self._run(chunk[run]) for chunk in chunks for run in runs(chunk)]
+        whole = texts if isinstance(texts, pa.ChunkedArray) else pa.chunked_array([texts])
+        parts = [*map(self._run, in_runs(whole))]
         if len(parts) <= 1:
             return parts[0] if parts else self._run(pa.array([], texts.type))
         tokenised, features = zip(*parts, strict=True)
-        known, forms, unknown = zip(*tokenised, strict=True)
-        whole = Tokenised(concatenate(known), np.concatenate(forms), np.concatenate(unknown))
-        return Reading(whole, concatenate(features))
+        return Reading(Tokenised.joined(tokenised), concatenate(features))
 
     def _run(self, texts: pa.Array) -> Reading:
         data, _, spans, codes, offsets = self._split(texts)
@@ -250,8 +187,7 @@ class Reader:
 
 # How much a feature counts in a document.
 
-
-_DAMPED = np.r_[0, 1 + np.log(np.arange(1, 256))].astype(np.float32)
+_DAMPED = np.r_[0, 1 + np.log(np.arange(1, 256))].astype(np.float32)  # by count
 # What a feature says of the subject is halved in doubt when it is in this many documents.
 _DOUBT_DOCUMENTS = 5
 _LEAST_AGREEMENT = 0.005
@@ -282,39 +218,25 @@ def _weigh(documents: Documents, weights: np.ndarray) -> tuple[np.ndarray, ...]:
 
 
 def rows_and_lengths(documents: Documents, weights: np.ndarray) -> tuple[csr_array, np.ndarray]:
-    """x_f = (1 + log count_f) weight_f, scaled to length 1, and the length that it had."""
+    """Return the rows x_f = (1 + log count_f) weight_f at length 1, and their former lengths."""
     *parts, lengths = _weigh(documents, weights.astype(np.float32, copy=False))
     return csr_array(tuple(parts), (documents.size, len(weights))), lengths
 
 
 def weighted_rows(documents: Documents, weights: np.ndarray) -> csr_array:
-    """With `idf` for the weights, this is sublinear tf-idf."""
+    """Return the documents as unit rows. With `idf` for the weights, this is sublinear tf-idf."""
     return rows_and_lengths(documents, weights)[0]
 
 
-def idf_from(holders: np.ndarray, documents: float) -> np.ndarray:
-    return 1 + np.log((1 + documents) / (1 + holders))
+def idf_from(frequencies: np.ndarray, documents: float) -> np.ndarray:
+    return 1 + np.log((1 + documents) / (1 + frequencies))
 
 
 def idf(documents: Documents, size: int) -> np.ndarray:
     return idf_from(document_frequencies(documents, size), documents.size).astype(np.float32)
 
 
-def topical_weights(
-    documents: Documents, size: int, places: np.ndarray, threads: int = 1
-) -> np.ndarray:
-    """√(idf × agreement), where agreement is the mean cosine of two documents with the feature.
-
-    `places` are the documents' centred unit vectors. Idf alone favours what is rare, and in a short
-    text that is mostly noise. This favours what keeps to one subject.
-    """
-    holders = csr_array(weighted_rows(documents, np.ones(size, np.float32)).T)
-    holders.data[:] = 1
-    counts, sums = np.diff(holders.indptr).astype(float), times(holders, places, threads)
-    cosines = (np.einsum("ij,ij->i", sums, sums) - counts) / np.maximum(counts * (counts - 1), 1)
-    return weights_from(idf(documents, size), cosines, counts)
-
-
-def weights_from(rarities: np.ndarray, cosines: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    agreement = np.maximum(cosines, 0) * counts / (counts + _DOUBT_DOCUMENTS) + _LEAST_AGREEMENT
-    return np.sqrt(rarities * agreement).astype(np.float32)
+def weights_from(idfs: np.ndarray, cosines: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    """Return √(idf × agreement), from the mean cosine of two documents with each feature."""
+    agreement = np.maximum(cosines, 0) * frequencies / (frequencies + _DOUBT_DOCUMENTS)
+    return np.sqrt(idfs * (agreement + _LEAST_AGREEMENT)).astype(np.float32)

@@ -1,8 +1,12 @@
-"""Find the words in a buffer of UTF-8, and give each spelling a number."""
+"""Find the words in a buffer of UTF-8, and give each spelling, or form, a code.
+
+A word starts with a letter or a digit, and goes on through letters, digits, combining marks and
+joiners. An apostrophe between such a character and a letter is part of it.
+"""
 
 import threading
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 
 import numpy as np
@@ -10,20 +14,14 @@ import pyarrow as pa
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, load_eight_bytes, prefetch, unsigned
 from topicscan_udfs.kernels.randomness import substream
-
-# Find the words in a buffer of UTF-8.
-#
-# A word starts with a letter or a digit, and goes on through letters, digits, combining marks and
-# joiners. An apostrophe between such a character and a letter is part of it.
-
+from topicscan_udfs.runtime.jobs import runs
 
 SEPARATOR, LETTER, DIGIT, MARK, APOSTROPHE = range(5)
 
-# Soft hyphen, zero-width non-joiner and joiner, word joiner.
-JOINERS = "\u00ad\u200c\u200d\u2060"
+JOINERS = "\u00ad\u200c\u200d\u2060"  # soft hyphen, zero-width non-joiner and joiner, word joiner
 APOSTROPHES = "'\u2019"
 
-_EIGHT_ONES, _EIGHT_APOSTROPHES, _EIGHT_HIGH_BITS = (
+_EIGHT_ONES, _EIGHT_APOSTROPHES, HIGH_BITS = (
     np.uint64(0x0101010101010101 * byte) for byte in (1, ord("'"), 0x80)
 )
 
@@ -36,7 +34,7 @@ _CLASS_OF_CATEGORY = {
 
 @cache
 def character_classes() -> np.ndarray:
-    """The class of every number that four bytes of UTF-8 can spell."""
+    """Return the class of every code point that four bytes of UTF-8 can spell."""
     classes = np.zeros(1 << 21, np.uint8)
     assigned = np.r_[:0x34000, 0xE0000:0xE0200]
     names = "".join(map(unicodedata.category, map(chr, assigned.tolist())))
@@ -50,7 +48,7 @@ def character_classes() -> np.ndarray:
 
 @inlined
 def decode(data: np.ndarray, position: int, end: int) -> tuple[int, int]:
-    """The character at `position`, and its width in bytes. It never reads past `end`."""
+    """Return the character at `position`, and its width in bytes. It never reads past `end`."""
     lead: int = np.int64(data[position]).item()
     if lead < 0x80:
         return lead, 1
@@ -63,15 +61,15 @@ def decode(data: np.ndarray, position: int, end: int) -> tuple[int, int]:
 
 @inlined
 def _are_plain(eight: np.uint64) -> bool:
-    """Whether eight bytes are all ASCII, with no apostrophe. Only a zero byte borrows."""
-    return not (eight | ((eight ^ _EIGHT_APOSTROPHES) - _EIGHT_ONES)) & _EIGHT_HIGH_BITS
+    """Tell whether eight bytes are all ASCII, with no apostrophe. Only a zero byte borrows."""
+    return not (eight | ((eight ^ _EIGHT_APOSTROPHES) - _EIGHT_ONES)) & HIGH_BITS
 
 
 @kernel
 def split_words(
     data: np.ndarray, text_offsets: np.ndarray, classes: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Give each word's (start, end) in `data`, and the number of words before each text."""
+    """Return each word's (start, end) in `data`, and the number of words before each text."""
     edges = np.empty(text_offsets[-1] - text_offsets[0] + len(text_offsets) + 1, np.int32)
     word_offsets = np.zeros(len(text_offsets), np.int64)
     found = 0
@@ -102,30 +100,26 @@ def split_words(
     return edges[:found].reshape(-1, 2), word_offsets
 
 
-# Turn spans of bytes into numbers, asking Python only about spellings not seen before.
+# The cache of forms: a hash table with linear probing.
 
-
-# Keys are read eight bytes at a time, so a buffer needs this many spare bytes at its end.
-PADDING = 16
-
-_FIRST_CAPACITY = 1 << 15
 MOST_FORMS = 1 << 20
-_AT_ONCE = 64
-
+_FIRST_CAPACITY = 1 << 15
+_AT_ONCE = 64  # keys whose slots are prefetched together
+_PADDING = 16  # spare bytes at the end of a buffer, since keys are read eight bytes at a time
 _SLOT = np.dtype([("head", np.uint64), ("tail", np.uint64), ("form", np.int64)])
-_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)  # masks, by width
 
 
 @inlined
 def _bytes_at(data: np.ndarray, start: int, end: int) -> np.uint64:
-    return load_eight_bytes(data, start) & _LOW_BYTES[unsigned(max(0, min(end - start, 8)))]
+    return load_eight_bytes(data, start) & LOW_BYTES[unsigned(max(0, min(end - start, 8)))]
 
 
 @inlined
 def _key(data: np.ndarray, start: int, end: int) -> tuple[np.uint64, np.uint64]:
-    """Up to 15 bytes are their own key. Of more, the first 8 are, with a 63-bit hash of the rest.
+    """Return a form's key in two halves. The second is never zero, which marks a free slot.
 
-    The second half is never zero, which marks a free slot.
+    Up to 15 bytes are their own key. Of more, the first 8 are, with a 63-bit hash of the rest.
     """
     head, tail = _bytes_at(data, start, end), _bytes_at(data, start + 8, end)
     if end - start < 16:
@@ -143,7 +137,7 @@ def _home(table: np.ndarray, head: np.uint64, tail: np.uint64) -> np.uint64:
 
 @inlined
 def _slot_for(table: np.ndarray, slot: np.uint64, head: np.uint64, tail: np.uint64) -> np.uint64:
-    """From the key's home on: the slot that holds it, or the free one where it belongs."""
+    """Return the first slot from `slot` on that holds the key, or is free."""
     while (table[slot]["head"] ^ head) | (table[slot]["tail"] ^ tail) and table[slot]["tail"]:
         slot = (slot + unsigned(1)) & unsigned(len(table) - 1)
     return slot
@@ -155,13 +149,13 @@ def _intern(
 ) -> tuple[int, np.ndarray]:
     """Number the spans' forms until the table is half full.
 
-    Returns how many spans were done, and which of them brought a new form.
+    Return how many spans were done, and which of them brought a new form.
     """
     firsts = np.empty(min(len(spans), len(table) // 2 - known), np.int64)
     keys, added = np.empty((_AT_ONCE, 3), np.uint64), 0
     for first in range(0, len(spans), _AT_ONCE):
         block = spans[first : first + _AT_ONCE]
-        for i in range(len(block)):  # The table outgrows the cache, so slots are sent for early.
+        for i in range(len(block)):  # The table outgrows the cache, so slots are prefetched.
             head, tail = _key(data, block[i, 0], block[i, 1])
             keys[i, 0], keys[i, 1], keys[i, 2] = _home(table, head, tail), head, tail
             prefetch(table, np.int64(keys[i, 0]))
@@ -202,18 +196,23 @@ def _strings(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     return pa.LargeStringArray.from_buffers(len(spans), *buffers)
 
 
+def in_runs(texts: pa.ChunkedArray) -> Iterator[pa.Array]:
+    """Yield the texts in runs that are small enough to split at once."""
+    return (chunk[run] for chunk in texts.chunks for run in runs(chunk))
+
+
 def bytes_and_edges(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """A copy of the strings' bytes, with PADDING, and where each string starts."""
+    """Return a padded copy of the strings' bytes, and where each string starts."""
     strings = strings.cast(pa.large_string()).fill_null("")
     _, offset_buffer, data_buffer = strings.buffers()
     offsets = np.frombuffer(offset_buffer, np.int64, len(strings) + 1, 8 * strings.offset)
-    data = np.zeros(offsets[-1] - offsets[0] + PADDING, np.uint8)
-    data[:-PADDING] = np.frombuffer(data_buffer, np.uint8, len(data) - PADDING, offsets[0])
+    data = np.zeros(offsets[-1] - offsets[0] + _PADDING, np.uint8)
+    data[:-_PADDING] = np.frombuffer(data_buffer, np.uint8, len(data) - _PADDING, offsets[0])
     return data, offsets - offsets[0]
 
 
 class FormCache:
-    """Remembers the code of up to `most_forms` spellings (a power of two), then starts afresh."""
+    """Asks `codes_of` only about new spellings. At `most_forms`, a power of two, it starts over."""
 
     def __init__(
         self, codes_of: Callable[[pa.Array], np.ndarray], most_forms: int = MOST_FORMS
@@ -226,24 +225,20 @@ class FormCache:
         self._in_use = threading.Lock()  # Threads may share a loaded model.
 
     def codes(self, data: np.ndarray, spans: np.ndarray) -> np.ndarray:
-        """The code of each (start, end) span of `data`, which ends in PADDING spare bytes."""
+        """Return the code of each (start, end) span of `data`, which must be padded."""
+        left = codes = np.empty(len(spans), np.int32)
         with self._in_use:
-            return self._look_up(data, spans)
-
-    def _look_up(self, data: np.ndarray, spans: np.ndarray) -> np.ndarray:
-        codes = np.empty(len(spans), np.int32)
-        left = codes
-        while True:
-            done, firsts = _intern(data, spans, self._table, self._known, left)
-            if len(firsts):
-                new_codes = self._codes_of(_strings(data, spans[firsts]))
-                self._codes[self._known : self._known + len(firsts)] = new_codes
-                self._known += len(firsts)
-            left[:done] = self._codes.take(left[:done])
-            if done == len(spans):
-                return codes
-            spans, left = spans[done:], left[done:]
-            self._make_room()
+            while True:
+                done, firsts = _intern(data, spans, self._table, self._known, left)
+                if len(firsts):
+                    new_codes = self._codes_of(_strings(data, spans[firsts]))
+                    self._codes[self._known : self._known + len(firsts)] = new_codes
+                    self._known += len(firsts)
+                left[:done] = self._codes.take(left[:done])
+                if done == len(spans):
+                    return codes
+                spans, left = spans[done:], left[done:]
+                self._make_room()
 
     def _make_room(self) -> None:
         if self._known == self._most_forms:
