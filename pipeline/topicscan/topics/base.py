@@ -1,4 +1,4 @@
-"""What every kind of model has, classifiers too. No model needs Spark to be imported."""
+"""What every kind of model has, classifiers too. Importing a model needs no Spark."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +20,13 @@ from topicscan.spark.driver import CorpusFacts, Summary, account
 from topicscan.spark.progress import log
 from topicscan.text.vocabulary import Vocabulary, smoothed_rows
 from topicscan.topics.provenance import Provenance
-from topicscan.topics.storage import Parts, read_model_folder, vocabulary_parts, write_model_folder
+from topicscan.topics.storage import (
+    Kind,
+    Parts,
+    read_model_folder,
+    vocabulary_parts,
+    write_model_folder,
+)
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import Job
 from topicscan_udfs.runtime.locations import Location
@@ -32,79 +38,70 @@ if TYPE_CHECKING:
     from topicscan.input.source import Source
 
 
-# What a model hands to a report.
-
-
 MOST_LABEL_CHARACTERS = 120
 MOST_NAME_CHARACTERS = 500  # Names come back in edits.json, so a page clips none that `edit` takes.
 
 _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
 
+_LEAST_SCORED_TOKENS = 2_000  # With fewer, perplexity is mostly chance.
+_WARNING_RATIO = 1.5  # of the perplexity to the expected one
+_DRIFT_ADVICE = "This text may be in another language or on other subjects: consider a new model."
+
 
 def clipped(value: object, most: int = MOST_LABEL_CHARACTERS) -> str:
+    """Return a value as text of at most so many characters."""
     text = "" if value is None else str(value)
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
 def shown_path(path: str | None, stand_in: str) -> str:
-    """A report is passed around, and the folders on its maker's disk are nobody's business."""
+    """Return `path` for a report, or `stand_in` if it would show its maker's folders."""
     if not path or _ABSOLUTE.match(path):
         return stand_in
     return f"./{path}" if path.startswith("-") else path
 
 
 class WrongLabels(NamedTuple):
+    """The training labels that a classifier doubts."""
+
     total: int
     rows: list[dict[str, Any]]  # the least probable first
 
 
-# How far a corpus has moved from what the model learnt.
-
-
-_LEAST_SCORED_TOKENS = 2_000  # With fewer, perplexity is mostly chance.
-_WARNING_RATIO = 1.5
-
-
-def _warn(drift: dict[str, Any]) -> None:
-    share, expected = drift["unknown_word_share"], drift["expected_unknown_word_share"]
-    advice = "This text may be in another language or on other subjects: consider a new model."
-    # Twice the expected share, or where that is high already, half way from it to all words.
-    if share > min(2 * expected + 0.05, (1 + expected) / 2):
-        log.warning(
-            "%.0f%% of the words are unknown to the model, against %.0f%% in its sample. %s",
-            *(100 * share, 100 * expected, advice),
-        )
-    elif drift["scored_tokens"] >= _LEAST_SCORED_TOKENS and (
-        drift["perplexity"] > _WARNING_RATIO * (drift["expected_perplexity"] or math.inf)
-    ):
-        log.warning(
-            "Perplexity is %.0f, against %.0f for text like the model's sample. %s",
-            *(drift["perplexity"], drift["expected_perplexity"], advice),
-        )
-
-
 def drift_of(totals: Summary, unknown_share: float, perplexity: float | None) -> Summary | None:
-    """Against what the model expects. None if there was no word. Not every job scores the fit."""
-    if not (summary := account(totals))["tokens"]:
+    """Compare a job's totals with what the model expects, and warn if they are far apart.
+
+    Return None if there was no word. Not every job scores the fit.
+    """
+    summary = account(totals)
+    if not summary["tokens"]:
         return None
+    share = summary["unknown_word_share"]
     scored, log_likelihood = (totals.get(name, 0) for name in FIT_COLUMNS.names)
-    drift = {
+    found = math.exp(-log_likelihood / LOG_SCALE / scored) if scored else math.nan
+    # Twice the expected share, or where that is high already, half way from it to all words.
+    if share > min(2 * unknown_share + 0.05, (1 + unknown_share) / 2):
+        log.warning(
+            f"{share:.0%} of the words are unknown to the model, against {unknown_share:.0%} in "
+            f"its sample. {_DRIFT_ADVICE}"
+        )
+    elif scored >= _LEAST_SCORED_TOKENS and perplexity and found > _WARNING_RATIO * perplexity:
+        log.warning(
+            f"Perplexity is {found:.0f}, against {perplexity:.0f} for text like the model's "
+            f"sample. {_DRIFT_ADVICE}"
+        )
+    return {
         "tokens": summary["tokens"],
-        "unknown_word_share": summary["unknown_word_share"],
+        "unknown_word_share": share,
         "expected_unknown_word_share": unknown_share,
         "scored_tokens": scored,
-        "perplexity": math.exp(-log_likelihood / LOG_SCALE / scored) if scored else None,
+        "perplexity": found if scored else None,
         "expected_perplexity": perplexity,
     }
-    _warn(drift)
-    return drift
-
-
-# What every kind of model can say for itself. No model needs Spark to be imported.
 
 
 class Model(ABC):
-    """A subclass is a frozen dataclass with these three fields, and a line in registry.py."""
+    """The base of all models. A subclass is a frozen dataclass, with a line in registry.py."""
 
     vocabulary: Vocabulary
     settings: dict[str, Any]  # those it was learnt with, for the record
@@ -118,12 +115,12 @@ class Model(ABC):
     @property
     @abstractmethod
     def model_id(self) -> str:
-        """A hash of what decides the results. Stored models are checked against it."""
+        """Return a hash of what decides the results. Stored models are checked against it."""
 
     @property
     @abstractmethod
     def size(self) -> int:
-        """The number of its topics, or of its classes."""
+        """Return the number of its topics, or of its classes."""
 
     @property
     def parser_name(self) -> str | None:
@@ -131,7 +128,7 @@ class Model(ABC):
 
     @abstractmethod
     def word_counts(self) -> tuple[csr_array, float]:
-        """Topics x words, or classes x words; and β."""
+        """Return its counts, as topics x words or classes x words, and β."""
 
     def topic_word(self) -> np.ndarray:
         return smoothed_rows(*self.word_counts())
@@ -144,7 +141,7 @@ class Model(ABC):
 
     @abstractmethod
     def files(self) -> tuple[Summary, Parts]:
-        """Its own entries in the manifest, and its other files."""
+        """Return its own entries in the manifest, and its other files."""
 
     @classmethod
     @abstractmethod
@@ -159,8 +156,7 @@ class Model(ABC):
             "settings": self.settings,
             "provenance": self.provenance.record(),
         }
-        parts = vocabulary_parts(self.vocabulary) | {**parts}
-        write_model_folder(folder, self.KIND, facts, parts)
+        write_model_folder(folder, self.KIND, facts, {**vocabulary_parts(self.vocabulary), **parts})
 
     @classmethod
     def read(cls, folder: Location) -> Self:
@@ -169,25 +165,25 @@ class Model(ABC):
     # Its jobs.
 
     def completed(self, own: Any) -> Any:
-        """Its section of the settings, with the defaults that depend on the model."""
+        """Return its section of the settings, with the defaults that depend on the model."""
         return own
 
     @abstractmethod
     def job(self, corpus: CorpusFacts, settings: JobSettings) -> ModelJob:
-        """The job that applies it."""
+        """Return the job that applies it."""
 
     @abstractmethod
     def output(self, settings: JobSettings) -> Output:
-        """That job, as an output to write."""
+        """Return that job as an output to write."""
 
     @abstractmethod
     def sheet(self, settings: JobSettings) -> Sheet:
-        """That job, as the rows of a CSV file or a workbook."""
+        """Return that job as the rows of a CSV file or a workbook."""
 
     def output_of(
         self, kind: str, activity: str, job: Callable[[CorpusFacts], Job], decisive: Summary
     ) -> Output:
-        """An output that records this model, and how far the texts have drifted from it."""
+        """Return an output that records this model, and how far the texts drift from it."""
 
         def findings(totals: Summary) -> Summary:
             expected = self.vocabulary.unknown_share
@@ -198,45 +194,41 @@ class Model(ABC):
         return Output(kind, activity, job, record, decisive, findings)
 
     def label_column(self, given: str | None) -> str | None:
-        """The column of true labels that scoring it takes, if it takes any."""
+        """Return the column of true labels that scoring it takes, if it takes any."""
         return None
 
     @abstractmethod
     def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
-        """The job that scores it. It leaves SUMS_TABLE."""
+        """Return the job that scores it, which leaves SUMS_TABLE."""
 
     @abstractmethod
     def scores(
         self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
     ) -> Summary:
-        """What `evaluate` prints, from that job's totals and sums."""
+        """Return what `evaluate` prints, from that job's totals and sums."""
 
     # What it shows in a report.
 
     def wrong_labels(self, folder: Location) -> WrongLabels | None:
-        """The labels that it doubts, from its folder."""
+        """Read the labels that it doubts from its folder."""
         return None
 
     @abstractmethod
     def report_content(self, wrong: WrongLabels | None) -> Summary:
-        """For the page: its `kind`, its `topics` with their `share`, and whatever else it has."""
+        """Return the page's data: its `kind`, its `topics` with their `share`, and any more."""
 
     @abstractmethod
     def table_rows(self, words: int) -> list[Summary]:
-        """For the table of topics: a row for each, with so many of its words."""
-
-
-# Keep the last round's model beside its target, so that a stopped run can go on from there.
-
-
-Kind = TypeVar("Kind", bound=Model)
+        """Return the table of topics: a row for each, with so many of its words."""
 
 
 class Rounds(NamedTuple):
+    """The last round's model, kept beside its target so that a stopped run can go on."""
+
     target: Location
     key: str = ""  # a hash of the input and the settings; rounds with another are of no use
 
-    def depending_on(self, *facts: Any) -> Self:
+    def depending_on(self, *facts: object) -> Self:
         digest = hashlib.sha256(json.dumps([self.key, *facts]).encode())
         return self._replace(key=digest.hexdigest()[:16])
 
@@ -249,9 +241,8 @@ class Rounds(NamedTuple):
         return self.target.parent / f".{self.target.name}.rounds"
 
     def _names(self) -> list[str]:
-        return (
-            sorted(entry.name for entry in self._folder.children()) if self._folder.entry() else []
-        )
+        entries = self._folder.children() if self._folder.entry() else []
+        return sorted(entry.name for entry in entries)
 
     def last(self, kinds: Sequence[type[Kind]]) -> Kind | None:
         for name in reversed(self._names()):
@@ -261,7 +252,8 @@ class Rounds(NamedTuple):
         return None
 
     def save(self, model: Model, done: int) -> None:
-        model.write(self._folder / (name := f"{self.key}-{done:06}"))
+        name = f"{self.key}-{done:06}"
+        model.write(self._folder / name)
         for other in set(self._names()) - {name}:
             (self._folder / other).delete()
 

@@ -1,11 +1,11 @@
-"""The commands that a verdict proposes, as a shell takes them."""
+"""The commands that a verdict or a report proposes, as a shell takes them."""
 
 import json
 import posixpath
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from topicscan.sections import EmbeddingSettings, InputSettings, LearnSettings, TextSettings
 from topicscan.topics.base import shown_path
@@ -14,8 +14,8 @@ from topicscan.topics.word_topics import WordTopics
 _NO_PATHS = ("the list of texts", "the DataFrame")
 _DEFAULTS = {"text": TextSettings(), "learn": LearnSettings(), "embedding": EmbeddingSettings()}
 _NOT_FOR_GRAPHS = ("learn.learner", "text.clean", "embedding.encoder", "embedding.column")
-_MOST_ROWS_OF_A_SHEET = 1_000_000
-
+_MOST_ROWS_OF_A_SHEET = 1_000_000  # for a verdict, which can only estimate the rows
+_MOST_WORKBOOK_ROWS = 1_048_575  # below the heading
 
 # The settings that have a flag. Any other is spelt with --set.
 FLAG_OF = {
@@ -72,7 +72,7 @@ def without_folders(command: str) -> str:
     )
 
 
-def reading_of(given: InputSettings, embedding: EmbeddingSettings) -> dict[str, Any]:
+def reading_of(given: InputSettings, embedding: EmbeddingSettings) -> dict[str, object]:
     """Return how INPUT was read, for a provenance, which has a field of its own for `where`."""
     changed = given.model_dump(exclude_defaults=True, exclude={"where", "keep"})
     column = {"embedding.column": embedding.column} if embedding.column else {}
@@ -84,15 +84,15 @@ def _beside(model_path: str, ending: str) -> str:
     return f"{path}/../model{ending}" if path.rpartition("/")[2] in (".", "..") else path + ending
 
 
-def _input_of(model: WordTopics) -> tuple[str, dict[str, Any]]:
-    """Its path, and how it was read. A refined model's is that of the scan."""
+def _input_of(model: WordTopics) -> tuple[str, dict[str, object]]:
+    """Return the input's path, and how it was read. A refined model's is that of the scan."""
     facts = model.provenance
     path = facts.refined_on or facts.input
     reading = {"input.where": facts.where} | facts.reading
     return path if path and path not in _NO_PATHS else "INPUT", reading
 
 
-def _changed_settings(model: WordTopics) -> dict[str, Any]:
+def _changed_settings(model: WordTopics) -> dict[str, object]:
     changed = {
         f"{section}.{key}": value
         for section, defaults in _DEFAULTS.items()
@@ -106,17 +106,17 @@ def _changed_settings(model: WordTopics) -> dict[str, Any]:
     return changed | {"seed": model.seed or None}
 
 
-def learn_command(model: WordTopics, model_path: str, changes: dict[str, Any]) -> str:
-    """Learn as the model was learnt, but for `changes`. None stands for a setting's default."""
+def learn_command(model: WordTopics, model_path: str, changes: Given) -> str:
+    """Return the command that learns as the model was learnt, but for `changes`."""
     (path, reading), graph = _input_of(model), model.settings.get("gtrf")
-    settings = {"learn.topics": None} | reading | _changed_settings(model)
+    settings = {"learn.topics": None, **reading, **_changed_settings(model)}  # The topics go first.
     settings["learn.topics"] = model.learnt_size
     if graph:
         settings |= {"gtrf.coupling": graph["coupling"]} | dict.fromkeys(_NOT_FOR_GRAPHS)
-    elif changes.keys() & {"learn.sweeps"}:
+    elif "learn.sweeps" in changes:
         settings["learn.learner"] = "lda"  # It may have been chosen by that setting alone.
     words = ["gtrf" if graph else "learn", path]
-    return spell(words, settings | changes, _beside(model_path, "-2"))
+    return spell(words, {**settings, **changes}, _beside(model_path, "-2"))
 
 
 def edit_command(model_path: str, drops: Sequence[int], merges: Sequence[Sequence[int]]) -> str:
@@ -127,17 +127,12 @@ def edit_command(model_path: str, drops: Sequence[int], merges: Sequence[Sequenc
 
 
 def scan_command(model: WordTopics, model_path: str) -> str:
+    """Return the command that labels the model's input, as a sheet if that is small enough."""
     (path, reading), facts = _input_of(model), model.provenance
     is_small = facts.documents_read <= _MOST_ROWS_OF_A_SHEET * facts.coverage
     ending = "-labels.csv" if is_small and not facts.refined_on else "-mixtures"
     reading.pop("embedding.column", None)
     return spell(["scan", path, "--model", model_path], reading, _beside(model_path, ending))
-
-
-# The commands that the page shows: apply its edits, relabel the rows, and report again.
-
-
-_MOST_WORKBOOK_ROWS = 1_048_575  # below the heading
 
 
 def _edited_path(model: str) -> str:
@@ -167,11 +162,10 @@ def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
     edited = _edited_path(model)
     applying = [shown_path(asked.input, "INPUT"), "--model", edited]
     sheet = edited + (".xlsx" if rows <= _MOST_WORKBOOK_ROWS else ".csv")
+    reporting = {**asked.scanning, **asked.reporting}
     commands = {
         "edit": spell(["edit", "--model", model, "--edits", "edits.json"], {}, edited),
         "scan": spell(["scan", *applying], asked.scanning, sheet),
-        "report": spell(
-            ["report", *applying], {**asked.scanning, **asked.reporting}, f"{edited}.html"
-        ),
+        "report": spell(["report", *applying], reporting, f"{edited}.html"),
     }
     return {"model": model} | {name: f"{each} --overwrite" for name, each in commands.items()}

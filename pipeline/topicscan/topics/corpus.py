@@ -1,4 +1,4 @@
-"""A model's work over a whole corpus: count its words, refine the model, and score it."""
+"""A model's work over a whole corpus: count its words, sample it, refine the model, score it."""
 
 import math
 import time
@@ -34,6 +34,8 @@ from topicscan_udfs.topics.jobs import COUNTS_TABLE, Asked
 from topicscan_udfs.topics.mixtures import COUNT_COLUMNS, COUNT_SCALE
 
 _TERMS_PER_KEPT = 3  # fetched, since the cut-offs drop some
+_MEASURED_BYTES = 256e6  # of files, from which the sample for a refined model's verdict is drawn
+_MOST_SUMS = 1_000_000  # rows that scoring may bring to the driver
 
 
 def corpus_vocabulary(
@@ -43,6 +45,7 @@ def corpus_vocabulary(
     settings: TextSettings,
     seed_lines: Iterable[str] = (),
 ) -> Vocabulary:
+    """Choose a vocabulary from the word counts of the whole corpus."""
     rows = run_over(corpus.copying_nothing(), WordCountJob(rules)).rows.select(F.inline("counts"))
     totals = [F.sum(name).alias(name) for name in ("tokens", "documents")]
     totals += [F.min("least_hash").alias("least_hash"), F.max("most_hash").alias("most_hash")]
@@ -67,13 +70,10 @@ def corpus_vocabulary(
     counts = TermCounts(terms, commonest, tokens.to_numpy(), documents.to_numpy(), shareable)
     vocabulary, _ = choose_vocabulary(counts, sample.drawn_from, rules, settings)
     tokenise = vocabulary.lexicon.tokeniser()
-    parts = [*map(tokenise, sample.texts.chunks)]
+    parts = [tokenise(chunk) for chunk in sample.texts.chunks]
     unknown = sum(part.unknown_counts.sum() for part in parts)
     total = sum(part.lengths.sum() for part in parts)
     return replace(vocabulary, unknown_share=float(unknown / max(total, 1)))
-
-
-# Draw the sample for a plan, from a corpus or from an INPUT's files, and learn from it.
 
 
 def sample_corpus(corpus: Corpus, plan: TopicPlan) -> Sample:
@@ -95,14 +95,8 @@ def sample_input(source: Source, plan: TopicPlan, draft: Draft) -> Sample:
     return sample_corpus(part.corpus, plan)._replace(coverage=coverage)
 
 
-# Scan, and sum the scan's expected counts into a model that the whole corpus has informed.
-
-
-_MEASURED_BYTES = 256e6  # of files, from which the sample for the verdict is drawn
-
-
 def refined_model(model: TopicModel, task_counts: DataFrame, corpus_name: str) -> TopicModel:
-    """The model with a scan's counts in place of its own. Spark sums them, not the driver."""
+    """Return the model with a scan's counts for its own. Spark sums them, not the driver."""
     summed = to_arrow(task_counts.groupBy("cell").agg(F.sum("count").alias("count")))
     if not len(summed):
         raise InputError(f"{corpus_name} has no word that the model knows, so it cannot refine it.")
@@ -122,7 +116,7 @@ def refined_model(model: TopicModel, task_counts: DataFrame, corpus_name: str) -
 
 
 def _measured(model: TopicModel, source: Source) -> TopicModel:
-    """Its top words are known only after the scan, so a few of the files are read again."""
+    """Measure a refined model's new top words, for which a few of the files are read again."""
     if sum(shard.size for shard in source.shards) > _MEASURED_BYTES:
         matching = source.matching_folders([shard.relative for shard in source.shards])
         shards = [shard for shard in source.shards if not matching or shard.relative in matching]
@@ -137,7 +131,7 @@ def _measured(model: TopicModel, source: Source) -> TopicModel:
 def scan_and_refine(
     source: Source, model: TopicModel, settings: JobSettings, record: Summary, draft: Draft
 ) -> tuple[TopicModel, Summary]:
-    """Fill the output's draft. Returns the refined model, and the output's record."""
+    """Scan into the output's draft. Return the model that this refines, and the record."""
     output = model.output(settings).recording(record)
     output = output._replace(job=partial(model.job, settings=settings, asked=Asked(counts=True)))
     summary, started = write_output(source, output, draft), time.monotonic()
@@ -152,14 +146,8 @@ def scan_and_refine(
     return refined, summary
 
 
-# Score a model of any kind on a corpus, in one pass.
-
-
-_MOST_SUMS = 1_000_000
-
-
 def evaluate(corpus: Corpus, model: Model, settings: JobSettings) -> Summary:
-    """Of a labelled corpus, only the rows with a label are scored."""
+    """Score a model of any kind, in one pass. In a labelled corpus, only labelled rows count."""
     facts, extras = corpus.facts, []
     if LABELS in corpus.frame.columns:
         corpus = replace(corpus, frame=corpus.frame.where(F.size(LABELS) > 0))

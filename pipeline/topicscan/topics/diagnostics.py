@@ -1,4 +1,4 @@
-"""What is wrong with each topic, and the measures that describe it."""
+"""The measures of each topic, and what is wrong with it. docs/topics.md explains both."""
 
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,65 +11,19 @@ from topicscan.topics.provenance import Evidence, TopicEvidence
 from topicscan.topics.word_topics import WordTopics
 from topicscan_udfs.topics.scores import TOP_WORDS
 
-_TOPICS_AT_ONCE = 256
-# A report asks three times, and with many topics the answer takes seconds.
-_found: WeakKeyDictionary[WordTopics, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
-
-
-def nearest_by_cosine(model: WordTopics) -> tuple[np.ndarray, np.ndarray]:
-    """Each topic's nearest other, and their cosine."""
-    if model in _found:
-        return _found[model]
-    by_topic = model.shown.counts.T.tocsr()
-    lengths = np.sqrt(by_topic.power(2).sum(axis=1)).clip(1e-9)
-    units = csr_array(by_topic.multiply(1 / lengths[:, None]))
-    by_word, places, cosines = units.T.tocsr(), [], []
-    for first in range(0, len(lengths), _TOPICS_AT_ONCE):
-        block = (units[first : first + _TOPICS_AT_ONCE] @ by_word).toarray()
-        np.fill_diagonal(block[:, first:], -1)
-        places.append(block.argmax(axis=1))
-        cosines.append(block.max(axis=1).clip(0, 1))
-    return _found.setdefault(model, (np.concatenate(places), np.concatenate(cosines)))
-
-
-def overlaps(model: WordTopics, pairs: list[tuple[int, int]]) -> list[float]:
-    """Σ_w √(Φ_aw Φ_bw) for each pair. Unlike a cosine, it is not ruled by the commonest word."""
-    by_topic = model.shown.counts.T.tocsr()
-    roots = csr_array(by_topic.multiply(1 / by_topic.sum(axis=1).clip(1e-9)[:, None])).sqrt()
-    return [float(roots[[first]].multiply(roots[[second]]).sum()) for first, second in pairs]
-
-
-# What is wrong with each shown topic, and why. docs/judging.md gives the rules.
-
-
 JUNK, NOISY, VAGUE, MIXED = "junk", "noisy", "vague", "mixed"
 DUPLICATE, DEAD = "near_duplicate", "dead"
+_ADVICE = {
+    JUNK: "Such a topic is about no subject. Drop it, or clean the text and learn again.",
+    NOISY: "Such a topic has markup or boilerplate in its top words. Learn with --clean.",
+    VAGUE: "Such a topic gathers words that go with any subject. One or two do no harm. "
+    "To be rid of them, add their words with --stop-words.",
+    MIXED: "Such a topic holds subjects that have nothing in common. Learn more topics.",
+    DUPLICATE: "Another topic is about the same subject. Merge the two, or learn fewer topics.",
+    DEAD: "Such a topic has next to no share. Drop it, or learn fewer topics.",
+}
 WARNING_KINDS = {
-    JUNK: {
-        "name": "junk",
-        "advice": "Such a topic is about no subject. Drop it, or clean the text and learn again.",
-    },
-    NOISY: {
-        "name": "noisy",
-        "advice": "Such a topic has markup or boilerplate in its top words. Learn with --clean.",
-    },
-    VAGUE: {
-        "name": "vague",
-        "advice": "Such a topic gathers words that go with any subject. One or two do no harm. "
-        "To be rid of them, add their words with --stop-words.",
-    },
-    MIXED: {
-        "name": "mixed",
-        "advice": "Such a topic holds subjects that have nothing in common. Learn more topics.",
-    },
-    DUPLICATE: {
-        "name": "near duplicate",
-        "advice": "Another topic is about the same subject. Merge the two, or learn fewer topics.",
-    },
-    DEAD: {
-        "name": "dead",
-        "advice": "Such a topic has next to no share. Drop it, or learn fewer topics.",
-    },
+    kind: {"name": kind.replace("_", " "), "advice": advice} for kind, advice in _ADVICE.items()
 }
 # The causes that call for something other than dropping the topic.
 UNCLEANED, CHANCE = "uncleaned", "chance"
@@ -85,12 +39,68 @@ _REMOVED, _PARTLY_REMOVED = 0.5, 0.2
 # Each with the most that is usual. In a corpus made of templates, every topic is like that.
 _COPIED, _USUALLY_COPIED = 0.62, 0.2
 _CLOSED, _USUALLY_CLOSED = 0.75, 0.5
-# Relatedness times overlap. LDA may also deal one subject's words out to two topics, which then
-# have no overlap, so a relatedness of nearly 1 is enough by itself.
+# Relatedness times overlap. A learner may also deal one subject's words out to two topics, which
+# then have no overlap, so a relatedness of nearly 1 is enough by itself.
 _SAME_SUBJECT, _SURELY_SAME_SUBJECT = 0.5, 0.95
 _FRAGMENT_SHARE = 0.7  # of a topic's top words
 _SAME_WORDS = 0.85  # a cosine
 _DEAD_SHARE = 0.05  # of an average topic's
+
+_DIVERSITY_WORDS = 25
+_TOPICS_AT_ONCE = 256
+# A report asks three times, and with many topics the answer takes seconds.
+_nearest: WeakKeyDictionary[WordTopics, tuple[np.ndarray, np.ndarray]] = WeakKeyDictionary()
+
+
+def _nearest_by_cosine(model: WordTopics) -> tuple[np.ndarray, np.ndarray]:
+    """Return each topic's nearest other, and the cosine between the two."""
+    if model in _nearest:
+        return _nearest[model]
+    by_topic = model.shown.counts.T.tocsr()
+    lengths = np.sqrt(by_topic.power(2).sum(axis=1)).clip(1e-9)
+    units = csr_array(by_topic.multiply(1 / lengths[:, None]))
+    by_word, nearest, cosines = units.T.tocsr(), [], []
+    for first in range(0, len(lengths), _TOPICS_AT_ONCE):
+        block = (units[first : first + _TOPICS_AT_ONCE] @ by_word).toarray()
+        np.fill_diagonal(block[:, first:], -1)
+        nearest.append(block.argmax(axis=1))
+        cosines.append(block.max(axis=1).clip(0, 1))
+    return _nearest.setdefault(model, (np.concatenate(nearest), np.concatenate(cosines)))
+
+
+def _overlaps(model: WordTopics, pairs: list[tuple[int, int]]) -> list[float]:
+    """Return Σ_w √(Φ_aw Φ_bw) for each pair. Unlike a cosine, no one word rules it."""
+    by_topic = model.shown.counts.T.tocsr()
+    roots = csr_array(by_topic.multiply(1 / by_topic.sum(axis=1).clip(1e-9)[:, None])).sqrt()
+    return [float(roots[[first]].multiply(roots[[second]]).sum()) for first, second in pairs]
+
+
+def diversity(model: WordTopics) -> float:
+    """Return the share of distinct words among all the topics' top words."""
+    words = np.concatenate(model.top_numbers(_DIVERSITY_WORDS))
+    return len(np.unique(words)) / len(words)
+
+
+def _distances_from_corpus(by_topic: csr_array) -> np.ndarray:
+    """Return KL(topic ‖ corpus) for each topic, in nats."""
+    cells, sizes = by_topic.tocoo(), by_topic.sum(axis=1)
+    corpus = by_topic.sum(axis=0) / sizes.sum()
+    terms = rel_entr(cells.data / sizes[cells.row], corpus[cells.col])
+    return np.bincount(cells.row, terms, len(sizes))
+
+
+def _exclusivities(model: WordTopics) -> list[float]:
+    """Return the mean, over each topic's top words, of its part of Σ_k Φ_kw."""
+    counts, _, beta = model.shown
+    inverse = 1 / (counts.sum(axis=0) + counts.shape[0] * beta)
+    # Nearly empty topics are all smoothing, and would otherwise seem to hold every word.
+    word_sums, by_topic = counts @ inverse, counts.T.tocsr()
+    return [
+        float(np.mean(by_topic[[k]].toarray()[0, words] * inverse[k] / word_sums[words]))
+        if len(words)
+        else 0.0
+        for k, words in enumerate(model.top_numbers(TOP_WORDS))
+    ]
 
 
 class Fault(NamedTuple):
@@ -106,17 +116,17 @@ def _has_structure(evidence: Evidence) -> bool:
 
 
 def is_too_little(evidence: Evidence) -> bool:
-    """Whether there is so little text that it cannot be told from shuffled words."""
+    """Say whether there is so little text that it cannot be told from shuffled words."""
     return evidence.tokens < _LEAST_TOKENS and not _has_structure(evidence)
 
 
 def is_noise(evidence: Evidence) -> bool:
-    """Whether there is enough text to say that it is no better than shuffled words."""
+    """Say whether there is enough text to call it no better than shuffled words."""
     return evidence.tokens >= _LEAST_TOKENS and not _has_structure(evidence)
 
 
 def unjudged(model: WordTopics, evidence: Evidence) -> list[int]:
-    """The shown topics of which too little text was seen."""
+    """Return the shown topics of which too little text was seen."""
     rare = model.rare_topics
     return [
         topic
@@ -127,13 +137,10 @@ def unjudged(model: WordTopics, evidence: Evidence) -> list[int]:
 
 
 def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) -> list[Fault | None]:
+    """Return the worst fault that the evidence shows in each learnt topic, if any."""
     seen = [each for each in evidence.topics if each.uses >= _LEAST_USES] or evidence.topics
-    is_copying_rare = np.quantile([each.copied for each in seen], 0.25, method="lower") <= (
-        _USUALLY_COPIED
-    )
-    is_closing_rare = np.quantile([each.closed for each in seen], 0.5, method="lower") <= (
-        _USUALLY_CLOSED
-    )
+    usually_copied = np.quantile([each.copied for each in seen], 0.25, method="lower")
+    usually_closed = np.quantile([each.closed for each in seen], 0.5, method="lower")
 
     def fault(own: TopicEvidence, share: float) -> Fault | None:
         uncleaned = (
@@ -148,18 +155,12 @@ def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) ->
             return noisy or Fault(JUNK, reason, CHANCE)
         if own.uses < _LEAST_USES or is_too_little(evidence):
             return noisy
-        if own.copied >= _COPIED and is_copying_rare:
-            return Fault(
-                JUNK,
-                f"{own.copied:.0%} of the uses of its top words are in passages that many "
-                "documents repeat word for word.",
-            )
-        if own.closed >= _CLOSED and is_closing_rare:
-            return Fault(
-                JUNK,
-                f"{own.closed:.0%} of the words beside its top words are its own, as in code or "
-                "filler and not in sentences.",
-            )
+        if own.copied >= _COPIED and usually_copied <= _USUALLY_COPIED:
+            where = "in passages that many documents repeat word for word"
+            return Fault(JUNK, f"{own.copied:.0%} of the uses of its top words are {where}.")
+        if own.closed >= _CLOSED and usually_closed <= _USUALLY_CLOSED:
+            whose = "its own, as in code or filler and not in sentences"
+            return Fault(JUNK, f"{own.closed:.0%} of the words beside its top words are {whose}.")
         if noisy:
             return noisy
         least = min(_LEAST_LIFT, 1 + _PART_OF_MOST_LIFT * (1 / max(share, 1e-9) - 1))
@@ -167,24 +168,20 @@ def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) ->
         if own.lift < least and not (is_lone or (own.subjects and share >= _LARGE_SHARE)):
             if own.surprise < _LEAST_SURPRISE and own.telling_lift < _LEAST_TELLING_LIFT:
                 return Fault(JUNK, "Its top words occur together no more than by chance.", CHANCE)
-            reason = (
-                f"Its top words occur together just {own.lift:.1f} times as often as by chance."
-            )
-            return Fault(VAGUE, reason, CHANCE)
+            often = f"just {own.lift:.1f} times as often as by chance"
+            return Fault(VAGUE, f"Its top words occur together {often}.", CHANCE)
         if own.subjects:
-            groups = "; ".join(
-                ", ".join(model.vocabulary.words[word] for word in each) for each in own.subjects
-            )
-            return Fault(
-                MIXED, f"Its words fall into {len(own.subjects)} groups that seldom meet: {groups}."
-            )
+            words = model.vocabulary.words
+            groups = [", ".join(words[word] for word in each) for each in own.subjects]
+            reason = f"Its words fall into {len(groups)} groups that seldom meet"
+            return Fault(MIXED, f"{reason}: {'; '.join(groups)}.")
         return None
 
     return [*map(fault, evidence.topics, shares)]
 
 
-def _of_parts(faults: list[Fault | None], parts: list[int], shares: np.ndarray) -> Fault | None:
-    """A merged topic has the fault that most of its weight has."""
+def _merged_fault(faults: list[Fault | None], parts: list[int], shares: np.ndarray) -> Fault | None:
+    """Return the fault that most of a merged topic's weight has, if any."""
     for kind in (JUNK, NOISY, VAGUE, MIXED):
         having = [part for part in parts if (fault := faults[part]) and fault.kind == kind]
         if having and 2 * shares[having].sum() >= shares[parts].sum():
@@ -192,22 +189,22 @@ def _of_parts(faults: list[Fault | None], parts: list[int], shares: np.ndarray) 
     return None
 
 
-def _are_fragments(words: list[str]) -> bool:
-    found = sum(
-        word.isascii() and (len(word) <= 2 or any(map(str.isdigit, word))) for word in words
-    )
-    return found >= _FRAGMENT_SHARE * max(len(words), 1)
+def _is_fragment(word: str) -> bool:
+    return word.isascii() and (len(word) <= 2 or any(map(str.isdigit, word)))
 
 
 def _spelling_faults(model: WordTopics) -> list[Fault | None]:
     """Find the topics of fragments and codes, unless most topics are like that."""
-    found = [*map(_are_fragments, model.top_words(TOP_WORDS))]
+    found = [
+        sum(map(_is_fragment, words)) >= _FRAGMENT_SHARE * max(len(words), 1)
+        for words in model.top_words(TOP_WORDS)
+    ]
     fault = Fault(JUNK, "Its top words are mostly fragments and codes.")
     return [fault if each and 2 * sum(found) < len(found) else None for each in found]
 
 
 def _relatives(model: WordTopics, evidence: Evidence, shares: np.ndarray) -> list[dict[int, float]]:
-    """Between shown topics: the mean over their parts, where an unrecorded pair counts as 0."""
+    """Return how related shown topics are: the mean over their parts, with 0 if unrecorded."""
     numbers, totals = model.layer.numbers, model.shares().clip(1e-9)
     found: list[dict[int, float]] = [{} for _ in totals]
     for topic, parts in enumerate(model.layer.parts):
@@ -222,6 +219,7 @@ def _relatives(model: WordTopics, evidence: Evidence, shares: np.ndarray) -> lis
 def _duplicates(
     model: WordTopics, relatives: list[dict[int, float]] | None, is_sound: list[bool]
 ) -> dict[int, Fault]:
+    """Return a fault for each sound topic that has a sound near duplicate."""
     found: dict[int, Fault] = {}
 
     def note(topic: int, other: int, reason: str) -> None:
@@ -231,12 +229,11 @@ def _duplicates(
 
     pairs = [(v, a, b) for a, own in enumerate(relatives or []) for b, v in own.items()]
     pairs.sort(reverse=True)
-    for (value, topic, other), overlap in zip(
-        pairs, overlaps(model, [pair[1:] for pair in pairs]), strict=True
-    ):
+    overlaps = _overlaps(model, [(a, b) for _, a, b in pairs])
+    for (value, topic, other), overlap in zip(pairs, overlaps, strict=True):
         if value * overlap >= _SAME_SUBJECT or value >= _SURELY_SAME_SUBJECT:
             note(topic, other, "Its words turn up with those of topic {} as if the two were one.")
-    for topic, (other, cosine) in enumerate(zip(*nearest_by_cosine(model), strict=True)):
+    for topic, (other, cosine) in enumerate(zip(*_nearest_by_cosine(model), strict=True)):
         # One very common word can make the cosine high, so it counts only for want of evidence.
         is_merged = len(model.layer.parts[topic] + model.layer.parts[other]) > 2
         if cosine >= _SAME_WORDS and (relatives is None or is_merged):
@@ -245,18 +242,18 @@ def _duplicates(
 
 
 def faults_of(model: WordTopics) -> list[list[Fault]]:
-    """A topic has one fault of its own at most. If it has a subject, it may be a duplicate too."""
+    """Return each shown topic's faults: at most one of its own, and being a duplicate."""
     shares, evidence = model.shares(), model.provenance.evidence
-    own, relatives = [*(spelling := _spelling_faults(model))], None
+    spelling = _spelling_faults(model)
+    own, relatives = spelling.copy(), None
     if evidence:
         sizes = model.topics.counts.sum(axis=0)
         learnt_shares = sizes / sizes.sum()
         learnt = _learnt_faults(model, evidence, learnt_shares)
         for topic, parts in enumerate(model.layer.parts):
-            measured = _of_parts(learnt, parts, learnt_shares)
-            if not own[topic] or (
-                measured and (measured.kind, measured.cause) == (JUNK, UNCLEANED)
-            ):
+            measured = _merged_fault(learnt, parts, learnt_shares)
+            is_markup = measured and measured.kind == JUNK and measured.cause == UNCLEANED
+            if is_markup or not own[topic]:
                 own[topic] = measured
         if not is_too_little(evidence):
             relatives = _relatives(model, evidence, learnt_shares)
@@ -266,12 +263,6 @@ def faults_of(model: WordTopics) -> list[list[Fault]]:
         own[topic] = spelling[topic]
     twins = _duplicates(model, relatives, [not each or each.kind in (NOISY, MIXED) for each in own])
     return [[*filter(None, (each, twins.get(topic)))] for topic, each in enumerate(own)]
-
-
-# What a topic model says about its own topics. docs/topics.md explains each measure.
-
-
-_DIVERSITY_WORDS = 25
 
 
 class Diagnosis(NamedTuple):
@@ -287,45 +278,14 @@ class Diagnosis(NamedTuple):
     reasons: list[str]  # a sentence for each warning
 
 
-def diversity(model: WordTopics) -> float:
-    """The share of distinct words among all the topics' top words."""
-    words = np.concatenate(model.top_numbers(_DIVERSITY_WORDS))
-    return len(np.unique(words)) / len(words)
-
-
-def _distances_from_corpus(by_topic: csr_array) -> np.ndarray:
-    """KL(topic ‖ corpus), in nats."""
-    cells, sizes = by_topic.tocoo(), by_topic.sum(axis=1)
-    corpus = by_topic.sum(axis=0) / sizes.sum()
-    terms = rel_entr(cells.data / sizes[cells.row], corpus[cells.col])
-    return np.bincount(cells.row, terms, len(sizes))
-
-
-def _exclusivities(model: WordTopics) -> list[float]:
-    """The mean, over a topic's top words, of its part of Σ_k Φ_kw."""
-    counts, _, beta = model.shown
-    inverse = 1 / (counts.sum(axis=0) + counts.shape[0] * beta)
-    # Nearly empty topics are all smoothing, and would otherwise seem to hold every word.
-    word_sums, by_topic = counts @ inverse, counts.T.tocsr()
-    return [
-        float(np.mean(by_topic[[k]].toarray()[0, words] * inverse[k] / word_sums[words]))
-        if len(words)
-        else 0.0
-        for k, words in enumerate(model.top_numbers(TOP_WORDS))
-    ]
-
-
-def _recorded_npmi(model: WordTopics) -> list[float | None]:
-    """A merged topic has other top words than its parts, so it has none."""
-    learnt = model.provenance.npmi
-    return [learnt[parts[0]] if learnt and len(parts) == 1 else None for parts in model.layer.parts]
-
-
 def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosis]:
-    """Of the shown topics. `npmi` is from other documents, and has no part in the warnings."""
+    """Describe each shown topic. `npmi` is from other documents, and decides no warning."""
     shares, faults = model.shares(), faults_of(model)
-    shown = _recorded_npmi(model) if npmi is None else npmi.tolist()
-    nearest, similarities = nearest_by_cosine(model)
+    learnt = model.provenance.npmi
+    # A merged topic has other top words than its parts, so their coherence is not its own.
+    noted = [learnt[each[0]] if learnt and len(each) == 1 else None for each in model.layer.parts]
+    coherences = noted if npmi is None else npmi.tolist()
+    nearest, similarities = _nearest_by_cosine(model)
     exclusivities = _exclusivities(model)
     distances = _distances_from_corpus(model.shown.counts.T.tocsr())
     return [
@@ -333,7 +293,7 @@ def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosi
             k,
             name,
             float(shares[k]),
-            shown[k],
+            coherences[k],
             exclusivities[k],
             float(distances[k]),
             int(nearest[k]) if len(shares) > 1 else None,

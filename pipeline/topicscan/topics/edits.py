@@ -2,17 +2,16 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import count
 from numbers import Integral
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeGuard
 
 from topicscan.spark.progress import log
 from topicscan.topics.base import MOST_NAME_CHARACTERS
 from topicscan.topics.llm_names import USUAL_TIMEOUT, llm_names
-from topicscan.topics.model import TopicModel
+from topicscan.topics.model import SomeModel, TopicModel
 from topicscan.topics.names import nearest_groups, with_default_names
 from topicscan.topics.storage import NAMES, names_in, read_model_folder
 from topicscan.topics.word_topics import DROPPED, Edit, Layer, Names
@@ -20,31 +19,51 @@ from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.runtime.locations import Location
 
 # These are no settings, so they go by their flags.
-MERGE, DROP, NAME, REDUCE = map(Setting, ("--merge", "--drop", "--name", "--reduce"))
+_MERGE, _DROP, _NAME, _REDUCE = map(Setting, ("--merge", "--drop", "--name", "--reduce"))
+_ANY_EDIT = Setting(
+    "--merge", "--drop", "--name", "--reduce", "--edits", "--name-with", "--undo", joiner="or"
+)
+
+# The file of edits that a report saves.
+_FORMAT, _FORMAT_VERSION = "topicscan-edits", 1
+_KEYS = ("format", "format_version", "model_id", "merge", "drop", "names")
+_MOST_BYTES = 32 << 20
+_NEWER_FILE = "If you have saved newer edits, look for a file such as 'edits (1).json'."
+
+Groups = Sequence[Sequence[int]]  # the old topics of each new one
+Kinds = Sequence[type[TopicModel]]
 
 
 class Changes(NamedTuple):
+    """What to do to a model's topics, by the numbers that it shows."""
+
     merge: Sequence[Sequence[int]] = ()
     drop: Sequence[int] = ()
     names: Mapping[int, str] = {}  # An empty one brings back the default.
     reduce: int | None = None
 
-    def after(self, earlier: "Changes") -> "Changes":
-        merge, drop = [*earlier.merge, *self.merge], [*earlier.drop, *self.drop]
-        return Changes(merge, drop, {**earlier.names, **self.names}, self.reduce)
+
+class EditRequest(NamedTuple):
+    """One call of `topicscan edit`, or of `model.edit`."""
+
+    changes: Changes
+    file: Location | None = None  # of edits that a report saved
+    llm: str | None = None  # the language model that names the topics
+    undo: bool = False
+    timeout: float = USUAL_TIMEOUT
 
 
-def _is_whole(number: Any) -> bool:
+def _is_whole(number: object) -> TypeGuard[int]:
     return isinstance(number, Integral) and not isinstance(number, bool)
 
 
-def _listed(given: Any, origin: Setting, example: str) -> list[Any]:
+def _listed(given: object, origin: Setting, example: str) -> list[object]:
     if isinstance(given, str | Mapping) or not isinstance(given, Iterable):
         raise InputError(origin, f" takes a list such as {example}, not {given!r}.")
     return [*given]
 
 
-def _topic(number: Any, size: int, origin: Setting) -> int:
+def _topic(number: object, size: int, origin: Setting) -> int:
     if not (_is_whole(number) and 0 <= number < size):
         raise InputError(
             origin, f" names the topic {number!r}, but the model's topics are 0 to {size - 1}."
@@ -52,9 +71,9 @@ def _topic(number: Any, size: int, origin: Setting) -> int:
     return int(number)
 
 
-def _name(name: Any, topic: int) -> str:
+def _name(name: object, topic: int) -> str:
     if not isinstance(name, str | None):
-        raise InputError(NAME, f" takes text, not {name!r}.")
+        raise InputError(_NAME, f" takes text, not {name!r}.")
     name = " ".join((name or "").split())
     if len(name) > MOST_NAME_CHARACTERS:
         raise InputError(f"The name of topic {topic} has over {MOST_NAME_CHARACTERS} characters.")
@@ -63,59 +82,48 @@ def _name(name: Any, topic: int) -> str:
     return name
 
 
-def _merges(given: Any, size: int) -> list[list[int]]:
+def _merges(given: object, size: int) -> list[list[int]]:
     example = "[[1, 4, 7], [2, 3]]"
     groups = [
-        sorted({_topic(number, size, MERGE) for number in _listed(group, MERGE, example)})
-        for group in _listed(given, MERGE, example)
+        sorted({_topic(number, size, _MERGE) for number in _listed(group, _MERGE, example)})
+        for group in _listed(given, _MERGE, example)
     ]
     if lone := [group for group in groups if len(group) < 2]:
-        raise InputError(MERGE, f" needs two or more different topics, and was given {lone[0]}.")
+        raise InputError(_MERGE, f" needs two or more different topics, and was given {lone[0]}.")
     for topic, uses in Counter(topic for group in groups for topic in group).items():
         if uses > 1:
             raise InputError(f"Topic {topic} is in {uses} merges. To join them all, give just one.")
     return groups
 
 
-def checked(changes: Changes, size: int) -> Changes:
-    """With plain numbers and tidy names, if they fit a model of so many topics."""
+def _checked(changes: Changes, size: int) -> Changes:
+    """Return the changes with plain numbers and tidy names, if they fit `size` topics."""
     merge = _merges(changes.merge, size)
-    drop = {_topic(number, size, DROP) for number in _listed(changes.drop, DROP, "[2, 5]")}
+    drop = {_topic(number, size, _DROP) for number in _listed(changes.drop, _DROP, "[2, 5]")}
     if not isinstance(changes.names, Mapping):
-        raise InputError(NAME, f' takes a dict such as {{1: "Delays"}}, not {changes.names!r}.')
-    names = {_topic(topic, size, NAME): _name(name, topic) for topic, name in changes.names.items()}
+        raise InputError(_NAME, f' takes a dict such as {{1: "Delays"}}, not {changes.names!r}.')
+    names = {
+        _topic(topic, size, _NAME): _name(name, topic) for topic, name in changes.names.items()
+    }
     for verb, topics in (("merged", {t for group in merge for t in group}), ("named", {*names})):
         if both := drop & topics:
             raise InputError(f"Topic {min(both)} cannot be both dropped and {verb}.")
     if not (left := size - len(drop) - sum(len(group) - 1 for group in merge)):
         raise InputError("That would drop every topic. Keep at least one.")
-    if changes.reduce is not None and not (
-        _is_whole(changes.reduce) and 0 < changes.reduce <= left
-    ):
-        raise InputError(
-            REDUCE, f" takes a number of topics from 1 to {left}, not {changes.reduce!r}."
-        )
-    return Changes(merge, sorted(drop), names, changes.reduce)
+    reduce = changes.reduce
+    if reduce is not None and not (_is_whole(reduce) and 0 < reduce <= left):
+        raise InputError(_REDUCE, f" takes a number of topics from 1 to {left}, not {reduce!r}.")
+    return Changes(merge, sorted(drop), names, reduce)
 
 
-# The file of edits that a report saves.
-
-
-FORMAT, FORMAT_VERSION = "topicscan-edits", 1
-
-_KEYS = ("format", "format_version", "model_id", "merge", "drop", "names")
-_MOST_BYTES = 32 << 20
-_NEWER_FILE = "If you have saved newer edits, look for a file such as 'edits (1).json'."
-
-
-def _record(file: Location) -> dict:
+def _read_record(file: Location) -> dict:
     if not (entry := file.entry()) or entry.is_folder:
         raise InputError("there is no such file.")
     record = json.loads(file.read()) if entry.size <= _MOST_BYTES else None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
+    if not isinstance(record, dict) or record.get("format") != _FORMAT:
         raise InputError("it is not a file of edits that a report saved.")
-    if record.get("format_version") != FORMAT_VERSION:
-        raise InputError(f"its format version is not {FORMAT_VERSION}. Upgrade topicscan.")
+    if record.get("format_version") != _FORMAT_VERSION:
+        raise InputError(f"its format version is not {_FORMAT_VERSION}. Upgrade topicscan.")
     if unknown := sorted(record.keys() - {*_KEYS}):
         raise InputError(f"it has the key {unknown[0]!r}. The valid ones are {', '.join(_KEYS)}.")
     return record
@@ -135,20 +143,17 @@ def _check_owner(owner: object, model: TopicModel) -> None:
     )
 
 
-def _check_not_applied(changes: Changes, model: TopicModel) -> None:
-    """Refuse an earlier round's file that only gave names, since those leave the id as it was."""
-    are_given = changes.names and changes.names.items() <= model.given_names.items()
-    if model.edits and are_given and not (changes.merge or changes.drop):
-        raise InputError(f"the model already has all of its edits. {_NEWER_FILE}")
-
-
-def read_edits(file: Location, model: TopicModel) -> Changes:
+def _read_edits(file: Location, model: TopicModel) -> Changes:
     try:
-        record = _record(file)
+        record = _read_record(file)
         _check_owner(record.get("model_id"), model)
         names = names_in(record.get("names", {}), model.size)
         changes = Changes(record.get("merge", []), record.get("drop", []), names)
-        _check_not_applied(changes := checked(changes, model.size), model)
+        changes = _checked(changes, model.size)
+        # Names leave the id as it was, so an earlier round's file of names alone has got this far.
+        are_given = changes.names and changes.names.items() <= model.given_names.items()
+        if model.edits and are_given and not (changes.merge or changes.drop):
+            raise InputError(f"the model already has all of its edits. {_NEWER_FILE}")
         return changes
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         reason = f"it is not valid JSON ({error})."
@@ -157,13 +162,6 @@ def read_edits(file: Location, model: TopicModel) -> Changes:
     except (OSError, ValueError) as error:
         reason = f"{error}."
     raise InputError(f"Cannot apply {file}: {reason}")
-
-
-# Add an edit to a model's layer, or take the last one off.
-
-
-Groups = Sequence[Sequence[int]]  # the old topics of each new one
-Namer = Callable[[TopicModel], Mapping[int, str]]
 
 
 def _groups(model: TopicModel, changes: Changes) -> Groups:
@@ -180,7 +178,7 @@ def _groups(model: TopicModel, changes: Changes) -> Groups:
 
 
 def _given_names(model: TopicModel, groups: Groups, asked: Mapping[int, str]) -> dict[int, str]:
-    """Unless it is named now, a merged topic takes the given name of its largest named part."""
+    """Return the new topics' given names: one asked for now, or that of the largest named part."""
     shares, names = model.shares(), {}
     for number, group in enumerate(groups):
         named = [topic for topic in group if topic in asked]
@@ -189,51 +187,39 @@ def _given_names(model: TopicModel, groups: Groups, asked: Mapping[int, str]) ->
                 f"The topics {', '.join(map(str, named))} become one, so give them just one name."
             )
         earlier = sorted((t for t in group if t in model.given_names), key=lambda t: -shares[t])
-        choices = [*map(asked.get, named), *map(model.given_names.get, earlier)]
-        if name := choices[0] if choices else None:
-            names[number] = name
+        choices = [asked[t] for t in named] + [model.given_names[t] for t in earlier]
+        if choices and choices[0]:
+            names[number] = choices[0]
     return names
 
 
-def _warn_of_shared_names(model: TopicModel) -> None:
-    for name, uses in Counter(model.names).items():
-        if uses > 1 and name in model.given_names.values():
-            log.warning("%d topics are named %r. If they are one theme, merge them.", uses, name)
-
-
-def edited(model: TopicModel, changes: Changes, namer: Namer | None = None) -> TopicModel:
-    """Merges and drops come first, then the reduction, then the names."""
-    changes = checked(changes, model.size)
-    groups = _groups(model, changes)
-    step = Layer.of_groups(groups, model.size)
-    kept = {new: old for new, (old, *others) in enumerate(groups) if not others}
-    defaults = with_default_names(model).default_names
-    names = Names(
-        {new: defaults[old] for new, old in kept.items()},
-        _given_names(model, groups, changes.names),
-    )
-    edit = Edit(
-        model.model_id,
-        [None if number == DROPPED else number for number in step.numbers],
-        model.layer.then(step),
-        Names(defaults, model.given_names),
-        names,
-    )
-    new = _with(model, (*model.edits, edit), names)
-    names = Names(new.default_names | {**(namer(new) if namer else {})}, new.given_names)
-    new = _with(model, (*model.edits, edit._replace(names_after=names)), names)
-    _warn_of_shared_names(new)
-    return new
-
-
-def _with(model: TopicModel, edits: tuple[Edit, ...], names: Names) -> TopicModel:
+def _with_edits(model: TopicModel, edits: tuple[Edit, ...], names: Names) -> TopicModel:
     return with_default_names(
         replace(model, edits=edits, default_names=names.default, given_names=names.given)
     )
 
 
-def undone(model: TopicModel) -> TopicModel:
-    """Without its last edit. A name that was given since, to a topic that stays whole, is kept."""
+def _edited(model: TopicModel, changes: Changes, llm: str | None, timeout: float) -> TopicModel:
+    """Return the model with one more edit: merges and drops, then the reduction, then names."""
+    changes = _checked(changes, model.size)
+    groups = _groups(model, changes)
+    step = Layer.of_groups(groups, model.size)
+    before = Names(with_default_names(model).default_names, model.given_names)
+    kept = {new: before.default[old] for new, (old, *others) in enumerate(groups) if not others}
+    names = Names(kept, _given_names(model, groups, changes.names))
+    edit = Edit(model.model_id, step.record(), model.layer.then(step), before, names)
+    new = _with_edits(model, (*model.edits, edit), names)
+    suggested = llm_names(new, llm, timeout) if llm else {}
+    names = Names(new.default_names | suggested, new.given_names)
+    new = _with_edits(model, (*model.edits, edit._replace(names_after=names)), names)
+    for name, uses in Counter(new.names).items():
+        if uses > 1 and name in new.given_names.values():
+            log.warning("%d topics are named %r. If they are one theme, merge them.", uses, name)
+    return new
+
+
+def _undone(model: TopicModel) -> TopicModel:
+    """Take the last edit off. A name given since, to a topic that stays whole, is kept."""
     if not model.edits:
         raise InputError("The model has no edit to undo.")
     *earlier, last = model.edits
@@ -246,56 +232,37 @@ def undone(model: TopicModel) -> TopicModel:
         name = model.given_names.get(topic)
         if name and name != last.names_after.given.get(topic) and before.parts[old] == parts:
             given[old] = name
-    return _with(model, tuple(earlier), Names(default, given))
+    return _with_edits(model, tuple(earlier), Names(default, given))
 
 
 def sources(old: TopicModel, new: TopicModel) -> list[list[int]]:
-    """For each new topic, the old topics that it comes from."""
+    """Return, for each new topic, the old topics that it comes from."""
     return [
         sorted({old.layer.numbers[learnt] for learnt in parts} - {DROPPED})
         for parts in new.layer.parts
     ]
 
 
-# One call of `topicscan edit`, or of `model.edit`.
-
-
-_UNDO = Setting("--undo")
-_WAYS = Setting(
-    *("--merge", "--drop", "--name", "--reduce", "--edits", "--name-with", "--undo"), joiner="or"
-)
-
-
-class EditRequest(NamedTuple):
-    """One call of `topicscan edit`, or of `model.edit`."""
-
-    changes: Changes
-    file: Location | None = None  # of edits that a report saved
-    llm: str | None = None  # the language model that names the topics
-    undo: bool = False
-    timeout: float = USUAL_TIMEOUT
-
-
 def edit_model(model: TopicModel, request: EditRequest) -> TopicModel:
     """Return the model with the edit that is asked for, or without its last one."""
     changes, file, llm, undo, timeout = request
-    own = checked(changes._replace(reduce=None), model.size)._replace(reduce=changes.reduce)
-    is_asked = any(own[:3]) or own.reduce is not None or bool(file or llm)
+    own = _checked(changes._replace(reduce=None), model.size)._replace(reduce=changes.reduce)
+    is_asked = own.merge or own.drop or own.names or own.reduce is not None or file or llm
     if undo and is_asked:
-        raise InputError(_UNDO, " changes the topics' numbers, so make other edits after it.")
+        advice = " changes the topics' numbers, so make other edits after it."
+        raise InputError(Setting("--undo"), advice)
     if undo:
-        return undone(model)
+        return _undone(model)
     if not is_asked:
-        raise InputError("Say what to change, with ", _WAYS, ".")
-    namer = partial(llm_names, llm=llm, timeout=timeout) if llm else None
-    return edited(model, own.after(read_edits(file, model)) if file else own, namer)
+        raise InputError("Say what to change, with ", _ANY_EDIT, ".")
+    if file:
+        saved = _read_edits(file, model)
+        merge, drop = [*saved.merge, *own.merge], [*saved.drop, *own.drop]
+        own = Changes(merge, drop, {**saved.names, **own.names}, own.reduce)
+    return _edited(model, own, llm, timeout)
 
 
 # Keep the names and edits of a model that is about to be overwritten.
-
-
-New = TypeVar("New", bound=TopicModel)
-Kinds = Sequence[type[TopicModel]]
 
 
 def copy_folder(folder: Location, copy: Location) -> None:
@@ -333,8 +300,8 @@ def _all_names(model: TopicModel) -> set[str]:
     return {*model.names, *earlier}
 
 
-def keeping_edits(model: New, target: Location, kinds: Kinds) -> New:
-    """A newly learnt model takes over the edits of the one at `target`, if they are the same."""
+def keeping_edits(model: SomeModel, target: Location, kinds: Kinds) -> SomeModel:
+    """Give a newly learnt model the edits of the one at `target`, if their topics are the same."""
     if not (old := _earlier(target, kinds)):
         return model
     has_edits = old.edits != model.edits[: len(old.edits)]
@@ -356,8 +323,6 @@ def keep_typed_names(
     With `replaces_last_edit`, the names that its last edit gave are meant to go.
     """
     if old := _earlier(target, kinds):
-        by_edit = (
-            old.edits[-1].names_after.given.values() if old.edits and replaces_last_edit else []
-        )
-        if {*_users_names(old).values()} - {*by_edit} - _all_names(model):
+        replaced = old.edits[-1].names_after.given if old.edits and replaces_last_edit else {}
+        if {*_users_names(old).values()} - {*replaced.values()} - _all_names(model):
             _set_aside(target, "has names of yours that the new model lacks")

@@ -1,8 +1,17 @@
-"""Measure the evidence for a verdict: how words co-occur, and how each is used."""
+"""Measure the evidence for a verdict: how words co-occur, and how each is used.
+
+Each word of a passage spreads a weight of one over the passage's other words. If all words were
+dealt out at random, words in n_a and n_b passages would co-occur with a weight of n_a n_b / Σn,
+however long the passages are. The *lift* is the weight that is found, divided by that. The products
+are all sparse, so no BLAS makes their bits depend on the number of threads.
+
+Junk is often more coherent than any real topic, so it is known by how its words are used: in copied
+passages, in what cleaning removes, and beside which other words.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple, Self, TypeVar
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -10,9 +19,9 @@ from scipy.sparse import csc_array, csr_array
 from scipy.special import rel_entr
 
 from topicscan.sections import DriverSettings
-from topicscan.text.boilerplate import judge_passages, words_of
+from topicscan.text.boilerplate import judge_passages, run_hashes, words_of
 from topicscan.topics.provenance import Evidence, TopicEvidence
-from topicscan.topics.word_topics import WordTopics
+from topicscan.topics.word_topics import SomeTopics, WordTopics
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import (
     Documents,
@@ -21,7 +30,6 @@ from topicscan_udfs.kernels.documents import (
     offsets_of,
     owners,
     places_in,
-    run_hashes,
 )
 from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.cleaner import Cleaner
@@ -29,46 +37,64 @@ from topicscan_udfs.text.tokeniser import UNKNOWN, Forms, Tokeniser
 from topicscan_udfs.topics.inference import ranked_columns
 from topicscan_udfs.topics.scores import TOP_WORDS, coherence, top_words_of
 
-# The company that words keep: how often two share a passage, compared with chance.
-#
-# Each word of a passage spreads a weight of one over the passage's other words. If all words were
-# dealt out at random, words in n_a and n_b passages would meet with a weight of n_a n_b / Σn,
-# however
-# long the passages are. The *lift* is the weight that is found, divided by that.
-#
-# The products are all sparse, so no BLAS makes their bits depend on the number of threads.
-
-
-_PASSAGE_TOKENS = 50  # In a long document, nearly any two words meet.
+_PASSAGE_TOKENS = 50  # In a long document, nearly any two words co-occur.
 _COMMONEST_WORDS = 500
 _LEAST_LIFT = 1.1  # Under this, a list of words is about nothing that another could be about too.
 _LISTS_AT_ONCE = 256
 
+# Between subjects: a little under chance, so that a near thing splits nothing. The subjects of a
+# very large topic are broad, and share more of their words.
+_MOST_LIFT, _MOST_LIFT_IF_LARGE, _LARGE_SHARE = 0.85, 1.1, 0.3
+_LEAST_WORDS, _LEAST_SHARE = 3, 0.15
+_LEAST_SUBJECT_LIFT, _LEAST_SURPRISE = 1.5, 6.0
+
+_RUN = 4  # known words, which in prose span about twice as many
+_LEAST_COPIES = 5
+# Of the documents that have the word. In a large sample, many a turn of phrase recurs by chance.
+_LEAST_SHARE_OF_COPIES = 0.05
+
+# For a model that was not made from a sample, and so needs one of its own.
+OWN_SAMPLE = DriverSettings(sample_docs=50_000, sample_megabytes=24)
+
+_CHARACTERS_PER_TOPIC, _LEAST_CHARACTERS, _MOST_CHARACTERS = 20_000, 2_000_000, 12_000_000
+# Of a long document the two ends are read, since boilerplate gathers there.
+_DOCUMENT_CHARACTERS, _CHARACTERS_PER_TOKEN = 6_000, 8
+_ROWS_AT_ONCE = 256
+
+_TELLING_WORDS, _SHOWN_WORDS = 40, 3
+_LEAST_PART = 0.02  # so that no word tells of more than 50 topics
+# A topic's circle is its first words, and the words that it has nearly to itself.
+_CIRCLE_WORDS, _CIRCLE_PART, _CIRCLE_USES = 50, 0.8, 10
+_LEAST_RELATEDNESS, _MOST_RELATIVES = 0.5, 5
+
 
 @kernel
-def _meetings(
+def _count_cooccurrences(
     passages: np.ndarray, offsets: np.ndarray, weights: np.ndarray, words: np.ndarray
 ) -> np.ndarray:
-    """Below the diagonal. Word w is in passages[offsets[w] : offsets[w + 1]]."""
+    """Return the weighted number of passages that each pair of `words` shares.
+
+    Only the lower triangle is filled. Word w occurs in passages[offsets[w] : offsets[w + 1]].
+    """
     found, cells = np.zeros((len(words), len(words))), 0
     for word in words:
         cells += offsets[word + 1] - offsets[word]
-    # Each passage has a chain of the words that were met in it so far.
+    # Each passage has a chain of the words that were found in it so far.
     latest = np.full(len(weights), -1, np.int32)
-    earlier, places, cell = np.empty(cells, np.int32), np.empty(cells, np.int32), 0
-    for place in range(len(words)):
-        for passage in passages[offsets[words[place]] : offsets[words[place] + 1]]:
+    earlier, indices, cell = np.empty(cells, np.int32), np.empty(cells, np.int32), 0
+    for index in range(len(words)):
+        for passage in passages[offsets[words[index]] : offsets[words[index] + 1]]:
             other = latest[passage]
-            earlier[cell], places[cell], latest[passage] = other, place, cell
+            earlier[cell], indices[cell], latest[passage] = other, index, cell
             cell += 1
             while other >= 0:
-                found[place, places[other]] += weights[passage]
+                found[index, indices[other]] += weights[passage]
                 other = earlier[other]
     return found
 
 
-class Meetings(NamedTuple):
-    """Between each two of some words. The diagonals are zero."""
+class PairWeights(NamedTuple):
+    """How much each two of some words co-occur. The diagonals are zero."""
 
     found: np.ndarray
     by_chance: np.ndarray
@@ -76,11 +102,13 @@ class Meetings(NamedTuple):
     def lift(self) -> float:
         return float(self.found.sum() / total) if (total := self.by_chance.sum()) else 1.0
 
-    def among(self, is_kept: np.ndarray) -> "Meetings":
-        return Meetings(*(each[is_kept][:, is_kept] for each in self))
+    def among(self, is_kept: np.ndarray) -> "PairWeights":
+        return PairWeights(self.found[is_kept][:, is_kept], self.by_chance[is_kept][:, is_kept])
 
 
 class Cooccurrences(NamedTuple):
+    """A sample cut into short passages, to count the words that share one."""
+
     passages: csc_array  # passages x words, with a 1 for each word that a passage has
     weights: np.ndarray  # of one pair in each passage
     counts: np.ndarray  # of each word's passages
@@ -100,31 +128,32 @@ class Cooccurrences(NamedTuple):
     def total(self) -> float:
         return max(float(self.passages.nnz), 1)
 
-    def meetings(self, words: np.ndarray, parts: np.ndarray) -> Meetings:
-        """Each word counts by its part, from 0 to 1."""
+    def meetings(self, words: np.ndarray, parts: np.ndarray) -> PairWeights:
+        """Return how much each two of `words` co-occur. Each counts by its part, from 0 to 1."""
         has = self.passages
-        found = _meetings(has.indices, has.indptr, self.weights, words.astype(np.int64))
+        found = _count_cooccurrences(has.indices, has.indptr, self.weights, words.astype(np.int64))
         scale = np.outer(parts, parts) * ~np.eye(len(words), dtype=bool)
         by_chance = np.outer(self.counts[words], self.counts[words]) / self.total
-        return Meetings((found + found.T) * scale, by_chance * scale)
+        return PairWeights((found + found.T) * scale, by_chance * scale)
 
-    def surprise(self, meetings: Meetings) -> float:
-        """How far the words' meetings are above chance, in standard deviations or so."""
-        found, by_chance = (each.sum() / 2 for each in meetings)
+    def surprise(self, pairs: PairWeights) -> float:
+        """Return how far the pairs are above chance, in standard deviations or so."""
+        found, by_chance = (each.sum() / 2 for each in pairs)
         if found <= by_chance:
             return 0.0
         usual_weight = (len(self.weights) + self.weights.sum()) / self.total
         return float(np.sqrt(2 * (rel_entr(found, by_chance) - found + by_chance) / usual_weight))
 
     def structure(self) -> float:
-        """How often two common words that meet in one passage meet in another, over chance.
+        """Return how often two common words that share a passage share another, over chance.
 
         It is 1 for shuffled words. It owes nothing to the topics, which can always be fitted to the
         accidents of a sample.
         """
         words = np.argsort(-self.counts, kind="stable")[:_COMMONEST_WORDS]
-        found, by_chance = self.meetings(words, np.ones(len(words)))
-        in_one_passage = self._replace(weights=self.weights**2).meetings(words, np.ones(len(words)))
+        whole = np.ones(len(words))
+        found, by_chance = self.meetings(words, whole)
+        in_one_passage = self._replace(weights=self.weights**2).meetings(words, whole)
         lifts = (found**2 - in_one_passage.found) / by_chance.clip(1e-12)
         # Of a word's n passages, n − 1 are others.
         others = 1 - 1 / self.counts[words].clip(1)
@@ -132,14 +161,14 @@ class Cooccurrences(NamedTuple):
         return float(lifts.sum() / total) if total else 1.0
 
     def relatives(self, lists: csr_array, least: float, most: int) -> list[tuple[int, int, float]]:
-        """For each row of words' parts, the `most` others whose relatedness is at least `least`.
+        """Return each list's `most` relatives, as (list, other, relatedness), from `least` up.
 
-        With L for the lift less one, it is L_ab / √(L_aa L_bb). That is 1 if words of the two lists
-        meet as often as words of one list do, and 0 if they meet by chance alone.
+        A row of `lists` has its words' parts. With L for the lift less one, relatedness is
+        L_ab / √(L_aa L_bb): 1 if words co-occur as much across the lists as within, 0 if by chance.
         """
         scores = csr_array(self.passages @ lists.T)
         weighted, sizes = csr_array(scores.T.multiply(self.weights)), lists @ self.counts
-        # A word that is in two lists does not meet itself.
+        # A word that is in two lists does not co-occur with itself.
         found_alone = csr_array(lists.multiply(self.passages.T @ self.weights))
         alone_by_chance = csr_array(lists.multiply(self.counts**2))
 
@@ -165,19 +194,9 @@ class Cooccurrences(NamedTuple):
         return pairs
 
 
-# The subjects within a topic: groups of its words that meet each other, and avoid the others.
-
-
-# Between subjects: a little under chance, so that a near thing splits nothing. The subjects of a
-# very large topic are broad, and share more of their words.
-_MOST_LIFT, _MOST_LIFT_IF_LARGE, _LARGE_SHARE = 0.85, 1.1, 0.3
-_LEAST_WORDS, _LEAST_SHARE = 3, 0.15
-_LEAST_SUBJECT_LIFT, _LEAST_SURPRISE = 1.5, 6.0
-
-
 @kernel
-def _grouped(found: np.ndarray, by_chance: np.ndarray, most_lift: float) -> np.ndarray:
-    """Merge the two groups of the highest lift, again and again. This overwrites the arrays."""
+def _agglomerate(found: np.ndarray, by_chance: np.ndarray, most_lift: float) -> np.ndarray:
+    """Return each word's group, after merging those of high lift. This overwrites the arrays."""
     size = len(found)
     groups = np.arange(size)
     while True:
@@ -197,33 +216,23 @@ def _grouped(found: np.ndarray, by_chance: np.ndarray, most_lift: float) -> np.n
 
 
 def subjects_of(
-    company: Cooccurrences, words: np.ndarray, parts: np.ndarray, share: float
+    cooccurrences: Cooccurrences, words: np.ndarray, parts: np.ndarray, share: float
 ) -> list[np.ndarray]:
-    """The words of each subject that is large, and is no accident. `share` is the topic's."""
-    meetings, sizes = company.meetings(words, parts), company.counts[words] * parts
+    """Return the large groups of a topic's words that co-occur, and avoid its other words."""
+    pairs = cooccurrences.meetings(words, parts)
+    sizes = cooccurrences.counts[words] * parts
     most_lift = _MOST_LIFT_IF_LARGE if share >= _LARGE_SHARE else _MOST_LIFT
-    groups, subjects = _grouped(meetings.found.copy(), meetings.by_chance.copy(), most_lift), []
+    groups, subjects = _agglomerate(pairs.found.copy(), pairs.by_chance.copy(), most_lift), []
     for group in np.flatnonzero(np.bincount(groups) >= _LEAST_WORDS):
         is_member = groups == group
-        own = meetings.among(is_member)
+        own = pairs.among(is_member)
         if (
             sizes[is_member].sum() >= _LEAST_SHARE * sizes.sum()
             and own.lift() >= _LEAST_SUBJECT_LIFT
-            and company.surprise(own) >= _LEAST_SURPRISE
+            and cooccurrences.surprise(own) >= _LEAST_SURPRISE
         ):
             subjects.append(words[is_member])
     return subjects
-
-
-# How each word is used: in copied passages, in what cleaning removes, and beside which words.
-#
-# Junk is often more coherent than any real topic, so it has to be known by habits like these.
-
-
-_RUN = 4  # known words, which in prose span about twice as many
-_LEAST_COPIES = 5
-# Of the documents that have the word. In a large sample, many a turn of phrase recurs by chance.
-_LEAST_SHARE_OF_COPIES = 0.05
 
 
 def _shares_by_word(words: np.ndarray, is_counted: np.ndarray, size: int) -> np.ndarray:
@@ -231,7 +240,7 @@ def _shares_by_word(words: np.ndarray, is_counted: np.ndarray, size: int) -> np.
 
 
 def copied_shares(documents: Documents, size: int) -> np.ndarray:
-    """For each word, the share of its uses that are in a run of words which many documents have."""
+    """Return the share of each word's uses that are in a run of words which many documents have."""
     words, (starts, hashes) = documents.words, run_hashes(documents, _RUN)
     distinct, runs = np.unique(hashes, return_inverse=True)
     by_document = Documents(runs.astype(np.int32), np.searchsorted(starts, documents.offsets))
@@ -243,7 +252,7 @@ def copied_shares(documents: Documents, size: int) -> np.ndarray:
 
 
 def removed_shares(texts: pa.Array, forms: Forms, tokenise: Tokeniser, size: int) -> np.ndarray:
-    """For each word, the share of its uses that cleaning would remove. `forms` are not cleaned."""
+    """Return the share of each word's uses that cleaning would remove. `forms` are not cleaned."""
     numbers: dict[str, int] = {}
     numbering = Tokeniser(tokenise.rules, lambda word: numbers.setdefault(word, len(numbers)))
     cleaned = Cleaner().in_runs(pa.chunked_array([texts]))
@@ -273,34 +282,13 @@ class Neighbours(NamedTuple):
         return cls(known, np.bincount(words[words >= 0], minlength=size))
 
     def shares_within(self, words: np.ndarray, circle: np.ndarray) -> np.ndarray:
-        """For each of `words`, the share of its neighbours that are in `circle`."""
+        """Return, for each of `words`, the share of its neighbours that are in `circle`."""
         is_inside = np.zeros(len(self.totals), bool)
         is_inside[circle] = True
         others, counts, offsets = self.known.indices, self.known.data, self.known.indptr
         rows = (slice(offsets[word], offsets[word + 1]) for word in words)
         inside = np.array([counts[row][is_inside[others[row]]].sum() for row in rows])
         return inside / self.totals[words].clip(1)
-
-
-# Measure the evidence for a verdict, on a bounded part of a sample.
-
-
-# For a model that was not made from a sample, and so needs one of its own.
-OWN_SAMPLE = DriverSettings(sample_docs=50_000, sample_megabytes=24)
-
-_CHARACTERS_PER_TOPIC, _LEAST_CHARACTERS, _MOST_CHARACTERS = 20_000, 2_000_000, 12_000_000
-# Of a long document the two ends are read, since boilerplate gathers there.
-_DOCUMENT_CHARACTERS, _CHARACTERS_PER_TOKEN = 6_000, 8
-_ROWS_AT_ONCE = 256
-
-_TELLING_WORDS, _SHOWN_WORDS = 40, 3
-_LEAST_PART = 0.02  # so that no word tells of more than 50 topics
-# A topic's circle is its first words, and the words that it has nearly to itself.
-_CIRCLE_WORDS, _CIRCLE_PART, _CIRCLE_USES = 50, 0.8, 10
-_LEAST_RELATEDNESS, _MOST_RELATIVES = 0.5, 5
-
-
-Measured = TypeVar("Measured", bound=WordTopics)
 
 
 class _Words(NamedTuple):
@@ -310,15 +298,15 @@ class _Words(NamedTuple):
     counts: np.ndarray
     parts: np.ndarray  # the topic's, of each word's count in all the topics
 
-    def at(self, places: np.ndarray | slice) -> "_Words":
-        return _Words(*(each[places] for each in self))
+    def at(self, indices: np.ndarray | slice) -> "_Words":
+        return _Words(*(each[indices] for each in self))
 
     def mean(self, values: np.ndarray) -> float:
         return round(float((values * self.counts).sum() / max(self.counts.sum(), 1e-9)), 3)
 
 
 def _excerpts(texts: pa.ChunkedArray, topics: int) -> pa.Array:
-    """The first texts, which are as good as random."""
+    """Return a bounded amount of text from the first texts, which are as good as random."""
     unit = _CHARACTERS_PER_TOKEN if holds_tokens(texts.type) else 1
     room = min(max(_CHARACTERS_PER_TOPIC * topics, _LEAST_CHARACTERS), _MOST_CHARACTERS) // unit
     # A few very long texts may share all the room.
@@ -333,7 +321,7 @@ def _excerpts(texts: pa.ChunkedArray, topics: int) -> pa.Array:
 
 
 def _ranked(counts: csr_array) -> Iterator[_Words]:
-    """Each topic's words, from the highest count down."""
+    """Yield each topic's words, from the highest count down."""
     by_topic, totals = counts.T.tocsr(), counts.sum(axis=1).clip(1e-9)
     for topic in range(by_topic.shape[0]):
         cells = slice(*by_topic.indptr[topic : topic + 2])
@@ -343,64 +331,59 @@ def _ranked(counts: csr_array) -> Iterator[_Words]:
 
 
 def _telling(words: _Words, tokens: float) -> _Words:
-    """Those that add most to the topic's distance from the corpus. A lone topic has none."""
+    """Return the words that add most to a topic's distance from the corpus."""
     share = words.counts.sum() / tokens
-    if share > 1 - 1e-9:
+    if share > 1 - 1e-9:  # A lone topic is the corpus.
         return words.at(slice(_TELLING_WORDS))
     terms = rel_entr(words.counts, share * words.counts / words.parts) * (words.parts > _LEAST_PART)
     return words.at(np.argsort(-terms, kind="stable")[: min(_TELLING_WORDS, (terms > 0).sum())])
 
 
-def _relatives(company: Cooccurrences, telling: list[_Words]) -> list[list[tuple[int, float]]]:
-    numbers, _, parts = map(np.concatenate, zip(*telling, strict=True))
-    offsets = offsets_of([len(each.numbers) for each in telling])
-    lists = csr_array((parts, numbers, offsets), (len(telling), len(company.counts)))
-    found: list[list[tuple[int, float]]] = [[] for _ in telling]
-    for topic, other, value in company.relatives(lists, _LEAST_RELATEDNESS, _MOST_RELATIVES):
-        found[topic].append((other, round(value, 3)))
-    return found
+def _as_matrix(lists: list[_Words], size: int) -> csr_array:
+    numbers, _, parts = map(np.concatenate, zip(*lists, strict=True))
+    offsets = offsets_of([len(each.numbers) for each in lists])
+    return csr_array((parts, numbers, offsets), (len(lists), size))
 
 
 def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
-    """Of the learnt topics. `texts` are in random order."""
+    """Measure the model's learnt topics in `texts`, which are in random order."""
     counts, lexicon = model.topics.counts, model.vocabulary.lexicon
     size, tokens = counts.shape[0], counts.sum()
     excerpts, tokenise = _excerpts(texts, model.learnt_size), lexicon.tokeniser()
     forms = tokenise.forms(excerpts)
     documents = keep_tokens(Documents(forms.codes, forms.offsets), forms.codes >= 0)
-    company, neighbours = Cooccurrences.of(documents, size), Neighbours.of(forms, size)
+    cooccurrences, neighbours = Cooccurrences.of(documents, size), Neighbours.of(forms, size)
     copied, removed = copied_shares(documents, size), np.zeros(size)
     if len(documents.words) and not (lexicon.rules.clean or holds_tokens(texts.type)):
         removed = removed_shares(excerpts, forms, tokenise, size)
     uses, topics, telling = np.bincount(documents.words, minlength=size), [], []
     for words in _ranked(counts):
-        top = words.at(slice(TOP_WORDS))
-        meetings = company.meetings(top.numbers, top.parts)
+        top, own = words.at(slice(TOP_WORDS)), _telling(words, tokens)
+        pairs = cooccurrences.meetings(top.numbers, top.parts)
         is_inside = (words.parts >= _CIRCLE_PART) & (uses[words.numbers] >= _CIRCLE_USES)
         is_inside[:_CIRCLE_WORDS] = True
-        telling.append(_telling(words, tokens))
-        numbers, _, parts = telling[-1]
-        subjects = subjects_of(company, numbers, parts, words.counts.sum() / tokens)
-        topics.append(
-            TopicEvidence(
-                round(float((company.counts[top.numbers] * top.parts).sum())),
-                round(meetings.lift(), 2),
-                round(company.surprise(meetings), 1),
-                round(company.meetings(numbers, parts).lift(), 2),
-                top.mean(removed[top.numbers]),
-                top.mean(copied[top.numbers]),
-                top.mean(neighbours.shares_within(top.numbers, words.numbers[is_inside])),
-                [each[:_SHOWN_WORDS].tolist() for each in subjects if len(subjects) > 1],
-                [],
-            )
+        subjects = subjects_of(cooccurrences, own.numbers, own.parts, words.counts.sum() / tokens)
+        measures = TopicEvidence(
+            uses=round(float((cooccurrences.counts[top.numbers] * top.parts).sum())),
+            lift=round(pairs.lift(), 2),
+            surprise=round(cooccurrences.surprise(pairs), 1),
+            telling_lift=round(cooccurrences.meetings(own.numbers, own.parts).lift(), 2),
+            removed=top.mean(removed[top.numbers]),
+            copied=top.mean(copied[top.numbers]),
+            closed=top.mean(neighbours.shares_within(top.numbers, words.numbers[is_inside])),
+            subjects=[each[:_SHOWN_WORDS].tolist() for each in subjects if len(subjects) > 1],
+            relatives=[],
         )
-    related = zip(topics, _relatives(company, telling), strict=True)
-    topics = [each._replace(relatives=relatives) for each, relatives in related]
-    structure = round(company.structure(), 3)
+        topics.append(measures)
+        telling.append(own)
+    lists = _as_matrix(telling, size)
+    for topic, other, value in cooccurrences.relatives(lists, _LEAST_RELATEDNESS, _MOST_RELATIVES):
+        topics[topic].relatives.append((other, round(value, 3)))
+    structure = round(cooccurrences.structure(), 3)
     return Evidence(documents.size, len(documents.words), structure, topics)
 
 
-def measured_anew(model: Measured, texts: pa.ChunkedArray) -> Measured:
+def measured_anew(model: SomeTopics, texts: pa.ChunkedArray) -> SomeTopics:
     """Note the coherence and the evidence of the model's learnt topics, in these texts."""
     counts, tokenise = model.topics.counts, model.vocabulary.lexicon.tokeniser()
     top = top_words_of(ranked_columns(counts.T.tocsr(), TOP_WORDS), counts.shape[0])

@@ -3,14 +3,17 @@
 import os
 import re
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING
 
 from topicscan.spark.progress import log, progress
 from topicscan.topics.model import TopicModel
 from topicscan.topics.names import best_phrases
 from topicscan_udfs.errors import InputError, Setting
 
-NAME_WITH = Setting("--name-with")
+if TYPE_CHECKING:
+    from openai import OpenAI
+
+_NAME_WITH = Setting("--name-with")
 USUAL_TIMEOUT = 60.0
 
 _WORDS_SENT, _PHRASES_SENT = 12, 6
@@ -21,10 +24,7 @@ _TASK = (
     "You name groups of documents. Given a group's words and phrases, answer with one name of "
     "two to four words, in the same language. Write nothing but the name."
 )
-_EXAMPLE = (
-    "Words: bag, luggage, lost, claim, baggage, waiting\nPhrases: lost my bag; baggage claim",
-    "Lost luggage",
-)
+_EXAMPLE = "Words: bag, luggage, lost, claim, baggage, waiting\nPhrases: lost my bag; baggage claim"
 # The opening tag is often part of the prompt's template, and so is missing from the answer.
 _THOUGHTS = re.compile(r"\A.*(?:</think(?:ing)?>|\[/THINK\])", re.DOTALL)
 _LEAD_IN = re.compile(r"^\W*(?:topic|group)? ?(?:name|label|title)\W*:", re.IGNORECASE)
@@ -33,7 +33,7 @@ _NO_NAME = re.compile(r"[{}<>\[\]|=?;]|://|:$")
 
 
 def name_in(answer: str) -> str | None:
-    """The name that an answer gives, unless it is a refusal, a speech or noise."""
+    """Return the name that an answer gives, unless it is a refusal, a speech or noise."""
     lines = _THOUGHTS.sub("", answer).strip().splitlines()
     name = " ".join(_LEAD_IN.sub("", lines[0] if lines else "").split())
     name = name.lstrip("\"'“‘*#`- ").rstrip("\"'”’*`.。 ")
@@ -46,17 +46,17 @@ def name_in(answer: str) -> str | None:
     return name if is_sound and not (_REFUSAL.match(name) or _NO_NAME.search(name)) else None
 
 
-def _client(timeout: float) -> Any:
+def _client(timeout: float) -> "OpenAI":
     try:
         from openai import OpenAI
     except ImportError:
         raise InputError(
-            NAME_WITH, " needs the extra `names`. In topicscan's folder: pip install '.[names]'"
+            _NAME_WITH, " needs the extra `names`. In topicscan's folder: pip install '.[names]'"
         ) from None
     key, address = os.environ.get("OPENAI_API_KEY"), os.environ.get("OPENAI_BASE_URL")
     if not (key or address):
         raise InputError(
-            NAME_WITH,
+            _NAME_WITH,
             " needs the variable OPENAI_BASE_URL, with the address of your endpoint, or "
             "OPENAI_API_KEY for OpenAI's own.",
         )
@@ -65,11 +65,17 @@ def _client(timeout: float) -> Any:
     return OpenAI(api_key=key or "none", base_url=address or None, timeout=timeout, max_retries=1)
 
 
-def _ask(client: Any, llm: str, question: str) -> str:
-    turns = ("system", _TASK), ("user", _EXAMPLE[0]), ("assistant", _EXAMPLE[1]), ("user", question)
-    messages = [{"role": role, "content": content} for role, content in turns]
+def _ask(client: "OpenAI", llm: str, question: str) -> str:
     try:
-        answer = client.chat.completions.create(model=llm, messages=messages)
+        answer = client.chat.completions.create(
+            model=llm,
+            messages=[
+                {"role": "system", "content": _TASK},
+                {"role": "user", "content": _EXAMPLE},
+                {"role": "assistant", "content": "Lost luggage"},
+                {"role": "user", "content": question},
+            ],
+        )
         return content if isinstance(content := answer.choices[0].message.content, str) else ""
     except (AttributeError, LookupError, TypeError, ValueError):  # It is no chat completion.
         return ""
@@ -77,17 +83,18 @@ def _ask(client: Any, llm: str, question: str) -> str:
 
 def _questions(model: TopicModel) -> dict[int, str]:
     rows = zip(model.top_words(_WORDS_SENT), best_phrases(model, _PHRASES_SENT), strict=True)
-    return {
-        topic: f"Words: {', '.join(words)}" + f"\nPhrases: {'; '.join(phrases)}" * bool(phrases)
-        for topic, (words, phrases) in enumerate(rows)
-        if words and topic not in model.given_names
-    }
+    questions = {}
+    for topic, (words, phrases) in enumerate(rows):
+        if words and topic not in model.given_names:
+            more = f"\nPhrases: {'; '.join(phrases)}" if phrases else ""
+            questions[topic] = f"Words: {', '.join(words)}{more}"
+    return questions
 
 
 def _answers(
-    client: Any, llm: str, questions: dict[int, str], place: str
+    client: "OpenAI", llm: str, questions: dict[int, str], address: str
 ) -> tuple[dict[int, str], str]:
-    """By topic; and the last failure. One before any answer is taken for a wrong set-up."""
+    """Ask each question. Return the answers by topic, and the reason for the last failure."""
     from openai import OpenAIError
 
     answers: dict[int, str] = {}
@@ -98,8 +105,8 @@ def _answers(
                 answers[topic], failures = _ask(client, llm, question), 0
             except OpenAIError as error:
                 failures, reason = failures + 1, " ".join(str(error).split())[:300]
-                if not answers:
-                    raise InputError(f"{llm!r} at {place} gave no answer: {reason}") from None
+                if not answers:  # A failure before any answer is taken for a wrong set-up.
+                    raise InputError(f"{llm!r} at {address} gave no answer: {reason}") from None
                 if failures == _MOST_FAILURES_IN_A_ROW:
                     break
             report(done, len(questions))
@@ -107,31 +114,30 @@ def _answers(
 
 
 def llm_names(model: TopicModel, llm: str, timeout: float = USUAL_TIMEOUT) -> dict[int, str]:
-    """For the topics that nobody has named. A topic with no usable answer keeps its name."""
+    """Return names for the topics that nobody has named. One with no usable answer is left out."""
     client, questions = _client(timeout), _questions(model)
     if not questions:
         log.warning("Every topic has a name that you gave, so %r is not asked.", llm)
         return {}
-    place = str(client.base_url.copy_with(userinfo=b"", query=None))
+    address = str(client.base_url.copy_with(userinfo=b"", query=None))
     log.info(
-        "Sending to %r at %s: for each of %d topics, its %d top words and up to %d phrases that "
-        "several documents share. No document is sent.",
-        *(llm, place, len(questions), _WORDS_SENT, _PHRASES_SENT),
+        f"Sending to {llm!r} at {address}: for each of {len(questions)} topics, its {_WORDS_SENT} "
+        f"top words and up to {_PHRASES_SENT} phrases that several documents share. No document "
+        "is sent."
     )
-    answers, failure = _answers(client, llm, questions, place)
+    answers, failure = _answers(client, llm, questions, address)
     names, taken = {}, Counter(name.casefold() for name in model.names)
     for topic, answer in answers.items():
         own = model.names[topic].casefold()
-        if (name := name_in(answer)) and taken[name.casefold()] == (name.casefold() == own):
+        name = name_in(answer)
+        if name and taken[name.casefold()] == (1 if name.casefold() == own else 0):
             names[topic] = name
             taken.update({name.casefold(): 1, own: -1})
     if not names:
-        example = next(iter(answers.values()))[:80]
-        raise InputError(f"No answer of {llm!r} at {place} was a name. The first was {example!r}.")
+        first = next(iter(answers.values()))[:80]
+        raise InputError(f"No answer of {llm!r} at {address} was a name. The first was {first!r}.")
     if unusable := len(answers) - len(names):
-        log.warning(
-            "%d topic(s) keep their names, as the answer was no name or a repeat.", unusable
-        )
+        log.warning(f"{unusable} topic(s) keep their names, as the answer was no name or a repeat.")
     if unanswered := len(questions) - len(answers):
-        log.warning("%d topic(s) keep their names, as no answer came: %s", unanswered, failure)
+        log.warning(f"{unanswered} topic(s) keep their names, as no answer came: {failure}")
     return names

@@ -5,7 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -42,23 +42,36 @@ from topicscan_udfs.topics.mixtures import MixtureLayout
 from topicscan_udfs.topics.rare import RareTheme
 from topicscan_udfs.topics.scores import LOG_SCALE, TOP_WORDS, npmi
 
-_RANKED = (
-    *("top_topic", "topic_name", "top_weight"),
-    *("second_topic", "second_topic_name", "second_weight"),
-)
+_RARE = "rare_themes.json"
+# The fit is measured on about this many bytes, but on at least one document in so many.
+_FIT_BYTES, _MOST_FIT_STEP = 2 << 20, 64
+
+_FIRST_COLUMNS = ["top_topic", "topic_name", "top_weight"]
+_SECOND_COLUMNS = ["second_topic", "second_topic_name", "second_weight"]
 _LEGEND_WORDS = 10
+
+_MODEL_PATH = "MODEL"  # A page may be moved away from its model, so its reader gives the path.
+_MOST_CURVE_POINTS = 200
+
+
+def layout_of(settings: ScanSettings, names: Sequence[str] = ()) -> MixtureLayout:
+    """Return the layout of a scan's columns, for topics with these names."""
+    return MixtureLayout(settings.top, settings.token_topics, names if settings.names else None)
 
 
 def for_sheet(settings: ScanSettings) -> ScanSettings:
+    """Return the settings of the scan that fills a sheet."""
     return settings.but(top=2, names=False, token_topics=False)
 
 
 def sheet_names(has_confidence: bool) -> list[str]:
-    return [*_RANKED, *[CONFIDENCE] * has_confidence, STATUS]
+    """Return the headings of the columns that a scan adds to a sheet."""
+    confidence = [CONFIDENCE] if has_confidence else []
+    return [*_FIRST_COLUMNS, *_SECOND_COLUMNS, *confidence, STATUS]
 
 
 def sheet_columns(rows: pa.Table, names: Sequence[str]) -> list[pa.ChunkedArray]:
-    """`rows` has each text's two largest topics."""
+    """Return those columns, from `rows` that have each text's two largest topics."""
     columns = []
     for rank in range(2):
         topics, weights = ranked(rows["top_topics"], rank)
@@ -66,46 +79,30 @@ def sheet_columns(rows: pa.Table, names: Sequence[str]) -> list[pa.ChunkedArray]
     return columns + [rows[name] for name in (CONFIDENCE, STATUS) if name in rows.column_names]
 
 
-def topic_legend(model: WordTopics) -> pa.Table:
-    return pa.table(
-        {
-            "topic": range(model.size),
-            "topic_name": model.names,
-            "share": pa.array(model.shares(), pa.float32()),
-            "top_words": [*map(", ".join, model.top_words(_LEGEND_WORDS))],
-        }
-    )
-
-
-# What a topic model shows in a report, and in `evaluate`.
-
-
-_MODEL_PATH = "MODEL"  # A page may be moved away from its model, so its reader gives the path.
-_MOST_CURVE_POINTS = 200
-
-
 def curve(unit: str, points: Sequence[tuple[int, float]]) -> Summary:
-    """Training perplexity, by sweep or by round."""
+    """Return training perplexity by sweep or by round, thinned for a chart."""
     kept = np.unique(np.linspace(0, len(points) - 1, min(len(points), _MOST_CURVE_POINTS)).round())
-    return {"unit": unit, "points": [points[int(place)] for place in kept]}
+    return {"unit": unit, "points": [points[int(index)] for index in kept]}
+
+
+def _four_digits(value: object) -> object:
+    return float(f"{value:.4g}") if isinstance(value, float) else value
 
 
 def topics_content(model: WordTopics) -> Summary:
+    """Return what a report's page shows of a topic model."""
     verdict = verdict_of(model, _MODEL_PATH)
+    command = verdict.command and without_folders(verdict.command)
     history = model.provenance.convergence
     return {
-        "kind": "lda",
+        "kind": "lda",  # the page's word for any topic model
         "topics": [
-            {
-                key: float(f"{value:.4g}") if isinstance(value, float) else value
-                for key, value in each._asdict().items()
-            }
+            {key: _four_digits(value) for key, value in each._asdict().items()}
             | {"name": clipped(each.name, MOST_NAME_CHARACTERS)}
             for each in diagnose(model)
         ],
         "namedTopics": sorted(model.given_names),
-        "verdict": verdict._asdict()
-        | {"command": verdict.command and without_folders(verdict.command)},
+        "verdict": verdict._asdict() | {"command": command},
         "warningKinds": WARNING_KINDS,
         "groups": overview(model),
         "diversity": diversity(model),
@@ -115,41 +112,13 @@ def topics_content(model: WordTopics) -> Summary:
 
 
 def topic_rows(model: WordTopics, count: int) -> list[Summary]:
+    """Return a row for each topic, with its measures and `count` of its top words."""
     return [
         {"topic": each.topic, "name": each.name, "share": each.share, "top_words": ", ".join(words)}
         | {key: value for key, value in each._asdict().items() if key != "reasons"}
         | {"warnings": " ".join(each.warnings)}
         for each, words in zip(diagnose(model), model.top_words(count), strict=True)
     ]
-
-
-def topic_scores(model: WordTopics, totals: Summary, windows: np.ndarray, own: Summary) -> Summary:
-    """`own` says how the model was scored."""
-
-    def perplexity(key: str) -> float:
-        return math.exp(-totals[key] / LOG_SCALE / totals["scored_tokens"])
-
-    drift_of(totals, model.vocabulary.unknown_share, None)  # for its warning
-    coherences = npmi(windows, model.coherence_words())
-    topics = zip(diagnose(model, coherences), model.top_words(TOP_WORDS), strict=True)
-    return {
-        "perplexity": perplexity("log_likelihood"),
-        "unigram_perplexity": perplexity("unigram_log_likelihood"),
-        "npmi": float(coherences.mean()),
-        "diversity": diversity(model),
-        "scored_tokens": totals["scored_tokens"],
-        **own,
-        **account(totals),
-        "topics": [diagnosis._asdict() | {"top_words": words} for diagnosis, words in topics],
-    }
-
-
-# An LDA model: its stored form, its jobs, and what it shows. Other topic models build on it.
-
-
-# The fit is measured on about this many bytes, but on at least one document in so many.
-_FIT_BYTES, _MOST_FIT_STEP = 2 << 20, 64
-_RARE = "rare_themes.json"
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,15 +130,15 @@ class TopicModel(WordTopics, Model):
 
     MADE_BY: ClassVar[str] = "learn"
     SECTION: ClassVar[str] = "scan"
-    HALVED_BY: ClassVar[str] = "word"  # to score a document
-    HAS_HEAD: ClassVar[bool] = False  # which the method `direct` and a confidence take
+    HALVED_BY: ClassVar[str] = "word"  # what a document is split by, to be scored
+    HAS_HEAD: ClassVar[bool] = False  # The method `direct`, and a confidence, need one.
 
     method: str = field(default="gibbs", kw_only=True)  # a scan's default
     rare: dict[int, RareTheme] = field(default_factory=dict, kw_only=True)  # by learnt topic
 
     @cached_property
     def model_id(self) -> str:
-        """Names are no part of it."""
+        """Return the learnt id, changed by any merges and drops but not by names."""
         if self.layer.is_plain:
             return self.learnt_id
         return fingerprint(self.vocabulary, [self.learnt_id, self.layer.numbers], [])
@@ -184,53 +153,49 @@ class TopicModel(WordTopics, Model):
         return [topic for topic, parts in enumerate(self.layer.parts) if {*parts} <= {*self.rare}]
 
     def in_words(self, vocabulary: Vocabulary) -> Self:
+        """Return the model over another vocabulary."""
         topics = self.topics._replace(counts=self.counts_in(vocabulary))
         return replace(self, vocabulary=vocabulary, topics=topics)
 
     def regrouped(self, layer: Layer, size: int) -> Self:
-        """With `size` learnt topics, each a sum of its own or empty. Names do not follow."""
+        """Return the model with its learnt topics summed into `size`. Names do not follow."""
         (counts, alpha, beta), sums = self.topics, layer.matrix(size)
-        summed = csr_array(counts @ sums).sorted_indices(), (alpha @ sums).clip(LEAST_ALPHA)
-        return replace(self, topics=TopicCounts(*summed, beta))
+        counts = csr_array(counts @ sums).sorted_indices()
+        return replace(self, topics=TopicCounts(counts, (alpha @ sums).clip(LEAST_ALPHA), beta))
 
     def topic_fields(self) -> dict[str, Any]:
-        """To build another kind of model on these topics."""
+        """Return the fields from which to build another kind of model on these topics."""
         return {each.name: getattr(self, each.name) for each in fields(WordTopics)}
 
     def word_counts(self) -> tuple[csr_array, float]:
         return self.shown.counts.T.tocsr(), self.topics.beta
 
     def files(self) -> tuple[Summary, Parts]:
-        facts, parts = {"topics": self.size, "seed": self.seed}, topics_parts(self.topics)
-        names: dict[str, Any] = {NAMES: names_record(self.names, self.model_id)}
+        parts = topics_parts(self.topics) | {NAMES: names_record(self.names, self.model_id)}
         if self.rare:
-            names[_RARE] = [{"topic": k} | each._asdict() for k, each in self.rare.items()]
-        return {**facts, "method": self.method}, parts | names | edit_parts(self)
+            parts[_RARE] = [{"topic": k} | each._asdict() for k, each in self.rare.items()]
+        facts = {"topics": self.size, "seed": self.seed, "method": self.method}
+        return facts, parts | edit_parts(self)
 
     @classmethod
     def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
         vocabulary = vocabulary_from(parts)
         topics = topics_from(parts, len(vocabulary.words))
-        facts = (
-            manifest["seed"],
-            manifest["settings"],
-            Provenance.model_validate(manifest["provenance"]),
-        )
-        method = manifest.get("method", "gibbs")
+        seed, settings = manifest["seed"], manifest["settings"]
+        provenance = Provenance.model_validate(manifest["provenance"])
+        own["method"] = manifest.get("method", "gibbs")
         own["rare"] = {each["topic"]: RareTheme.of(each) for each in parts.get(_RARE, ())}
-        return with_stored_edits(cls(vocabulary, topics, *facts, method=method, **own), parts)
+        return with_stored_edits(cls(vocabulary, topics, seed, settings, provenance, **own), parts)
 
     def completed(self, own: ScanSettings) -> ScanSettings:
         if not self.HAS_HEAD and (key := own.needing_a_head()):
-            raise InputError(
-                Setting(key),
-                " direct" * (key == "scan.method"),
-                f" needs a model of themes, and this one is of kind {self.KIND!r}.",
-            )
+            value = " direct" if key == "scan.method" else ""
+            lack = f" needs a model of themes, and this one is of kind {self.KIND!r}."
+            raise InputError(Setting(key), value, lack)
         return own.or_method(self.method)
 
     def inference(self, settings: JobSettings) -> Inference:
-        """From the word counts. Where a head cannot serve, `expected` stands in for `direct`."""
+        """Return how to infer from the word counts, where `expected` stands in for `direct`."""
         own, seed = self.completed(settings.own), settings.seed
         method = "gibbs" if own.method == "gibbs" else "expected"
         return Inference(method, Sweeps(*own.schedule), self.seed if seed is None else seed)
@@ -254,7 +219,7 @@ class TopicModel(WordTopics, Model):
         )
 
     def decisive(self, settings: JobSettings) -> Summary:
-        """What decides its mixtures, besides the model itself."""
+        """Return what decides its mixtures, besides the model itself."""
         method, sweeps, seed = self.inference(settings)
         return {"seed": seed, "method": method, "number of passes and sweeps": sweeps}
 
@@ -272,16 +237,23 @@ class TopicModel(WordTopics, Model):
         output = self.output(settings._replace(own=for_sheet(settings.own)))
         names = sheet_names(settings.own.min_confidence is not None)
         columns = partial(sheet_columns, names=self.names)
-        return Sheet(output, names, columns, "topics", topic_legend(self))
+        legend = {
+            "topic": range(self.size),
+            "topic_name": self.names,
+            "share": pa.array(self.shares(), pa.float32()),
+            "top_words": [", ".join(words) for words in self.top_words(_LEGEND_WORDS)],
+        }
+        return Sheet(output, names, columns, "topics", pa.table(legend))
 
     def unigram(self) -> np.ndarray:
+        """Return each word's probability regardless of topic: the baseline for perplexity."""
         smoothed = self.topics.counts.sum(axis=1) + 1
         return smoothed / smoothed.sum()
 
     def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
         self.vocabulary.check_applies(corpus)
-        own = self.vocabulary.lexicon, self.topics, self.inference(settings)
-        return CompletionJob(self.unigram(), self.coherence_words(), *own)
+        top, inference = self.coherence_words(), self.inference(settings)
+        return CompletionJob(self.unigram(), top, self.vocabulary.lexicon, self.topics, inference)
 
     def scoring_method(self, settings: JobSettings) -> str:
         return self.inference(settings).method
@@ -289,19 +261,28 @@ class TopicModel(WordTopics, Model):
     def scores(
         self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
     ) -> Summary:
-        unit = self.HALVED_BY
-        if not totals["scored_tokens"]:
+        unit, scored = self.HALVED_BY, totals["scored_tokens"]
+        if not scored:
             two = "known words" if unit == "word" else f"{unit}s with known words"
             raise InputError(f"No document of {corpus.name} has two {two}, so none can be scored.")
-        own = {
+        drift_of(totals, self.vocabulary.unknown_share, None)  # for its warning
+        coherences = npmi(sums["windows"].to_numpy(), self.coherence_words())
+        topics = zip(diagnose(self, coherences), self.top_words(TOP_WORDS), strict=True)
+        return {
+            "perplexity": math.exp(-totals["log_likelihood"] / LOG_SCALE / scored),
+            "unigram_perplexity": math.exp(-totals["unigram_log_likelihood"] / LOG_SCALE / scored),
+            "npmi": float(coherences.mean()),
+            "diversity": diversity(self),
+            "scored_tokens": scored,
             "perplexity_protocol": (
                 f"The mixture is inferred from every other {unit}, and the rest are scored. Plain "
                 "models split by word and graph models by sentence, so do not compare the two."
             ),
             "method": self.scoring_method(settings),
             "model_id": self.model_id,
+            **account(totals),
+            "topics": [diagnosis._asdict() | {"top_words": words} for diagnosis, words in topics],
         }
-        return topic_scores(self, totals, sums["windows"].to_numpy(), own)
 
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         return topics_content(self)
@@ -310,5 +291,4 @@ class TopicModel(WordTopics, Model):
         return topic_rows(self, words)
 
 
-def layout_of(settings: ScanSettings, names: Sequence[str] = ()) -> MixtureLayout:
-    return MixtureLayout(settings.top, settings.token_topics, names if settings.names else None)
+SomeModel = TypeVar("SomeModel", bound=TopicModel)

@@ -1,10 +1,17 @@
-"""Name each topic, and each group of topics, by a phrase that its documents use."""
+"""Name each topic, and each group of topics, by a phrase that its documents use.
+
+    score = n_pk × (n_pk / n_p) × bonus for the phrase's length × centrality
+
+n_p documents have the phrase p, and n_pk is the weight that topic k has in those. Centrality is the
+geometric mean of the topic's counts of the phrase's words. Without it, a name would often be a
+signature or a headline that a few documents share.
+"""
 
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
-from itertools import count, pairwise
-from typing import NamedTuple, TypeVar
+from itertools import chain, count, pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -14,13 +21,13 @@ from scipy.sparse import csr_array, vstack
 from scipy.spatial.distance import squareform
 
 from topicscan.spark.driver import Summary
-from topicscan.topics.word_topics import Layer, NamePhrases, WordTopics
+from topicscan.text.boilerplate import run_hashes
+from topicscan.topics.word_topics import Layer, NamePhrases, SomeTopics, WordTopics
 from topicscan_udfs.kernels.documents import (
     Documents,
     concatenate,
     document_frequencies,
     owners,
-    run_hashes,
     take,
 )
 from topicscan_udfs.runtime.jobs import runs
@@ -42,8 +49,22 @@ _JOINTS = ("", " ", "-", "/", "_")
 _BREAK = -1
 _JOINT_OF_BYTE = np.full(256, _BREAK, np.int8)
 _JOINT_OF_BYTE[[*b" \n\t-/_"]] = 1, 1, 1, 2, 3, 4
-# These stop words can end a phrase, as in "top up" and "log in".
+# These stop words can end a phrase, as in "top up" and "log out".
 _PARTICLES = frozenset({"up", "down", "out", "off", "back"})
+
+# By the number of words, where stop words count a half. One word alone seldom says enough.
+_BONUS_WORDS, _BONUSES = (1, 1.5, 2, 2.5, 3, 4), (1, 1.3, 10, 11, 16, 16)
+_LEAST_WEIGHT = 0.1  # of a topic in a document
+_LEAST_USES = 1.5
+_SHORTLISTED = 60  # for each topic, before centrality is known
+_KEPT = 12  # for each topic, and as many of its commonest, which may name a merged topic
+_BATCH_ROWS = 2048
+
+_CANDIDATES = 12
+_STEM_LETTERS = 5  # Names whose words begin alike read as the same name.
+
+_MOST_DENSE_CELLS = 20_000_000  # topics x words, for the distances between topics
+_MOST_UNGROUPED = 30  # topics in a report
 
 
 class CommonPhrases(NamedTuple):
@@ -94,7 +115,7 @@ def _is_first_of_its_kind(documents: Documents) -> np.ndarray:
 
 
 def _is_repeated(documents: Documents) -> np.ndarray:
-    """The words of passages that came before, such as quotations, signatures and subject lines."""
+    """Mark the words of passages that came before, such as quotations and subject lines."""
     starts, hashes = run_hashes(documents, _PASSAGE_WORDS)
     again = np.delete(starts, np.unique(hashes, return_index=True)[1])
     is_repeated = np.zeros(len(documents.words), bool)
@@ -126,10 +147,10 @@ def _signatures(
     return clause >= first_signed[owner], np.flatnonzero(signs)
 
 
-def _common(
+def _common_keys(
     starts: np.ndarray, keys: np.ndarray, offsets: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The places whose key enough documents have, and a small number for each one's key."""
+    """Return the `starts` whose key enough documents have, and a small number for each key."""
     found = pc.dictionary_encode(pa.array(keys))
     numbers = np.array(found.indices)
     uses = Documents(numbers, np.searchsorted(starts, offsets))
@@ -148,13 +169,14 @@ def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
     plain = pa.array(plain_words(spellings, rules), pa.string())
     distinct, shown = pc.dictionary_encode(plain), rules.spellings_of(spellings)
     words = np.array(distinct.indices)[codes]
-    owner = owners(Documents(codes, offsets))
+    documents = Documents(words, offsets)
+    owner = owners(documents)
     is_word = np.array(pc.not_equal(plain, ""))[codes] & ~is_in_number
-    is_word &= ~_is_repeated(Documents(words, offsets))
+    is_word &= ~_is_repeated(documents)
     is_capital = np.array(pc.match_substring_regex(shown, r"^\p{Lu}"))[codes]
     starts_clause = starts_line | (joints == _BREAK)
-    is_signed, signing = _signatures(Documents(words, offsets), starts_clause, is_capital, is_word)
-    is_word &= _is_first_of_its_kind(Documents(words, offsets))[owner] & ~is_signed
+    is_signed, signing = _signatures(documents, starts_clause, is_capital, is_word)
+    is_word &= _is_first_of_its_kind(documents)[owner] & ~is_signed
     is_full = np.array(rules.words_of(spellings).is_valid())[codes]
     can_end = is_full | np.array(pc.is_in(plain, pa.array(_PARTICLES)))[codes]
     goes_on = np.r_[is_word & (joints != _BREAK), False]
@@ -163,7 +185,7 @@ def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
     found, starts = [], np.flatnonzero(is_word & is_full)
     keys = words[starts].astype(np.int64)
     for length in range(1, _MOST_WORDS + 1):
-        starts, numbers = _common(starts, keys, offsets)
+        starts, numbers = _common_keys(starts, keys, offsets)
         ends = can_end[starts + length - 1]
         found.append((starts[ends], numbers[ends] * _MOST_WORDS + length - 1))
         starts, numbers = (part[goes_on[starts + length]] for part in (starts, numbers))
@@ -173,57 +195,36 @@ def common_phrases(texts: pa.ChunkedArray, rules: TextRules) -> CommonPhrases:
     starts, keys = map(np.concatenate, zip(*found, strict=True))
     kinds, firsts, phrases = np.unique(keys, return_index=True, return_inverse=True)
     lengths = kinds % _MOST_WORDS + 1
-    places = csr_array((starts, (phrases, np.arange(len(starts)))), (len(kinds), len(starts)))
+    positions = csr_array((starts, (phrases, np.arange(len(starts)))), (len(kinds), len(starts)))
 
     def spelt(phrase: int) -> str:
-        """Its commonest spelling in its first uses."""
-        some = places.data[places.indptr[phrase] : places.indptr[phrase + 1]][:200]
+        """Return the commonest spelling among a phrase's first uses."""
+        some = positions.data[positions.indptr[phrase] : positions.indptr[phrase + 1]][:200]
         at = some[:, None] + np.arange(lengths[phrase])
         ways, counts = np.unique(np.c_[codes[at], joints[at[:, 1:]]], return_counts=True, axis=0)
         own, between = np.split(ways[counts.argmax()], [lengths[phrase]])
         parts = zip(["", *(_JOINTS[each] for each in between)], shown.take(own), strict=True)
         return "".join(joint + word.as_py() for joint, word in parts)
 
-    uses = csr_array(
-        (np.ones(len(starts), bool), (owner[starts], phrases)), (len(texts), len(kinds))
-    )
+    cells = owner[starts], phrases
+    uses = csr_array((np.ones(len(starts), bool), cells), (len(texts), len(kinds)))
     full = full_before[starts[firsts] + lengths] - full_before[starts[firsts]]
     sizes, signing_words = full + 0.5 * (lengths > full), distinct.dictionary.take(signing)
     return CommonPhrases(uses.astype(np.float32), sizes, spelt, signing_words.to_pylist())
 
 
-# Find the phrases that could name a model's topics, and rank them for a topic.
-#
-#     score = n_pk × (n_pk / n_p) × bonus for the phrase's length × centrality
-#
-# n_p documents have the phrase p, and n_pk is the weight that topic k has in those. Centrality is
-# the
-# geometric mean of the topic's counts of the phrase's words. Without it, a name would often be a
-# signature or a headline that a few documents share.
-
-
-# By the number of words, where stop words count a half. One word alone seldom says enough.
-_BONUS_WORDS, _BONUSES = (1, 1.5, 2, 2.5, 3, 4), (1, 1.3, 10, 11, 16, 16)
-_LEAST_WEIGHT = 0.1  # of a topic in a document
-_LEAST_USES = 1.5
-_SHORTLISTED = 60  # for each topic, before centrality is known
-_KEPT = 12  # for each topic, and as many of its commonest, which may name a merged topic
-_BATCH_ROWS = 2048
-
-
-def _first_scores(counts: csr_array, totals: np.ndarray, sizes: np.ndarray) -> csr_array:
-    """Topics x phrases, but for centrality."""
+def _plain_scores(counts: csr_array, totals: np.ndarray, sizes: np.ndarray) -> csr_array:
+    """Return the scores as topics x phrases, without centrality."""
     cells = counts.tocoo()
     bonuses = np.interp(sizes, _BONUS_WORDS, _BONUSES)[cells.row]
     scores = cells.data**2 / totals[cells.row] * bonuses
-    is_used = cells.data >= _LEAST_USES
-    places = cells.col[is_used], cells.row[is_used]
-    return csr_array((scores[is_used], places), counts.shape[::-1])
+    used = cells.data >= _LEAST_USES
+    return csr_array((scores[used], (cells.col[used], cells.row[used])), counts.shape[::-1])
 
 
-def phrase_scores(phrases: NamePhrases, lexicon: Lexicon, word_counts: csr_array) -> csr_array:
-    """Topics x phrases. `word_counts` is words x topics."""
-    scores = _first_scores(phrases.counts, phrases.totals, phrases.sizes)
+def _phrase_scores(phrases: NamePhrases, lexicon: Lexicon, word_counts: csr_array) -> csr_array:
+    """Return the scores as topics x phrases. `word_counts` is words x topics."""
+    scores = _plain_scores(phrases.counts, phrases.totals, phrases.sizes)
     if not scores.nnz:
         return scores
     texts = [*map(str.split, phrases.texts)] if lexicon.rules.ready_tokens else phrases.texts
@@ -236,7 +237,7 @@ def phrase_scores(phrases: NamePhrases, lexicon: Lexicon, word_counts: csr_array
     return scores
 
 
-def _best(scores: csr_array, counts: csr_array, most: int) -> np.ndarray:
+def _shortlist(scores: csr_array, counts: csr_array, most: int) -> np.ndarray:
     rows = [*ranked_columns(scores, most), *ranked_columns(counts.T.tocsr(), _KEPT)]
     return np.unique(np.concatenate(rows))
 
@@ -257,36 +258,29 @@ def name_phrases(
     mixtures = vstack([csr_array(np.where(each >= _LEAST_WEIGHT, each, 0)) for each in batches])
     counts = csr_array(uses.T @ mixtures.astype(np.float64)).sorted_indices()
     counts.data, totals = counts.data.round(2), uses.sum(axis=0).astype(np.int32)
-    listed = _best(_first_scores(counts, totals, sizes), counts, _SHORTLISTED)
+    listed = _shortlist(_plain_scores(counts, totals, sizes), counts, _SHORTLISTED)
     found = NamePhrases([*map(spelt, listed)], sizes[listed], totals[listed], counts[listed])
-    return found.only(_best(phrase_scores(found, lexicon, word_counts), found.counts, _KEPT))
-
-
-# Name each topic by a phrase that its documents use and the others do not.
-
-
-Named = TypeVar("Named", bound=WordTopics)
-
-_CANDIDATES = 12
-_STEM_LETTERS = 5  # Names whose words begin alike read as the same name.
+    return found.only(_shortlist(_phrase_scores(found, lexicon, word_counts), found.counts, _KEPT))
 
 
 def _key(name: str, stop_words: Collection[str]) -> frozenset[str]:
+    """Return what names that read alike have in common."""
     words = re.findall(r"[\w+#]+", fold(name))
     full = [word for word in words if word not in stop_words] or words
     return frozenset(word.removesuffix("s")[:_STEM_LETTERS] for word in full)
 
 
 def _candidates(model: WordTopics, layer: Layer, most: int) -> list[list[tuple[float, str]]]:
+    """Return the best phrases for each topic of a layer, each after its score."""
     if not (phrases := model.name_phrases):
         return [[] for _ in layer.parts]
     phrases = phrases._replace(counts=layer.summed(phrases.counts))
-    scores = phrase_scores(phrases, model.vocabulary.lexicon, layer.summed(model.topics.counts))
-    return [
-        [(float(scores.data[at]), phrases.texts[scores.indices[at]]) for at in best]
-        for start, end in pairwise(scores.indptr)
-        for best in [start + np.argsort(-scores.data[start:end], kind="stable")[:most]]
-    ]
+    scores = _phrase_scores(phrases, model.vocabulary.lexicon, layer.summed(model.topics.counts))
+    rows = []
+    for start, end in pairwise(scores.indptr):
+        best = start + np.argsort(-scores.data[start:end], kind="stable")[:most]
+        rows.append([(float(scores.data[at]), phrases.texts[scores.indices[at]]) for at in best])
+    return rows
 
 
 def best_phrases(model: WordTopics, most: int) -> list[list[str]]:
@@ -294,22 +288,21 @@ def best_phrases(model: WordTopics, most: int) -> list[list[str]]:
 
 
 def _word_name(model: WordTopics, counts: csr_array, taken: Collection[str]) -> str:
-    """Its first three words that sign nothing, or as many more as make it unlike the others."""
+    """Name a topic by its first three words that sign nothing, or by more if that is taken."""
     signing = set(model.provenance.signing_words)
     ranked = ranked_columns(counts, _CANDIDATES + len(signing))[0]
     words = [model.vocabulary.words[word] for word in ranked if word not in signing]
     names = [", ".join(words[:size]) or "empty topic" for size in range(3, _CANDIDATES)]
     numbered = (f"{names[0]} ({number})" for number in count(2))
-    return next((name for name in names if name not in taken), None) or next(
-        name for name in numbered if name not in taken
-    )
+    return next(name for name in chain(names, numbered) if name not in taken)
 
 
 def _names_for(
     model: WordTopics, layer: Layer, known: Mapping[int, str], taken: Collection[str] = ()
 ) -> dict[int, str]:
-    """For the layer's topics that are not `known`. The topic that a phrase suits best gets it."""
-    if len(names := dict(known)) == layer.size:
+    """Name the layer's topics that are not `known`. A phrase goes to the topic it suits best."""
+    names = dict(known)
+    if len(names) == layer.size:
         return names
     stop_words = model.vocabulary.lexicon.rules.stop_words
     keys = {_key(name, stop_words) for name in (*names.values(), *taken)}
@@ -326,33 +319,21 @@ def _names_for(
     if unnamed := [topic for topic in range(layer.size) if topic not in names]:
         by_topic = layer.summed(model.topics.counts).T.tocsr()
         for topic in unnamed:
-            used.add(names.setdefault(topic, _word_name(model, by_topic[[topic]], used)))
+            names[topic] = _word_name(model, by_topic[[topic]], used)
+            used.add(names[topic])
     return dict(sorted(names.items()))
 
 
-def with_default_names(model: Named) -> Named:
-    """The default names that it has already stay as they are."""
+def with_default_names(model: SomeTopics) -> SomeTopics:
+    """Give a default name to each of the model's topics that lacks one."""
     names = _names_for(model, model.layer, model.default_names, model.given_names.values())
     return replace(model, default_names=names)
 
 
-def group_names(model: WordTopics, groups: Sequence[Sequence[int]]) -> list[str]:
-    """The default names that these groups of its topics would have, if each were merged."""
-    known = {new: model.names[old] for new, (old, *others) in enumerate(groups) if not others}
-    layer = model.layer.then(Layer.of_groups(groups, model.size))
-    return [*_names_for(model, layer, known).values()]
-
-
-# The tree in which the nearest topics join first, for `edit --reduce` and a report.
-
-
-_MOST_DENSE_CELLS = 20_000_000
-
-
 def _distances(counts: csr_array) -> np.ndarray:
-    """Between the directions in which topics' √Φ depart from the corpus's.
+    """Return the distances between the directions in which topics' √Φ depart from the corpus's.
 
-    Without that, large topics would all be neighbours for their everyday words.
+    Between the √Φ themselves, large topics would all be neighbours for their everyday words.
     """
     # Rare words add little to an overlap.
     common = np.argsort(-counts.sum(axis=0), kind="stable")[: _MOST_DENSE_CELLS // counts.shape[0]]
@@ -365,12 +346,12 @@ def _distances(counts: csr_array) -> np.ndarray:
 
 
 def topic_tree(counts: csr_array) -> np.ndarray:
-    """SciPy's linkage matrix, from the counts of two or more topics x words."""
+    """Return SciPy's linkage matrix, from the counts of two or more topics x words."""
     return hierarchy.linkage(_distances(counts), "ward")
 
 
 def nearest_groups(counts: csr_array, wanted: int) -> list[list[int]]:
-    """Just so many groups of the topics, in order of their smallest numbers."""
+    """Join the nearest topics into `wanted` groups, in order of their smallest numbers."""
     size = counts.shape[0]
     groups = {topic: [topic] for topic in range(size)}
     if wanted < size:
@@ -380,18 +361,11 @@ def nearest_groups(counts: csr_array, wanted: int) -> list[list[int]]:
     return sorted(map(sorted, groups.values()))
 
 
-# Many topics as a few named groups, for a report.
-
-
-_MOST_UNGROUPED = 30
-
-
 def overview(model: WordTopics) -> list[Summary]:
-    """About as many groups as each has topics. `edit --reduce` makes the same ones."""
+    """Return many topics as about √K named groups, the same that `edit --reduce` makes."""
     if model.size <= _MOST_UNGROUPED:
         return []
     groups = nearest_groups(model.shown.counts.T.tocsr(), min(int(model.size**0.5) + 1, 30))
-    return [
-        {"name": name, "topics": topics}
-        for name, topics in zip(group_names(model, groups), groups, strict=True)
-    ]
+    known = {new: model.names[old] for new, (old, *others) in enumerate(groups) if not others}
+    names = _names_for(model, model.layer.then(Layer.of_groups(groups, model.size)), known)
+    return [{"name": names[number], "topics": topics} for number, topics in enumerate(groups)]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,12 +23,8 @@ from topicscan.text.rules import first_rules, settle_rules, with_more_stop_words
 from topicscan.text.vocabulary import Vocabulary
 from topicscan.topics.base import Rounds
 from topicscan.topics.evidence import evidence_of
-from topicscan.topics.model import TopicModel
-from topicscan.topics.names import (
-    common_phrases,
-    name_phrases,
-    with_default_names,
-)
+from topicscan.topics.model import SomeModel, TopicModel
+from topicscan.topics.names import common_phrases, name_phrases, with_default_names
 from topicscan.topics.provenance import Provenance, TopicChange
 from topicscan.topics.word_topics import Layer, WordTopics
 from topicscan_udfs.errors import InputError, Setting
@@ -47,11 +43,19 @@ if TYPE_CHECKING:
 
 NEW_THEMES = "new_themes"  # in the record of an incremental scan
 
+# The cosine of a topic's word counts with its earlier ones, and the ratio of its shares.
+_KEPT_SIMILARITY, _KEPT_RATIO = 0.7, 2.0
+_VANISHED_SIMILARITY, _VANISHED_RATIO = 0.3, 10.0
+_SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a subject left behind.
 
-Learnt = TypeVar("Learnt", bound=TopicModel)
+# How much of the sample is searched for phrases.
+_BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
+_FIT_DOCUMENTS, _FIT_BYTES = 10_000, 4 << 20  # of the sample, to find its usual fits
 
 
 class TopicPlan(NamedTuple):
+    """All that a learner is given, besides its sample."""
+
     rules: TextRules
     text: TextSettings
     options: LearnSettings
@@ -77,13 +81,16 @@ class TopicPlan(NamedTuple):
             raise InputError(Setting(setting), " needs Spark. Raise learn.sample_docs instead.")
         return self.corpus
 
-    def decisive(self) -> list[Any]:
-        """What decides a pass or a round. A run may go on with more, or on other threads."""
+    def decisive(self) -> list[object]:
+        """Return what decides a pass or a round. A run may go on with more, or more threads."""
         return [
             [self.rules.record(), self.text.model_dump(), self.seed, self.seed_words],
             self.options.model_dump(exclude={"threads", "memory_gigabytes", "passes"}),
             [self.earlier and self.earlier.model_id, self.embedding.model_dump()],
         ]
+
+
+Learn = Callable[[Sample, TopicPlan], TopicModel]
 
 
 def _new_themes_in(path: str | None, files: SmallFiles) -> list[RareTheme]:
@@ -99,12 +106,10 @@ def seed_words_in(options: LearnSettings, files: SmallFiles) -> dict[str, str]:
 
 
 def _text_after(earlier: TopicModel, given: TextSettings, options: LearnSettings) -> TextSettings:
+    """Return the earlier model's text settings, with those given now that may differ."""
     if (options.one_count("With --from") or earlier.size) < earlier.size:
-        raise InputError(
-            f"The earlier model's {earlier.size} topics keep their numbers, so ",
-            TOPICS,
-            " cannot be fewer.",
-        )
+        reason = f"The earlier model's {earlier.size} topics keep their numbers, so "
+        raise InputError(reason, TOPICS, " cannot be fewer.")
     own = {"stop_words": [], "clean": earlier.vocabulary.lexicon.rules.clean}
     before = TextSettings(**earlier.settings["text"] | own)
     for name in given.model_fields_set & {"stem", "numbers", "min_length"}:
@@ -121,7 +126,7 @@ def plan_topics(
     files: SmallFiles,
     earlier: TopicModel | None = None,
 ) -> TopicPlan:
-    """After an `earlier` model, the words are its own, less the stop words that are given now."""
+    """Make a plan. After an `earlier` model, the words are its own, less any new stop words."""
     if earlier:
         given, text = text, _text_after(earlier, text, options)
         earlier.vocabulary.check_applies(corpus)
@@ -138,9 +143,6 @@ def plan_topics(
     return plan._replace(new_themes=_new_themes_in(options.new_themes, files))
 
 
-Learn = Callable[[Sample, TopicPlan], TopicModel]
-
-
 def with_text_rules(
     sample: Sample, plan: TopicPlan
 ) -> tuple[Sample, TopicPlan, dict[str, float] | None]:
@@ -152,10 +154,9 @@ def with_text_rules(
     return sample, plan, settled.cleaned
 
 
-# From each named topic's seed words to the words that are pinned in the sampler.
-
-
 class Seeds(NamedTuple):
+    """The words that are pinned to topics, and the names of those topics."""
+
     pins: np.ndarray  # each word's topic, or FREE
     names: dict[int, str]
 
@@ -168,7 +169,7 @@ class Seeds(NamedTuple):
 
 
 def _known_words(vocabulary: Vocabulary, lines: Mapping[str, str]) -> dict[str, set[int]]:
-    """Commas part the seeds. Between them, words join into the model's phrases."""
+    """Return each name's known seed words. Between commas, they join into the model's phrases."""
     tokenise, known = vocabulary.lexicon.tokeniser(), {}
     whole_terms = set(vocabulary.lexicon.terms)
     for name, line in lines.items():
@@ -179,22 +180,21 @@ def _known_words(vocabulary: Vocabulary, lines: Mapping[str, str]) -> dict[str, 
         found = spans[codes >= 0]
         for start, end in spans[codes < 0]:
             if not ((found[:, 0] <= start) & (end <= found[:, 1])).any():
-                log.warning(
-                    "The seed word %r of %r is not in the vocabulary, so it is left out.",
-                    *(data[start:end].tobytes().decode(), name),
-                )
+                seed = f"{data[start:end].tobytes().decode()!r} of {name!r}"
+                log.warning("The seed word %s is not in the vocabulary, so it is left out.", seed)
         known[name] = set(codes[codes >= 0].tolist())
     return known
 
 
 def pins_of(vocabulary: Vocabulary, earlier: WordTopics | None) -> np.ndarray:
+    """Return the topic to which an earlier model pinned each word, or FREE."""
     pinned = earlier.provenance.seed_words if earlier else {}
     topic_of = {term: int(topic) for topic, terms in pinned.items() for term in terms}
     return np.array([topic_of.get(term, FREE) for term in vocabulary.lexicon.terms])
 
 
 def _pin_phrases(pins: np.ndarray, phrases: Sequence[Sequence[int]]) -> None:
-    """A seed word's tokens may all be inside phrases, so those follow it."""
+    """Pin phrases as their words are, since a seed word's tokens may all be inside phrases."""
     for phrase, parts in enumerate(phrases, len(pins) - len(phrases)):
         topics = {pins[part] for part in parts} - {FREE}
         if pins[phrase] == FREE and len(topics) == 1:
@@ -202,11 +202,9 @@ def _pin_phrases(pins: np.ndarray, phrases: Sequence[Sequence[int]]) -> None:
 
 
 def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: WordTopics | None) -> Seeds:
-    """A name that an `earlier` topic has is that topic's. Other names get the next numbers."""
-    pins, names = (
-        pins_of(vocabulary, earlier),
-        dict(enumerate(earlier.learnt_names() if earlier else [])),
-    )
+    """Pin each name's words to the `earlier` topic of that name, or else to the next number."""
+    pins = pins_of(vocabulary, earlier)
+    names = dict(enumerate(earlier.learnt_names() if earlier else []))
     known = _known_words(vocabulary, lines)
     uses = np.bincount([word for words in known.values() for word in words], minlength=len(pins))
     for word in np.flatnonzero(uses > 1):
@@ -222,36 +220,38 @@ def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: WordTopi
     return Seeds(pins, names)
 
 
+def planned_seeds(vocabulary: Vocabulary, plan: TopicPlan) -> Seeds:
+    """Return a plan's seeds, if it has enough topics for their names."""
+    seeds, given = seeds_of(vocabulary, plan.seed_words or {}, plan.earlier), plan.options.topics
+    fewest = min(given) if isinstance(given, list) else given
+    if isinstance(fewest, int) and fewest < len(seeds.names):
+        reason = f"{len(seeds.names)} topics have names, so "
+        raise InputError(reason, TOPICS, f" cannot be {fewest}.")
+    return seeds
+
+
 class Material(NamedTuple):
+    """What a learner learns from."""
+
     vocabulary: Vocabulary
     sample: Documents
     summary: CorpusSummary | None = None
 
     @property
     def documents(self) -> Documents:
-        """What the sampler sees."""
+        """Return the documents that the learner sees: a summary of the corpus, or the sample."""
         return self.summary.documents if self.summary else self.sample
 
 
-def planned_seeds(vocabulary: Vocabulary, plan: TopicPlan) -> Seeds:
-    seeds, given = seeds_of(vocabulary, plan.seed_words or {}, plan.earlier), plan.options.topics
-    fewest = min(given) if isinstance(given, list) else given
-    if isinstance(fewest, int) and fewest < len(seeds.names):
-        raise InputError(
-            f"{len(seeds.names)} topics have names, so ", TOPICS, f" cannot be {fewest}."
-        )
-    return seeds
-
-
 def new_model(
-    kind: type[Learnt],
+    kind: type[SomeModel],
     counts: TopicCounts,
     sample: Sample,
     material: Material,
     seeds: Seeds,
     plan: TopicPlan,
     **own: Any,
-) -> Learnt:
+) -> SomeModel:
     """Make a model of these topics, which records what they were learnt from."""
     settings = {
         "text": plan.text.model_dump(),
@@ -272,50 +272,32 @@ def new_model(
     )
 
 
-# What became of each topic, between a model and the one that was learnt from it.
-
-
-# The cosine of a topic's word counts with its earlier ones, and the ratio of its shares.
-_KEPT_SIMILARITY, _KEPT_RATIO = 0.7, 2.0
-_VANISHED_SIMILARITY, _VANISHED_RATIO = 0.3, 10.0
-_SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a subject left behind.
-
-
 def _change(similarity: float, before: float, after: float) -> str:
     if similarity < _VANISHED_SIMILARITY or after < before / _VANISHED_RATIO:
         return "vanished"
-    is_kept = (
-        similarity >= _KEPT_SIMILARITY and before / _KEPT_RATIO <= after <= before * _KEPT_RATIO
-    )
-    return "kept" if is_kept else "moved"
+    is_as_large = before / _KEPT_RATIO <= after <= before * _KEPT_RATIO
+    return "kept" if is_as_large and similarity >= _KEPT_SIMILARITY else "moved"
 
 
-def topic_changes(earlier: TopicModel, later: TopicModel) -> list[TopicChange]:
+def _topic_changes(earlier: TopicModel, later: TopicModel) -> list[TopicChange]:
+    """Return what became of each topic, between a model and one that was learnt from it."""
     old, counts = earlier.size, later.shown.counts
     known = earlier.layer.summed(earlier.counts_in(later.vocabulary))
     shared = known.multiply(counts[:, :old]).sum(axis=0)
     squares = earlier.shown.counts.power(2).sum(axis=0) * counts.power(2).sum(axis=0)[:old]
-    similarities, shares = shared / np.sqrt(np.maximum(squares, 1e-9)), later.shares().tolist()
-    rows = [
-        (_change(similarity, before, after), similarity, before)
-        for similarity, before, after in zip(
-            similarities.tolist(), earlier.shares().tolist(), shares, strict=False
-        )
-    ]
-    rows += [("appeared", 0.0, 0.0)] * (len(shares) - old)
-    return [
-        TopicChange(
-            topic=topic,
-            change=change,
-            similarity=similarity,
-            earlier_share=before,
-            share=shares[topic],
-        )
-        for topic, (change, similarity, before) in enumerate(rows)
-    ]
+    similarities = (shared / np.sqrt(np.maximum(squares, 1e-9))).tolist()
+    earlier_shares, changes = earlier.shares().tolist(), []
+    for topic, share in enumerate(later.shares().tolist()):
+        change, cosine, before = "appeared", 0.0, 0.0
+        if topic < old:
+            cosine, before = similarities[topic], earlier_shares[topic]
+            change = _change(cosine, before, share)
+        measures = {"similarity": cosine, "earlier_share": before, "share": share}
+        changes.append(TopicChange(topic=topic, change=change, **measures))
+    return changes
 
 
-def with_numbers_kept(model: Learnt, earlier: TopicModel) -> Learnt:
+def with_numbers_kept(model: SomeModel, earlier: TopicModel) -> SomeModel:
     """Give a new number to each topic that has turned to another subject, and empty its old one.
 
     A number carries the user's name and edits, so it must never stand for two subjects.
@@ -327,30 +309,16 @@ def with_numbers_kept(model: Learnt, earlier: TopicModel) -> Learnt:
     is_large = own.sum(axis=0) >= _SUBJECT_SHARE * after.sum() / model.learnt_size
     steered = [*model.rare, *map(int, model.provenance.seed_words)]
     turned = np.flatnonzero((similarities < _VANISHED_SIMILARITY) & is_large)
-    if not len(turned := np.setdiff1d(turned, steered)):
+    turned = np.setdiff1d(turned, steered)
+    if not len(turned):
         return model
     numbers, size = np.arange(model.learnt_size), model.learnt_size + len(turned)
     numbers[turned] = np.arange(model.learnt_size, size)
     return model.regrouped(Layer(tuple(numbers.tolist())), size)
 
 
-def with_changes(model: Learnt, earlier: TopicModel) -> Learnt:
-    """Note what has become of the earlier model's words and topics."""
-    before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
-    return model.noting(
-        learnt_from=earlier.model_id,
-        new_words=len(after - before),
-        dropped_words=len(before - after),
-        changes=topic_changes(earlier, model),
-    )
-
-
-# How much of the sample is searched for phrases.
-_BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
-
-
-def named_from_sample(model: Learnt, texts: pa.ChunkedArray) -> Learnt:
-    """With the phrases that its names will be chosen from. It must have no edits yet."""
+def _with_name_phrases(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
+    """Give a model the phrases that its names will be chosen from. It must have no edits yet."""
     corpus = CorpusFacts("the sample", holds_tokens(texts.type))
     job = model.job(corpus, JobSettings(ScanSettings()))
     state = job.prepare()
@@ -365,34 +333,36 @@ def named_from_sample(model: Learnt, texts: pa.ChunkedArray) -> Learnt:
     return replace(model, name_phrases=phrases).noting(signing_words=numbers)
 
 
-# The last step of every learner: from topics to a model that people can read.
-
-
-_FIT_DOCUMENTS, _FIT_BYTES = 10_000, 4 << 20
-
-
 def _usual_fits(model: TopicModel, sample: Sample) -> list[list[float]]:
     texts = first_bytes(sample.texts[:_FIT_DOCUMENTS], _FIT_BYTES).combine_chunks()
-    documents, _, unknown = words = model.vocabulary.lexicon.tokeniser()(texts)
-    fits = Fits(model.topics.counts)(documents, unknown)
+    words = model.vocabulary.lexicon.tokeniser()(texts)
+    fits = Fits(model.topics.counts)(words.documents, words.unknown_counts)
     return usual_fits(fits[:, words.lengths > 0] if words.lengths.any() else fits)
 
 
-def _with_edits_of(earlier: TopicModel, model: Learnt) -> Learnt:
-    """Of the model's own names, only those that seeds gave to new topics are new."""
+def _as_successor(model: SomeModel, earlier: TopicModel) -> SomeModel:
+    """Give a model an earlier one's edits and names, and note what has changed since."""
     numbers = earlier.layer.covering(model.learnt_size).numbers
+    # Of the model's own names, only those that seeds gave to new topics are new.
     seeded = {
         numbers[topic]: name
         for topic, name in model.given_names.items()
         if topic >= earlier.learnt_size
     }
     given = earlier.given_names | seeded
-    return replace(
+    model = replace(
         model, edits=earlier.edits, given_names=given, default_names=earlier.default_names
+    )
+    before, after = (set(each.vocabulary.lexicon.terms) for each in (earlier, model))
+    return model.noting(
+        learnt_from=earlier.model_id,
+        new_words=len(after - before),
+        dropped_words=len(before - after),
+        changes=_topic_changes(earlier, model),
     )
 
 
-def finished(model: Learnt, sample: Sample, plan: TopicPlan) -> Learnt:
+def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     """Measure and name a learner's topics, and give them an earlier model's edits."""
     vocabulary = model.vocabulary
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
@@ -402,7 +372,7 @@ def finished(model: Learnt, sample: Sample, plan: TopicPlan) -> Learnt:
         npmi=np.round(coherence(documents, model.coherence_words()), 4).tolist(),
         evidence=evidence_of(model, sample.texts),
     )
-    model = named_from_sample(model, sample.texts)
+    model = _with_name_phrases(model, sample.texts)
     if plan.earlier:
-        model = with_changes(_with_edits_of(plan.earlier, model), plan.earlier)
+        model = _as_successor(model, plan.earlier)
     return with_default_names(model)

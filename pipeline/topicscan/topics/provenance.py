@@ -10,7 +10,7 @@ _EVIDENCE_VERSION = 1
 
 
 class TopicEvidence(NamedTuple):
-    """The shares are of the uses of the topic's top words."""
+    """What was measured of one topic. The shares are of the uses of its top words."""
 
     uses: int  # of its top words, in the text that was measured
     lift: float  # how many times as often as by chance they share a passage
@@ -31,7 +31,7 @@ class Evidence(NamedTuple):
     structure: float  # of the text itself, where that of shuffled words is 1
     topics: list[TopicEvidence]  # by learnt topic
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """Return the stored form, which has one list for each measure."""
         by_measure = zip(TopicEvidence._fields, zip(*self.topics, strict=True), strict=True)
         topics = {measure: [*values] for measure, values in by_measure}
@@ -53,7 +53,7 @@ class _Record(BaseModel):
 
 
 class Sweep(_Record):
-    """A point on LDA's curve of convergence."""
+    """A point on a Gibbs sampler's curve of convergence."""
 
     sweep: int
     perplexity: float
@@ -160,6 +160,6 @@ class Provenance(_Record):
         noted = self.model_fields_set.difference(names)
         return self.model_construct(**{name: getattr(self, name) for name in noted})
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         """Return the stored form, which has the facts that were noted."""
         return self.model_dump(exclude_unset=True)

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 
 from topicscan.output.drafts import Target
 from topicscan.output.records import json_bytes, parquet_bytes, parquet_file, stamp
+from topicscan.spark.driver import Summary
 from topicscan.text.vocabulary import Vocabulary, check_libraries, library_versions
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.locations import Location, contents, write_files
@@ -19,16 +20,38 @@ from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import Wording
 from topicscan_udfs.topics.inference import TopicCounts
 
-NAMES = "names.json"
-_OWNER = "model_id"
+MANIFEST = "manifest.json"
+NAMES = "names.json"  # It is the user's to edit, so it has no checksum.
+_OWNER = "model_id"  # its one key that is no topic
+FORMAT = "topicscan-model"
+FORMAT_VERSION = 4  # Every model is written in it. The earlier ones are still read.
+
+Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
 
 
-def names_record(names: Sequence[str], model_id: str) -> dict[Any, str]:
+class Stored(Protocol):
+    """What storage needs of a kind of model."""
+
+    KIND: ClassVar[str]
+    MADE_BY: ClassVar[str]
+
+    @property
+    def model_id(self) -> str: ...
+
+    @classmethod
+    def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self: ...
+
+
+Kind = TypeVar("Kind", bound=Stored)
+
+
+def names_record(names: Sequence[str], model_id: str) -> dict[int | str, str]:
+    """Return the contents of names.json."""
     return {**dict(enumerate(names)), _OWNER: model_id}
 
 
-def names_in(record: Any, topics: int) -> dict[int, str]:
-    """From an object of names by topic. A null is as an empty name. Raises ValueError."""
+def names_in(record: object, topics: int) -> dict[int, str]:
+    """Return the names in a JSON object by topic, or raise ValueError. A null is an empty name."""
     if not isinstance(record, dict):
         raise ValueError("the names are not in an object")
     for topic, name in record.items():
@@ -40,8 +63,8 @@ def names_in(record: Any, topics: int) -> dict[int, str]:
     return {int(topic): (name or "").strip() for topic, name in record.items()}
 
 
-def read_names(file: Location, data: bytes | None, model_id: str, topics: int) -> dict[int, str]:
-    """It may have been deleted, or written by hand with only a few names and no id."""
+def _read_names(file: Location, data: bytes | None, model_id: str, topics: int) -> dict[int, str]:
+    """Parse names.json, which may be gone, or be written by hand with a few names and no id."""
     if data is None:
         return {}
     try:
@@ -59,41 +82,13 @@ def read_names(file: Location, data: bytes | None, model_id: str, topics: int) -
     )
 
 
-# What models of every kind share on disk: a manifest, and files with checksums.
-
-
-MANIFEST = "manifest.json"
-FORMAT = "topicscan-model"
-FORMAT_VERSION = 4  # Every model is written in it. The earlier ones are still read.
-
-Parts = Mapping[str, Any]  # by file name: an Arrow table for .parquet, plain data for .json
-
-
-def _decode(name: str, data: bytes) -> Any:
-    return json.loads(data) if name.endswith(".json") else parquet_file(data).read()
-
-
-class Stored(Protocol):
-    KIND: ClassVar[str]
-    MADE_BY: ClassVar[str]
-
-    @property
-    def model_id(self) -> str: ...
-
-    @classmethod
-    def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self: ...
-
-
-Kind = TypeVar("Kind", bound=Stored)
-
-
-def write_model_folder(folder: Location, kind: str, facts: Mapping[str, Any], parts: Parts) -> None:
+def write_model_folder(folder: Location, kind: str, facts: Summary, parts: Parts) -> None:
+    """Write a model's files, and last its manifest."""
     files = {
         name: json_bytes(part) if name.endswith(".json") else parquet_bytes(part)
         for name, part in parts.items()
     }
     folder.there(write_files, folder, files)
-    # The names are the user's to edit.
     checksums = {name: hashlib.sha256(files[name]).hexdigest() for name in files if name != NAMES}
     side_tables = sorted(entry.name for entry in folder.children() if entry.is_folder)
     facts = {**facts, "side_tables": side_tables}
@@ -105,17 +100,14 @@ def _damaged(folder: Location, reason: str) -> InputError:
     return InputError(f"The model {folder} is damaged: {reason}. Restore it, or learn it again.")
 
 
-def _not_a_model(folder: Location) -> InputError:
-    if not (entry := folder.entry()):
-        return InputError(f"The model {folder} does not exist.")
-    inner = entry.is_folder and (folder / "model" / MANIFEST).entry()
-    hint = f" Did you mean {folder / 'model'}?" if inner else ""
-    return InputError(f"{folder} is not a topicscan model: it has no {MANIFEST}.{hint}")
-
-
 def _read_manifest(folder: Location) -> dict[str, Any]:
-    if (data := folder.there(contents, [folder / MANIFEST])[0]) is None:
-        raise _not_a_model(folder)
+    [data] = folder.there(contents, [folder / MANIFEST])
+    if data is None:
+        if not (entry := folder.entry()):
+            raise InputError(f"The model {folder} does not exist.")
+        has_inner = entry.is_folder and (folder / "model" / MANIFEST).entry()
+        guess = f" Did you mean {folder / 'model'}?" if has_inner else ""
+        raise InputError(f"{folder} is not a topicscan model: it has no {MANIFEST}.{guess}")
     manifest = json.loads(data)
     if manifest.get("format") != FORMAT:
         raise InputError(f"{folder} is not a topicscan model: its {MANIFEST} is another program's.")
@@ -140,9 +132,9 @@ def _read_verified(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
             raise _damaged(folder, f"{name} is missing")
         if hashlib.sha256(data).hexdigest() != checksum:
             raise _damaged(folder, f"{name} does not match its checksum")
-        parts[name] = _decode(name, data)
+        parts[name] = json.loads(data) if name.endswith(".json") else parquet_file(data).read()
     if "topics" in manifest:
-        parts[NAMES] = read_names(folder / NAMES, names, manifest["model_id"], manifest["topics"])
+        parts[NAMES] = _read_names(folder / NAMES, names, manifest["model_id"], manifest["topics"])
     model = by_name[kind].from_files(manifest, parts)
     if model.model_id != manifest["model_id"]:
         raise _damaged(folder, f"the model_id in {MANIFEST} is not that of its contents")
@@ -150,7 +142,7 @@ def _read_verified(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
 
 
 def read_model_folder(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
-    """`kinds` are the classes that are welcome."""
+    """Read and verify a model, which must be of one of these classes."""
     try:
         return _read_verified(folder, kinds)
     except InputError:
@@ -163,7 +155,7 @@ def read_model_folder(folder: Location, kinds: Sequence[type[Kind]]) -> Kind:
 
 
 def _own_files(folder: Location) -> set[str]:
-    """The names that topicscan wrote in `folder`: none, unless its manifest says it is a model."""
+    """Return the names that topicscan wrote in `folder`: none, unless it is a model."""
     try:
         manifest = json.loads((folder / MANIFEST).read())
         names = {MANIFEST, NAMES, *manifest["checksums"], *manifest.get("side_tables", [])}
@@ -176,10 +168,10 @@ def model_target(location: Location) -> Target:
     return Target(location, "model", _own_files)
 
 
-# The files that several kinds of model have. docs/formats.md describes them.
+# The files that several kinds of model have.
 
 
-def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, Any]:
+def vocabulary_parts(vocabulary: Vocabulary) -> dict[str, object]:
     table = {
         "word": vocabulary.words,
         "term": vocabulary.lexicon.terms,
@@ -210,11 +202,9 @@ def vocabulary_from(parts: Parts) -> Vocabulary:
 
 
 def matrix_table(matrix: csr_array, *names: str) -> pa.Table:
-    """A row for each stored cell: its row, its column and its value, under these three names."""
+    """Return a table of the stored cells: row, column and value, under these three names."""
     cells = matrix.tocoo()
-    return pa.table(
-        [cells.row.astype(np.int32), cells.col.astype(np.int32), cells.data], names=names
-    )
+    return pa.table([cells.row.astype(np.int32), cells.col.astype(np.int32), cells.data], names)
 
 
 def matrix_from(table: pa.Table, shape: tuple[int, int]) -> csr_array:
@@ -222,7 +212,7 @@ def matrix_from(table: pa.Table, shape: tuple[int, int]) -> csr_array:
     return csr_array((values, (rows, columns)), shape)
 
 
-def topics_parts(topics: TopicCounts) -> dict[str, Any]:
+def topics_parts(topics: TopicCounts) -> dict[str, object]:
     return {
         "counts.parquet": matrix_table(topics.counts, "word", "topic", "count"),
         "priors.json": {"alpha": topics.alpha.tolist(), "beta": topics.beta},
@@ -234,8 +224,8 @@ def topics_from(parts: Parts, words: int) -> TopicCounts:
     return TopicCounts(matrix_from(parts["counts.parquet"], (words, len(alpha))), alpha, beta)
 
 
-def wording_parts(wording: Wording, weights: np.ndarray) -> dict[str, Any]:
-    """`weights` has one for each feature: the stems, then the words, then the pairs."""
+def wording_parts(wording: Wording, weights: np.ndarray) -> dict[str, object]:
+    """Return a wording's files. `weights` are of the stems, then the words, then the pairs."""
     return {
         "stems.parquet": pa.table({"stem": wording.stems}),
         "plain_words.parquet": pa.table({"word": pa.array(wording.words, pa.string())}),

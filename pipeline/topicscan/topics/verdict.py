@@ -1,6 +1,7 @@
 """A few plain sentences on a model: is it good, is its number of topics right, and what is next."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -36,6 +37,14 @@ _STILL_FALLING = 1.05  # the training perplexity half way through, over that at 
 _COMMON_WORD_SHARE = 0.1  # of the documents
 _MOST_LISTED = 6
 _CHECK_THE_TEXT = "Check the text column and the language, and give it more text if you can."
+_VERBS = {  # for one topic, and for several
+    JUNK: ("looks like junk", "look like junk"),
+    NOISY: ("has noise in its top words", "have noise in their top words"),
+    VAGUE: ("is vague", "are vague"),
+    MIXED: ("mixes unrelated subjects", "mix unrelated subjects"),
+    DUPLICATE: ("repeats another", "are near duplicates"),
+    DEAD: ("is next to empty", "are next to empty"),
+}
 
 
 class Verdict(NamedTuple):
@@ -56,6 +65,8 @@ def _said(topics: Sequence[int], of_one: str, of_several: str) -> str:
 
 
 class _Findings:
+    """A model's faults, and the questions that a verdict asks about them."""
+
     def __init__(self, model: WordTopics) -> None:
         faults = faults_of(model)
         self.model, self.evidence = model, model.provenance.evidence
@@ -65,10 +76,8 @@ class _Findings:
         self.unjudged = [topic for topic in unseen if not faults[topic]]
 
     def having(self, *marks: str) -> list[int]:
-        """The topics that have a fault of one of these kinds, or causes."""
-        return sorted(
-            {topic for topic, fault in self.faults if {fault.kind, fault.cause} & {*marks}}
-        )
+        """Return the topics that have a fault of one of these kinds, or causes."""
+        return sorted({k for k, each in self.faults if each.kind in marks or each.cause in marks})
 
     def share(self, topics: list[int]) -> float:
         shares = self.model.shares()
@@ -79,14 +88,13 @@ class _Findings:
 
     @property
     def stopped_early(self) -> bool:
-        """Whether LDA had fewer sweeps than usual, and it shows."""
+        """Say whether the sampler had fewer sweeps than usual, and it shows."""
         facts, settings = self.model.provenance, self.model.settings
         curve = facts.convergence
         if not curve or curve[-1].sweep >= LearnSettings().sweeps:
             return False
-        is_falling = curve[(len(curve) - 1) // 2].perplexity >= (
-            _STILL_FALLING * curve[-1].perplexity
-        )
+        half_way = curve[(len(curve) - 1) // 2]
+        is_falling = half_way.perplexity >= _STILL_FALLING * curve[-1].perplexity
         has_moved_on = "gtrf" in settings or bool(facts.refined_on)
         return (is_falling and not has_moved_on) or self.are_most(self.having(CHANCE))
 
@@ -102,6 +110,7 @@ class _Findings:
         return len(surplus) >= max(_SURPLUS_SHARE * self.model.size, 2)
 
     def merges(self) -> list[list[int]]:
+        """Return the groups of topics that are near duplicates of each other."""
         pairs = [(topic, fault.twin) for topic, fault in self.faults if fault.twin is not None]
         if not pairs:
             return []
@@ -125,24 +134,23 @@ def _opening(found: _Findings, grade: str) -> str:
     counted = f"{warned:,} of its {size:,} topics {'has' if warned == 1 else 'have'} a warning"
     counted = "its one topic has a warning" if size == 1 else counted
     if grade == POOR:
-        held = f", for {found.share(found.warned):.0%} of the words" * (warned < size)
+        held = f", for {found.share(found.warned):.0%} of the words" if warned < size else ""
         return f"This model is poor: {counted}{held}."
+    not_known = "It is not known whether this model is good"
     if not found.evidence:
         return (
-            "It is not known whether this model is good. It was stored without the measures that "
-            "find boilerplate, mixed topics and topics that are no better than chance."
+            f"{not_known}. It was stored without the measures that find boilerplate, mixed topics "
+            "and topics that are no better than chance."
         )
     if grade == UNKNOWN:
-        return (
-            "It is not known whether this model is good: there is too little text for each topic."
-        )
-    if grade == GOOD:
+        return f"{not_known}: there is too little text for each topic."
+    if grade == GOOD and size > 1:
         return (
             "This model looks good: its topics' words occur together well above chance, and no "
             "topic has a warning."
-            if size > 1
-            else "This model's one topic has no warning."
         )
+    if grade == GOOD:
+        return "This model's one topic has no warning."
     if not warned:
         return "This model may be usable, since no topic has a warning."
     is_little = max(warned / size, found.share(found.warned)) <= _FEW_FAULTS
@@ -150,18 +158,7 @@ def _opening(found: _Findings, grade: str) -> str:
 
 
 def _details(found: _Findings, grade: str) -> list[str]:
-    clauses = [
-        _said(topics, *verbs)
-        for topics, *verbs in (
-            (found.having(JUNK), "looks like junk", "look like junk"),
-            (found.having(NOISY), "has noise in its top words", "have noise in their top words"),
-            (found.having(VAGUE), "is vague", "are vague"),
-            (found.having(MIXED), "mixes unrelated subjects", "mix unrelated subjects"),
-            (found.having(DUPLICATE), "repeats another", "are near duplicates"),
-            (found.having(DEAD), "is next to empty", "are next to empty"),
-        )
-        if topics
-    ]
+    clauses = [_said(topics, *_VERBS[kind]) for kind in _VERBS if (topics := found.having(kind))]
     sentences = [f"{'; '.join(clauses).capitalize()}."] if clauses else []
     if found.unjudged and found.evidence and grade != UNKNOWN:
         said = _said(found.unjudged, "has", "have").capitalize()
@@ -190,39 +187,31 @@ def _number_of_topics(found: _Findings, grade: str) -> str:
     return "Nothing suggests that there are too few topics, or too many."
 
 
-def _more_topics(model: WordTopics) -> int | str:
-    """`auto`, unless that is what gave too few."""
-    if model.settings.get("learn", {}).get("topics") != "auto":
-        return "auto"
-    return min(2 * model.learnt_size, MOST_TOPICS)
-
-
 def _next_step(found: _Findings, grade: str, path: str) -> tuple[str, str | None]:
+    """Return the sentence that says what to do next, and its command if there is one."""
     model, drops, merges = found.model, found.having(JUNK, DEAD), found.merges()
+    learn_with = partial(learn_command, model, path)
     if found.having(UNCLEANED):
-        return "Next, learn it again with cleaning.", learn_command(
-            model, path, {"text.clean": None}
-        )
-    is_hopeless = len(drops) == model.size or found.are_most(found.having(CHANCE))
+        return "Next, learn it again with cleaning.", learn_with({"text.clean": None})
     if found.has_too_few:
-        more = {"learn.topics": _more_topics(model)}
-        return "Next, learn more topics.", learn_command(model, path, more)
+        was_auto = model.settings.get("learn", {}).get("topics") == "auto"
+        more = min(2 * model.learnt_size, MOST_TOPICS) if was_auto else "auto"
+        return "Next, learn more topics.", learn_with({"learn.topics": more})
     if not found.evidence:
-        return "Next, learn it again to have it measured.", learn_command(model, path, {})
+        return "Next, learn it again to have it measured.", learn_with({})
+    is_hopeless = len(drops) == model.size or found.are_most(found.having(CHANCE))
     has_usual_words = not model.settings.get("text", {}).get("max_doc_share")
     if is_hopeless and found.having(VAGUE) and has_usual_words:
         # Most likely the language has no stop list, or the wrong one was used.
         rarer = {"text.max_doc_share": _COMMON_WORD_SHARE}
-        return "Next, learn it again without the commonest words.", learn_command(
-            model, path, rarer
-        )
+        return "Next, learn it again without the commonest words.", learn_with(rarer)
     if is_hopeless or grade == UNKNOWN:
         if is_too_little(found.evidence):
             return "Read the topics yourself, or give it more text.", None
         if model.learnt_size <= 2 or len(found.having(CHANCE)) < len(drops) == model.size:
             return _CHECK_THE_TEXT, None
         fewer = {"learn.topics": max(model.learnt_size // 2, 2)}
-        return "Next, give it more text, or learn fewer topics.", learn_command(model, path, fewer)
+        return "Next, give it more text, or learn fewer topics.", learn_with(fewer)
     if drops or merges:
         steps = [f"drop {_listed(drops)}"] if drops else []
         steps += ["merge the duplicates"] if merges else []
@@ -231,7 +220,7 @@ def _next_step(found: _Findings, grade: str, path: str) -> tuple[str, str | None
 
 
 def verdict_of(model: WordTopics, model_path: str) -> Verdict:
-    """On the topics as they are shown, so it follows their edits."""
+    """Judge a model's topics as they are shown, so that the verdict follows their edits."""
     found = _Findings(model)
     grade = _grade(found)
     if found.evidence and is_noise(found.evidence) and not found.having(UNCLEANED):
@@ -246,8 +235,8 @@ def verdict_of(model: WordTopics, model_path: str) -> Verdict:
     if found.stopped_early:
         sweeps = model.provenance.convergence[-1].sweep
         sentences += [
-            f"Learning stopped after {sweeps} sweep{'s' * (sweeps > 1)}, before the topics had "
-            "settled, so it is too early to judge their number.",
+            f"Learning stopped after {sweeps} {'sweeps' if sweeps > 1 else 'sweep'}, before the "
+            "topics had settled, so it is too early to judge their number.",
             "Next, learn it again with the usual number of sweeps.",
         ]
         return Verdict(grade, sentences, learn_command(model, model_path, {"learn.sweeps": None}))

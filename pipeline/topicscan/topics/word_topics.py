@@ -16,36 +16,40 @@ from topicscan_udfs.topics.inference import TopicCounts, ranked_columns
 from topicscan_udfs.topics.mixtures import Regrouping, regrouping_of
 from topicscan_udfs.topics.scores import TOP_WORDS, TopWords, top_words_of
 
+DROPPED = -1
+
+# The files that hold a topic model's names and edits. docs/formats.md describes them.
+_NAMING, _EDITS = "naming.json", "edit_history.json"
+_PHRASES, _PHRASE_COUNTS = "name_phrases.parquet", "name_counts.parquet"
+
 
 class NamePhrases(NamedTuple):
+    """The phrases from which topics' names are chosen."""
+
     texts: list[str]
     sizes: np.ndarray  # in words
-    totals: np.ndarray  # n_p
-    counts: csr_array  # n_pk: phrases x topics
+    totals: np.ndarray  # n_p: the documents that have each
+    counts: csr_array  # n_pk: phrases x topics, the topic's weight in those documents
 
     def only(self, kept: np.ndarray) -> "NamePhrases":
         texts = [self.texts[phrase] for phrase in kept]
         return NamePhrases(texts, self.sizes[kept], self.totals[kept], self.counts[kept])
 
 
-# The layer that edits lay over a model's learnt topics, and the record that undoes them.
-
-
-DROPPED = -1
-
-
 @dataclass(frozen=True)
 class Layer:
+    """The merges and drops that edits lay over a model's learnt topics."""
+
     numbers: tuple[int, ...]  # for each learnt topic, the topic that it is shown in, or DROPPED
 
     @classmethod
     def of_groups(cls, groups: Sequence[Sequence[int]], size: int) -> Self:
-        """Of `size` topics, those that are in no group are dropped."""
+        """Make the layer over `size` topics that shows each group as one, and drops the rest."""
         numbers = {topic: number for number, group in enumerate(groups) for topic in group}
         return cls(tuple(numbers.get(topic, DROPPED) for topic in range(size)))
 
     def then(self, later: "Layer") -> "Layer":
-        """`later` is over the topics that this one shows."""
+        """Return this layer followed by `later`, which is over the topics that this one shows."""
         return Layer(tuple(DROPPED if n == DROPPED else later.numbers[n] for n in self.numbers))
 
     @cached_property
@@ -54,66 +58,66 @@ class Layer:
 
     @property
     def is_plain(self) -> bool:
-        """Whether every learnt topic is shown as itself."""
+        """Say whether every learnt topic is shown as itself."""
         return self.size == len(self.numbers)
 
     @cached_property
     def parts(self) -> list[list[int]]:
-        """The learnt topics of each shown one."""
+        """Return the learnt topics of each shown one."""
         parts: list[list[int]] = [[] for _ in range(self.size)]
         for learnt, shown in enumerate(self.numbers):
             if shown != DROPPED:
                 parts[shown].append(learnt)
         return parts
 
-    @property
-    def dropped(self) -> list[int]:
-        return [learnt for learnt, shown in enumerate(self.numbers) if shown == DROPPED]
-
     def covering(self, learnt: int) -> "Layer":
-        """Topics that were learnt after the edits are shown after the others."""
+        """Extend it to `learnt` topics. Those learnt after the edits are shown last."""
         more = range(self.size, self.size + learnt - len(self.numbers))
         return Layer((*self.numbers, *more))
 
     def summed(self, by_learnt: csr_array) -> csr_array:
-        """From a column for each learnt topic to one for each shown topic."""
+        """Sum a column for each learnt topic into one for each shown topic."""
         if self.is_plain:
             return by_learnt
         return csr_array(by_learnt @ self.matrix(self.size)).sorted_indices()
 
     def matrix(self, size: int) -> csr_array:
-        """Learnt topics x `size` shown ones, with a 1 where one is part of the other."""
+        """Return learnt topics x `size` shown ones, with a 1 where one is part of the other."""
         numbers = np.array(self.numbers)
         kept = np.flatnonzero(numbers != DROPPED)
         return csr_array((np.ones(len(kept)), (kept, numbers[kept])), (len(numbers), size))
 
     def regrouping(self) -> Regrouping | None:
-        return None if self.is_plain else regrouping_of(self.parts, self.dropped)
+        dropped = [learnt for learnt, shown in enumerate(self.numbers) if shown == DROPPED]
+        return None if self.is_plain else regrouping_of(self.parts, dropped)
+
+    def record(self) -> list[int | None]:
+        return [None if number == DROPPED else number for number in self.numbers]
 
 
 class Names(NamedTuple):
-    """By topic. A name that somebody gave goes before the one that the model chose."""
+    """Names by topic. One that somebody gave goes before the one that the model chose."""
 
     default: dict[int, str]
     given: dict[int, str]
 
     @classmethod
     def of(cls, record: dict[str, dict[str, str]]) -> Self:
-        return cls(
-            *({int(topic): name for topic, name in record[key].items()} for key in cls._fields)
-        )
+        return cls(*({int(k): name for k, name in record[key].items()} for key in cls._fields))
 
 
 class Edit(NamedTuple):
+    """One edit, with all that it takes to undo it."""
+
     edited_from: str  # the id of the model before it
     old_to_new: list[int | None]
     layer: Layer  # after it
     names_before: Names
     names_after: Names
 
-    def record(self) -> dict[str, Any]:
+    def record(self) -> dict[str, object]:
         return self._asdict() | {
-            "layer": [None if number == DROPPED else number for number in self.layer.numbers],
+            "layer": self.layer.record(),
             "names_before": self.names_before._asdict(),
             "names_after": self.names_after._asdict(),
         }
@@ -121,15 +125,14 @@ class Edit(NamedTuple):
     @classmethod
     def of(cls, record: dict[str, Any]) -> Self:
         layer = Layer(tuple(DROPPED if number is None else number for number in record["layer"]))
-        names = Names.of(record["names_before"]), Names.of(record["names_after"])
-        return cls(record["edited_from"], record["old_to_new"], layer, *names)
-
-
-# Topics over a vocabulary: the part of a topic model that diagnostics and reports look at.
+        before, after = Names.of(record["names_before"]), Names.of(record["names_after"])
+        return cls(record["edited_from"], record["old_to_new"], layer, before, after)
 
 
 @dataclass(frozen=True, eq=False)
 class WordTopics:
+    """The part of a topic model that names, diagnostics and reports look at."""
+
     vocabulary: Vocabulary
     topics: TopicCounts  # as they were learnt, which is how a scan infers them
     seed: int  # a scan's default
@@ -155,18 +158,18 @@ class WordTopics:
 
     @cached_property
     def shown(self) -> TopicCounts:
-        """The topics as users know them: merged, and without the dropped ones."""
+        """Return the topics as users know them: merged, and without the dropped ones."""
         counts, alpha, beta = self.topics
         summed = np.array([alpha[parts].sum() for parts in self.layer.parts])
         return TopicCounts(self.layer.summed(counts), summed, beta)
 
     @property
     def rare_topics(self) -> list[int]:
-        """The shown topics that are made of rare themes alone."""
+        """Return the shown topics that are made of rare themes alone."""
         return []
 
     def counts_in(self, vocabulary: Vocabulary) -> csr_array:
-        """The learnt topics' counts, in the word numbers of another vocabulary."""
+        """Return the learnt topics' counts, in the word numbers of another vocabulary."""
         numbers = {term: number for number, term in enumerate(vocabulary.lexicon.terms)}
         cells, terms = self.topics.counts.tocoo(), self.vocabulary.lexicon.terms
         rows = np.array([numbers.get(term, -1) for term in terms])[cells.row]
@@ -178,17 +181,17 @@ class WordTopics:
 
     @cached_property
     def names(self) -> list[str]:
-        """A topic that has no other name goes by its first words."""
+        """Return each shown topic's name. One that has no other goes by its first words."""
         names = self.default_names | self.given_names
         names = names if len(names) == self.size else self.word_names() | names
         return [names[topic] for topic in range(self.size)]
 
     def learnt_names(self) -> list[str]:
-        """The name that each learnt topic is shown under, if any."""
+        """Return the name that each learnt topic is shown under, if any."""
         return ["" if shown == DROPPED else self.names[shown] for shown in self.layer.numbers]
 
     def shares(self) -> np.ndarray:
-        """Each topic's share of the words that the model was made from, dropped topics' too."""
+        """Return each shown topic's share of all the words, those of dropped topics too."""
         return self.shown.counts.sum(axis=0) / self.topics.counts.sum(axis=0).sum()
 
     def top_numbers(self, count: int) -> list[np.ndarray]:
@@ -201,17 +204,12 @@ class WordTopics:
         return top_words_of(self.top_numbers(TOP_WORDS), len(self.vocabulary.words))
 
 
-# The files that hold a topic model's names and edits. docs/formats.md describes them.
+SomeTopics = TypeVar("SomeTopics", bound=WordTopics)
 
 
-_NAMING, _EDITS = "naming.json", "edit_history.json"
-_PHRASES, _PHRASE_COUNTS = "name_phrases.parquet", "name_counts.parquet"
-
-Topics = TypeVar("Topics", bound=WordTopics)
-
-
-def edit_parts(model: WordTopics) -> dict[str, Any]:
-    parts: dict[str, Any] = {_NAMING: Names(model.default_names, model.given_names)._asdict()}
+def edit_parts(model: WordTopics) -> dict[str, object]:
+    """Return the files that hold a model's names and edits."""
+    parts: dict[str, object] = {_NAMING: Names(model.default_names, model.given_names)._asdict()}
     if phrases := model.name_phrases:
         texts = pa.array(phrases.texts, pa.string())
         columns = {"phrase": texts, "words": phrases.sizes, "document_count": phrases.totals}
@@ -226,12 +224,12 @@ def _phrases_from(parts: Parts, topics: int) -> NamePhrases | None:
     if (table := parts.get(_PHRASES)) is None:
         return None
     counts = matrix_from(parts[_PHRASE_COUNTS], (len(table), topics))
-    numbers = table["words"].to_numpy(), table["document_count"].to_numpy()
-    return NamePhrases(table["phrase"].to_pylist(), numbers[0], numbers[1], counts)
+    sizes, totals = table["words"].to_numpy(), table["document_count"].to_numpy()
+    return NamePhrases(table["phrase"].to_pylist(), sizes, totals, counts)
 
 
-def with_stored_edits(model: Topics, parts: Parts) -> Topics:
-    """What the user wrote in names.json goes before the names that the model was saved with."""
+def with_stored_edits(model: SomeTopics, parts: Parts) -> SomeTopics:
+    """Give a model its stored edits and names. What the user wrote in names.json goes first."""
     edits = tuple(map(Edit.of, parts.get(_EDITS, ())))
     model = replace(model, edits=edits, name_phrases=_phrases_from(parts, model.learnt_size))
     default, given = Names.of(parts[_NAMING]) if _NAMING in parts else Names({}, {})

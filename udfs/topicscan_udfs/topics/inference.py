@@ -1,9 +1,18 @@
-"""Infer documents' topic mixtures from word counts, by expectation or by Gibbs sampling."""
+"""Infer documents' topic mixtures from word counts, by Gibbs sampling or by expectation.
+
+The sampler is Figure 2 of Ha-Thuc and Srinivasan (2008), with Φ fixed. A sweep sets
+θ_k ∝ n_k + α_k, then draws every token from p(z = k) ∝ Φ_kw θ_k. Given θ the tokens are
+independent, so a word's masses are summed once for all its tokens, and only counts are kept. The
+result averages the draws' probabilities, which have the same mean and less noise, so the last sweep
+need not draw at all. The method `expected` replaces each draw by its expectation:
+
+    θ_k ∝ n_k + α_k,    n_k = Σ_w c_w Φ_kw θ_k / Σ_j Φ_jw θ_j
+"""
 
 from __future__ import annotations
 
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -39,6 +48,9 @@ from topicscan_udfs.kernels.randomness import (
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# Words are taken four at a time, so that θ is loaded, and the sums are stored, a quarter as often.
+_AT_ONCE = 4
+
 
 class TopicCounts(NamedTuple):
     counts: csr_array  # n_wk, V x K; fractional, being averages or expectations
@@ -51,8 +63,20 @@ class Topics(NamedTuple):
     alpha: np.ndarray  # K
 
 
+class Sweeps(NamedTuple):
+    passes: int  # expected-count passes that choose the start; with 0 it is uniform
+    burn_in: int
+    averaged: int
+
+
+class Inference(NamedTuple):
+    method: str  # "gibbs" or "expected"
+    sweeps: Sweeps
+    seed: int
+
+
 def ranked_columns(counts: csr_array, most: int) -> list[np.ndarray]:
-    """For each row, the columns of its highest counts, highest first."""
+    """Return the columns of each row's `most` highest counts, highest first."""
     return [
         counts.indices[start + np.argsort(-counts.data[start:end], kind="stable")[:most]]
         for start, end in pairwise(counts.indptr)
@@ -60,7 +84,7 @@ def ranked_columns(counts: csr_array, most: int) -> list[np.ndarray]:
 
 
 def from_counts(model: TopicCounts) -> Topics:
-    """Φ_kw = (n_wk + β) / (n_k + Vβ)"""
+    """Return the topics as probabilities: Φ_kw = (n_wk + β) / (n_k + Vβ)."""
     words, topics = model.counts.shape
     cells = model.counts.tocoo()
     sizes = np.bincount(cells.col, cells.data, topics) + words * model.beta
@@ -70,43 +94,34 @@ def from_counts(model: TopicCounts) -> Topics:
     return Topics(phi, model.alpha.astype(np.float32))
 
 
-# Figure 2's update with each draw replaced by its expectation.
-#
-# θ_k ∝ n_k + α_k,    n_k = Σ_w c_w Φ_kw θ_k / Σ_j Φ_jw θ_j
-
-
-# Words are taken four at a time, so that θ is loaded, and the sums are stored, a quarter as often.
-_AT_ONCE = 4
-
-
 class Scratch(NamedTuple):
     """Room for one document."""
 
     words: np.ndarray  # its distinct words
     repeats: np.ndarray  # c_w
-    places: np.ndarray  # word -> its place in `words`; stale entries are told by looking there
+    places: np.ndarray  # word -> its index in `words`; stale entries are told by looking there
     theta: np.ndarray
     counts: np.ndarray  # n_k
 
 
 def scratch_for(topics: Topics) -> Scratch:
     room, width = len(topics.phi) + 2 * _AT_ONCE, topics.phi.shape[1]
-    bag = np.zeros(room, np.uint32), np.zeros(room, np.float32), np.zeros(room, np.uint32)
-    return Scratch(*bag, aligned_line(width), aligned_line(width))
+    words, repeats, indices = (np.zeros(room, kind) for kind in (np.uint32, np.float32, np.uint32))
+    return Scratch(words, repeats, indices, aligned_line(width), aligned_line(width))
 
 
 @inlined
-def count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
-    """Returns the number of distinct words."""
-    words, repeats, places = scratch.words, scratch.repeats, scratch.places
+def _count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
+    """Put the distinct words and their repeats in the scratch, and return their number."""
+    words, repeats, indices = scratch.words, scratch.repeats, scratch.places
     size = 0
     for token in tokens:
-        place = np.int64(places[unsigned(token)])
-        is_new = (place >= size) | (words[unsigned(place)] != token)
+        index = np.int64(indices[unsigned(token)])
+        is_new = (index >= size) | (words[unsigned(index)] != token)
         words[unsigned(size)], repeats[unsigned(size)] = token, 0
-        place = np.int64(size) if is_new else place
-        places[unsigned(token)] = place
-        repeats[unsigned(place)] += np.float32(1)
+        index = np.int64(size) if is_new else index
+        indices[unsigned(token)] = index
+        repeats[unsigned(index)] += np.float32(1)
         size += is_new
     for spare in range(size, size + _AT_ONCE):
         words[spare], repeats[spare] = 0, 0
@@ -114,15 +129,15 @@ def count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
 
 
 @inlined
-def _rows(phi: np.ndarray, words: np.ndarray, first: int) -> tuple[Any, ...]:
-    """Where the rows of four words start."""
+def _row_starts(phi: np.ndarray, words: np.ndarray, first: int) -> tuple[int, ...]:
+    """Return where the rows of four words start in Φ."""
     four, width = words[first:], unsigned(phi.shape[1])
     return four[0] * width, four[1] * width, four[2] * width, four[3] * width
 
 
 @inlined
 def _add_rows(
-    phi: np.ndarray, rows: tuple[Any, ...], weights: tuple[Any, ...], sums: np.ndarray
+    phi: np.ndarray, rows: tuple[int, ...], weights: tuple[float, ...], sums: np.ndarray
 ) -> None:
     k = unsigned(0)
     while k < unsigned(phi.shape[1]):
@@ -134,14 +149,14 @@ def _add_rows(
 
 
 @tight_kernel
-def find_growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
+def _find_growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
     """Put n_k / θ_k in the scratch's counts."""
     words, repeats, _, theta, counts = scratch
     width = unsigned(phi.shape[1])
     for cell in range(width):
         counts[cell] = 0
     for first in range(0, size, _AT_ONCE):
-        rows, later = _rows(phi, words, first), _rows(phi, words, first + _AT_ONCE)
+        rows, later = _row_starts(phi, words, first), _row_starts(phi, words, first + _AT_ONCE)
         a = b = c = d = spread(0)
         k = unsigned(0)
         while k < width:
@@ -160,7 +175,7 @@ def find_growth(phi: np.ndarray, size: int, scratch: Scratch) -> None:
 
 @inlined
 def _step_twice(tokens: int, theta: np.ndarray, counts: np.ndarray) -> None:
-    """From n_k / θ_k to the n_k that a second pass would give, if topics grew as much again."""
+    """Turn n_k / θ_k into the n_k that a second pass would give, if topics grew as much again."""
     mass = np.float32(0)
     for k in range(unsigned(len(counts))):
         counts[k] *= counts[k] * theta[k]
@@ -174,18 +189,18 @@ def _step_twice(tokens: int, theta: np.ndarray, counts: np.ndarray) -> None:
 def iterate_expected(
     topics: Topics, tokens: np.ndarray, passes: int, doubled: int, scratch: Scratch
 ) -> int:
-    """Leave the last pass's n_k in the scratch. Returns the number of distinct words.
+    """Leave the last pass's n_k in the scratch, and return the number of distinct words.
 
     The first `doubled` passes step twice as far.
     """
-    size, alpha = count_distinct(tokens, scratch), topics.alpha
+    size, alpha = _count_distinct(tokens, scratch), topics.alpha
     theta, counts = scratch.theta, scratch.counts
     for k in range(len(alpha)):
         counts[k] = len(tokens) / len(alpha)
     for done in range(passes):
         for k in range(len(alpha)):
             theta[k] = counts[k] + alpha[k]
-        find_growth(topics.phi, size, scratch)
+        _find_growth(topics.phi, size, scratch)
         if done < doubled:
             _step_twice(len(tokens), theta, counts)
         else:
@@ -195,8 +210,8 @@ def iterate_expected(
 
 
 @inlined
-def write_mixture(counts: np.ndarray, alpha: np.ndarray, mixture: np.ndarray) -> None:
-    """θ_k = (n_k + α_k) / (N + Σα)"""
+def _write_mixture(counts: np.ndarray, alpha: np.ndarray, mixture: np.ndarray) -> None:
+    """Write θ_k = (n_k + α_k) / (N + Σα) to `mixture`."""
     mass = 0.0
     for k in range(len(alpha)):
         mass += counts[k] + alpha[k]
@@ -213,36 +228,22 @@ def _iterate_documents(
         tokens = documents.words[documents.offsets[document] : documents.offsets[document + 1]]
         if len(tokens):
             iterate_expected(topics, tokens, passes, 0, scratch)
-            write_mixture(scratch.counts, topics.alpha, mixtures[document])
+            _write_mixture(scratch.counts, topics.alpha, mixtures[document])
 
 
 def expected_mixtures(
     documents: Documents, topics: Topics, passes: int, mixtures: np.ndarray
 ) -> None:
+    """Fill `mixtures` by expectation, on one thread."""
     _iterate_documents(documents, topics, passes, scratch_for(topics), mixtures)
 
 
-# The scan's Gibbs sampler: Figure 2 of Ha-Thuc and Srinivasan (2008), with Φ fixed.
-#
-# A sweep sets θ_k ∝ n_k + α_k, then draws every token from p(z = k) ∝ Φ_kw θ_k. Given θ the tokens
-# are independent, so a word's masses are summed once for all its tokens, and only counts are kept.
-#
-# The result averages the draws' probabilities: the same mean as the draws, with less noise. So the
-# last sweep need not draw at all.
-
-
-class Sweeps(NamedTuple):
-    passes: int  # expected-count passes that choose the start; with 0 it is uniform
-    burn_in: int
-    averaged: int
-
-
-class Tally(NamedTuple):
+class _Tally(NamedTuple):
     drawn: np.ndarray  # n_k
     mean: np.ndarray  # of the averaged sweeps' expected n_k
     sums: np.ndarray  # of one word's masses
-    chances: np.ndarray  # per token
-    topics: np.ndarray
+    uniforms: np.ndarray  # a random number for each token
+    topics: np.ndarray  # the draw for each token
 
 
 @inlined
@@ -262,22 +263,22 @@ def _draw_start(
 
 @inlined
 def _draw_tokens(
-    phi: np.ndarray, tokens: int, size: int, scratch: Scratch, tally: Tally, key: np.uint64
+    phi: np.ndarray, tokens: int, size: int, scratch: Scratch, tally: _Tally, key: np.uint64
 ) -> None:
     width, sums, token = unsigned(phi.shape[1]), tally.sums, unsigned(0)
     for i in range(tokens):
-        tally.chances[i] = uniform(key, i)
+        tally.uniforms[i] = uniform(key, i)
     last_topic = unsigned(len(tally.drawn) - 1)
-    for place in range(unsigned(size)):
-        row, masses, k = scratch.words[place] * width, spread(0), unsigned(0)
+    for index in range(unsigned(size)):
+        row, masses, k = scratch.words[index] * width, spread(0), unsigned(0)
         while k < width:
             masses = add_product(masses, load(scratch.theta, k), load(phi, row + k))
             store(sums, k, masses)
             k += LINE
         across, whole = sum_across(sums, masses), sums[unsigned(len(sums) - 1)]
-        for _ in range(int(scratch.repeats[place])):
+        for _ in range(int(scratch.repeats[index])):
             tally.topics[token] = min(
-                topic_at(sums, across, whole * tally.chances[token]), last_topic
+                topic_at(sums, across, whole * tally.uniforms[token]), last_topic
             )
             token += unsigned(1)
     # Apart, since a store whose address comes late holds up the next draw's loads.
@@ -292,7 +293,7 @@ def _sample_documents(
     sweeps: Sweeps,
     seed: int,
     scratch: Scratch,
-    tally: Tally,
+    tally: _Tally,
     mixtures: np.ndarray,
 ) -> None:
     alpha, theta, last_sweep = topics.alpha, scratch.theta, sweeps.burn_in + sweeps.averaged
@@ -309,38 +310,29 @@ def _sample_documents(
             for k in range(len(alpha)):
                 theta[k], tally.drawn[k] = tally.drawn[k] + alpha[k], 0
             if sweep > sweeps.burn_in:
-                find_growth(topics.phi, size, scratch)
+                _find_growth(topics.phi, size, scratch)
                 for k in range(len(alpha)):
                     tally.mean[k] += weight * scratch.counts[k] * theta[k]
             if sweep < last_sweep:
                 _draw_tokens(
                     topics.phi, len(tokens), size, scratch, tally, substream(stream, sweep)
                 )
-        write_mixture(tally.mean, alpha, mixtures[document])
+        _write_mixture(tally.mean, alpha, mixtures[document])
 
 
-def gibbs_mixtures(
+def _gibbs_mixtures(
     documents: Documents, topics: Topics, sweeps: Sweeps, seed: int, mixtures: np.ndarray
 ) -> None:
     count, longest = len(topics.alpha), documents.lengths.max(initial=0)
-    by_token = np.empty(longest, np.float32), np.empty(longest, np.uint16)
-    tally = Tally(aligned_line(count), aligned_line(count), empty_sums(count), *by_token)
+    uniforms, draws = np.empty(longest, np.float32), np.empty(longest, np.uint16)
+    tally = _Tally(aligned_line(count), aligned_line(count), empty_sums(count), uniforms, draws)
     _sample_documents(documents, topics, sweeps, seed, scratch_for(topics), tally, mixtures)
-
-
-# Topic mixtures for a batch of documents, by either method, on several threads.
-
-
-class Inference(NamedTuple):
-    method: str  # "gibbs" or "expected"
-    sweeps: Sweeps
-    seed: int
 
 
 def infer_mixtures(
     documents: Documents, topics: Topics, inference: Inference, threads: int = 1
 ) -> np.ndarray:
-    """θ for each document: NaN for one without words."""
+    """Return θ for each document, by either method. One without words gets NaN."""
     mixtures = np.full((documents.size, len(topics.alpha)), np.nan, np.float32)
     cuts = even_cuts(documents.offsets, threads)
 
@@ -348,7 +340,7 @@ def infer_mixtures(
         first, end = cuts[thread : thread + 2]
         part = Documents(documents.words, documents.offsets[first : end + 1])
         if inference.method == "gibbs":
-            gibbs_mixtures(part, topics, inference.sweeps, inference.seed, mixtures[first:end])
+            _gibbs_mixtures(part, topics, inference.sweeps, inference.seed, mixtures[first:end])
         else:
             expected_mixtures(part, topics, inference.sweeps.passes, mixtures[first:end])
 
@@ -357,6 +349,6 @@ def infer_mixtures(
 
 
 def expected(documents: Documents, topics: Topics, passes: int, threads: int = 1) -> np.ndarray:
-    return infer_mixtures(
-        documents, topics, Inference("expected", Sweeps(passes, 0, 0), 0), threads
-    )
+    """Return θ for each document, by so many passes of expectation."""
+    inference = Inference("expected", Sweeps(passes, 0, 0), seed=0)
+    return infer_mixtures(documents, topics, inference, threads)

@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -33,7 +32,7 @@ from topicscan_udfs.topics.mixtures import (
     ExpectedCounts,
     MixtureLayout,
     TokenTopics,
-    doubt_in,
+    smoothing_for,
 )
 from topicscan_udfs.topics.rare import (
     WORST_COLUMNS,
@@ -58,8 +57,8 @@ from topicscan_udfs.topics.scores import (
 
 COUNTS_TABLE = "counts"
 FIT_COLUMNS = pa.schema({"_scored_tokens": pa.int64(), "_log_likelihood": pa.int64()})
-
-_LEAST_PHI = 1e-12
+_WINDOW_SUMS = pa.schema([("cell", pa.int64()), ("windows", pa.int64())])
+_LEAST_PHI = 1e-12  # so that a rare theme gives every word some probability
 
 
 class Asked(NamedTuple):
@@ -82,8 +81,13 @@ class Prepared(NamedTuple):
     worst: WorstTexts | None = None
 
 
+_Scoring = tuple[Prepared, np.ndarray]  # with a partition's window counts
+
+
 @dataclass(frozen=True, eq=False)
 class ScanJob(ModelJob):
+    """The job that gives each text its mixture of topics."""
+
     lexicon: Lexicon
     counts: TopicCounts  # sparse to travel; each worker makes its own dense Φ
     inference: Inference
@@ -107,8 +111,8 @@ class ScanJob(ModelJob):
 
     @property
     def side_tables(self) -> Mapping[str, pa.Schema]:
-        tables = {COUNTS_TABLE: COUNT_COLUMNS, WORST_TABLE: WORST_COLUMNS}
-        return dict(compress(tables.items(), self.asked))
+        counts = {COUNTS_TABLE: COUNT_COLUMNS} if self.asked.counts else {}
+        return counts | ({WORST_TABLE: WORST_COLUMNS} if self.asked.worst_by else {})
 
     def prepare(self) -> Prepared:
         fits = Fits(self.counts.counts) if self.asked.worst_by else None
@@ -120,7 +124,7 @@ class ScanJob(ModelJob):
             prepared = prepared._replace(worst=WorstTexts(prepared.fits, self.asked.worst_by))
         if not self.asked.counts:
             return prepared
-        counts = ExpectedCounts(prepared.topics, doubt_in(self.counts), threads)
+        counts = ExpectedCounts(prepared.topics, smoothing_for(self.counts), threads)
         return prepared._replace(counts=counts)
 
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
@@ -134,10 +138,10 @@ class ScanJob(ModelJob):
         self, documents: Documents, phi: np.ndarray, mixtures: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         if self.rare:  # Their words are put back, in a copy of the rows that are needed.
-            words, places = np.unique(documents.words, return_inverse=True)
+            words, indices = np.unique(documents.words, return_inverse=True)
             own, phi = self.counts.counts[:, [*self.rare]], phi[words]
             phi[:, [*self.rare]] = own[words].toarray() / own.sum(axis=0).clip(1e-9) + _LEAST_PHI
-            documents = documents._replace(words=places.astype(np.int32))
+            documents = documents._replace(words=indices.astype(np.int32))
         return self.layout.token_topics(documents, phi, mixtures)
 
     def weighed(
@@ -148,7 +152,7 @@ class ScanJob(ModelJob):
         texts: pa.Array,
         *stored: pa.Array,
     ) -> Weighed:
-        """All that follows from the mixtures, however they were found."""
+        """Return all that follows from the mixtures, however they were found."""
         documents, phi = tokenised.documents, state.topics.phi
         if state.rare:
             mixtures = with_chances(mixtures, [*self.rare], state.rare.chances(documents))
@@ -159,8 +163,8 @@ class ScanJob(ModelJob):
         def token_topics() -> TokenTopics:
             forms, are_tokens = state.tokenise.forms(texts), holds_tokens(texts.type)
             spans = stored_spans(texts, *stored) if stored else places(forms, are_tokens)
-            found = self._token_topics(documents, phi, mixtures)
-            return TokenTopics(spans[forms.codes >= 0], *found)
+            topics, weights = self._token_topics(documents, phi, mixtures)
+            return TokenTopics(spans[forms.codes >= 0], topics, weights)
 
         def columns() -> Columns:
             tokens = token_topics() if self.layout.tokens else None
@@ -168,14 +172,15 @@ class ScanJob(ModelJob):
             return with_stored_statuses(found | self._fit(documents, state.topics), *stored)
 
         def colour(rows: np.ndarray) -> list[Coloured]:
-            words, spans = known_words(state.tokenise, chosen := texts.take(rows))
+            chosen = texts.take(rows)
+            words, spans = known_words(state.tokenise, chosen)
             topics, _ = self._token_topics(words, phi, mixtures[rows])
             return coloured(chosen, words.offsets, spans, topics)
 
         return Weighed(shown, columns, texts.take, colour)
 
     def _fit(self, documents: Documents, topics: Topics) -> Columns:
-        """Completion of the documents that a sum of their words picks, wherever they are stored."""
+        """Return FIT_COLUMNS, for documents picked by a sum of their words, not by their rows."""
         sums = np.diff(offsets_of(documents.words)[documents.offsets])
         rows = np.flatnonzero(sums % self.fit_step == 0)
         scored, logs = fit_of(take(documents, rows), self.is_common, topics)
@@ -190,15 +195,9 @@ class ScanJob(ModelJob):
             yield from ((WORST_TABLE, batch) for batch in state.worst.batches())
 
 
-# Score a topic model on a corpus: by completion, and by the windows that its top words share.
-
-
-_WINDOW_SUMS = pa.schema([("cell", pa.int64()), ("windows", pa.int64())])
-
-
 @dataclass(frozen=True, eq=False)
 class ScoringJob(Job):
-    """Its side table has the cells of `count_windows`."""
+    """A job that scores by document completion, and counts windows for NPMI in its side table."""
 
     unigram: np.ndarray
     top: TopWords
@@ -210,22 +209,25 @@ class ScoringJob(Job):
     def side_tables(self) -> Mapping[str, pa.Schema]:
         return {SUMS_TABLE: _WINDOW_SUMS}
 
-    def start(self, prepared: Any, threads: int) -> tuple[Any, np.ndarray]:
+    def start(self, prepared: Prepared, threads: int) -> _Scoring:
         return prepared, count_windows(from_lists([]), self.top)
 
     def scores(
         self, whole: Documents, scored: Documents, logs: np.ndarray, windows: np.ndarray
     ) -> Columns:
-        """COMPLETION_COLUMNS. The `whole` documents' windows are added to `windows`."""
+        """Return COMPLETION_COLUMNS, and add the `whole` documents' windows to `windows`."""
         windows += count_windows(whole, self.top)
         return completion_columns(scored, logs, self.unigram)
 
-    def finish(self, state: tuple[Any, np.ndarray]) -> SideRows:
-        yield SUMS_TABLE, pa.record_batch([np.arange(len(state[1])), state[1]], _WINDOW_SUMS)
+    def finish(self, state: _Scoring) -> SideRows:
+        _, windows = state
+        yield SUMS_TABLE, pa.record_batch([np.arange(len(windows)), windows], _WINDOW_SUMS)
 
 
 @dataclass(frozen=True, eq=False)
 class CompletionJob(ScoringJob):
+    """The job that infers from every other word of a document, and scores the rest."""
+
     lexicon: Lexicon
     counts: TopicCounts
     inference: Inference
@@ -233,9 +235,9 @@ class CompletionJob(ScoringJob):
     def prepare(self) -> Prepared:
         return Prepared(self.lexicon.tokeniser(), from_counts(self.counts))
 
-    def process(self, state: Any, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
-        (tokenise, topics, *_unused), windows = state
-        tokenised = tokenise(texts)
+    def process(self, state: _Scoring, threads: int, texts: pa.Array, *_: pa.Array) -> Columns:
+        prepared, windows = state
+        tokenised, topics = prepared.tokenise(texts), prepared.topics
         seen, scored = halves(tokenised.documents)
         mixtures = infer_mixtures(seen, topics, self.inference, threads)
         logs = log_likelihoods(scored, topics.phi, mixtures)

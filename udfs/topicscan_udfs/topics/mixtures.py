@@ -1,4 +1,4 @@
-"""What a scan makes of mixtures: its columns, and the counts that refine a model."""
+"""What a scan makes of mixtures: its columns, and the expected counts that refine a model."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -23,9 +23,23 @@ from topicscan_udfs.text.jobs import NO_TOPIC, TOKEN_COLUMNS, token_columns
 from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.topics.inference import TopicCounts, Topics
 
+_WEIGHTS = pa.list_(pa.float32())
+_WEIGHTED_TOPIC = pa.struct([("topic", pa.int32()), ("weight", pa.float32())])
+_TOKEN_TOPIC = pa.struct([("start", pa.int32()), ("end", pa.int32()), *_WEIGHTED_TOPIC])
+
+# Counts are whole multiples of 1 / COUNT_SCALE. So they add up the same in any order, and the many
+# tiny probabilities round to zero, which keeps the counts sparse.
+COUNT_SCALE = 1024
+COUNT_COLUMNS = pa.schema([("cell", pa.int64()), ("count", pa.int64())])  # cell = w * K + k
+
+_STEPS = 4
+_CELLS_AT_ONCE = 1 << 16
+_SMOOTHING_TOKENS = 30
+_MOST_SMOOTHING = 1e-3  # In a tiny sample, every word would count as rare.
+
 
 class Regrouping(NamedTuple):
-    """Topic g is members[offsets[g] : offsets[g + 1]]. Any members after those are dropped."""
+    """Merged topics: g is members[offsets[g] : offsets[g + 1]], and any after those are dropped."""
 
     members: np.ndarray
     offsets: np.ndarray
@@ -40,8 +54,8 @@ def regrouping_of(parts: Sequence[Sequence[int]], dropped: Sequence[int] = ()) -
     return Regrouping(np.array(members, np.int64), offsets_of([*map(len, parts)]))
 
 
-def regrouped(mixtures: np.ndarray, groups: Regrouping) -> np.ndarray:
-    """A row that is mostly of dropped topics gets NaN, as one with no known word has."""
+def _regrouped(mixtures: np.ndarray, groups: Regrouping) -> np.ndarray:
+    """Sum mixtures by group. A row that is mostly of dropped topics gets NaN, like an empty one."""
     starts = groups.offsets if groups.drops else groups.offsets[:-1]
     sums = np.add.reduceat(mixtures[:, groups.members], starts, axis=1, dtype=np.float64)
     kept = sums[:, : len(groups.offsets) - 1].astype(np.float32)
@@ -52,7 +66,7 @@ def regrouped(mixtures: np.ndarray, groups: Regrouping) -> np.ndarray:
 
 @inlined
 def largest_group(weights: np.ndarray, groups: Regrouping) -> tuple[int, float]:
-    """Its number and its weight. The dropped topics count as one group, which is NO_TOPIC."""
+    """Return the heaviest group and its weight. The dropped topics count as one, NO_TOPIC."""
     best, most = NO_TOPIC, 0.0
     for member in range(groups.offsets[-1], len(groups.members)):
         most += weights[groups.members[member]]
@@ -66,10 +80,10 @@ def largest_group(weights: np.ndarray, groups: Regrouping) -> tuple[int, float]:
 
 
 @kernel
-def top_token_groups(
+def _top_token_groups(
     documents: Documents, phi: np.ndarray, mixtures: np.ndarray, groups: Regrouping
 ) -> tuple[np.ndarray, np.ndarray]:
-    """p(z ∈ g | w, θ) ∝ Σ_{k ∈ g} Φ_kw θ_k"""
+    """Return each token's best group and its probability: p(g | w, θ) ∝ Σ_{k ∈ g} Φ_kw θ_k."""
     topics = np.zeros(len(documents.words), np.int32)
     weights = np.zeros(len(documents.words), np.float32)
     masses = np.zeros(mixtures.shape[1])
@@ -80,13 +94,6 @@ def top_token_groups(
             topics[token], most = largest_group(masses, groups)
             weights[token] = most / masses.sum()
     return topics, weights
-
-
-# The columns of a scan's output.
-
-
-_WEIGHTED_TOPIC = pa.struct([("topic", pa.int32()), ("weight", pa.float32())])
-_TOKEN_TOPIC = pa.struct([("start", pa.int32()), ("end", pa.int32()), *_WEIGHTED_TOPIC])
 
 
 class TokenTopics(NamedTuple):
@@ -101,10 +108,10 @@ class TokenTopics(NamedTuple):
 
 
 @kernel
-def top_token_topics(
+def _top_token_topics(
     documents: Documents, phi: np.ndarray, mixtures: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Under LDA, p(z = k | w, θ) ∝ Φ_kw θ_k."""
+    """Return each token's best topic and its probability: p(k | w, θ) ∝ Φ_kw θ_k."""
     topics, weights = (
         np.zeros(len(documents.words), np.int32),
         np.zeros(len(documents.words), np.float32),
@@ -122,6 +129,8 @@ def top_token_topics(
 
 
 class MixtureLayout(NamedTuple):
+    """Which columns a scan writes, and how it fills them."""
+
     top: int | None = None
     tokens: bool = False
     names: Sequence[str] | None = None  # of the topics, if the largest one's is wanted
@@ -129,33 +138,32 @@ class MixtureLayout(NamedTuple):
 
     @property
     def columns(self) -> pa.Schema:
-        dense, sparse = (
-            ("topics", pa.list_(pa.float32())),
-            ("top_topics", pa.list_(_WEIGHTED_TOPIC)),
-        )
-        by_token = [("token_topics", pa.list_(_TOKEN_TOPIC))] * self.tokens
-        named = [("topic_name", pa.string()), ("top_weight", pa.float32())]
-        first = [("top_topic", pa.int32()), *named * (self.names is not None)]
-        return pa.schema([sparse if self.top else dense, *first, *by_token, *TOKEN_COLUMNS])
+        fields = {"top_topics": pa.list_(_WEIGHTED_TOPIC)} if self.top else {"topics": _WEIGHTS}
+        fields["top_topic"] = pa.int32()
+        if self.names is not None:
+            fields |= {"topic_name": pa.string(), "top_weight": pa.float32()}
+        if self.tokens:
+            fields["token_topics"] = pa.list_(_TOKEN_TOPIC)
+        return pa.schema([*fields.items(), *TOKEN_COLUMNS])
 
     @property
     def statuses(self) -> Sequence[str]:
         return (*STATUSES, DROPPED) if self.groups and self.groups.drops else STATUSES
 
     def shown(self, mixtures: np.ndarray) -> np.ndarray:
-        """From the mixtures of the learnt topics."""
-        return regrouped(mixtures, self.groups) if self.groups else mixtures
+        """Return the mixtures of the shown topics, from those of the learnt ones."""
+        return _regrouped(mixtures, self.groups) if self.groups else mixtures
 
     def token_topics(
         self, documents: Documents, phi: np.ndarray, mixtures: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each token's most probable shown topic, from the mixtures of the learnt ones."""
+        """Return each token's most probable shown topic, from mixtures of the learnt ones."""
         if self.groups:
-            return top_token_groups(documents, phi, mixtures, self.groups)
-        return top_token_topics(documents, phi, mixtures)
+            return _top_token_groups(documents, phi, mixtures, self.groups)
+        return _top_token_topics(documents, phi, mixtures)
 
     def fill(self, words: Tokenised, mixtures: np.ndarray, tokens: TokenTopics | None) -> Columns:
-        """STATUS and the columns, from the mixtures as they are shown."""
+        """Return STATUS and the columns, from the mixtures as they are shown."""
         columns, lengths = token_columns(words), words.documents.lengths
         ok = lengths > 0
         if DROPPED in self.statuses:
@@ -168,45 +176,19 @@ class MixtureLayout(NamedTuple):
         if self.top:
             top = min(self.top, mixtures.shape[1])
             pairs = [part.ravel() for part in largest(mixtures[ok], top)]
-            columns["top_topics"] = lists_of(
-                pa.StructArray.from_arrays(pairs, type=_WEIGHTED_TOPIC), ok * top
-            )
+            structs = pa.StructArray.from_arrays(pairs, type=_WEIGHTED_TOPIC)
+            columns["top_topics"] = lists_of(structs, ok * top)
         else:
             columns["topics"] = lists_of(pa.array(mixtures[ok].ravel()), ok * mixtures.shape[1])
         if self.tokens and tokens:
-            columns["token_topics"] = lists_of(
-                tokens.as_structs(np.repeat(ok, lengths)), ok * lengths
-            )
+            structs = tokens.as_structs(np.repeat(ok, lengths))
+            columns["token_topics"] = lists_of(structs, ok * lengths)
         return columns
 
 
-# The E-step of LDA: the word-topic counts that documents are expected to have under some topics.
-#
-# Passes, `--refined-model` and `gtrf --coupling none` all sum these. A word's share in each topic
-# is
-#
-#     γ_wk ∝ (Φ_kw + ε) (n_k − c_w γ_wk + α_k),    n_k = Σ_w c_w γ_wk
-#
-# so it is judged by the document's other words. Its own would only confirm the topic that it has.
-# ε stands for a few more tokens of every word, in no topic. It lets a rare word follow its
-# documents.
-#
-# Counts are whole multiples of 1 / COUNT_SCALE. So they add up the same in any order, and the many
-# tiny probabilities round to zero, which keeps the counts sparse.
-
-
-COUNT_SCALE = 1024
-COUNT_COLUMNS = pa.schema([("cell", pa.int64()), ("count", pa.int64())])  # cell = w * K + k
-
-_STEPS = 4
-_CELLS_AT_ONCE = 1 << 16
-_DOUBTED_TOKENS = 30
-_MOST_DOUBT = 1e-3  # In a tiny sample, every word would count as rare.
-
-
-def doubt_in(model: TopicCounts) -> float:
-    """ε, for a single update."""
-    return min(_DOUBTED_TOKENS / model.counts.sum(), _MOST_DOUBT)
+def smoothing_for(model: TopicCounts) -> float:
+    """Return the ε of ExpectedCounts, for a single update."""
+    return min(_SMOOTHING_TOKENS / model.counts.sum(), _MOST_SMOOTHING)
 
 
 class _Batch(NamedTuple):
@@ -219,8 +201,9 @@ class _Batch(NamedTuple):
 
 @vector_kernel
 def _expect(
-    batch: _Batch, first: int, end: int, topics: Topics, doubt: np.float32, counts: np.ndarray
+    batch: _Batch, first: int, end: int, topics: Topics, smoothing: np.float32, counts: np.ndarray
 ) -> None:
+    """Add the expected counts of the documents from `first` to `end` to `counts`."""
     (words, offsets), (phi, alpha), is_given = batch.bags, topics, len(batch.mixtures) > 0
     size = unsigned(len(alpha))
     longest = np.diff(offsets[first : end + 1]).max() if end > first else 0
@@ -241,7 +224,7 @@ def _expect(
                 total = mass = np.float32(0)
                 for k in range(size):
                     total += weights[k]
-                    weights[k] *= phi[word, k] + doubt
+                    weights[k] *= phi[word, k] + smoothing
                     mass += weights[k]
                 scale = np.float32(batch.repeats[entry]) / mass
                 for k in range(size):
@@ -259,8 +242,19 @@ def _expect(
 
 
 class ExpectedCounts:
-    def __init__(self, topics: Topics, doubt: float, threads: int) -> None:
-        self._topics, self._doubt, self._threads = topics, np.float32(doubt), threads
+    """The E-step: the word-topic counts that documents are expected to have under some topics.
+
+    Passes, `--refined-model` and `gtrf --coupling none` all sum these. A word's share in a topic is
+
+        γ_wk ∝ (Φ_kw + ε) (n_k − c_w γ_wk + α_k),    n_k = Σ_w c_w γ_wk
+
+    so it is judged by the document's other words. Its own would only confirm the topic that it has.
+    The smoothing ε stands for a few more tokens of every word, in no topic. It lets a rare word
+    follow its documents.
+    """
+
+    def __init__(self, topics: Topics, smoothing: float, threads: int) -> None:
+        self._topics, self._smoothing, self._threads = topics, np.float32(smoothing), threads
         self._counts = np.zeros((len(topics.phi), len(topics.alpha)), np.int64)
 
     def add(
@@ -269,7 +263,7 @@ class ExpectedCounts:
         copies: np.ndarray | None = None,
         mixtures: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Unless `mixtures` are given, it returns Σ log p(word | the others) for each document."""
+        """Add documents. Without `mixtures`, return Σ log p(word | the others) for each."""
         batch = _Batch(
             *count_words(documents, len(self._counts)),
             np.ones(documents.size, np.int64) if copies is None else copies,
@@ -279,7 +273,7 @@ class ExpectedCounts:
         cuts, counts = even_cuts(documents.offsets, self._threads), self._counts.ravel()
         in_threads(
             self._threads,
-            lambda n: _expect(batch, cuts[n], cuts[n + 1], self._topics, self._doubt, counts),
+            lambda n: _expect(batch, cuts[n], cuts[n + 1], self._topics, self._smoothing, counts),
         )
         return batch.log_likelihoods
 

@@ -1,4 +1,13 @@
-"""Rare themes: the test that gives one to a document, and the documents that fit worst."""
+"""Rare themes: the test that gives one to a document, and the documents that fit worst.
+
+An ordinary topic wins some documents by chance. For a theme of 100 in a million, those would be
+most of what it has. So the odds that a document with L distinct words is about a rare theme are
+
+    exp(Σ_w log(1 + rate_w / ((1 − λ) outside_w lift_w)) + L log(1 − λ) − threshold)
+
+Each word comes from the theme's key words with probability λ = Σ_w rate_w. `outside` is a word's
+probability elsewhere, and `lift` is how much more likely the document's ordinary topics make it.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,20 +26,24 @@ from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.topics.inference import TopicCounts, Topics, expected, from_counts
 
-# Rare themes, which a test of their own gives to a document.
-#
-# An ordinary topic wins some documents by chance. For a theme of 100 in a million, those would be
-# most of what it has. So the odds that a document with L distinct words is about a rare theme are
-#
-#     exp(Σ_w log(1 + rate_w / ((1 − λ) outside_w lift_w)) + L log(1 − λ) − threshold)
-#
-# Each word comes from the theme's key words with probability λ = Σ_w rate_w. `outside` is a word's
-# probability elsewhere, and `lift` is how much more likely the document's ordinary topics make it.
-
-
 _LEAST_LIFT = 0.3  # Any word may turn up in any topic.
 _HOPELESS = -5  # log odds
 _PASSES = 5
+
+RANKS = 40  # A rank is from 0, the worst, to this.
+_LENGTHS = 12  # Each has twice as many words as the one before.
+_LEAST_ALIKE = 100  # With fewer documents of a length, those of all lengths stand in.
+_DOCUMENTS_AT_ONCE = 4096
+
+WORST_TABLE = "worst"
+WORST_COLUMNS = pa.schema(
+    {"rank": pa.int64(), "draw": pa.int64(), "text": pa.string(), "copies": pa.int64()}
+)
+MOST_WORST = 20_000
+BETWEEN_TOKENS = "\x1f"  # in the text that stands for a list of ready tokens
+_HIGHEST_RANK = RANKS // 3
+_MOST_CHARACTERS = 2_000
+_ROWS_AT_ONCE = 1_000
 
 
 class RareTheme(NamedTuple):
@@ -48,15 +61,19 @@ class RareTheme(NamedTuple):
 
 
 def bags_of(documents: Documents, size: int) -> csr_array:
-    """Documents x words, with a 1 for each distinct word."""
+    """Return documents x words, with a 1 for each distinct word."""
     (words, offsets), _ = count_words(documents, size)
     return csr_array((np.ones(len(words), np.float32), words, offsets), (documents.size, size))
+
+
+def _documents_of(bags: csr_array) -> Documents:
+    return Documents(bags.indices.astype(np.int32), bags.indptr.astype(np.int64))
 
 
 def log_odds(
     lifts: csr_array, lengths: np.ndarray, rates: np.ndarray, outside: np.ndarray
 ) -> np.ndarray:
-    """But for the threshold. `lifts` has a column for each key word."""
+    """Return each document's log odds, before the threshold. `lifts` is documents x key words."""
     cells, rest = lifts.tocoo(), 1 - rates.sum()
     gains = np.log1p(rates[cells.col] / (rest * outside[cells.col] * cells.data))
     return np.bincount(cells.row, gains, lifts.shape[0]) + lengths * np.log(rest)
@@ -64,6 +81,7 @@ def log_odds(
 
 @kernel
 def _probabilities(bags: Documents, phi: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
+    """Return Σ_k Φ_kw θ_k for each word of each document."""
     found = np.zeros(len(bags.words))
     for document in range(len(mixtures)):
         for entry in range(bags.offsets[document], bags.offsets[document + 1]):
@@ -79,19 +97,16 @@ class Lifts:
         sizes = model.counts.sum(axis=0) + model.counts.shape[0] * model.beta
         self._topics, self._shares = topics, sizes / sizes.sum()
 
-    def _from(self, probabilities: np.ndarray, words: np.ndarray) -> np.ndarray:
-        one = Documents(words, np.array([0, len(words)]))
-        usual = _probabilities(one, self._topics.phi, self._shares[None].astype(np.float32))
-        return _LEAST_LIFT + (1 - _LEAST_LIFT) * probabilities / usual
-
     def mixtures(self, bags: csr_array) -> np.ndarray:
-        documents = Documents(bags.indices.astype(np.int32), bags.indptr.astype(np.int64))
-        return np.nan_to_num(expected(documents, self._topics, _PASSES))
+        return np.nan_to_num(expected(_documents_of(bags), self._topics, _PASSES))
 
     def of(self, bags: csr_array, mixtures: np.ndarray) -> csr_array:
-        documents = Documents(bags.indices.astype(np.int32), bags.indptr.astype(np.int64))
-        found = self._from(_probabilities(documents, self._topics.phi, mixtures), documents.words)
-        return csr_array((found, bags.indices, bags.indptr), bags.shape)
+        """Return the lift of each word in each document."""
+        documents, phi = _documents_of(bags), self._topics.phi
+        as_one = Documents(documents.words, np.array([0, len(documents.words)]))
+        usual = _probabilities(as_one, phi, self._shares[None].astype(np.float32))
+        lifts = _LEAST_LIFT + (1 - _LEAST_LIFT) * _probabilities(documents, phi, mixtures) / usual
+        return csr_array((lifts, bags.indices, bags.indptr), bags.shape)
 
 
 class RareTest:
@@ -115,7 +130,7 @@ class RareTest:
         return found
 
     def chances(self, documents: Documents) -> np.ndarray:
-        """Documents x themes. Few documents have any chance, and only those need topics."""
+        """Return documents x themes of probabilities. Only the few likely ones need topics."""
         bags = bags_of(documents, self._size)
         at_best = self._log_odds(bags * _LEAST_LIFT)[:, 1:].max(axis=1, initial=-np.inf)
         found, rows = np.zeros((bags.shape[0], len(self._themes))), at_best > _HOPELESS
@@ -127,36 +142,28 @@ class RareTest:
 def ordinary_and_rare(
     model: TopicCounts, rare: Mapping[int, RareTheme], terms: Sequence[str]
 ) -> tuple[Topics, RareTest | None]:
-    """Topics among which the rare ones get no word, and the test that gives those instead."""
+    """Return topics among which the rare ones get no word, and the test that gives those."""
     topics = from_counts(model)
     topics.phi[:, [*rare]] = 0
     return topics, RareTest([*rare.values()], terms, Lifts(model, topics)) if rare else None
 
 
-def with_chances(mixtures: np.ndarray, topics: Sequence[int], chances: np.ndarray) -> np.ndarray:
-    """The mixtures of the ordinary topics, with room made for the rare ones."""
+def with_chances(mixtures: np.ndarray, topics: Sequence[int], rare: np.ndarray) -> np.ndarray:
+    """Put the probabilities of the rare `topics` into the mixtures, and scale the rest to fit."""
     is_empty = np.isnan(mixtures[:, :1])
     mixtures[:, topics] = 0
-    mixtures *= (1 - chances.sum(axis=1, keepdims=True)).clip(0) / mixtures.sum(1, keepdims=True)
-    mixtures[:, topics] = np.where(is_empty, np.nan, chances)
+    mixtures *= (1 - rare.sum(axis=1, keepdims=True)).clip(0) / mixtures.sum(1, keepdims=True)
+    mixtures[:, topics] = np.where(is_empty, np.nan, rare)
     return mixtures
 
 
-# How well a model explains a document, as a rank among ordinary documents of its length.
-#
-# The fit is the cosine between the document's words and its nearest topic's, both weighted by
-# rarity.
-# A topic's common words decide it, so a rare theme fits badly even if some topic has taken it in.
-
-
-RANKS = 40  # A rank is from 0, the worst, to this.
-
-_LENGTHS = 12  # Each has twice as many words as the one before.
-_LEAST_ALIKE = 100  # With fewer documents of a length, those of all lengths stand in.
-_DOCUMENTS_AT_ONCE = 4096
-
-
 class Fits:
+    """How well a model explains documents: the cosine of their words with the nearest topic's.
+
+    Both are weighted by rarity. A topic's common words decide the fit, so a rare theme fits badly
+    even if some topic has taken it in.
+    """
+
     def __init__(self, counts: csr_array) -> None:
         totals = counts.sum(axis=1)
         rarities = np.log((totals.sum() + 1) / (totals + 1)).clip(0.1)
@@ -168,7 +175,7 @@ class Fits:
         self._squares, self._unknown = rarities**2, np.log(totals.sum() + 1) ** 2
 
     def __call__(self, documents: Documents, unknown: np.ndarray | int = 0) -> np.ndarray:
-        """Each document's fit, and the class of its length. `unknown` counts its other words."""
+        """Return each document's fit and class of length. `unknown` counts its other words."""
         bags = bags_of(documents, len(self._squares))
         best = np.zeros(documents.size)
         for first in range(0, documents.size, _DOCUMENTS_AT_ONCE):
@@ -180,7 +187,7 @@ class Fits:
 
 
 def usual_fits(fits: np.ndarray) -> list[list[float]]:
-    """For each length, the fits at which the ranks change."""
+    """Return, for each class of length, the fits at which the ranks change."""
     values, lengths = fits
     alike = (values[lengths == length] for length in range(_LENGTHS))
     steps = (np.arange(RANKS) + 0.5) / RANKS
@@ -191,26 +198,14 @@ def usual_fits(fits: np.ndarray) -> list[list[float]]:
 
 
 def ranks_of(fits: np.ndarray, usual: list[list[float]]) -> np.ndarray:
+    """Return each document's rank among ordinary documents of its length."""
     values, lengths = fits
     return (np.array(usual)[lengths.astype(int)] < values[:, None]).sum(axis=1)
 
 
-# Keep the texts that a scan explains worst, the same ones however the corpus is divided.
-
-
-WORST_TABLE = "worst"
-WORST_COLUMNS = pa.schema(
-    {"rank": pa.int64(), "draw": pa.int64(), "text": pa.string(), "copies": pa.int64()}
-)
-MOST_WORST = 20_000
-BETWEEN_TOKENS = "\x1f"  # in the text that stands for a list of ready tokens
-
-_HIGHEST_RANK = RANKS // 3
-_MOST_CHARACTERS = 2_000
-_ROWS_AT_ONCE = 1_000
-
-
 class WorstTexts:
+    """The texts that a scan explains worst, the same ones however the corpus is divided."""
+
     def __init__(self, fits: Fits, usual: list[list[float]]) -> None:
         self._fits, self._usual, self._highest = fits, usual, _HIGHEST_RANK
         self._parts = [WORST_COLUMNS.empty_table()]

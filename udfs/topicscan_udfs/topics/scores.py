@@ -1,4 +1,10 @@
-"""How well a topic model fits: perplexity by document completion, and NPMI coherence."""
+"""How well a topic model fits: perplexity by document completion, and NPMI coherence.
+
+    NPMI(a, b) = log(p(a, b) / (p(a) p(b))) / −log p(a, b)
+
+p is over windows of ten known words, counted as gensim's `c_npmi` does, so that figures can be
+compared. There, a word is forgotten when one of its tokens slides out, even if another is inside.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,9 +23,17 @@ COMPLETION_COLUMNS = pa.schema(
     (name, pa.int64()) for name in ("scored_tokens", "log_likelihood", "unigram_log_likelihood")
 )
 
+COMMON_DOCUMENTS = 30  # A word in so many of the sample's documents is common.
+_PASSES = 5
+_DOCUMENT_TOKENS = 300  # so that one huge text does not speak for all
+_BASELINE_DOCUMENTS, _BASELINE_CELLS = 2_000, 100_000_000
+
+TOP_WORDS, _WINDOW = 10, 10
+_EPSILON = 1e-12
+
 
 def halves(documents: Documents) -> tuple[Documents, Documents]:
-    """The words at even places, to infer from, and those at odd places, to score."""
+    """Return the words at even positions, to infer from, and those at odd ones, to score."""
     is_odd = (places_in(documents) & 1).astype(bool)
     return keep_tokens(documents, ~is_odd), keep_tokens(documents, is_odd)
 
@@ -34,7 +48,7 @@ def _probability(word_topics: np.ndarray, theta: np.ndarray) -> np.float32:
 
 @kernel
 def log_likelihoods(documents: Documents, phi: np.ndarray, mixtures: np.ndarray) -> np.ndarray:
-    """Σ_w log Σ_k Φ_kw θ_k for each document."""
+    """Return Σ_w log Σ_k Φ_kw θ_k for each document."""
     sums = np.zeros(len(mixtures))
     for document in range(len(mixtures)):
         for word in documents.words[documents.offsets[document] : documents.offsets[document + 1]]:
@@ -42,31 +56,13 @@ def log_likelihoods(documents: Documents, phi: np.ndarray, mixtures: np.ndarray)
     return sums
 
 
-def _fixed_point(logs: np.ndarray) -> pa.Array:
-    return pa.array(np.rint(logs * LOG_SCALE).astype(np.int64))
-
-
 def completion_columns(scored: Documents, logs: np.ndarray, unigram: np.ndarray) -> Columns:
-    """`unigram` is p(w) of the baseline, which is a model of one topic."""
+    """Return COMPLETION_COLUMNS. `unigram` is p(w) of the baseline, a model of one topic."""
     one_topic = unigram.astype(np.float32).reshape(-1, 1)
     baseline = log_likelihoods(scored, one_topic, np.ones((scored.size, 1), np.float32))
-    values = pa.array(scored.lengths), _fixed_point(logs), _fixed_point(baseline)
+    logs, baseline = (np.rint(each * LOG_SCALE).astype(np.int64) for each in (logs, baseline))
+    values = map(pa.array, (scored.lengths, logs, baseline))
     return dict(zip(COMPLETION_COLUMNS.names, values, strict=True))
-
-
-# How well a model fits new text, and what to expect of text like its sample.
-#
-# The expectation comes from the sample's own documents, each under topics from which its counts
-# have
-# been taken. A document sways the topics of a rare word in other documents too, which makes that
-# figure too low. So the fit is of common words alone.
-
-
-COMMON_DOCUMENTS = 30  # A word in so many of the sample's documents is common.
-
-_PASSES = 5
-_DOCUMENT_TOKENS = 300  # so that one huge text does not speak for all
-_BASELINE_DOCUMENTS, _BASELINE_CELLS = 2_000, 100_000_000
 
 
 def _scorable(documents: Documents, is_common: np.ndarray) -> Documents:
@@ -77,7 +73,7 @@ def _scorable(documents: Documents, is_common: np.ndarray) -> Documents:
 def fit_of(
     documents: Documents, is_common: np.ndarray, topics: Topics
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each document's scored tokens and their log-likelihood, by completion."""
+    """Return how many tokens each document's completion scores, and their log-likelihood."""
     seen, scored = halves(_scorable(documents, is_common))
     mixtures = expected(seen, topics, _PASSES)
     return scored.lengths, log_likelihoods(scored, topics.phi, mixtures)
@@ -93,7 +89,11 @@ def _mixture(rows: np.ndarray, alpha: np.ndarray) -> np.ndarray:
 def expected_perplexity(
     documents: Documents, is_common: np.ndarray, model: TopicCounts
 ) -> float | None:
-    """From the sample's first documents, which are as good as random."""
+    """Return the perplexity to expect of text like the sample, from its first documents.
+
+    Each is scored under topics from which its counts have been taken. It sways a rare word's topics
+    in other documents too, which would make the figure too low, so only common words count.
+    """
     counts, alpha, beta = model
     sizes = counts.sum(axis=0) + counts.shape[0] * beta
     first = take(documents, np.arange(min(documents.size, _BASELINE_DOCUMENTS)))
@@ -101,30 +101,16 @@ def expected_perplexity(
     for document, tokens in enumerate(np.split(chosen.words, chosen.offsets[1:-1])):
         if len(tokens) < 2 or scored * len(alpha) > _BASELINE_CELLS / 2:
             continue
-        words, places = np.unique(tokens, return_inverse=True)
+        words, indices = np.unique(tokens, return_inverse=True)
         whole = first.words[first.offsets[document] : first.offsets[document + 1]]
         repeats = np.diff(np.searchsorted(np.sort(whole), words[:, None] + [0, 1]))
         seen = counts[words].toarray()
-        masses = (seen + beta) / sizes * _mixture(((seen + beta) / sizes)[places], alpha)
+        masses = (seen + beta) / sizes * _mixture(((seen + beta) / sizes)[indices], alpha)
         own = repeats * masses / masses.sum(axis=1, keepdims=True)
-        rows = ((np.maximum(seen - own, 0) + beta) / sizes)[places]
+        rows = ((np.maximum(seen - own, 0) + beta) / sizes)[indices]
         log_likelihood += np.log((rows[1::2] * _mixture(rows[::2], alpha)).sum(axis=1)).sum()
         scored += len(tokens) // 2
     return float(np.exp(-log_likelihood / scored)) if scored else None
-
-
-# NPMI coherence: how often a topic's top words share a window of ten known words.
-#
-#     NPMI(a, b) = log(p(a, b) / (p(a) p(b))) / −log p(a, b)
-#
-# Windows are counted as gensim's `c_npmi` counts them, so that figures can be compared. There, a
-# word
-# is forgotten when one of its tokens slides out, even if another is still inside.
-
-
-TOP_WORDS, WINDOW = 10, 10
-
-_EPSILON = 1e-12
 
 
 class TopWords(NamedTuple):
@@ -148,7 +134,7 @@ def top_words_of(ranked: Sequence[np.ndarray], vocabulary_size: int) -> TopWords
 def _mark(
     top: TopWords, word: int, is_inside: bool, now: int, since: np.ndarray, counts: np.ndarray
 ) -> None:
-    """since[k, rank] is the window at which that word came in, or −1."""
+    """Note that a word enters or leaves. since[k, rank] is the window where it came in, or −1."""
     for entry in range(top.offsets[word], top.offsets[word + 1]):
         k, rank = top.topics[entry], top.ranks[entry]
         if is_inside and since[k, rank] < 0:
@@ -162,29 +148,29 @@ def _mark(
 
 
 @kernel
-def _count(documents: Documents, top: TopWords, counts: np.ndarray) -> int:
+def _count_windows(documents: Documents, top: TopWords, counts: np.ndarray) -> int:
     since, now = np.full(counts.shape[:2], -1, np.int64), 0
     for document in range(len(documents.offsets) - 1):
         words = documents.words[documents.offsets[document] : documents.offsets[document + 1]]
-        for place in range(len(words)):
-            if place >= WINDOW:
+        for index in range(len(words)):
+            if index >= _WINDOW:
                 now += 1
-                _mark(top, words[place - WINDOW], False, now, since, counts)
-            _mark(top, words[place], True, now, since, counts)
+                _mark(top, words[index - _WINDOW], False, now, since, counts)
+            _mark(top, words[index], True, now, since, counts)
         now += len(words) > 0
-        for word in words[-WINDOW:]:
+        for word in words[-_WINDOW:]:
             _mark(top, word, False, now, since, counts)
     return now
 
 
 def count_windows(documents: Documents, top: TopWords) -> np.ndarray:
-    """All the windows, then for each topic those with its words i and j, for i ≤ j. They add up."""
+    """Count all windows, then for each topic those with its words i ≤ j. The counts add up."""
     counts = np.zeros((len(top.sizes), TOP_WORDS, TOP_WORDS), np.int64)
-    return np.append(_count(documents, top, counts), counts[:, *np.triu_indices(TOP_WORDS)])
+    return np.append(_count_windows(documents, top, counts), counts[:, *np.triu_indices(TOP_WORDS)])
 
 
 def npmi(window_counts: np.ndarray, top: TopWords) -> np.ndarray:
-    """Each topic's mean over its pairs. A word that never came counts as having come once."""
+    """Return each topic's mean NPMI over its pairs. A word that never came counts as seen once."""
     first, second = np.triu_indices(TOP_WORDS)
     windows, counts = max(window_counts[0], 1), window_counts[1:].reshape(-1, len(first))
     alone, together = np.maximum(counts[:, first == second], 1) / windows, counts / windows
@@ -196,4 +182,5 @@ def npmi(window_counts: np.ndarray, top: TopWords) -> np.ndarray:
 
 
 def coherence(documents: Documents, top: TopWords) -> np.ndarray:
+    """Return each topic's NPMI in these documents."""
     return npmi(count_windows(documents, top), top)
