@@ -59,8 +59,8 @@ from topicscan_udfs.readers.graphs import SUBJECT_OBJECT, WORDS
 from topicscan_udfs.runtime.jobs import GRAPH
 from topicscan_udfs.text.rules import TextRules
 
-# Any rarer relation shares one ρ with those that the model never saw.
-_MOST_RELATIONS = 500
+_MOST_RELATIONS = 500  # Any rarer relation shares one ρ with those that the model never saw.
+# The provenance of the starting model that would be untrue of the graph model.
 _OF_THE_START = {"changes", "new_words", "dropped_words", "refined_from", "refined_on", "passes"}
 
 
@@ -73,24 +73,22 @@ def _relations(corpus: Corpus) -> list[str]:
 def first_model(
     corpus: Corpus, start: TopicModel, parser: Parser, options: GtrfSettings
 ) -> GtrfModel:
-    """The topics of `start`, and its coupling too if that is of the kind that is wanted."""
+    """Return the model that EM starts from: the topics of `start`, and its coupling if it suits."""
     coupling = first_coupling(options.coupling, _relations(corpus), options.lambda2)
-    if (earlier := getattr(start, "coupling", None)) and earlier[:2] == coupling[:2]:
+    earlier = start.coupling if isinstance(start, GtrfModel) else None
+    if earlier and (earlier.name, earlier.relations) == (coupling.name, coupling.relations):
         coupling = coupling._replace(rho=earlier.rho, pulls=earlier.pulls)
     provenance = start.provenance.without(*_OF_THE_START).noting(
         input=corpus.name, perplexities=[], expected_perplexity=None, npmi=None, evidence=None
     )
     settings = start.settings | {"gtrf": options.model_dump()}
-    return GtrfModel(
-        **replace(start, settings=settings, provenance=provenance).topic_fields(),
-        coupling=coupling,
-        link_counts=[0] * len(coupling.rho),
-        parser=parser,
-    )
+    fields = replace(start, settings=settings, provenance=provenance).topic_fields()
+    no_links = [0] * len(coupling.rho)
+    return GtrfModel(**fields, coupling=coupling, link_counts=no_links, parser=parser)
 
 
 def _forests(corpus: Corpus, model: GtrfModel) -> Resident[bytes]:
-    """Each task of each round sends its own counts, so there is one for each core."""
+    """Keep the graphs on the executors, in one task for each core: each sends its own counts."""
     rows = run_over(corpus.copying_nothing(), ForestJob(model.reader(corpus.facts))).rows
     return Resident.spread(rows.select(FOREST).dropna(), itemgetter(0))
 
@@ -106,7 +104,7 @@ def fit_gtrf(
     options: GtrfSettings,
     keep: Callable[[GtrfModel], None] = lambda _: None,
 ) -> GtrfModel:
-    """Go on from `model`'s last round, and give each round's model to `keep`."""
+    """Run EM on from `model`'s last round, and give each round's model to `keep`."""
     history = [*model.provenance.perplexities]
     activity = f"Fitting the {options.coupling} coupling"
     with _forests(corpus, model) as forests, progress(activity, "rounds") as report:
@@ -123,12 +121,9 @@ def fit_gtrf(
                 documents=sums.documents,
                 tokens=sums.tokens,
             )
+            links = sums.links.tolist()
             model = replace(
-                model,
-                topics=topics,
-                coupling=coupling,
-                link_counts=sums.links.tolist(),
-                provenance=provenance,
+                model, topics=topics, coupling=coupling, link_counts=links, provenance=provenance
             )
             keep(model)
             log.info("Round %d: training perplexity %.1f", len(history), history[-1])
@@ -141,10 +136,10 @@ def fit_gtrf(
     return replace(model, settings=model.settings | {"gtrf": options.model_dump()})
 
 
-# Learn from a folder of graphs, and go on where a run that was stopped left off.
+# Learn from a folder of graphs.
 
 
-def parser_of(source: Source) -> Parser:
+def _parser_of(source: Source) -> Parser:
     if not source.graphs:
         raise InputError(
             f"{source.path} is not a folder of graphs. Make one with `topicscan parse`."
@@ -155,7 +150,7 @@ def parser_of(source: Source) -> Parser:
 def _check_fits_start(
     start: TopicModel, text: TextSettings, options: LearnSettings, files: SmallFiles
 ) -> None:
-    if start.size != (options.topics or start.size):
+    if options.topics and options.topics != start.size:
         raise InputError(f"The model has {start.size} topics. With --from, leave out ", TOPICS, ".")
     rules = start.vocabulary.lexicon.rules
     stems = text.with_defaults(stem=bool(rules.stemmer)).stem
@@ -165,8 +160,8 @@ def _check_fits_start(
         log.warning("With --from no LDA is learnt, so learn.%s has no effect.", unused[0])
 
 
-def _splitting_like(start: TopicModel, parsed_by: TextRules) -> TopicModel:
-    """A graph model must clean the texts that it scans as its graphs were cleaned."""
+def _cleaning_like(start: TopicModel, parsed_by: TextRules) -> TopicModel:
+    """Make `start` clean the texts that it scans as the graphs' texts were cleaned."""
     lexicon = start.vocabulary.lexicon
     if lexicon.rules.ready_tokens:
         return start
@@ -182,8 +177,8 @@ def plan_start(
     seed: int | None,
     start: TopicModel | None,
 ) -> TopicPlan:
-    """Of the LDA that EM starts from. If that is given, it is the plan's `earlier`."""
-    parser, files = parser_of(source), source.small_files
+    """Plan the LDA that EM starts from. A given `start` becomes the plan's `earlier`."""
+    parser, files = _parser_of(source), source.small_files
     if options.passes:
         log.warning("gtrf makes passes of its own, so learn.passes has no effect.")
         options = options.but(passes=0)
@@ -193,7 +188,7 @@ def plan_start(
     text = text.but(clean=parsed_by.clean)
     if start:
         _check_fits_start(start, text, options, files)
-        start = _splitting_like(start, parsed_by)
+        start = _cleaning_like(start, parsed_by)
         return TopicPlan(start.vocabulary.lexicon.rules, text, options, seed or 0, None, start)
     check_no_phrases(text.phrases)
     stemmer = require_stemmer(text.with_defaults(language=[parser.language])) if text.stem else None
@@ -217,19 +212,19 @@ def learn_gtrf(source: Source, plan: TopicPlan, options: GtrfSettings, draft: Dr
     else:
         plan = plan._replace(corpus=source.corpus)
         start = plan.earlier or learn_lda(sample_input(source, plan, draft), plan)
-        model = first_model(source.corpus, start, parser_of(source), options)
+        model = first_model(source.corpus, start, _parser_of(source), options)
         keep(model)
     return fit_gtrf(source.corpus, model, options, keep)
 
 
-# Turn every document into a graph, and download the models that a parser needs.
+# Turn every document into a graph.
 
-
-_RULES = "set of text rules"
+_RULES = "set of text rules"  # Its key among what decides an output, as a refusal names it.
 _READ_BYTES = 1e9  # of files, to find the boilerplate
 
 
 def chosen_parser(corpus: CorpusFacts, options: ParseSettings, text: TextSettings) -> Parser:
+    """Return the parser that the settings ask for, once it is known to suit the corpus."""
     language = next((code.lower() for code in text.language or [] if code != "none"), "en")
     parser = Parser(options.required_parser(), corpus.model_path(options.model), language)
     parser.check_takes(corpus.ready_tokens)
@@ -237,14 +232,14 @@ def chosen_parser(corpus: CorpusFacts, options: ParseSettings, text: TextSetting
 
 
 def for_parser(text: TextSettings, parser: Parser) -> TextSettings:
-    """CoNLL-U is not raw text. A neural parser knows one language, which gives the stop words."""
+    """Adapt the settings: CoNLL-U is not cleaned, and a neural parser gives the language."""
     if parser.name == "conllu":
         return text.but(clean=False)
     return text.with_defaults(language=[parser.language]) if parser.is_neural else text
 
 
 def settled_on(corpus: Corpus, rules: TextRules, text: TextSettings, seed: int) -> Settled:
-    """Texts are cleaned before they are parsed, so the rules need a sample of their own."""
+    """Settle the rules on a sample of their own, since texts are cleaned before parsing."""
     if not rules.clean:
         return Settled(rules, text)
     limits = DriverSettings(sample_docs=SEARCHED_DOCUMENTS, sample_megabytes=SEARCHED_BYTES / 1e6)
@@ -253,7 +248,7 @@ def settled_on(corpus: Corpus, rules: TextRules, text: TextSettings, seed: int) 
 
 
 def _rules_for(source: Source, text: TextSettings, seed: int, kept: TextRules | None) -> TextRules:
-    """`kept` are those of the output that is added to. What it learnt is not learnt again."""
+    """Return the rules to parse by. What the `kept` rules of an earlier run learnt stays."""
     if kept:
         text = text.with_defaults(clean=kept.clean)
     rules = first_rules(text, source.corpus.ready_tokens, source.small_files)
@@ -269,7 +264,7 @@ def _rules_for(source: Source, text: TextSettings, seed: int, kept: TextRules | 
 
 
 def kept_rules(state: State | None) -> TextRules | None:
-    """Those of an incremental output of graphs."""
+    """Return the text rules of an incremental output of graphs, if there is one."""
     record = state and state.decisive.get(_RULES)
     return TextRules.of(record) if record else None
 
@@ -277,6 +272,7 @@ def kept_rules(state: State | None) -> TextRules | None:
 def graphs_output(
     source: Source, options: ParseSettings, text: TextSettings, seed: int, kept: TextRules | None
 ) -> Output:
+    """Return the output of `topicscan parse`: every document's graph."""
     corpus = source.corpus
     parser = chosen_parser(corpus.facts, options, text)
     text = for_parser(text, parser).but(stem=False)  # gtrf chooses that.
@@ -288,17 +284,15 @@ def graphs_output(
 
 @contextmanager
 def graphs_of(texts: Corpus, parser: Parser, rules: TextRules) -> Iterator[Corpus]:
-    """Fitting reads them four times. Only a neural parser costs more than keeping them would."""
+    """Yield the texts as a corpus of graphs. Only a neural parser's are worth keeping on disk."""
     rows = run_over(texts, ParseJob(parser, replace(rules, stemmer=None))).rows
     with kept_on_disk(rows) if parser.is_neural else nullcontext():
         graphs = corpus_of(rows, WORDS, texts.copied, texts.name, {GRAPH: graph_column()})
         yield replace(graphs, parser=parser.name)
 
 
-# Download Stanza's models, for the only command that goes to the network by itself.
-
-
 def download_stanza_models(language: str, out: str | None) -> Path:
+    """Download Stanza's models for a language, and return their folder."""
     if fault := lacking_extra("stanza"):
         raise InputError(fault)
     import stanza

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
@@ -46,8 +46,9 @@ class GtrfModel(TopicModel):
 
     @cached_property
     def learnt_id(self) -> str:
-        """Where the parser's files lie is no part of it."""
-        (counts, alpha, beta), (name, relations, rho, lambda2, pulls) = self.topics, self.coupling
+        """The fingerprint of what was learnt. Where the parser's files lie is no part of it."""
+        counts, alpha, beta = self.topics
+        name, relations, rho, lambda2, pulls = self.coupling
         facts = [beta, name, relations, lambda2, self.parser.name, self.parser.language]
         return fingerprint(self.vocabulary, facts, [counts, alpha, rho, pulls])
 
@@ -56,7 +57,8 @@ class GtrfModel(TopicModel):
         return self.parser.name
 
     def files(self) -> tuple[Summary, Parts]:
-        (facts, parts), (name, relations, rho, lambda2, pulls) = super().files(), self.coupling
+        facts, parts = super().files()
+        name, relations, rho, lambda2, pulls = self.coupling
         twice_each = [each for each in [*relations, None] for _ in range(2)]
         links = {
             "relation": pa.array(twice_each, pa.string()),
@@ -70,20 +72,18 @@ class GtrfModel(TopicModel):
         return facts, {**parts, "relations.parquet": pa.table(links), "graph.json": graph}
 
     @classmethod
-    def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
+    def from_files(cls, manifest: Summary, parts: Parts, **own: object) -> Self:
         links, graph = parts["relations.parquet"].to_pydict(), parts["graph.json"]
         relations, rho = links["relation"][:-2:2], np.array(links["rho"])
         pulls = np.array(parts[_PULLS]["pull"] if _PULLS in parts else [])
+        coupling = Coupling(graph["coupling"], relations, rho, graph["lambda2"], pulls)
+        parser = Parser(**graph["parser"])
         return super().from_files(
-            manifest,
-            parts,
-            coupling=Coupling(graph["coupling"], relations, rho, graph["lambda2"], pulls),
-            link_counts=links["link_count"],
-            parser=Parser(**graph["parser"]),
+            manifest, parts, coupling=coupling, link_counts=links["link_count"], parser=parser
         )
 
     def reader(self, corpus: CorpusFacts, parser_model: str | None = None) -> GraphReader:
-        """Stored graphs must be like the model's. Texts are parsed as the model's were."""
+        """Return a reader that parses texts as the model's were, or takes graphs like its own."""
         self.vocabulary.check_applies(corpus)
         parser = self.parser._replace(model=corpus.model_path(parser_model) or self.parser.model)
         names = {corpus.parser, parser.name}
@@ -106,8 +106,8 @@ class GtrfModel(TopicModel):
         return {"parser": parser.identity}
 
     def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
-        own = self.reader(corpus, settings.parser_model), self.topics, self.coupling
-        return GraphCompletionJob(self.unigram(), self.coherence_words(), *own)
+        reader, top = self.reader(corpus, settings.parser_model), self.coherence_words()
+        return GraphCompletionJob(self.unigram(), top, reader, self.topics, self.coupling)
 
     def scoring_method(self, settings: JobSettings) -> str:
         return self.coupling.name
@@ -126,15 +126,11 @@ class GtrfModel(TopicModel):
         }
 
     def relation_weights(self) -> list[tuple[str, bool, float, int]]:
-        """Relation, whether indirect, ρ and the number of links, commonest first."""
+        """Return each relation, whether it is indirect, its ρ and its links, commonest first."""
+        name, relations, rho, *_ = self.coupling
         rows = [
-            (
-                self.coupling.relations[link // 2],
-                bool(link % 2),
-                float(self.coupling.rho[link]),
-                count,
-            )
+            (relations[link // 2], bool(link % 2), float(rho[link]), count)
             for link, count in enumerate(self.link_counts[:-2])
-            if count and self.coupling.name == "edge"
+            if count and name == "edge"
         ]
         return sorted(rows, key=lambda row: -row[-1])

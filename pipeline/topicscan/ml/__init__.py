@@ -1,10 +1,12 @@
-"""Estimators for pyspark.ml, over the same code as the command line. See docs/python.md.
+"""Estimators for `pyspark.ml`, which run the same code as the command line.
 
+Each takes its params by keyword, and has a getter and a setter for each, such as `getK` and `setK`.
+What this module exports is public. The modules below it are internal.
+
+Examples:
     >>> from topicscan.ml import OneScanLDA
     >>> model = OneScanLDA(k=20, featuresCol="text").fit(documents)
     >>> model.transform(documents).select("topicDistribution")
-
-What this module exports is public. The modules below it are internal.
 """
 
 from topicscan.ml.classifier import RelevanceClassifier, RelevanceClassifierModel

@@ -1,6 +1,7 @@
 """RelevanceClassifier: `relevance` as an Estimator, and `classify` as its Model."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -14,7 +15,6 @@ from pyspark.sql.types import ArrayType, DataType, NumericType
 from topicscan.input.columns import labels_in
 from topicscan.ml.stages import (
     EmbeddingParams,
-    FeaturesColumn,
     StoredModel,
     column_or_field,
     param,
@@ -29,9 +29,11 @@ from topicscan.relevance.model import RelevanceModel
 from topicscan.sections import MOST_CLASSES, JobSettings, RelevanceSettings
 from topicscan_udfs.runtime.jobs import STATUS
 
+_COLUMNS = ("label", "prediction", "probability", "rawPrediction", "predictedLabel", "labelIndex")
 
-def _array(values: list[Any], element: str) -> Column:
-    """One call to the JVM, where F.lit makes one for each element."""
+
+def _array(values: Sequence[object], element: str) -> Column:
+    """Return a literal array in one call to the JVM, where F.lit makes one for each element."""
     return F.from_json(F.lit(json.dumps(values)), f"array<{element}>")
 
 
@@ -58,20 +60,12 @@ class _ClassifierParams(EmbeddingParams):
     )
     maxIter, getMaxIter, setMaxIter = param("maxIter", "Gibbs sweeps.", TypeConverters.toInt)
 
-    def _defaults(self) -> dict[str, Any]:
-        columns = [
-            "label",
-            "prediction",
-            "probability",
-            "rawPrediction",
-            "predictedLabel",
-            "labelIndex",
-        ]
-        own = {f"{name}Col": name for name in columns}
+    def _defaults(self) -> dict[str, object]:
+        own = {f"{name}Col": name for name in _COLUMNS}
         return super()._defaults() | own | {"maxIter": RelevanceSettings().sweeps}
 
     def _true_labels(self, dataset: DataFrame) -> tuple[Column, DataType]:
-        """As lists, and the column's own type."""
+        """Return the labels as lists, and the column's own type."""
         name = self.getLabelCol()
         values = required_column(dataset, name, "labelCol")
         kind = dataset.select(values).schema[0].dataType
@@ -79,22 +73,27 @@ class _ClassifierParams(EmbeddingParams):
 
 
 class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
-    """What RelevanceClassifier fits, or `topicscan relevance` wrote."""
+    """A classifier that `RelevanceClassifier` fitted, or that `topicscan relevance` wrote.
+
+    `transform` adds `prediction`, `probability` and `rawPrediction`, and for labels that are
+    strings, `predictedLabel`. True labels that are strings or lists also give `labelIndex`.
+    """
 
     _KINDS = (RelevanceModel,)
 
     @property
     def labels(self) -> list[Any]:
-        """What each place of the probability vector stands for.
+        """The labels, in the order of the probability vector.
 
-        Small numbers stand at their own place, as MLlib expects, even if some had no document.
+        Small whole numbers stand at their own index, as MLlib expects, even if some never occurred.
         """
         seen = self._fitted.labels.to_pylist()
-        are_places = not self._has_strings() and seen[0] >= 0 and seen[-1] < MOST_CLASSES
-        return [*range(seen[-1] + 1)] if are_places else seen
+        are_indices = not self._has_strings() and seen[0] >= 0 and seen[-1] < MOST_CLASSES
+        return [*range(seen[-1] + 1)] if are_indices else seen
 
     @property
     def numClasses(self) -> int:
+        """The number of labels, which is the size of the probability vector."""
         return len(self.labels)
 
     def _has_strings(self) -> bool:
@@ -104,19 +103,19 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return self._fitted.is_multi_label or self._fitted.provenance.labels_were_lists
 
     def _as_doubles(self, labels: Column) -> Column:
-        """A string that the model has no class for gets the index after the last."""
+        """Return lists of labels as doubles. An unknown string gets the index after the last."""
         if not self._has_strings():
             return labels.cast("array<double>")
         known = _array(self.labels, "string")
 
         def index_of(label: Column) -> Column:
-            place = F.call_function("array_position", known, label.cast("string"))
-            return F.when(place > 0, place - 1).otherwise(self.numClasses).cast("double")
+            position = F.call_function("array_position", known, label.cast("string"))
+            return F.when(position > 0, position - 1).otherwise(self.numClasses).cast("double")
 
         return F.transform(labels, index_of)
 
     def _probabilities(self, scores: Column) -> Column:
-        """With no known word to go by, they are the classes' shares of the labelled documents."""
+        """Return the scores in label order. A row with no known word gets the classes' shares."""
         model, seen = self._fitted, self._fitted.labels.to_pylist()
         if unseen := sorted(set(self.labels).difference(seen)):
             zeros = [{"label": label, "score": 0} for label in unseen]
@@ -127,9 +126,9 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return F.coalesce(F.sort_array(scores)["score"], priors)
 
     def _predictions(self, chosen: Column) -> tuple[Column, Column]:
-        """Return them as doubles, which evaluators need to be never null, and as labels."""
+        """Return the predictions as doubles, which evaluators need never null, and as labels."""
         if self._gives_lists():
-            # Sorted like the true labels, since subsetAccuracy compares them place by place.
+            # Sorted like the true labels, since subsetAccuracy compares them in order.
             return F.coalesce(F.sort_array(self._as_doubles(chosen)), F.array()), chosen
         # Not numClasses, which stands for a true label that the model has no class for.
         no_class = -1 if self._has_strings() else min(-1, self.labels[0] - 1)
@@ -147,7 +146,7 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
     def _transform(self, dataset: DataFrame) -> DataFrame:
         every_score = JobSettings(self._job_settings().own.but(top=MOST_CLASSES))
         with working_on(dataset):
-            features = FeaturesColumn(dataset, self.getFeaturesCol())
+            features = self._features(dataset)
             classes = self._fitted.job(features.facts, every_score)
             found = features.results(classes, "predicted_labels", "label_scores")
             prediction, predicted_label = self._predictions(found["predicted_labels"])
@@ -171,10 +170,13 @@ class RelevanceClassifier(
     DefaultParamsReadable,
     DefaultParamsWritable,
 ):
-    """A classifier of texts or lists of tokens, which also learns from unlabelled rows.
+    """Learns to classify texts or lists of tokens, from labelled and unlabelled rows.
 
-    >>> model = RelevanceClassifier(featuresCol="text", labelCol="team").fit(tickets)
-    >>> model.transform(new_tickets).select("predictedLabel", "probability")
+    `labelCol` holds whole numbers, strings, or lists of either. A null marks an unlabelled row.
+
+    Examples:
+        >>> model = RelevanceClassifier(featuresCol="text", labelCol="team").fit(tickets)
+        >>> model.transform(new_tickets).select("predictedLabel", "probability")
     """
 
     _SETTING_OF: ClassVar = {"maxIter": "relevance.sweeps"}
@@ -187,9 +189,9 @@ class RelevanceClassifier(
                 facts = {"labels_were_lists": True} if isinstance(kind, ArrayType) else {}
                 # So that `topicscan evaluate` knows where the true labels are.
                 options = options.but(label_column=self.getLabelCol())
-            corpus = FeaturesColumn(dataset, self.getFeaturesCol()).corpus(
-                labels, settings.embedding.column
+            corpus = self._features(dataset).corpus(labels, settings.embedding.column)
+            seed, files = settings.seed or 0, small_files(dataset)
+            model, _ = learn_relevance(
+                corpus, options, settings.text, settings.learn, seed, files, settings.embedding
             )
-            own = options, settings.text, settings.learn, settings.seed or 0
-            model, _ = learn_relevance(corpus, *own, small_files(dataset), settings.embedding)
         return RelevanceClassifierModel(model.noting(**facts))._made_by(self)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 from unicodedata import normalize
 
 import numpy as np
@@ -25,9 +25,20 @@ from topicscan.workflows import fit
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.vectors import CountVectors
 
+_FEW_SWEEPS = 50  # A smaller maxIter was probably meant for MLlib.
+_UNUSED = "MLlib's. It is accepted with a warning, and not used."
+_MLLIB_ONLY = {  # with MLlib's defaults
+    "optimizer": "online",
+    "learningOffset": 1024.0,
+    "learningDecay": 0.51,
+    "subsamplingRate": 0.05,
+    "checkpointInterval": 10,
+    "keepLastCheckpoint": True,
+}
 
-def as_tokens(vocabulary: Sequence[str], size: int) -> list[str]:
-    """One distinct token for each index, spelt as the tokeniser would leave it.
+
+def _as_tokens(vocabulary: Sequence[str], size: int) -> list[str]:
+    """Return one distinct token for each index, spelt as the tokeniser would leave it.
 
     Spark's Tokenizer makes empty words, which would be skipped where MLlib counts them.
     """
@@ -45,8 +56,8 @@ def as_tokens(vocabulary: Sequence[str], size: int) -> list[str]:
     return [*tokens]
 
 
-def with_words(model: TopicModel, tokens: Sequence[str]) -> TopicModel:
-    """The model with words in place of its indices. It gives every vector the same mixture."""
+def _with_words(model: TopicModel, tokens: Sequence[str]) -> TopicModel:
+    """Return the model with words in place of its indices. No vector's mixture changes."""
 
     def named(indices: Sequence[str]) -> list[str]:
         return [tokens[int(index)] for index in indices]
@@ -64,11 +75,11 @@ def with_words(model: TopicModel, tokens: Sequence[str]) -> TopicModel:
     )
 
 
-def indices_in(tokens: Sequence[str], model: TopicModel) -> np.ndarray:
-    """Where each of the model's words stands in the vectors."""
-    places = {token: index for index, token in enumerate(tokens)}
+def _indices_in(tokens: Sequence[str], model: TopicModel) -> np.ndarray:
+    """Return the index in the vectors of each of the model's words."""
+    index_of = {token: index for index, token in enumerate(tokens)}
     try:
-        return np.array([places[word] for word in model.vocabulary.words])
+        return np.array([index_of[word] for word in model.vocabulary.words])
     except KeyError as word:
         raise InputError(
             f"The model has the word {word}, and the vocabulary does not. Give the vocabulary "
@@ -76,22 +87,21 @@ def indices_in(tokens: Sequence[str], model: TopicModel) -> np.ndarray:
         ) from None
 
 
-# OneScanLDA: `learn` as an Estimator and `scan` as its Model, with the params of MLlib's LDA.
+def _for_vectors(settings: Settings, has_words: bool) -> Settings:
+    """Adapt the settings. The vectorizer chose the words, so none is cut unless the user asks."""
+    text = settings.text
+    if text.phrases:
+        raise InputError("text.phrases needs the order of the words, which vectors do not have.")
+    needs_words = text.language or text.stop_words or text.stem or settings.learn.seed_words
+    if needs_words and not has_words:
+        raise InputError("Stop words, seed words and stemming need words. Give vocabulary.")
+    text = text.with_defaults(
+        min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS, private_words=True
+    )
+    return settings.but(text=text)
 
 
-_FEW_SWEEPS = 50
-_UNUSED = "MLlib's. It is accepted with a warning, and not used."
-_MLLIB_ONLY = {  # with MLlib's defaults
-    "optimizer": "online",
-    "learningOffset": 1024.0,
-    "learningDecay": 0.51,
-    "subsamplingRate": 0.05,
-    "checkpointInterval": 10,
-    "keepLastCheckpoint": True,
-}
-
-
-def _to_floats(value: Any) -> list[float]:
+def _to_floats(value: object) -> list[float]:
     return TypeConverters.toListFloat([value] if isinstance(value, Real) else value)
 
 
@@ -129,29 +139,33 @@ class _LdaParams(TopicParams):
         "keepLastCheckpoint", _UNUSED, bool
     )
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         own = {"featuresCol": "features", "maxIter": LearnSettings().sweeps}
         return super()._defaults() | own | _MLLIB_ONLY | {"optimizeDocConcentration": True}
 
     def _tokens(self, size: int) -> list[str] | None:
-        return None if self.getVocabulary() is None else as_tokens(self.getVocabulary(), size)
+        return None if self.getVocabulary() is None else _as_tokens(self.getVocabulary(), size)
 
     def _reading_vectors(self, features: FeaturesColumn, size: int) -> FeaturesColumn:
-        words = (tokens := self._tokens(size)) and pa.array(tokens, pa.string())
+        tokens = self._tokens(size)
+        words = tokens and pa.array(tokens, pa.string())
         return replace(features, vectors=CountVectors(features.name, size, words))
 
 
 class OneScanLDAModel(_LdaParams, TopicsModel[TopicModel]):
-    """What OneScanLDA fits, or `topicscan learn` wrote."""
+    """A model that `OneScanLDA` fitted, or that `topicscan learn` wrote.
+
+    It has the methods of MLlib's `LDAModel`, and `transform` adds `topicDistribution`.
+    """
 
     _KINDS = WORD_TOPIC_KINDS
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         is_of_vectors = self._fitted.provenance.vector_size is not None
         return super()._defaults() | {"featuresCol": "features" if is_of_vectors else "text"}
 
     def _vector_size(self) -> int | None:
-        """None unless the model can tell which index is which word."""
+        """Return the vectors' size, or None unless the model can tell which index is which word."""
         facts = self._fitted.provenance
         can_tell = facts.words_are_indices or self.getVocabulary() is not None
         return facts.vector_size if can_tell else None
@@ -161,7 +175,7 @@ class OneScanLDAModel(_LdaParams, TopicsModel[TopicModel]):
 
     def _model(self) -> TopicModel:
         if self._fitted.provenance.words_are_indices and (tokens := self._tokens(self.vocabSize())):
-            return with_words(self._fitted, tokens)
+            return _with_words(self._fitted, tokens)
         return self._fitted
 
     def _features(self, dataset: DataFrame) -> FeaturesColumn:
@@ -185,15 +199,18 @@ class OneScanLDAModel(_LdaParams, TopicsModel[TopicModel]):
         if not (size := self._vector_size()):
             return super()._term_indices()
         if tokens := self._tokens(size):
-            return indices_in(tokens, self._model())
+            return _indices_in(tokens, self._model())
         return np.array(self._fitted.vocabulary.words, np.int64)
 
     def vocabSize(self) -> int:
-        """The vectors' size, or for text the number of words."""
+        """Return the size of the vectors, or for a model of texts the number of its words."""
         return self._vector_size() or super().vocabSize()
 
     def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
-        """topic, termIndices and termWeights, heaviest first; and terms, if the words are known."""
+        """Return each `topic` with its `termIndices`, `termWeights` and `terms`, heaviest first.
+
+        A model that was fitted on vectors has `terms` only if `vocabulary` is set.
+        """
         topics = super().describeTopics(maxTermsPerTopic)
         return topics.drop("terms") if self._lacks_words() else topics
 
@@ -201,18 +218,21 @@ class OneScanLDAModel(_LdaParams, TopicsModel[TopicModel]):
 class OneScanLDA(
     _LdaParams, Estimator[OneScanLDAModel], DefaultParamsReadable, DefaultParamsWritable
 ):
-    """LDA on vectors of counts, texts or lists of tokens, in place of MLlib's.
+    """Finds `k` topics by LDA in vectors of counts, texts or lists of tokens.
 
-    >>> model = OneScanLDA(k=20, seed=1).fit(vectors)
-    >>> model.describeTopics(5).show()
+    It takes the params of MLlib's `LDA`, but `maxIter` counts Gibbs sweeps, and the priors are
+    learnt unless you set them. For vectors, `vocabulary` gives the word of each index.
+
+    Examples:
+        >>> model = OneScanLDA(k=20, seed=1).fit(vectors)
+        >>> model.describeTopics(5).show()
     """
 
     _SETTING_OF: ClassVar = {"k": "learn.topics", "maxIter": "learn.sweeps"}
 
     def _flags(self, names: Mapping[str, str]) -> Flags:
         flags = super()._flags(names)
-        # MLlib's EM takes each prior plus 1.
-        shift = float(self.getOptimizer().lower() == "em")
+        shift = 1.0 if self.getOptimizer().lower() == "em" else 0.0  # EM takes each prior plus 1.
         alphas, is_said = self.getDocConcentration(), self.isSet("optimizeDocConcentration")
         learns_alpha = self.getOptimizeDocConcentration() if is_said else None
         if alphas and not learns_alpha:
@@ -223,7 +243,8 @@ class OneScanLDA(
                 )
             flags["learn.alpha"] = "docConcentration", alphas[0] - shift
         elif learns_alpha is False:
-            if not isinstance(k := flags.get("learn.topics", ("k", self.getK()))[1], int):
+            _, k = flags.get("learn.topics", ("k", self.getK()))
+            if not isinstance(k, int):
                 raise InputError("optimizeDocConcentration=False needs one k, or docConcentration.")
             flags.setdefault("learn.alpha", ("k", 1 / max(1, k)))
         if (beta := self.getTopicConcentration()) is not None:
@@ -245,7 +266,7 @@ class OneScanLDA(
         settings, facts = self._settings(), {}
         self._warn_of_mllib_habits(settings.learn.sweeps)
         with working_on(dataset):
-            features = FeaturesColumn(dataset, self.getFeaturesCol())
+            features = self._features(dataset)
             if features.holds_vectors:
                 size = features.vector_size()
                 features = self._reading_vectors(features, size)
@@ -258,18 +279,3 @@ class OneScanLDA(
             model = fit(sample_corpus(corpus, plan), plan)
         fitted = OneScanLDAModel(model.noting(**facts))
         return fitted._made_by(self)._setDefault(featuresCol=self.getFeaturesCol())
-
-
-def _for_vectors(settings: Settings, has_words: bool) -> Settings:
-    """The vectorizer has chosen the words, so none is cut unless the user asks."""
-    text = settings.text
-    if text.phrases:
-        raise InputError("text.phrases needs the order of the words, which vectors do not have.")
-    if not has_words and (
-        text.language or text.stop_words or text.stem or settings.learn.seed_words
-    ):
-        raise InputError("Stop words, seed words and stemming need words. Give vocabulary.")
-    text = text.with_defaults(
-        min_docs=1, max_doc_share=1.0, max_words=MOST_WORDS, private_words=True
-    )
-    return settings.but(text=text)

@@ -40,41 +40,41 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.vectors import VECTOR_FIELDS, CountVectors
 from topicscan_udfs.runtime.jobs import EMBEDDING, LABELS, TEXT, Job
 
-Flags = dict[str, tuple[str, Any]]  # a setting's key -> the param that gave it, and its value
+Flags = dict[str, tuple[str, object]]  # a setting's key -> the param that gave it, and its value
 
 
 def param(
-    name: str, doc: str, convert: Callable[[Any], Any] = TypeConverters.toString
+    name: str, doc: str, convert: Callable[[Any], object] = TypeConverters.toString
 ) -> tuple[Param, Callable[..., Any], Callable[..., Any]]:
-    """A param with its getter and its setter."""
+    """Return a param, its getter and its setter."""
 
     def get_value(self: Params) -> Any:
         return self.getOrDefault(name) if self.isDefined(name) else None
 
-    def set_value(self: "KeywordParams", value: Any) -> "KeywordParams":
+    def set_value(self: "KeywordParams", value: object) -> "KeywordParams":
         return self.setParams(**{name: value})
 
     get_value.__doc__ = set_value.__doc__ = doc
     return Param(Params._dummy(), name, doc, convert), get_value, set_value
 
 
-def _to_settings(value: Any) -> dict[str, Any]:
+def _to_settings(value: object) -> dict[str, object]:
     if not isinstance(value, Mapping) or any(isinstance(v, Mapping) for v in value.values()):
         raise TypeError('Give a flat dict, such as {"text.stem": True}.')
     return json.loads(json.dumps(dict(value), default=str))  # as it will be once saved and loaded
 
 
 class KeywordParams(Params):
-    def __init__(self, **params: Any) -> None:
+    def __init__(self, **params: object) -> None:
         super().__init__()
         self._setDefault(**self._defaults())
         self.setParams(**params)
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return {}
 
-    def setParams(self, **params: Any) -> Self:
-        """Set params by name. None clears one."""
+    def setParams(self, **params: object) -> Self:
+        """Set params by name, and return this stage. A value of `None` clears its param."""
         for name, value in params.items():
             if not self.hasParam(name):
                 valid = ", ".join(each.name for each in self.params)
@@ -100,11 +100,11 @@ class StageParams(KeywordParams):
 
     _SETTING_OF: ClassVar[Mapping[str, str]] = {}  # by param
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return {"featuresCol": "text", "statusCol": "", "settings": {}, "seed": 0}
 
     def _flags(self, names: Mapping[str, str]) -> Flags:
-        """A param that was set beats `settings`, which beats a param's default."""
+        """Return the settings. A param that was set beats `settings`, which beats a default."""
         flags = own_settings(self.getSettings())
         for name, key in names.items():
             if self.isSet(name) or (self.hasDefault(name) and key not in flags):
@@ -115,6 +115,9 @@ class StageParams(KeywordParams):
 
     def _settings(self) -> Settings:
         return resolve_settings(flags=self._flags(self._SETTING_OF))
+
+    def _features(self, dataset: DataFrame) -> "FeaturesColumn":
+        return FeaturesColumn(dataset, self.getFeaturesCol())
 
 
 class EmbeddingParams(StageParams):
@@ -132,8 +135,7 @@ class EmbeddingParams(StageParams):
 
 # From a user's DataFrame to a corpus, and from a job back to columns.
 
-
-NAME = "the DataFrame"
+_NAME = "the DataFrame"
 _ID = "id"
 # Any other setting goes by its key, as in the param `settings`.
 _PARAM_OF: dict[str, str | None] = {
@@ -163,7 +165,9 @@ def working_on(dataset: DataFrame) -> Iterator[None]:
             yield
     except InputError as error:
         message = error.spelt(lambda key: _PARAM_OF.get(key, key))
-        raise InputError(message.replace("the", "The", message.startswith(NAME))) from None
+        if message.startswith(_NAME):
+            message = message.replace("the", "The", 1)
+        raise InputError(message) from None
 
 
 def small_files(dataset: DataFrame) -> SmallFiles:
@@ -171,7 +175,7 @@ def small_files(dataset: DataFrame) -> SmallFiles:
 
 
 def column_or_field(dataset: DataFrame, name: str) -> Column | None:
-    """The column of this name, or else the field of a struct."""
+    """Return the column of this name, or else the field of a struct, or else None."""
     starts = {name.casefold(), name.split(".")[0].strip("`").casefold(), name.strip("`").casefold()}
     if starts.isdisjoint(each.casefold() for each in dataset.columns):
         return None  # Spark would log an error for each try.
@@ -215,7 +219,7 @@ class FeaturesColumn:
 
     @property
     def _holds_numbers(self) -> bool:
-        """MLlib takes such a list for a dense vector."""
+        """Whether it holds lists of numbers, which MLlib takes for dense vectors."""
         return self.field.dataType.simpleString() in ("array<double>", "array<float>")
 
     def vector_size(self) -> int:
@@ -233,20 +237,21 @@ class FeaturesColumn:
         return [F.unwrap_udt(self.values)[name].alias(name) for name in VECTOR_FIELDS]
 
     def _id(self) -> Column:
-        """It only tells copies of a text apart in the sample, as it does for the commands."""
+        """Return the id, if there is one. It only tells copies of a text apart in the sample."""
         kinds = [each.dataType for each in self.dataset.schema if each.name.lower() == _ID]
         has_id = len(kinds) == 1 and isinstance(kinds[0], AtomicType)
         return (column(_ID) if has_id else F.lit(None)).cast("string").alias(_ID)
 
     def corpus(self, labels: Column | None = None, embeddings: str | None = None) -> Corpus:
+        """Return the documents as a corpus, with any labels and the column of `embeddings`."""
         if self.vectors:
             spell_out = self.vectors._replace(mix=True)
             frame = self.dataset.select(self._id(), *self._vector_fields()).mapInArrow(
                 lambda batches: spell_out(batches), f"{_ID} string, {TEXT} array<string>"
             )
-            return corpus_of(frame, TEXT, [_ID], NAME)
+            return corpus_of(frame, TEXT, [_ID], _NAME)
         # Once under its own name, which is the one that a refusal should give.
-        corpus_of(self.dataset.select(self.values.alias(self.name)), self.name, [], NAME)
+        corpus_of(self.dataset.select(self.values.alias(self.name)), self.name, [], _NAME)
         more = {} if labels is None else {LABELS: labels}
         if embeddings:
             vectors = required_column(self.dataset, embeddings, "embeddingCol")
@@ -256,36 +261,29 @@ class FeaturesColumn:
         texts = self.values
         if self.field.dataType.simpleString() == "array<string>":
             remedy = "Join each list into one text, with array_join."
-            texts = without_sentences(texts, self.name, NAME, remedy)
+            texts = without_sentences(texts, self.name, _NAME, remedy)
         frame = self.dataset.select(self._id(), texts.alias(TEXT), *named)
-        return corpus_of(frame, TEXT, [_ID], NAME, {name: F.col(name) for name in more})
+        return corpus_of(frame, TEXT, [_ID], _NAME, {name: F.col(name) for name in more})
 
     @property
     def facts(self) -> CorpusFacts:
         return self.corpus().facts
 
     def results(self, job: Job, *wanted: str) -> Column:
-        """A struct of STATUS and these of the job's columns."""
+        """Run the job, and return a struct of STATUS and the `wanted` columns."""
         kind = "array<string>" if self.facts.ready_tokens else "string"
         values = self._vector_fields() if self.vectors else [self.values.cast(kind).alias(TEXT)]
-        source = f"The column {self.name!r}"
-        return job_column(
-            self.dataset,
-            values,
-            job,
-            wanted,
-            source,
-            self.vectors.__call__ if self.vectors else None,
-        )
+        spell_out = self.vectors.__call__ if self.vectors else None
+        return job_column(self.dataset, values, job, wanted, f"The column {self.name!r}", spell_out)
 
 
-def vector_column(values: Column, size: int) -> tuple[Column, dict[str, Any]]:
-    """With its size as metadata, which spares later stages a look at the rows."""
+def vector_column(values: Column, size: int) -> tuple[Column, dict[str, object]]:
+    """Return lists as vectors, and their size as metadata, which spares later stages a look."""
     return array_to_vector(values.cast("array<double>")), {"ml_attr": {"num_attrs": size}}
 
 
 def with_outputs(
-    dataset: DataFrame, outputs: Sequence[tuple[str, Column, Mapping[str, Any]]]
+    dataset: DataFrame, outputs: Sequence[tuple[str, Column, Mapping[str, object]]]
 ) -> DataFrame:
     """Add each (name, values, metadata). As in MLlib, an empty name leaves that one out."""
     taken, added = {name.casefold() for name in dataset.columns}, []
@@ -303,38 +301,40 @@ def with_outputs(
 
 _METADATA = "metadata"
 
-Fitted = TypeVar("Fitted", bound=StoredKind)
+_Fitted = TypeVar("_Fitted", bound=StoredKind)
 
 
-class StoredModel(StageParams, Model, MLReadable, MLWritable, Generic[Fitted]):
-    _KINDS: Sequence[type[Fitted]]  # those that it loads
+class StoredModel(StageParams, Model, MLReadable, MLWritable, Generic[_Fitted]):
+    _KINDS: Sequence[type[_Fitted]]  # those that it loads
 
-    def __init__(self, fitted: Fitted) -> None:
+    def __init__(self, fitted: _Fitted) -> None:
         self._fitted = fitted
         super().__init__()
 
-    def _model(self) -> Fitted:
-        """As it is applied and saved."""
+    def _model(self) -> _Fitted:
+        """Return the model as it is applied and saved."""
         return self._fitted
 
     def _job_settings(self) -> JobSettings:
         return self._settings().for_model(self._fitted)
 
     def _made_by(self, estimator: StageParams) -> Self:
-        """With the estimator's uid, as in MLlib, so that its param maps apply here too."""
+        """Take the estimator's params, and as in MLlib its uid, so that its param maps apply."""
         given = {each.name: value for each, value in estimator._paramMap.items()}
         return self._resetUid(estimator.uid).setParams(**given)
 
     def write(self) -> MLWriter:
+        """Return a writer. It saves an ordinary model folder, which the commands can also use."""
         return _Writer(self)
 
     @classmethod
     def read(cls) -> MLReader[Self]:
+        """Return a reader of model folders. `load` is the short way to use it."""
         return _Reader(cls)
 
     @classmethod
     def load(cls, path: str) -> Self:
-        """Open what `save` wrote, or a model from the command line."""
+        """Open a model that `save` or a command wrote."""
         return cls.read().load(path)
 
 
@@ -344,7 +344,7 @@ class _Writer(MLWriter):
         self._model = model
 
     def save(self, path: str) -> None:
-        """Spark's own would delete the earlier model before it had the new one."""
+        """Replace the folder whole. Spark's own deletes the old model before it has the new."""
         location = storage_of(self.sparkSession).locate(str(path))
         if location.entry() and not self.shouldOverwrite:
             raise InputError(f"{location} already exists. Use write().overwrite() to replace it.")

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -54,12 +54,14 @@ from topicscan_udfs.runtime.jobs import STATUS
 from topicscan_udfs.themes.head import CONFIDENCE
 from topicscan_udfs.topics.scores import LOG_SCALE
 
-COMPLETION_FIELDS = ("logLikelihood", "scoredTokens", "knownTokens")
+_COMPLETION_FIELDS = ("logLikelihood", "scoredTokens", "knownTokens")
+
+_Fitted = TypeVar("_Fitted", bound=TopicModel)
 
 
-def completion_totals(dataset: DataFrame, completion: Column) -> tuple[float, int]:
-    """The logarithm of the perplexity, and the number of known words."""
-    logs, *tokens = (F.col("scores")[name] for name in COMPLETION_FIELDS)
+def _completion_totals(dataset: DataFrame, completion: Column) -> tuple[float, int]:
+    """Return the logarithm of the perplexity, and the number of known words."""
+    logs, *tokens = (F.col("scores")[name] for name in _COMPLETION_FIELDS)
     # Summed as integers, so that the order of the rows changes no bit.
     sums = map(F.sum, [(logs * LOG_SCALE).cast("long"), *tokens])
     [(total, scored, known)] = dataset.select(completion.alias("scores")).agg(*sums).collect()
@@ -71,20 +73,24 @@ def completion_totals(dataset: DataFrame, completion: Column) -> tuple[float, in
 
 
 class PerplexityEvaluator(KeywordParams, Evaluator, DefaultParamsReadable, DefaultParamsWritable):
-    """The perplexity of a OneScanLDA or GTRF that was given the same `completionCol`.
+    """Scores a `OneScanLDA` or a `GTRF` by its perplexity on held-out words.
 
-    >>> lda = OneScanLDA(completionCol="completion")
-    >>> CrossValidator(estimator=lda, estimatorParamMaps=grid, evaluator=PerplexityEvaluator())
+    Give the Estimator the same `completionCol`, which here is `"completion"` by default.
+
+    Examples:
+        >>> lda = OneScanLDA(completionCol="completion")
+        >>> CrossValidator(estimator=lda, estimatorParamMaps=grid, evaluator=PerplexityEvaluator())
     """
 
     completionCol, getCompletionCol, setCompletionCol = param(
         "completionCol", "The topic model's column of held-out scores."
     )
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return {"completionCol": "completion"}
 
     def isLargerBetter(self) -> bool:
+        """Return `False`, since a lower perplexity is better."""
         return False
 
     def _evaluate(self, dataset: DataFrame) -> float:
@@ -94,16 +100,10 @@ class PerplexityEvaluator(KeywordParams, Evaluator, DefaultParamsReadable, Defau
                 raise InputError(
                     f"There is no column {name!r}. Give the topic model completionCol={name!r}."
                 )
-            return math.exp(completion_totals(dataset, completion)[0])
+            return math.exp(_completion_totals(dataset, completion)[0])
 
 
-# What the models of Themes, OneScanLDA and GTRF share: MLlib's LDAModel, on our topics.
-
-
-Fitted = TypeVar("Fitted", bound=TopicModel)
-
-
-def _to_topics(value: Any) -> int | list[int] | str:
+def _to_topics(value: object) -> int | list[int] | str:
     if isinstance(value, str):
         return value
     is_several = isinstance(value, list | tuple | range)
@@ -140,28 +140,27 @@ class TopicParams(StageParams):
         "completionCol", "If named, a column of held-out scores, for PerplexityEvaluator."
     )
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         own = {"k": 10, "topicDistributionCol": "topicDistribution", "completionCol": ""}
         return super()._defaults() | own
 
 
-class TopicsModel(TopicParams, StoredModel[Fitted]):
-    def _features(self, dataset: DataFrame) -> FeaturesColumn:
-        return FeaturesColumn(dataset, self.getFeaturesCol())
+class TopicsModel(TopicParams, StoredModel[_Fitted]):
+    """The methods of MLlib's LDAModel, for every kind of topic model."""
 
     def _more_columns(self) -> dict[str, str]:
-        """Other columns of the scan to give, by the names that they get."""
+        """Return the scan's other columns to give, by the names that they get."""
         return {}
 
     def _term_indices(self) -> np.ndarray:
-        """Each of the model's words' index, as the user knows it."""
+        """Return the index of each of the model's words, as the user knows it."""
         return np.arange(self.vocabSize())
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return super()._defaults() | {"k": self.getK(), "seed": self._fitted.seed}
 
     def getK(self) -> int:
-        """The number of topics that the model has, however it was chosen."""
+        """Return the number of topics that the model has, however it was chosen."""
         return self._fitted.size
 
     def _completion(self, features: FeaturesColumn) -> Column:
@@ -171,16 +170,14 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         names = ("log_likelihood", "scored_tokens", "token_count", "unknown_token_count")
         found = features.results(scores, *names)
         logs, scored, tokens, unknown = (F.coalesce(found[name], F.lit(0)) for name in names)
-        fields = zip(COMPLETION_FIELDS, (logs / LOG_SCALE, scored, tokens - unknown), strict=True)
+        fields = zip(_COMPLETION_FIELDS, (logs / LOG_SCALE, scored, tokens - unknown), strict=True)
         return F.struct(*(value.alias(name) for name, value in fields))
 
     def _transform(self, dataset: DataFrame) -> DataFrame:
         with working_on(dataset):
             features, topics = self._features(dataset), self.getK()
-            scan, more = (
-                self._model().job(features.facts, self._job_settings()),
-                self._more_columns(),
-            )
+            scan = self._model().job(features.facts, self._job_settings())
+            more = self._more_columns()
             found = features.results(scan, "topics", *more.values())
             weights = F.coalesce(found["topics"], F.array_repeat(F.lit(0.0), topics))
             outputs = [
@@ -194,48 +191,57 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
 
     def _scores(self, dataset: DataFrame) -> tuple[float, int]:
         with working_on(dataset):
-            return completion_totals(dataset, self._completion(self._features(dataset)))
+            return _completion_totals(dataset, self._completion(self._features(dataset)))
 
     def logPerplexity(self, dataset: DataFrame) -> float:
-        """The logarithm of the perplexity of `topicscan evaluate`. Lower is better."""
+        """Return the logarithm of the perplexity on `dataset`. Lower is better.
+
+        As in `topicscan evaluate`, half of each document is predicted from the other half. Do not
+        compare it with MLlib's bound.
+        """
         return self._scores(dataset)[0]
 
     def logLikelihood(self, dataset: DataFrame) -> float:
-        """Minus `logPerplexity`, times the number of known words."""
+        """Return minus `logPerplexity`, times the number of known words in `dataset`."""
         log_perplexity, known_tokens = self._scores(dataset)
         return -log_perplexity * known_tokens
 
     def isDistributed(self) -> bool:
+        """Return `False`, since the model is always on the driver."""
         return False
 
     def toLocal(self) -> Self:
-        """It is local already."""
+        """Return this model, which is local already."""
         return self
 
     def getCheckpointFiles(self) -> list[str]:
-        """The sampler leaves none."""
+        """Return an empty list, since fitting leaves no checkpoints."""
         return []
 
     def trainingLogLikelihood(self) -> float:
+        """Raise `InputError`, since only MLlib's EM has this. Use `logLikelihood` instead."""
         raise _only_of_em("trainingLogLikelihood")
 
     def logPrior(self) -> float:
+        """Raise `InputError`, since only MLlib's EM has this."""
         raise _only_of_em("logPrior")
 
     def vocabSize(self) -> int:
+        """Return the number of words that the model knows."""
         return len(self._fitted.vocabulary.words)
 
     def estimatedDocConcentration(self) -> DenseVector:
+        """Return α, the prior of a document's topics, with a value for each topic."""
         return DenseVector(self._fitted.shown.alpha.copy())
 
     def topicsMatrix(self) -> DenseMatrix:
-        """vocabSize x k. A column is p(word | topic), and sums to 1."""
+        """Return a `vocabSize` × `k` matrix. A column is a topic's word probabilities."""
         by_topic = np.zeros((self.getK(), self.vocabSize()))
         by_topic[:, self._term_indices()] = self._fitted.topic_word()
         return DenseMatrix(self.vocabSize(), self.getK(), by_topic.ravel())
 
     def describeTopics(self, maxTermsPerTopic: int = 10) -> DataFrame:
-        """topic, termIndices and termWeights, heaviest first; and terms, if the words are known."""
+        """Return each `topic` with its `termIndices`, `termWeights` and `terms`, heaviest first."""
         if maxTermsPerTopic < 1:
             raise InputError(f"maxTermsPerTopic must be 1 or more, not {maxTermsPerTopic}.")
         model, indices = self._model(), self._term_indices()
@@ -256,9 +262,6 @@ class TopicsModel(TopicParams, StoredModel[Fitted]):
         return from_arrow(SparkSession.active(), table)
 
 
-# Themes: `learn --learner themes` as an Estimator, and `scan` as its Model.
-
-
 class _ThemesParams(TopicParams, EmbeddingParams):
     predictionCol, getPredictionCol, setPredictionCol = param(
         "predictionCol", "The most probable theme's number, or null if the row has none."
@@ -272,7 +275,7 @@ class _ThemesParams(TopicParams, EmbeddingParams):
 
     _SETTING_OF: ClassVar[Mapping[str, str]] = {"minConfidence": "scan.min_confidence"}
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         return super()._defaults() | {"predictionCol": "prediction", "confidenceCol": ""}
 
     def _flags(self, names: Mapping[str, str]) -> Flags:
@@ -283,7 +286,10 @@ class _ThemesParams(TopicParams, EmbeddingParams):
 
 
 class ThemesModel(_ThemesParams, TopicsModel[StoredThemes]):
-    """What Themes fits, or `topicscan learn --learner themes` wrote."""
+    """A model that `Themes` fitted, or that `topicscan learn --learner themes` wrote.
+
+    `transform` adds `prediction`, which is the theme's number or null, and `topicDistribution`.
+    """
 
     _KINDS = (StoredThemes,)
 
@@ -293,10 +299,14 @@ class ThemesModel(_ThemesParams, TopicsModel[StoredThemes]):
 
 
 class Themes(_ThemesParams, Estimator[ThemesModel], DefaultParamsReadable, DefaultParamsWritable):
-    """One theme for each short text, or list of tokens.
+    """Finds `k` themes in short texts or lists of tokens, and gives each row one of them.
 
-    >>> model = Themes(k=20, featuresCol="text").fit(tickets)
-    >>> model.transform(tickets).select("text", "prediction")
+    A row below `minConfidence` gets no theme. To learn from embeddings, name a
+    sentence-transformers model as `encoder`, or a column of vectors as `embeddingCol`.
+
+    Examples:
+        >>> model = Themes(k=20, featuresCol="text").fit(tickets)
+        >>> model.transform(tickets).select("text", "prediction")
     """
 
     _SETTING_OF: ClassVar = {"k": "learn.topics", **_ThemesParams._SETTING_OF}
@@ -304,14 +314,10 @@ class Themes(_ThemesParams, Estimator[ThemesModel], DefaultParamsReadable, Defau
     def _fit(self, dataset: DataFrame) -> ThemesModel:
         settings = self._settings()
         with working_on(dataset):
-            features = FeaturesColumn(dataset, self.getFeaturesCol())
-            corpus = features.corpus(embeddings=settings.embedding.column)
+            corpus = self._features(dataset).corpus(embeddings=settings.embedding.column)
             plan = _plan(corpus, settings, "themes")
             model = fit(sample_corpus(corpus, plan), plan)
         return ThemesModel(cast(StoredThemes, model))._made_by(self)
-
-
-# GTRF: `parse` and `gtrf` as one Estimator, and `scan` as its Model.
 
 
 class _GtrfParams(TopicParams):
@@ -321,26 +327,33 @@ class _GtrfParams(TopicParams):
     coupling, getCoupling, setCoupling = param("coupling", "edge, global or none.")
     parser, getParser, setParser = param("parser", "neighbours, spacy, stanza or conllu.")
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         usual = GtrfSettings()
         own = {"maxIter": usual.rounds, "coupling": usual.coupling, "parser": "neighbours"}
         return super()._defaults() | own
 
 
 class GTRFModel(_GtrfParams, TopicsModel[GtrfModel]):
-    """What GTRF fits, or `topicscan gtrf` wrote. It parses texts as its own were parsed."""
+    """A model that `GTRF` fitted, or that `topicscan gtrf` wrote.
+
+    `transform` parses texts as the model's own were parsed, and adds `topicDistribution`.
+    """
 
     _KINDS = (GtrfModel,)
 
-    def _defaults(self) -> dict[str, Any]:
+    def _defaults(self) -> dict[str, object]:
         own = {"coupling": self._fitted.coupling.name, "parser": self._fitted.parser.name}
         return super()._defaults() | own
 
 
 class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultParamsWritable):
-    """Topics over the links between words, from texts.
+    """Finds `k` topics in texts, such that linked words tend to share a topic.
 
-    >>> model = GTRF(k=20, parser="neighbours").fit(documents)
+    `parser` makes the links: `"neighbours"`, `"spacy"`, `"stanza"` or `"conllu"`. `coupling` is
+    `"edge"`, `"global"` or `"none"`, and `maxIter` is the most rounds of EM.
+
+    Examples:
+        >>> model = GTRF(k=20, parser="neighbours").fit(documents)
     """
 
     _SETTING_OF: ClassVar = {
@@ -354,7 +367,7 @@ class GTRF(_GtrfParams, Estimator[GTRFModel], DefaultParamsReadable, DefaultPara
         settings = self._settings()
         check_no_phrases(settings.text.phrases)
         with working_on(dataset):
-            texts = FeaturesColumn(dataset, self.getFeaturesCol()).corpus()
+            texts = self._features(dataset).corpus()
             parser = chosen_parser(texts.facts, settings.parse, settings.text)
             plan = lda_plan(texts, settings.but(text=for_parser(settings.text, parser)))
             rules, text, *_ = settled_on(texts, plan.rules, plan.text, plan.seed)

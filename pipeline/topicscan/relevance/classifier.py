@@ -1,6 +1,11 @@
-"""Fit the linear classifier on the driver, choosing its settings by cross-validation."""
+"""Fit the linear classifier on the driver, choosing its settings by cross-validation.
+
+Its weights are those of SVMs, plus a share of naive Bayes. Where labels are few, a teacher guesses
+the classes of a pool of unlabelled rows, and the classifier learns from those guesses too.
+"""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
@@ -24,7 +29,7 @@ from topicscan.spark.driver import check_fits, driver_threads
 from topicscan.spark.progress import log, progress
 from topicscan.text.embeddings import lay_out
 from topicscan.text.vocabulary import Vocabulary
-from topicscan.text.word_counts import cut_offs
+from topicscan.text.word_counts import choose_wording, cut_offs
 from topicscan_udfs.kernels.documents import Documents, only_words, renumber, take
 from topicscan_udfs.relevance.classifier import (
     FOLDS,
@@ -36,19 +41,18 @@ from topicscan_udfs.relevance.classifier import (
     doubting_odds,
     folds_of,
 )
-from topicscan_udfs.text.wording import MOST_FEATURES, Reader, Wording, choose_wording
+from topicscan_udfs.text.wording import MOST_FEATURES, Reader, Wording
 from topicscan_udfs.text.wording import idf as idf_of
 
 _FEW_LABELS = 1.5  # from this many rows for each label on, they are spread
 # Exact neighbours cost n², and more for long documents.
-MOST_UNLABELLED, _MOST_LABELLED = 20_000, 10_000
+_MOST_UNLABELLED, _MOST_LABELLED = 20_000, 10_000
 _MOST_TERMS, _LEAST_ROWS = 1_500_000, 2_000
 _MOST_GUESSES = 10_000_000  # rows times classes
 
-Embed = Callable[[np.ndarray], np.ndarray]  # from rows of the training sample to their vectors
-
 
 def _affordable(rows: np.ndarray, documents: Documents, most: int) -> np.ndarray:
+    """Return as many of the first `rows` as a search for neighbours can afford."""
     fitting = int(np.searchsorted(np.cumsum(documents.lengths[rows]), _MOST_TERMS))
     return rows[: min(most, max(fitting, _LEAST_ROWS))]
 
@@ -56,16 +60,20 @@ def _affordable(rows: np.ndarray, documents: Documents, most: int) -> np.ndarray
 def pool_rows(
     documents: Documents, labels: csr_array, trusted: int, most: int | None
 ) -> np.ndarray | None:
-    """None if labels are not few. The labelled documents are first, and have one label each."""
+    """Choose the rows to spread labels over, or return None if labels are not few.
+
+    The labelled documents are first, and have one label each.
+    """
     labelled, classes = labels.shape
     if documents.size < _FEW_LABELS * trusted:
         return None
     # The classes take turns, so that a cut leaves the small ones whole.
     by_class = np.argsort(labels.indices, kind="stable")
-    turns = np.arange(labelled) - np.searchsorted(*[labels.indices[by_class]] * 2)
+    ascending = labels.indices[by_class]
+    turns = np.arange(labelled) - np.searchsorted(ascending, ascending)
     room = min(_MOST_LABELLED, _MOST_GUESSES // classes, (most or 2 * _MOST_LABELLED) // 2)
     given = _affordable(by_class[np.argsort(turns, kind="stable")], documents, room)
-    room = min(MOST_UNLABELLED, _MOST_GUESSES // classes, most - len(given) if most else np.inf)
+    room = min(_MOST_UNLABELLED, _MOST_GUESSES // classes, most - len(given) if most else np.inf)
     free = _affordable(np.arange(labelled, documents.size), documents, int(room))
     return np.r_[np.sort(given), free]
 
@@ -78,18 +86,13 @@ def pool_of(
     classes: int,
     threads: int,
 ) -> Pool:
-    """`stems` has each term's stem."""
+    """Build the neighbour graph of `rows`. `stems` has each term's stem."""
     stemmed = renumber(take(documents, rows), stems)
     layout = lay_out(stemmed, int(stems.max()) + 1, embeddings, classes, threads)
     return Pool(rows, layout, embeddings)
 
 
-# Train the linear classifier, choosing its own settings by cross-validation.
-#
-# Its weights are those of SVMs, plus a share of naive Bayes. Where labels are few, a teacher
-# guesses
-# the unlabelled rows' classes, and it learns from those guesses too.
-
+# Choose the weights by cross-validation.
 
 _COSTS = (0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 _FIRST_COST = 3  # The search walks from here while it gains.
@@ -99,129 +102,123 @@ _TAUGHT_COSTS = (0.3, 1.0)  # A few labels choose C too roughly to be followed b
 _GUESS_COST = 0.5  # of a sure guess, against a label's 2
 
 
-class Recipe(NamedTuple):
+class _Recipe(NamedTuple):
     cost: float  # the SVMs' C
     bayes_share: float
-    is_taught: bool
+    is_taught: bool = False
 
 
-Fit = Callable[[np.ndarray, Recipe], list[np.ndarray]]  # from the labels where the mask is true
+_Fit = Callable[[np.ndarray, _Recipe], list[np.ndarray]]  # from the labels where the mask is true
 
 
 class Trained(NamedTuple):
     weights: np.ndarray  # features x classes
     calibration: Calibration
     held_out: np.ndarray  # each labelled row's margins, from a model that did not see its label
-    recipe: Recipe
+    recipe: _Recipe
     doubting_odds: float
 
 
-def _spread(margins: np.ndarray) -> float:
+def _deviation(margins: np.ndarray) -> float:
     return float(np.sqrt(margins.var(axis=1, dtype=float).mean()))
 
 
 def _with_share(
     svms: np.ndarray, bayes: np.ndarray, share: float, features: csr_array
 ) -> np.ndarray:
-    """The share is of how far each kind of weights spreads a row's margins."""
+    """Add naive Bayes to the SVMs, scaled to `share` of their deviation among a row's margins."""
     some = features[:_ENOUGH_TO_CHOOSE]
-    bayes *= share * _spread(some @ svms) / max(_spread(some @ bayes), 1e-9)
+    bayes *= share * _deviation(some @ svms) / max(_deviation(some @ bayes), 1e-9)
     return np.add(svms, bayes, out=bayes)
 
 
+@dataclass(eq=False)
 class Trainer:
-    """`features` has the labelled rows first, and its first `words` columns are of the text."""
+    features: csr_array  # with the labelled rows first
+    words: int  # So many of its first columns are of the text.
+    labels: csr_array
+    is_trusted: np.ndarray
+    is_multi_label: bool
+    threads: int = 1
 
-    def __init__(
-        self,
-        features: csr_array,
-        words: int,
-        labels: csr_array,
-        is_trusted: np.ndarray,
-        is_multi_label: bool,
-        threads: int = 1,
-    ) -> None:
-        self._features, self._words = features, words
-        self._labels, self._is_trusted = labels, is_trusted
-        self._is_multi_label, self._threads = is_multi_label, threads
-        self._numbers = labels.indices[labels.indptr[:-1]]
-        self._folds = folds_of(self._numbers + labels.shape[1] * ~is_trusted)
+    def __post_init__(self) -> None:
+        self._numbers = self.labels.indices[self.labels.indptr[:-1]]
+        self._folds = folds_of(self._numbers + self.labels.shape[1] * ~self.is_trusted)
 
-    def _fit(self, is_seen: np.ndarray, recipe: Recipe) -> list[np.ndarray]:
-        """The SVMs' weights, and with the recipe's share of complement naive Bayes, if any."""
-        used = np.flatnonzero(is_seen & self._is_trusted)
-        features, labels = self._features[used], self._labels[used]
-        svms = fit_svms(features, labels, np.full(len(used), recipe.cost), self._threads)
+    def _fit(self, is_seen: np.ndarray, recipe: _Recipe) -> list[np.ndarray]:
+        """Return the SVMs' weights, and then those with complement naive Bayes, if it is wanted."""
+        used = np.flatnonzero(is_seen & self.is_trusted)
+        features, labels = self.features[used], self.labels[used]
+        svms = fit_svms(features, labels, np.full(len(used), recipe.cost), self.threads)
         if not recipe.bayes_share:
             return [svms]
         # −log p(w | the other classes), less a term that is the same for every class.
-        counts = (features[:, : self._words].T @ labels.astype(np.float32)).tocoo()
+        counts = (features[:, : self.words].T @ labels.astype(np.float32)).tocoo()
         word_totals = counts.sum(axis=1) + np.float32(_BAYES_SMOOTHING)
         log_rests = np.log(word_totals.sum(dtype=float) - counts.sum(axis=0))
         bayes = np.zeros_like(svms)
-        bayes[: self._words] = log_rests - log_rests.mean()
+        bayes[: self.words] = log_rests - log_rests.mean()
         bayes[counts.row, counts.col] -= np.log1p(-counts.data / word_totals[counts.row])
         return [svms, _with_share(svms, bayes, recipe.bayes_share, features)]
 
     def _known(self, is_seen: np.ndarray) -> np.ndarray:
-        """Every row's class, or UNKNOWN. The untrusted count as unlabelled."""
-        known = np.full(self._features.shape[0], UNKNOWN)
-        known[: len(is_seen)] = np.where(is_seen & self._is_trusted, self._numbers, UNKNOWN)
+        """Return every row's class, or UNKNOWN. The untrusted count as unlabelled."""
+        known = np.full(self.features.shape[0], UNKNOWN)
+        known[: len(is_seen)] = np.where(is_seen & self.is_trusted, self._numbers, UNKNOWN)
         return known
 
     def _fit_taught(
-        self, is_seen: np.ndarray, recipe: Recipe, teacher: Teacher, pool: np.ndarray
+        self, is_seen: np.ndarray, recipe: _Recipe, teacher: Teacher, pool: np.ndarray
     ) -> list[np.ndarray]:
+        """Fit like `_fit`, to the seen labels and to the teacher's guesses for the `pool`."""
         known = self._known(is_seen)
         # How many labels a search found for a class says little of its size.
-        shares = telling_shares(self._labels.sum(axis=0)) if self._is_trusted.all() else None
-        chances = teacher.guess(known[pool], shares)
-        chances[np.isin(pool, np.flatnonzero(~is_seen))] = 0  # They are to test the fit.
+        shares = telling_shares(self.labels.sum(axis=0)) if self.is_trusted.all() else None
+        probabilities = teacher.guess(known[pool], shares)
+        probabilities[np.isin(pool, np.flatnonzero(~is_seen))] = 0  # They are to test the fit.
         numbers, costs = known.clip(0), np.zeros(len(known))
-        numbers[pool], costs[pool] = chances.argmax(axis=1), _GUESS_COST * chances.max(axis=1) ** 2
+        numbers[pool] = probabilities.argmax(axis=1)
+        costs[pool] = _GUESS_COST * probabilities.max(axis=1) ** 2
         costs[known != UNKNOWN] = 2 * recipe.cost
-        labels = one_label_each(numbers, self._labels.shape[1])
-        svms = fit_svms(self._features, labels, costs, self._threads)
-        features, bayes = self._features[pool], np.zeros_like(svms)
-        bayes[: self._words] = bayes_weights(features[:, : self._words], chances)
+        labels = one_label_each(numbers, self.labels.shape[1])
+        svms = fit_svms(self.features, labels, costs, self.threads)
+        features, bayes = self.features[pool], np.zeros_like(svms)
+        bayes[: self.words] = bayes_weights(features[:, : self.words], probabilities)
         bayes -= bayes.mean(axis=1, keepdims=True)
         return [svms, _with_share(svms, bayes, recipe.bayes_share, features)]
 
-    def _held_out(self, fit: Fit, recipe: Recipe, folds: int = FOLDS) -> np.ndarray:
-        """[without or with naive Bayes, labelled row, class]; zero outside the first `folds`."""
-        margins = np.zeros((1 + bool(recipe.bayes_share), *self._labels.shape), np.float32)
+    def _held_out(self, fit: _Fit, recipe: _Recipe, folds: int = FOLDS) -> np.ndarray:
+        """Return the margins of the first `folds`: [without or with naive Bayes, row, class]."""
+        margins = np.zeros((2 if recipe.bayes_share else 1, *self.labels.shape), np.float32)
         for fold in range(folds):
             if len(rows := np.flatnonzero(self._folds == fold)):
                 fits = fit(self._folds != fold, recipe)
-                margins[:, rows] = [self._features[rows] @ weights for weights in fits]
+                margins[:, rows] = [self.features[rows] @ weights for weights in fits]
         return margins
 
     def _judged(self, folds: int = FOLDS) -> np.ndarray:
-        """The rows that can test a model: a class of one document is unknown without it."""
-        is_single = self._labels[self._is_trusted].sum(axis=0) < 2
-        return np.flatnonzero(
-            self._is_trusted & (self._folds < folds) & (self._labels @ is_single == 0)
-        )
+        """Return the rows that can test a model. A class of one document is unknown without it."""
+        is_single = self.labels[self.is_trusted].sum(axis=0) < 2
+        has_no_single = self.labels @ is_single == 0
+        return np.flatnonzero(self.is_trusted & (self._folds < folds) & has_no_single)
 
     def _calibrate(self, margins: np.ndarray, rows: np.ndarray) -> tuple[Calibration, float]:
-        return calibrate(margins[rows], self._labels[rows].toarray(), self._is_multi_label)
+        return calibrate(margins[rows], self.labels[rows].toarray(), self.is_multi_label)
 
-    def _choose_recipe(self) -> Recipe:
+    def _choose_recipe(self) -> _Recipe:
         folds = min(FOLDS, -(-FOLDS * _ENOUGH_TO_CHOOSE // len(self._folds)))
-        shares = (0.0,) if self._is_multi_label else (0.0, _BAYES_SHARE)
+        shares = (0.0,) if self.is_multi_label else (0.0, _BAYES_SHARE)
 
-        def try_cost(place: int) -> tuple[float, Recipe]:
-            margins = self._held_out(self._fit, Recipe(_COSTS[place], shares[-1], False), folds)
+        def try_cost(index: int) -> tuple[float, _Recipe]:
+            margins = self._held_out(self._fit, _Recipe(_COSTS[index], shares[-1]), folds)
             losses = (self._calibrate(each, self._judged(folds))[1] for each in margins)
-            return min(
-                (loss, Recipe(_COSTS[place], share, False))
-                for loss, share in zip(losses, shares, strict=True)
-            )
+            loss, share = min(zip(losses, shares, strict=True))
+            return loss, _Recipe(_COSTS[index], share)
 
         best = try_cost(_FIRST_COST)
-        for places in (range(_FIRST_COST - 1, -1, -1), range(_FIRST_COST + 1, len(_COSTS))):
-            for place in places:
-                if (tried := try_cost(place))[0] >= best[0]:
+        for indices in (range(_FIRST_COST - 1, -1, -1), range(_FIRST_COST + 1, len(_COSTS))):
+            for index in indices:
+                if (tried := try_cost(index))[0] >= best[0]:
                     break
                 best = tried
             if best[1].cost != _COSTS[_FIRST_COST]:
@@ -229,47 +226,63 @@ class Trainer:
         return best[1]
 
     def _is_no_worse(self, new: np.ndarray, old: np.ndarray) -> bool:
-        """Unless it loses more held-out rows than it wins, by over twice the standard error."""
+        """Tell whether `new` trails `old` by at most two standard errors, on held-out rows."""
         rows = self._judged()
-        true = self._labels[rows].indices
+        true = self.labels[rows].indices
         gains = (new[rows].argmax(axis=1) == true).astype(int) - (old[rows].argmax(axis=1) == true)
         return bool(gains.sum() >= -2 * np.sqrt(np.abs(gains).sum()))
 
     def train(
         self, pool: Pool | None = None, report: Callable[[int, int], None] = lambda *_: None
     ) -> Trained:
-        """A pool is for rows with one label at most. Its guesses are dropped if they do harm."""
-        fit: Fit = self._fit
-        recipe, everything = self._choose_recipe(), np.ones_like(self._is_trusted)
+        """Fit the classifier. A pool needs single labels, and is dropped if its guesses harm."""
+        fit: _Fit = self._fit
+        recipe, everything = self._choose_recipe(), np.ones_like(self.is_trusted)
         report(1, 3)
         held_out = self._held_out(fit, recipe)[-1]
         report(2, 3)
         if pool:
-            guessing = Recipe(float(np.clip(recipe.cost, *_TAUGHT_COSTS)), _BAYES_SHARE, True)
-            known, classes = self._known(everything)[pool.rows], self._labels.shape[1]
-            material = self._features[pool.rows], self._words, known, classes
-            teacher = Teacher(pool, *material, guessing.cost, self._threads)
+            guessing = _Recipe(float(np.clip(recipe.cost, *_TAUGHT_COSTS)), _BAYES_SHARE, True)
+            known, classes = self._known(everything)[pool.rows], self.labels.shape[1]
+            rows = self.features[pool.rows]
+            teacher = Teacher(pool, rows, self.words, known, classes, guessing.cost, self.threads)
             taught = partial(self._fit_taught, teacher=teacher, pool=pool.rows)
-            if self._is_no_worse(margins := self._held_out(taught, guessing)[-1], held_out):
+            margins = self._held_out(taught, guessing)[-1]
+            if self._is_no_worse(margins, held_out):
                 fit, recipe, held_out = taught, guessing, margins
         judged = self._judged()
         calibration = self._calibrate(held_out, judged)[0]
-        odds = doubting_odds(held_out[judged], self._labels[judged].toarray(), calibration)
+        odds = doubting_odds(held_out[judged], self.labels[judged].toarray(), calibration)
         return Trained(fit(everything, recipe)[-1], calibration, held_out, recipe, odds)
 
 
-# Fit the linear classifier on the driver, from the training sample.
+# From the training sample to a scorer.
 
-
-_MOST_TOPICS, _DOCUMENTS_PER_TOPIC, _SWEEPS = 100, 20, 200
-_TOPIC_WEIGHT, _LEAST_SHARE, _PASSES = 0.4, 0.002, 3
+_MOST_TOPICS, _DOCUMENTS_PER_TOPIC, _SWEEPS = 100, 20, 200  # of the LDA behind the features
+_TOPIC_WEIGHT, _LEAST_SHARE, _PASSES = 0.4, 0.002, 3  # See `Features`.
 # In documents with more terms than this, small words and pairs add nothing, and slow a scan down.
 _MOST_WORDED_LENGTH = 50
 _MOST_WORDED_CELLS = 40_000_000  # features times classes
-# With many classes, all but the largest weights are dropped.
-_MOST_WEIGHTS = 10_000_000
+_MOST_WEIGHTS = 10_000_000  # With many classes, all but the largest weights are dropped.
 # The features and a fold's copy; a few sets of weights; held-out margins and their probabilities.
 _BYTES_PER_FEATURE, _BYTES_PER_WEIGHT, _BYTES_PER_MARGIN = 32, 20, 20
+
+
+class Training(NamedTuple):
+    texts: pa.ChunkedArray  # the labelled ones first
+    documents: Documents
+    labels: csr_array
+    is_trusted: np.ndarray  # per labelled document
+    classes: Classes
+    embed: Callable[[np.ndarray], np.ndarray] | None = None  # from rows to their vectors
+    most_embedded: int | None = None
+
+
+class Fitted(NamedTuple):
+    scorer: LinearScorer
+    held_out: np.ndarray  # the labelled documents' probabilities, from cross-validation
+    doubting_odds: float
+    embedded_documents: int
 
 
 def _check_fits(tokens: int, words: int, labels: tuple[int, int], settings: LearnSettings) -> None:
@@ -281,42 +294,20 @@ def _check_fits(tokens: int, words: int, labels: tuple[int, int], settings: Lear
     check_fits(needed, shape, settings, "text.max_words", "relevance.labelled_docs")
 
 
-class Training(NamedTuple):
-    texts: pa.ChunkedArray  # the labelled ones first
-    documents: Documents
-    labels: csr_array
-    is_trusted: np.ndarray  # per labelled document
-    classes: Classes
-    embed: Embed | None = None
-    most_embedded: int | None = None
-
-
-class Fitted(NamedTuple):
-    scorer: LinearScorer
-    held_out: np.ndarray  # the labelled documents' probabilities, from cross-validation
-    doubting_odds: float
-    embedded_documents: int
-
-
-def learn_features(
+def _learn_features(
     documents: Documents, vocabulary: Vocabulary, learn: LearnSettings, seed: int
 ) -> Features:
-    """The idf, and LDA on the words that `learn` would keep, from all rows, labelled or not."""
+    """Learn the idf, and LDA on the words that `learn` would keep, from all the rows."""
     frequencies = vocabulary.document_counts
     min_docs, max_share = cut_offs(frequencies, documents.size, TextSettings())
     is_kept = (frequencies >= min_docs) & (frequencies <= max_share * documents.size)
     kept = np.flatnonzero(is_kept | ~is_kept.any())
 
     options = learn.with_defaults(sweeps=_SWEEPS)
-    count = options.one_count("For a relevance model") or min(
-        max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS
-    )
-    topics = learn_topics(
-        only_words(documents, kept, len(frequencies)),
-        (len(kept), count),
-        options,
-        seed,
-    )
+    usual = min(max(2, documents.size // _DOCUMENTS_PER_TOPIC), _MOST_TOPICS)
+    count = options.one_count("For a relevance model") or usual
+    reduced = only_words(documents, kept, len(frequencies))
+    topics = learn_topics(reduced, (len(kept), count), options, seed)
     cells = topics.counts.tocoo()
     counts = csr_array((cells.data, (kept[cells.row], cells.col)), (len(frequencies), count))
     idf = (np.log((1 + documents.size) / (1 + frequencies)) + 1).astype(np.float32)
@@ -331,16 +322,17 @@ def _pruned(weights: np.ndarray) -> csr_array:
 
 
 def _sampling_offsets(training: Training) -> np.ndarray:
-    """Log odds that give back to a large class what the sample's budget took from it."""
+    """Return log odds that give back to a large class what the sample's budget took from it."""
     classes, drawn = training.classes, training.labels.sum(axis=0)
     offsets = np.log(classes.documents / np.maximum(drawn, 1))
     if classes.is_multi_label:
-        others = classes.labelled_documents - classes.documents, training.labels.shape[0] - drawn
-        offsets -= np.log((others[0] + 1) / (others[1] + 1))
+        others = classes.labelled_documents - classes.documents
+        offsets -= np.log((others + 1) / (training.labels.shape[0] - drawn + 1))
     return offsets
 
 
 def _wording(training: Training, vocabulary: Vocabulary) -> Wording | None:
+    """Choose stems, small words and pairs as features, or return None to use the words alone."""
     room = min(MOST_FEATURES, _MOST_WORDED_CELLS // training.labels.shape[1])
     # Stems get a third of the room. With very many classes, that would lose words that they need.
     is_cramped = room < min(MOST_FEATURES, 3 * len(vocabulary.words))
@@ -369,27 +361,25 @@ def _pool(training: Training, stems: np.ndarray, threads: int) -> Pool | None:
 def fit_classifier(
     training: Training, vocabulary: Vocabulary, learn: LearnSettings, seed: int
 ) -> Fitted:
+    """Learn the features and the weights from the training sample, and calibrate them."""
     texts, documents, labels, is_trusted, classes, *_ = training
     threads, wording = driver_threads(learn), _wording(training, vocabulary)
     worded = Reader(vocabulary.lexicon, wording)(texts).features if wording else documents
     words = wording.size if wording else len(vocabulary.words)
     _check_fits(len(worded.words), words, labels.shape, learn)
     pool = _pool(training, wording.stems if wording else np.arange(words), threads)
-    features = learn_features(documents, vocabulary, learn, seed)
+    features = _learn_features(documents, vocabulary, learn, seed)
     if wording:
         features = features._replace(idf=idf_of(worded, words), wording=wording)
     with progress("Training the classifier", "steps") as report:
         rows = FeatureMaker(features)(documents, worded, threads)
         trainer = Trainer(rows, words, labels, is_trusted, classes.is_multi_label, threads)
-        weights, calibration, held_out, recipe, doubting_odds = trainer.train(pool, report)
+        weights, calibration, held_out, recipe, odds = trainer.train(pool, report)
     if recipe.is_taught:
         log.info("Labels are few, so the classifier also learnt from the unlabelled rows.")
     elif pool:
         log.info("Guessing the unlabelled rows' classes did harm, so the guesses were dropped.")
     calibration = calibration._replace(offsets=calibration.offsets + _sampling_offsets(training))
-    return Fitted(
-        LinearScorer(features, _pruned(weights), calibration),
-        calibration.probabilities(held_out),
-        doubting_odds,
-        len(pool.rows) if pool and training.embed else 0,
-    )
+    scorer = LinearScorer(features, _pruned(weights), calibration)
+    embedded = len(pool.rows) if pool and training.embed else 0
+    return Fitted(scorer, calibration.probabilities(held_out), odds, embedded)

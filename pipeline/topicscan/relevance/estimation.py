@@ -37,11 +37,12 @@ from topicscan.spark.jobs import (
 )
 from topicscan.spark.progress import log, progress
 from topicscan.spark.resident import Resident
+from topicscan.text.embeddings import as_shares, divided, of_unit_length
 from topicscan.text.rules import SEARCHED_DOCUMENTS, first_rules, search_rules, settle_rules
 from topicscan.text.word_counts import build_vocabulary
 from topicscan.topics.provenance import Provenance
 from topicscan_udfs.kernels.documents import Documents, count_words, take
-from topicscan_udfs.kernels.lanes import as_shares, divided, of_unit_length
+from topicscan_udfs.relevance import roles
 from topicscan_udfs.relevance.classifier import (
     NO_CLASS,
     HeldOut,
@@ -50,85 +51,64 @@ from topicscan_udfs.relevance.classifier import (
     verdicts_of,
 )
 from topicscan_udfs.relevance.jobs import ReviewJob, WordsJob, review_columns
-from topicscan_udfs.relevance.roles import (
-    RELEVANT,
-    Plan,
-    RelevantSet,
-    RoleCounts,
-    RolePriors,
-    Round,
-    advance,
-    keyword_scores,
-    role_counts,
-    round_count,
-    run_rounds,
-    stack_counts,
-    summed_background,
-    token_counts,
-    unpack_set,
-    usual_alpha,
-)
 from topicscan_udfs.runtime.jobs import LABELS, TEXT
 from topicscan_udfs.text.rules import fold
 from topicscan_udfs.text.tokeniser import Lexicon
 
-# Extend a few labels to the unlabelled documents that resemble them.
-#
-# These guesses serve to count words, so they may leave a document out, as a classifier may not.
+DOCUMENTS = "_documents"  # the side table of every label's review
+_LABEL = "label"
 
+
+# Keywords, by contrast with the corpus, with help from the unlabelled documents.
 
 _ROUNDS = 5
 _DAMPING = 0.75  # the power of a profile's weights, so that no one word decides
-# Some rows belong to no class, so a class must also beat its mean likeness, times this.
+# Some rows belong to no class, so a class must also beat its mean similarity, times this.
 _OUTSIDER_FACTOR = 1.5
-_TYPICAL_QUANTILE = 0.9  # A guess counts in full at this quantile of its class's likenesses.
+_TYPICAL_QUANTILE = 0.9  # A guess counts in full at this quantile of its class's similarities.
 _BLOCK_CELLS = 4_000_000  # documents times classes
+_DISCOUNT = 0.9  # in documents: the first one that has a word says little
+_LONE_WEIGHT = 1e-3  # A word that only one document has links no documents, and is often a typo.
+_LEAST_KEYWORDS = 3  # A class with fewer keeps such lone words.
 
 
 def _profiles(vectors: csr_array, members: csr_array, usual: np.ndarray) -> csr_array:
-    """Classes x words: how far each class's mean vector is above the `usual` one."""
+    """Return classes x words: how far each class's mean vector is above the `usual` one."""
     profiles = divided(members.T @ vectors, members.sum(axis=0))
     profiles.data = np.maximum(profiles.data - usual[profiles.indices], 0) ** _DAMPING
     profiles.eliminate_zeros()
     return of_unit_length(profiles)
 
 
-def _two_nearest(
-    vectors: csr_array, profiles: csr_array
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each row's nearest class, its likeness to that class, and its likeness to the next."""
+def _guesses(
+    vectors: csr_array, profiles: csr_array, usual: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each row's nearest class, and its weight: √(1 − rival / own) min(1, own / typical)."""
     size, by_word = vectors.shape[0], csr_array(profiles.T)
     nearest, first, second = np.zeros(size, np.int64), np.zeros(size), np.zeros(size)
     step = max(1, _BLOCK_CELLS // profiles.shape[0])
     for start in range(0, size, step):
         block = slice(start, start + step)
-        likeness = (vectors[block] @ by_word).toarray()
-        nearest[block], first[block] = likeness.argmax(axis=1), likeness.max(axis=1)
-        likeness[np.arange(len(likeness)), nearest[block]] = 0
-        second[block] = likeness.max(axis=1)
-    return nearest, first, second
+        similarity = (vectors[block] @ by_word).toarray()
+        nearest[block], first[block] = similarity.argmax(axis=1), similarity.max(axis=1)
+        similarity[np.arange(len(similarity)), nearest[block]] = 0
+        second[block] = similarity.max(axis=1)
 
-
-def _guesses(
-    vectors: csr_array, profiles: csr_array, usual: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's class and weight: √(1 − rival / likeness) · min(1, likeness / typical)."""
-    nearest, likeness, second = _two_nearest(vectors, profiles)
     rival = np.maximum(second, _OUTSIDER_FACTOR * (profiles @ usual)[nearest])
-    weights = np.zeros(len(nearest))
-    for number in np.unique(nearest):
-        rows = np.flatnonzero((nearest == number) & (likeness > 0))
-        if len(rows):
-            own, typical = likeness[rows], np.quantile(likeness[rows], _TYPICAL_QUANTILE)
-            lead = np.maximum(1 - rival[rows] / own, 0)
-            weights[rows] = np.sqrt(lead) * np.minimum(1, own / typical)
+    weights = np.zeros(size)
+    for number in np.unique(nearest[first > 0]):
+        rows = np.flatnonzero((nearest == number) & (first > 0))
+        own, typical = first[rows], np.quantile(first[rows], _TYPICAL_QUANTILE)
+        lead = np.maximum(1 - rival[rows] / own, 0)
+        weights[rows] = np.sqrt(lead) * np.minimum(1, own / typical)
     return nearest, weights
 
 
-def memberships(vectors: csr_array, labels: csr_array) -> csr_array:
-    """Documents x classes: 1 for a label, and up to 1 for an unlabelled document's likeliest class.
+def _memberships(vectors: csr_array, labels: csr_array) -> csr_array:
+    """Return documents x classes: 1 for a label, and up to 1 for an unlabelled document's guess.
 
-    Both arguments have a row for every document, and those of `vectors` have length 1 or 0.
+    The guesses only serve to count words, so they may leave a document out. Both arguments have a
+    row for every document, and those of `vectors` have length 1 or 0.
     """
     members = given = csr_array(labels, dtype=float)
     rows = np.flatnonzero(given.sum(axis=1) == 0)
@@ -144,17 +124,8 @@ def memberships(vectors: csr_array, labels: csr_array) -> csr_array:
     return members
 
 
-# Rank each class's words by contrast with the corpus, with help from unlabelled documents.
-
-
-_DISCOUNT = 0.9  # in documents: the first one that has a word says little
-# A lone word, which only one document has, links no documents and is often a slip of the keys.
-_LONE_WEIGHT = 1e-3
-_LEAST_KEYWORDS = 3  # A class with fewer keeps its lone words.
-
-
 def _tf_idf(documents: Documents, words: int) -> tuple[csr_array, np.ndarray]:
-    """The documents' unit vectors, and how many documents have each word."""
+    """Return the documents' unit vectors, and each word's document frequency."""
     bags, repeats = count_words(documents, words)
     frequencies = np.bincount(bags.words, minlength=words)
     idf = np.log1p(documents.size / np.maximum(frequencies, 1))
@@ -172,14 +143,14 @@ def _without_lone_words(scores: csr_array, frequencies: np.ndarray) -> csr_array
 
 
 def contrast_scores(documents: Documents, labels: csr_array, words: int) -> csr_array:
-    """x_tw (d_tw − 0.9) (d_tw / df_w − N_t / N), where positive, summing to 1 for each class.
+    """Return x_tw (d_tw − 0.9) (d_tw / df_w − N_t / N), where positive, summing to 1 for a class.
 
     Class t has N_t of the N documents, and d_tw of the df_w that have word w. x_tw is the word's
     tf-idf in them. A guessed member counts in part. `labels` is documents x classes, and a row of
     it that is empty means an unlabelled document.
     """
     vectors, frequencies = _tf_idf(documents, words)
-    by_class = csr_array(memberships(vectors, labels).T)
+    by_class = csr_array(_memberships(vectors, labels).T)
     shares = by_class.sum(axis=1) / documents.size
     shares[shares == 1] = 0  # A label that every document has can be contrasted with nothing.
 
@@ -193,69 +164,55 @@ def contrast_scores(documents: Documents, labels: csr_array, words: int) -> csr_
     return as_shares(_without_lone_words(scores, frequencies)).sorted_indices()
 
 
-# Fit the classes' topics on the executors. Only the background comes back between rounds.
+# The classes' topics are fitted on the executors. Only the background comes back between rounds.
 
 
 def _deal(sizes: np.ndarray, partitions: int) -> list[int]:
-    """Each class's partition: the least loaded one, largest class first."""
-    loads, homes = np.zeros(partitions), [0] * len(sizes)
+    """Return each class's partition: the least loaded one, largest class first."""
+    loads, assigned = np.zeros(partitions), [0] * len(sizes)
     for number in np.argsort(-sizes):
-        homes[number] = int(loads.argmin())
-        loads[homes[number]] += sizes[number]
-    return homes
+        assigned[number] = int(loads.argmin())
+        loads[assigned[number]] += sizes[number]
+    return assigned
 
 
 def _relevant_sets(
     corpus: Corpus, classes: Classes, rates: np.ndarray, lexicon: Lexicon, seed: int
-) -> Resident[RelevantSet]:
+) -> Resident[roles.RelevantSet]:
+    """Keep the share `rates` of each class's documents on the executors, a set for each class."""
     copies = corpus.frame.where(is_usable(corpus)).withColumn(LABELS, F.explode(LABELS))
     drawn = copies.where(classes.is_drawn(F.col(LABELS), draw_of(corpus, seed), rates))
-    numbered = replace(
-        corpus, frame=drawn.withColumn(LABELS, classes.number_of(F.col(LABELS))), copied=[LABELS]
-    )
+    numbered = drawn.withColumn(LABELS, classes.number_of(F.col(LABELS)))
+    rows = run_over(replace(corpus, frame=numbered, copied=[LABELS]), WordsJob(lexicon)).rows
     # Sorted by content, a class's documents are in the same order however the corpus is stored.
-    by_class = (
-        run_over(numbered, WordsJob(lexicon))
-        .rows.groupBy(LABELS)
-        .agg(F.array_sort(F.collect_list("words")))
-    )
+    by_class = rows.groupBy(LABELS).agg(F.array_sort(F.collect_list("words")))
     partitions = min(len(rates), cluster_cores(corpus.spark))
-    homes = _deal(classes.text_bytes * rates, partitions)
-    return Resident.dealt(by_class, partial(unpack_set, seed=seed), homes)
+    assigned = _deal(classes.text_bytes * rates, partitions)
+    return Resident.dealt(by_class, partial(roles.unpack_set, seed=seed), assigned)
 
 
-def fit_class_topics(
-    corpus: Corpus,
-    classes: Classes,
-    rates: np.ndarray,
-    lexicon: Lexicon,
-    frequencies: np.ndarray,
-    plan: Plan,
-) -> tuple[RoleCounts, np.ndarray]:
-    """The counts, and the background that the classes shared.
-
-    `rates` gives the share of each class to fit, and `frequencies` the corpus's word counts.
-    """
+def _fit_roles(
+    sets: Resident[roles.RelevantSet], classes: int, frequencies: np.ndarray, plan: roles.Plan
+) -> RoleModel:
+    """Fit the classes' topics and their background, given the corpus's word `frequencies`."""
     words = len(frequencies)
-    with (
-        _relevant_sets(corpus, classes, rates, lexicon, plan.seed) as sets,
-        progress(f"Fitting {len(rates)} classes", "rounds") as report,
-    ):
+    sum_backgrounds = partial(roles.summed_background, words=words)
+    with progress(f"Fitting {classes} classes", "rounds") as report:
 
-        def run(round: Round) -> np.ndarray:
-            summed = sets.advance(advance, round, partial(summed_background, words=words))
-            report(round.number + 1, round_count(plan))
+        def run(round: roles.Round) -> np.ndarray:
+            summed = sets.advance(roles.advance, round, sum_backgrounds)
+            report(round.number + 1, roles.round_count(plan))
             return summed
 
-        sizes = np.zeros(len(rates), np.int64)
-        for number, size in sets.collect(token_counts):
+        sizes = np.zeros(classes, np.int64)
+        for number, size in sets.collect(roles.token_counts):
             sizes[number] = size
-        background = run_rounds(plan, frequencies, frequencies.sum(), sizes, run)
-        return stack_counts(sets.collect(role_counts), (len(rates), words)), background
+        background = roles.run_rounds(plan, frequencies, frequencies.sum(), sizes, run)
+        counts = roles.stack_counts(sets.collect(roles.role_counts), (classes, words))
+    return RoleModel(counts, background, plan.priors, plan.seed)
 
 
-# Find the rare labels that are spelt almost like a common one.
-
+# Rare labels that are spelt almost like a common one.
 
 # How many times as common the right spelling is. A label with more than a few documents is likelier
 # to be real, as "unable_to_pay" is beside "able_to_pay".
@@ -266,7 +223,7 @@ _SEPARATORS, _NUMBERS = re.compile(r"[\s_.\-]+"), re.compile(r"\d+")
 
 
 def _within(first: str, second: str, slips: int) -> bool:
-    """A slip adds, drops or changes a letter, or swaps two neighbours."""
+    """Tell whether the two are within so many slips: a letter added, lost, changed or swapped."""
     if first == second:
         return True
     if not slips or abs(len(first) - len(second)) > slips:
@@ -281,13 +238,14 @@ def _within(first: str, second: str, slips: int) -> bool:
 
 def _is_misspelling(rare: str, common: str) -> bool:
     slips = (len(common) >= _LEAST_FOR_ONE_SLIP) + (len(common) >= _LEAST_FOR_TWO_SLIPS)
-    slips = max(slips, len(common) > 2 and sorted(rare) == sorted(common))  # "dgo" is still a slip.
+    if len(common) > 2 and sorted(rare) == sorted(common):  # "dgo" is still a slip.
+        slips = max(slips, 1)
     # "tier 1" and "tier 2" are two labels.
     return _within(rare, common, slips) and _NUMBERS.findall(rare) == _NUMBERS.findall(common)
 
 
 def meant_classes(labels: pa.Array, sizes: np.ndarray) -> np.ndarray:
-    """For each class, the largest of those whose label it may misspell, or NO_CLASS."""
+    """Return for each class the largest of those whose label it may misspell, or NO_CLASS."""
     meant = np.full(len(labels), NO_CLASS)
     if pa.types.is_integer(labels.type):
         return meant
@@ -301,19 +259,33 @@ def meant_classes(labels: pa.Array, sizes: np.ndarray) -> np.ndarray:
     return meant
 
 
-# Write the review of each label beside a relevance model.
-
-
-DOCUMENTS = "_documents"
+# The review of each label, which is written beside the model.
 
 
 def text_hash() -> Column:
-    """Stored models hold these, so it must never change."""
+    """Return the hash of each row's text. Stored models hold these, so it must never change."""
     return F.xxhash64(TEXT)
 
 
+def _held_out(sample: TrainingSample, probabilities: np.ndarray, meant: np.ndarray) -> HeldOut:
+    rows, classes = sample.labels.nonzero()
+    keys, firsts = np.unique(sample.hashes[rows] + classes, return_index=True)
+    verdicts = verdicts_of(probabilities, sample.labels, rows[firsts], classes[firsts], meant)
+    return HeldOut(keys, verdicts)
+
+
+def _review(corpus: Corpus, classes: Classes, job: ReviewJob) -> Results:
+    """Run the job over a row for each (document, label)."""
+    pairs = corpus.frame.withColumn(TEXT_HASH, text_hash()).withColumn(_LABEL, F.explode(LABELS))
+    copies = replace(corpus, frame=pairs, copied=[*corpus.copied, _LABEL, TEXT_HASH])
+    # A class whose every text is empty or too long was never counted.
+    number = F.coalesce(classes.number_of(F.col(_LABEL)), F.lit(0))
+    given = F.array_compact(F.transform(LABELS, lambda label: classes.number_of(label)))
+    return run_over(copies, job, extras=[number, draw_of(corpus, job.roles.seed), given])
+
+
 def write_review(review: Results, draft: Draft) -> int:
-    """Returns the number of likely wrong labels. The rows of `review` have TEXT_HASH."""
+    """Write the review's side tables, and return the number of likely wrong labels."""
     scratch, wrong = draft.work / "reviewed", draft.folder / WRONG_LABELS
     spark = review.inputs.sparkSession
     draft.folder.make_folder()
@@ -330,21 +302,18 @@ def write_review(review: Results, draft: Draft) -> int:
         return spark.read.parquet(wrong.literal_uri).count()
 
 
-# Fit a relevance model and its classifier to a labelled corpus.
+# The whole fit.
 
-
-LABEL = "label"
-# Of the documents that a search found for a class, the share with the most relevant words stays.
-_KEPT_SHARE = 2 / 3
+_KEPT_SHARE = 2 / 3  # of the documents that a search found for a class
 _MOST_UNKNOWN = 0.5  # of the words of new text, without a warning
+_FEATURE_SETTINGS = {"topics", "sweeps", "alpha", "beta"}  # those of `learn` that shape the model
 
 
-def _cleaned(sample: TrainingSample, documents: Documents, roles: RoleModel) -> np.ndarray:
-    """Which retrieved labels to keep."""
+def _trusted_hits(sample: TrainingSample, documents: Documents, model: RoleModel) -> np.ndarray:
+    """Mark the hits of each class's search that have the largest shares of relevant words."""
     classes = sample.labels.indices
-    shares = np.nan_to_num(
-        role_shares(roles, take(documents, np.arange(len(classes))), classes)[:, RELEVANT]
-    )
+    labelled = take(documents, np.arange(len(classes)))
+    shares = np.nan_to_num(role_shares(model, labelled, classes)[:, roles.RELEVANT])
     is_kept = np.zeros(len(classes), bool)
     for members in (classes == number for number in np.unique(classes)):
         is_kept[members] = shares[members] >= np.quantile(shares[members], 1 - _KEPT_SHARE)
@@ -352,31 +321,10 @@ def _cleaned(sample: TrainingSample, documents: Documents, roles: RoleModel) -> 
 
 
 def _trusted_labels(training: Training) -> csr_array:
-    """With a row for every document of the sample, which is empty if it has no trusted label."""
+    """Return the trusted labels, with a row for every document of the sample."""
     rows, classes = training.labels.nonzero()
     shape = training.documents.size, training.labels.shape[1]
     return csr_array((training.is_trusted[rows], (rows, classes)), shape)
-
-
-def _held_out(sample: TrainingSample, probabilities: np.ndarray, meant: np.ndarray) -> HeldOut:
-    rows, classes = sample.labels.nonzero()
-    keys, firsts = np.unique(sample.hashes[rows] + classes, return_index=True)
-    verdicts = verdicts_of(probabilities, sample.labels, rows[firsts], classes[firsts], meant)
-    return HeldOut(keys, verdicts)
-
-
-def _review(corpus: Corpus, classes: Classes, job: ReviewJob) -> Results:
-    copies = replace(
-        corpus,
-        frame=corpus.frame.withColumn(TEXT_HASH, text_hash()).withColumn(LABEL, F.explode(LABELS)),
-        copied=[*corpus.copied, LABEL, TEXT_HASH],
-    )
-    number = classes.number_of(F.col(LABEL))
-    # A class whose every text is empty or too long was never counted.
-    given = F.array_compact(F.transform(LABELS, lambda label: classes.number_of(label)))
-    return run_over(
-        copies, job, extras=[F.coalesce(number, F.lit(0)), draw_of(corpus, job.roles.seed), given]
-    )
 
 
 def learn_relevance(
@@ -388,7 +336,7 @@ def learn_relevance(
     files: SmallFiles,
     embedding: EmbeddingSettings,
 ) -> tuple[RelevanceModel, Results]:
-    """The model, and its review of each (document, label). Class words stand in for LABELS."""
+    """Return a model, and its review of each (document, label). Class words stand in for labels."""
     rules = first_rules(text, corpus.ready_tokens, files)
     learn.one_count("For a relevance model")  # before the work, and not after it
     embedder = Embedder(corpus, embedding, seed)
@@ -402,7 +350,7 @@ def learn_relevance(
             corpus = retrieve_labels(corpus, class_words, searching, seed)
     with spark_progress(corpus.spark, "Drawing the samples"):
         classes = count_classes(corpus)
-        check_no_collision(corpus, [LABEL, TEXT_HASH, *review_columns(classes.labels.type).names])
+        check_no_collision(corpus, [_LABEL, TEXT_HASH, *review_columns(classes.labels.type).names])
         sample = draw_training_sample(corpus, classes, options, learn, seed, embedding.docs)
     # The labelled texts come first, so they are mixed with the others.
     mixed = np.random.default_rng(seed).permutation(len(sample.texts))[:SEARCHED_DOCUMENTS]
@@ -417,32 +365,32 @@ def learn_relevance(
         )
 
     words = len(vocabulary.words)
-    alpha = options.alpha or usual_alpha(documents.lengths.mean())
-    priors = RolePriors(alpha, options.beta, words * options.beta)
+    alpha = options.alpha or roles.usual_alpha(documents.lengths.mean())
+    priors = roles.RolePriors(alpha, options.beta, words * options.beta)
     frequencies = np.bincount(documents.words, np.repeat(sample.weights, documents.lengths), words)
     rates = classes.rates_each(options.class_docs, options.class_megabytes * 1e6)
-    plan = Plan(options.mode == "batch", options.sweeps, priors, seed)
-    counts, background = fit_class_topics(
-        corpus, classes, rates, vocabulary.lexicon, frequencies, plan
-    )
-    roles = RoleModel(counts, background, priors, seed)
+    plan = roles.Plan(options.mode == "batch", options.sweeps, priors, seed)
+    with _relevant_sets(corpus, classes, rates, vocabulary.lexicon, seed) as sets:
+        role_model = _fit_roles(sets, len(rates), frequencies, plan)
 
-    is_trusted = (
-        _cleaned(sample, documents, roles)
-        if options.class_words
-        else np.ones(len(sample.hashes), bool)
-    )
+    is_trusted = np.ones(len(sample.hashes), bool)
+    if options.class_words:
+        is_trusted = _trusted_hits(sample, documents, role_model)
     training = Training(sample.texts, documents, sample.labels, is_trusted, classes)
     if embedding.given:
         embed = partial(embedder.of_rows, sample, rules)
         training = training._replace(embed=embed, most_embedded=embedding.docs)
     linear, held_out, doubting_odds, embedded = fit_classifier(training, vocabulary, learn, seed)
-    keywords = (
-        contrast_scores(documents, _trusted_labels(training), words)
-        if options.keywords == "contrast"
-        else keyword_scores(counts, vocabulary.document_counts, documents.size)
-    )
-    features = learn.model_dump(include={"topics", "sweeps", "alpha", "beta"}, exclude_unset=True)
+    counts = role_model.counts
+    if options.keywords == "contrast":
+        keywords = contrast_scores(documents, _trusted_labels(training), words)
+    else:
+        keywords = roles.keyword_scores(counts, vocabulary.document_counts, documents.size)
+
+    record = {"seed": seed, "text": text.model_dump(), "relevance": options.model_dump()}
+    record["learn"] = learn.model_dump(include=_FEATURE_SETTINGS, exclude_unset=True)
+    if embedding.given:
+        record["embedding"] = embedding.model_dump(exclude_none=True)
     model = RelevanceModel(
         vocabulary,
         classes.labels,
@@ -452,13 +400,7 @@ def learn_relevance(
         counts.background,
         options.beta,
         linear,
-        {
-            "seed": seed,
-            "text": text.model_dump(),
-            "relevance": options.model_dump(),
-            "learn": features,
-            **({"embedding": embedding.model_dump(exclude_none=True)} if embedding.given else {}),
-        },
+        record,
         Provenance(
             input=corpus.name,
             labelled_documents=classes.labelled_documents,
@@ -472,7 +414,7 @@ def learn_relevance(
         vocabulary.lexicon,
         linear,
         classes.labels,
-        roles,
+        role_model,
         _held_out(sample, held_out, meant),
         classes.documents,
         doubting_odds,

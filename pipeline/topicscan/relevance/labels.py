@@ -38,23 +38,31 @@ from topicscan.spark.jobs import (
 )
 from topicscan.spark.progress import log
 from topicscan.spark.tasks import check_executors, run_tasks
-from topicscan.text.embeddings import as_matrix, centred, encoded, encoder_of, readable
+from topicscan.text.embeddings import as_matrix, centred, encoded, encoder_of, readable, unit_rows
 from topicscan.text.word_counts import all_terms
 from topicscan_udfs.errors import InputError, Setting
-from topicscan_udfs.kernels.documents import from_lists, offsets_of
-from topicscan_udfs.kernels.lanes import serial_blas, unit_rows
-from topicscan_udfs.runtime.jobs import EMBEDDING, LABELS, TEXT
+from topicscan_udfs.kernels.documents import from_lists
+from topicscan_udfs.kernels.lanes import serial_blas
+from topicscan_udfs.runtime.jobs import EMBEDDING, LABELS, TEXT, list_offsets
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.wording import idf, weighted_rows
 
 
-def _lookup(label: Column, table: dict[str, float] | dict[str, int], kind: str) -> Column:
-    return F.try_element_at(
-        F.from_json(F.lit(json.dumps(table)), f"map<string, {kind}>"), label.cast("string")
-    )
+def _lookup(label: Column, table: Mapping[str, float], kind: str) -> Column:
+    literal = F.from_json(F.lit(json.dumps(table)), f"map<string, {kind}>")
+    return F.try_element_at(literal, label.cast("string"))
+
+
+def _level(sizes: np.ndarray, budget: float) -> float:
+    """Return the cap at which the capped sizes add up to the budget."""
+    ascending = np.sort(sizes)
+    spent = np.cumsum(ascending) - ascending
+    return float(((budget - spent) / np.arange(len(sizes), 0, -1)).max())
 
 
 class Classes(NamedTuple):
+    """A corpus's classes, with the size of each."""
+
     labels: pa.Array  # sorted
     documents: np.ndarray
     text_bytes: np.ndarray
@@ -65,54 +73,37 @@ class Classes(NamedTuple):
         return bool(self.documents.sum() > self.labelled_documents)
 
     def number_of(self, label: Column) -> Column:
-        return _lookup(
-            label, {str(name): n for n, name in enumerate(self.labels.to_pylist())}, "int"
-        )
+        numbers = {str(name): number for number, name in enumerate(self.labels.to_pylist())}
+        return _lookup(label, numbers, "int")
 
     def rates_each(self, documents: float, text_bytes: float) -> np.ndarray:
-        """The share of each class that is within these limits."""
+        """Return the share of each class that is within these limits."""
         return np.minimum(1, np.minimum(documents / self.documents, text_bytes / self.text_bytes))
 
-    def rates_together(self, documents: float, text_bytes: float) -> np.ndarray:
-        """The same for limits on all classes together. The largest classes give way first."""
-        return self.rates_each(
-            _level(self.documents, documents), _level(self.text_bytes, text_bytes)
-        )
+    def rates_together(self, documents: float, size: float) -> np.ndarray:
+        """Return the same for limits on all classes together. The largest give way first."""
+        return self.rates_each(_level(self.documents, documents), _level(self.text_bytes, size))
 
     def is_drawn(self, label: Column, draw: Column, rates: np.ndarray) -> Column:
-        partial = {
-            str(name): rate
-            for name, rate in zip(self.labels.to_pylist(), rates, strict=True)
-            if rate < 1
-        }
-        return F.coalesce(draw / 2.0**64 + 0.5 <= _lookup(label, partial, "double"), F.lit(True))
-
-
-def _level(sizes: np.ndarray, budget: float) -> float:
-    """The cap at which the capped sizes add up to the budget."""
-    ascending = np.sort(sizes)
-    spent = np.cumsum(ascending) - ascending
-    return float(((budget - spent) / np.arange(len(sizes), 0, -1)).max())
+        """Tell whether a row's hash, `draw`, falls within the rate of its label."""
+        pairs = zip(self.labels.to_pylist(), rates, strict=True)
+        thinned = {str(name): rate for name, rate in pairs if rate < 1}
+        return F.coalesce(draw / 2.0**64 + 0.5 <= _lookup(label, thinned, "double"), F.lit(True))
 
 
 def count_classes(corpus: Corpus) -> Classes:
-    labelled = corpus.frame.where(is_usable(corpus)).select(
-        F.posexplode(LABELS), text_size(corpus).alias("size")
-    )
+    usable = corpus.frame.where(is_usable(corpus))
+    labelled = usable.select(F.posexplode(LABELS), text_size(corpus).alias("size"))
     census = labelled.groupBy("col").agg(
         F.count("*").alias("documents"),
         F.sum("size").alias("bytes"),
         F.count_if(F.col("pos") == 0).alias("first"),
     )
-    labels, documents, sizes, firsts = (
-        to_arrow(census.limit(MOST_CLASSES + 1)).sort_by("col").columns
-    )
+    counted = to_arrow(census.limit(MOST_CLASSES + 1)).sort_by("col")
+    labels, documents, sizes, firsts = counted.columns
     if not len(labels):
-        raise InputError(
-            f"{corpus.name} has no labelled rows with text. Check ",
-            Setting(*LABELS_AND_ROWS.keys, "relevance.labels"),
-            ".",
-        )
+        suspects = Setting(*LABELS_AND_ROWS.keys, "relevance.labels")
+        raise InputError(f"{corpus.name} has no labelled rows with text. Check ", suspects, ".")
     if len(labels) == 1:
         raise InputError(
             f"{corpus.name} has one class only, {labels[0].as_py()!r}. Two or more are needed."
@@ -121,15 +112,8 @@ def count_classes(corpus: Corpus) -> Classes:
         raise InputError(
             f"{corpus.name} has more than {MOST_CLASSES:,} classes. Check ", LABEL_COLUMN, "."
         )
-    return Classes(
-        labels.combine_chunks(),
-        documents.to_numpy(),
-        sizes.to_numpy(),
-        int(firsts.to_numpy().sum()),
-    )
-
-
-# The labelled and unlabelled documents that the driver fits the classifier on.
+    total = int(firsts.to_numpy().sum())
+    return Classes(labels.combine_chunks(), documents.to_numpy(), sizes.to_numpy(), total)
 
 
 class TrainingSample(NamedTuple):
@@ -148,6 +132,7 @@ def draw_training_sample(
     seed: int,
     most_vectors: int,
 ) -> TrainingSample:
+    """Draw the labelled and the unlabelled documents that the classifier is fitted on."""
     rates = classes.rates_together(options.labelled_docs, limits.sample_megabytes * 1e6)
     check_sample_fits(int(classes.text_bytes @ rates), limits)
     is_drawn = F.exists(LABELS, lambda label: classes.is_drawn(label, F.col("draw"), rates))
@@ -157,9 +142,9 @@ def draw_training_sample(
 
     lists = rows[LABELS].combine_chunks()
     numbers = pc.index_in(lists.flatten(), classes.labels).to_numpy()
-    offsets = offsets_of(pc.list_value_length(lists).to_numpy())
+    offsets = list_offsets(lists)
     labels = csr_array((np.ones(len(numbers), bool), numbers, offsets), (len(rows), len(rates)))
-    chances = np.maximum.reduceat(rates[numbers], offsets[:-1])
+    probabilities = np.maximum.reduceat(rates[numbers], offsets[:-1])
 
     rest = replace(corpus, frame=corpus.frame.where(F.size(LABELS) == 0))
     drawn = draw_sample(rest, limits.but(sample_docs=options.unlabelled_docs), seed, most_vectors)
@@ -168,23 +153,20 @@ def draw_training_sample(
         "The classifier's sample has %s of %s labelled documents, and %s of %s unlabelled ones.",
         *(f"{count:,}" for count in (len(rows), classes.labelled_documents, len(texts), total)),
     )
-    weights = np.concatenate([1 / chances, np.full(len(texts), total / max(1, len(texts)))])
+    weights = np.concatenate([1 / probabilities, np.full(len(texts), total / max(1, len(texts)))])
     together = pa.chunked_array([*large_texts(rows).chunks, *texts.chunks])
     return TrainingSample(together, labels, rows["draw"].to_numpy(), weights, drawn.vectors)
 
 
-# The embeddings of a relevance model's training rows: from an encoder, or the user's own.
-
-
 class Embedder:
-    """Making one checks that the executors can load the encoder."""
+    """Embeds training rows by an encoder, or fetches the user's own vectors for them."""
 
     def __init__(self, corpus: Corpus, settings: EmbeddingSettings, seed: int) -> None:
         self.encoder, self.most = encoder_of(settings, corpus.facts), settings.docs
         self._corpus, self._seed = corpus, seed
         # The search for class words and the classifier want much the same texts.
         self._vectors: dict[str, np.ndarray] = {}
-        if self.encoder:
+        if self.encoder:  # A lack should show before the work.
             check_executors(corpus.spark, self.encoder.lacking)
 
     def encode(self, texts: pa.ChunkedArray) -> np.ndarray:
@@ -196,15 +178,16 @@ class Embedder:
         return np.array([self._vectors[key] for key in keys])
 
     def _own(self, draws: np.ndarray) -> pa.ChunkedArray:
-        """Vectors may be far larger than texts, so only the rows with these hashes bring theirs."""
+        """Fetch the vectors of the rows with these hashes alone: they may far outweigh texts."""
         wanted = from_arrow(self._corpus.spark, pa.table({"draw": np.unique(draws)}))
         rows = candidates(self._corpus, self._seed, EMBEDDING).join(F.broadcast(wanted), "draw")
         found = to_arrow(rows.groupBy("draw").agg(F.min(EMBEDDING).alias(EMBEDDING)))
         return found[EMBEDDING].take(pc.index_in(draws, found["draw"].combine_chunks()))
 
     def of_rows(self, sample: TrainingSample, rules: TextRules, rows: np.ndarray) -> np.ndarray:
-        sizes = f"{len(rows):,}", f"{len(sample.texts):,}", self.most
-        log.info("%s of the sample's %s documents get an embedding (embedding.docs = %d).", *sizes)
+        """Return the embeddings of these rows of the sample."""
+        message = "%s of the sample's %s documents get an embedding (embedding.docs = %d)."
+        log.info(message, f"{len(rows):,}", f"{len(sample.texts):,}", self.most)
         if self.encoder:
             return self.encode(readable(sample.texts.take(rows), rules))
         given = rows[rows < len(sample.hashes)]
@@ -214,31 +197,33 @@ class Embedder:
         return as_matrix(pa.chunked_array(chunks), self._corpus.name)
 
 
-# Find each class's documents from its description alone, by meaning and by words.
+# Labels from nothing but each class's words: the documents that a search for them finds.
+
+_MOST_PER_CLASS, _MOST_OF_CORPUS = 100, 0.2  # Only a search's best hits are sure enough.
+_WORDS_SHARE = 0.15  # of a similarity, since an encoder does not know a firm's own terms
+_NAME_BREAKS = re.compile(r"_|(?<=\w)\.(?=\w)")  # as in card_arrival and sci.space
 
 
-_WORDS_SHARE = 0.15
-
-
-def nearness_to_classes(
+def _class_similarities(
     vectors: np.ndarray, class_vectors: np.ndarray, rows: csr_array, class_rows: csr_array
 ) -> np.ndarray:
-    """Documents x classes. Words count too, since an encoder does not know a firm's own terms."""
+    """Return the similarities of documents x classes, by meaning and by words."""
     with serial_blas():
         meaning = centred(unit_rows(vectors)) @ centred(unit_rows(class_vectors)).T
     return (1 - _WORDS_SHARE) * meaning + _WORDS_SHARE * (rows @ class_rows.T).toarray()
 
 
-def nearest_rows(nearness: np.ndarray, depth: int) -> dict[int, int]:
-    """Row -> class, for up to `depth` of the rows that are nearer to a class than to any other.
+def nearest_rows(similarities: np.ndarray, depth: int) -> dict[int, int]:
+    """Map rows to classes: for each class, up to `depth` of the rows that it is nearest to.
 
     A class that is no row's nearest takes the row that it comes closest to winning.
     """
-    best, leads = nearness.argmax(axis=1), nearness - nearness.max(axis=1, keepdims=True)
+    best = similarities.argmax(axis=1)
+    leads = similarities - similarities.max(axis=1, keepdims=True)
     found: dict[int, int] = {}
-    for number in np.argsort(np.bincount(best, minlength=nearness.shape[1]), kind="stable"):
+    for number in np.argsort(np.bincount(best, minlength=similarities.shape[1]), kind="stable"):
         own = np.flatnonzero(best == number)
-        ranked = own[np.argsort(-nearness[own, number], kind="stable")]
+        ranked = own[np.argsort(-similarities[own, number], kind="stable")]
         chosen = [row for row in ranked[: depth + len(found)].tolist() if row not in found][:depth]
         if not chosen:
             closest = np.argsort(-leads[:, number], kind="stable")[: len(found) + 1]
@@ -247,20 +232,12 @@ def nearest_rows(nearness: np.ndarray, depth: int) -> dict[int, int]:
     return found
 
 
-# Labels from nothing but each class's words: the documents that a search for them finds.
-
-
-_MOST_PER_CLASS = 100
-_MOST_OF_CORPUS = 0.2
-_NAME_BREAKS = re.compile(r"_|(?<=\w)\.(?=\w)")  # as in card_arrival and sci.space
-
-
 def _depth(documents: int, classes: int) -> int:
     return min(max(int(_MOST_OF_CORPUS * documents / classes), 1), _MOST_PER_CLASS)
 
 
 def _labelled(corpus: Corpus, found: Mapping[str, str], seed: int) -> Corpus:
-    """`found` has a label for some rows' hashes, as text."""
+    """Return the corpus with labels. `found` maps some rows' hashes, as text, to theirs."""
     table = pa.table({"_found": [*found], LABELS: [[label] for label in found.values()]})
     labels, name = F.broadcast(from_arrow(corpus.spark, table)), draw_of(corpus, seed)
     joined = corpus.frame.join(labels, name.cast("string") == F.col("_found"), "left")
@@ -271,6 +248,7 @@ def _labelled(corpus: Corpus, found: Mapping[str, str], seed: int) -> Corpus:
 def retrieve_labels(
     corpus: Corpus, class_words: Mapping[str, str], rules: TextRules, seed: int
 ) -> Corpus:
+    """Label the documents that BM25 finds for each class's words."""
     term_of = rules.term_maker()
     words = query_words([*class_words.values()], rules)
     queries = [Counter(map(term_of, query)) for query in words]
@@ -278,10 +256,8 @@ def retrieve_labels(
     with spark_progress(corpus.spark, "Searching for each class"):
         index = Index(corpus, rules, sorted({term for query in queries for term in query}))
         rankings = index.search(queries, name, _depth(index.counts.all_documents, len(queries)))
-    if lacking := sorted(
-        {word for query in words for word in query if not index.has(term_of(word))}
-    ):
-        log.warning("%s lacks these class words: %s.", corpus.name, ", ".join(lacking))
+    if lacking := {word for query in words for word in query if not index.has(term_of(word))}:
+        log.warning("%s lacks these class words: %s.", corpus.name, ", ".join(sorted(lacking)))
 
     # A document that several classes find goes to the one that scores it highest.
     hits = [
@@ -306,7 +282,7 @@ def nearest_labels(
     limits: DriverSettings,
     seed: int,
 ) -> Corpus:
-    """With an encoder, a class finds documents of the sample that have none of its words."""
+    """Label the documents of a sample that an encoder finds nearest to each class's words."""
     with spark_progress(corpus.spark, "Drawing a sample to search"):
         texts = announced(draw_sample(corpus, limits, seed)).texts[: embedder.most]
     # Copies of one text would fill a class.
@@ -322,18 +298,17 @@ def nearest_labels(
         for words in query_words(phrases, rules)
     ]
     weights = idf(documents, len(terms))
-    nearness = nearness_to_classes(
+    similarities = _class_similarities(
         embedder.encode(readable(texts, rules)),
         embedder.encode(pa.chunked_array([phrases], pa.large_string())),
         weighted_rows(documents, weights),
         weighted_rows(from_lists(queries), weights),
     )
-    rows = nearest_rows(nearness, _depth(len(texts), len(phrases)))
+    rows = nearest_rows(similarities, _depth(len(texts), len(phrases)))
 
     names, kind = [*class_words], pa.list_(pa.string()) if corpus.ready_tokens else pa.string()
     chosen = {TEXT: texts.take([*rows]).cast(kind), "name": [names[n] for n in rows.values()]}
-    labelled = candidates(corpus, seed).join(
-        F.broadcast(from_arrow(corpus.spark, pa.table(chosen))), TEXT
-    )
+    wanted = F.broadcast(from_arrow(corpus.spark, pa.table(chosen)))
+    labelled = candidates(corpus, seed).join(wanted, TEXT)
     hashes = labelled.groupBy(TEXT, "name").agg(F.min("draw").cast("string").alias("hash"))
     return _labelled(corpus, dict(hashes.select("hash", "name").collect()), seed)

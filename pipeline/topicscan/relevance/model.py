@@ -46,9 +46,15 @@ SHOWN, TEXT_HASH, MOST_SHOWN = "_shown", "_text_hash", 100
 ORIGIN = "origin"  # in a row, and never in the page
 _DROP = "(remove the label)"
 
+_MOST_LABELS_SEEN = 100_000  # With so many, the column can hardly be one of labels.
+_SHEET_COLUMNS = ("predicted_label", "top_score", "second_label", "second_score")
+_STEMS_UNKNOWN = "stems_unknown_words"
+_KEYWORDS, _BACKGROUND_WORDS = 12, 30  # in a report
+_LEAST_COLOURED_SCORE = 0.001  # of a class's keyword scores, which sum to 1
+
 
 class Origin(NamedTuple):
-    """How to know a row's document again."""
+    """What it takes to find the document of a likely wrong label again."""
 
     text_hash: int | None  # Earlier releases stored none.
     input_name: str
@@ -56,11 +62,11 @@ class Origin(NamedTuple):
 
 
 def last_name(path: str) -> str:
-    """An input may have moved, or be named from another folder."""
+    """Return a path's last part. An input may have moved, or be named from another folder."""
     return path.rstrip("/").rpartition("/")[2]
 
 
-def _row(found: dict[str, Any], input_path: str) -> dict[str, Any]:
+def _wrong_label(found: Summary, input_path: str) -> Summary:
     id_column, identity = next(iter(found.items()))
     suggested = found["suggested_label"]
     return {
@@ -72,40 +78,34 @@ def _row(found: dict[str, Any], input_path: str) -> dict[str, Any]:
     }
 
 
-def _files(folder: Location) -> Iterator[pq.ParquetFile]:
+def _parquet_files(folder: Location) -> Iterator[pq.ParquetFile]:
     for name in sorted(each.name for each in folder.children() if each.name[0] not in "._"):
         yield parquet_file((folder / name).read())
 
 
-def read_wrong_labels(model_folder: Location, input_path: str) -> WrongLabels | None:
-    """None if the side table has been deleted, as it may be for the ids that it holds."""
+def _read_wrong_labels(model_folder: Location, input_path: str) -> WrongLabels | None:
+    """Read the likely wrong labels. Their table may have been deleted, for the ids it holds."""
     folder = model_folder / WRONG_LABELS
-    rows: list[dict[str, Any]] = []
+    rows: list[Summary] = []
     try:
         if not folder.entry():
             return None
-        total = sum(file.metadata.num_rows for file in _files(folder))
-        for file in _files(folder / SHOWN if (folder / SHOWN).entry() else folder):
+        total = sum(file.metadata.num_rows for file in _parquet_files(folder))
+        for file in _parquet_files(folder / SHOWN if (folder / SHOWN).entry() else folder):
             if first := next(file.iter_batches(MOST_SHOWN), None):  # Each file is sorted.
-                rows += (_row(found, input_path) for found in first.to_pylist())
+                rows += (_wrong_label(found, input_path) for found in first.to_pylist())
     except (OSError, KeyError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {folder}: {error}") from None
     rows.sort(key=lambda row: (row["probability"], row["id"]))
     return WrongLabels(total, rows[:MOST_SHOWN])
 
 
-def page_content(wrong: WrongLabels) -> Summary:
+def _for_page(wrong: WrongLabels) -> Summary:
     rows = [{key: value for key, value in row.items() if key != ORIGIN} for row in wrong.rows]
     return {"total": wrong.total, "rows": rows}
 
 
-# A classifier's accuracy, from the counts of how its labels matched the true ones.
-
-
-_MOST_LABELS_SEEN = 100_000
-
-
-def _scores(hits: int, true: int, predicted: int) -> dict[str, float]:
+def _f1_scores(hits: int, true: int, predicted: int) -> dict[str, float]:
     return {
         "precision": hits / max(1, predicted),
         "recall": hits / max(1, true),
@@ -114,8 +114,8 @@ def _scores(hits: int, true: int, predicted: int) -> dict[str, float]:
     }
 
 
-def class_scores(name: str, classes: pa.Array, totals: Summary, sums: pa.Table) -> Summary:
-    """A row that gets no prediction, for want of known words, is wrong."""
+def _class_scores(name: str, classes: pa.Array, totals: Summary, sums: pa.Table) -> Summary:
+    """Return the accuracy and F1 from a `MatchJob`'s sums. A row with no prediction is wrong."""
     if not (documents := account(totals)["rows_out"]):
         raise InputError(f"{name} has no labelled rows. Check ", LABELS_AND_ROWS, ".")
     if len(sums) >= _MOST_LABELS_SEEN:
@@ -125,41 +125,21 @@ def class_scores(name: str, classes: pa.Array, totals: Summary, sums: pa.Table) 
     counts = {label: rest for label, *rest in zip(*sums.to_pydict().values(), strict=True)}
     if unknown := sorted(counts.keys() - set(map(str, classes.to_pylist()))):
         log.warning("The model has no class for %d label(s), such as %r.", len(unknown), unknown[0])
-    per_class = {label: _scores(*numbers) for label, numbers in counts.items()}
+    per_class = {label: _f1_scores(*numbers) for label, numbers in counts.items()}
     return {
         "accuracy": totals["exact"] / documents,
-        "micro_f1": _scores(*np.sum([*counts.values()], axis=0).tolist())["f1"],
+        "micro_f1": _f1_scores(*np.sum([*counts.values()], axis=0).tolist())["f1"],
         "macro_f1": float(np.mean([scores["f1"] for scores in per_class.values()])),
         "documents": documents,
         "per_class": per_class,
     }
 
 
-# A classifier's rows as the columns of a sheet.
-
-
-_RANKED = ("predicted_label", "top_score", "second_label", "second_score")
-_ALL = "predicted_labels"
-
-
-def sheet_names(is_multi_label: bool) -> list[str]:
-    return [*_RANKED, *[_ALL] * is_multi_label, STATUS]
-
-
-def sheet_columns(rows: pa.Table, is_multi_label: bool) -> list[pa.ChunkedArray]:
-    """`rows` has each text's two most probable labels."""
+def _sheet_columns(rows: pa.Table, is_multi_label: bool) -> list[pa.ChunkedArray]:
     columns = [*ranked(rows["label_scores"], 0), *ranked(rows["label_scores"], 1)]
     if is_multi_label:
-        columns.append(pc.binary_join(rows[_ALL].cast(pa.list_(pa.string())), " | "))
+        columns.append(pc.binary_join(rows["predicted_labels"].cast(pa.list_(pa.string())), " | "))
     return [*columns, rows[STATUS]]
-
-
-# A relevance model: the classes' topics, the background, and the classifier.
-
-
-_STEMS_UNKNOWN = "stems_unknown_words"
-_KEYWORDS, _BACKGROUND_WORDS = 12, 30  # in a report
-_LEAST_COLOURED_SCORE = 0.001  # of a class's keyword scores, which sum to 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +149,7 @@ class RelevanceModel(Model):
     SECTION: ClassVar[str] = "classify"
 
     vocabulary: Vocabulary
-    labels: pa.Array  # sorted strings or longs; a class's number is its place here
+    labels: pa.Array  # sorted strings or longs; a class's number is its index here
     class_sizes: np.ndarray  # in labelled documents
     relevant: csr_array  # C x V: the tokens that were relevant to each class
     keyword_scores: csr_array  # C x V
@@ -189,34 +169,26 @@ class RelevanceModel(Model):
 
     @property
     def labels_were_given(self) -> bool:
-        """Otherwise they are what a search for each class's words found."""
+        """Whether people gave the labels, and not a search for each class's words."""
         return not self.settings["relevance"].get("class_words")
 
     @cached_property
     def model_id(self) -> str:
         (idf, topics, *options, wording), weights, (scale, offsets, is_multi_label) = self.linear
         numbers = [self.labels.to_pylist(), self.beta, topics.beta, *options, scale, is_multi_label]
-        arrays: tuple[np.ndarray | csr_array, ...] = (
-            self.class_sizes,
-            self.relevant,
-            self.keyword_scores,
-            self.background,
-            idf,
-            *topics[:2],
-            weights,
-            offsets,
-        )
+        arrays = [self.class_sizes, self.relevant, self.keyword_scores, self.background]
+        arrays += [idf, topics.counts, topics.alpha, weights, offsets]
         if wording:
-            numbers, arrays = [*numbers, wording.words], (*arrays, wording.stems, wording.pairs)
-            numbers += [_STEMS_UNKNOWN] if wording.stems_unknown_words else []
+            numbers.append(wording.words)
+            arrays += [wording.stems, wording.pairs]
+            if wording.stems_unknown_words:
+                numbers.append(_STEMS_UNKNOWN)
         return fingerprint(self.vocabulary, numbers, arrays)
 
     def scorer(self, method: ClassifyMethod) -> Scorer:
-        return (
-            self.linear
-            if method == "linear"
-            else BayesScorer(self.relevant, self.beta, self.class_sizes)
-        )
+        if method == "linear":
+            return self.linear
+        return BayesScorer(self.relevant, self.beta, self.class_sizes)
 
     def word_counts(self) -> tuple[csr_array, float]:
         return self.relevant, self.beta
@@ -255,24 +227,18 @@ class RelevanceModel(Model):
         return {"classes": len(self.labels)}, parts
 
     @classmethod
-    def from_files(cls, manifest: dict[str, Any], parts: Parts) -> Self:
+    def from_files(cls, manifest: Summary, parts: Parts) -> Self:
         vocabulary, numbers = vocabulary_from(parts), parts["classifier.json"]
         classes, words = parts["classes.parquet"], parts["words.parquet"]
         is_worded = "idf" not in words.column_names
         wording, idf = wording_from(parts) if is_worded else (None, np.array(words["idf"]))
         if wording:
             wording = wording._replace(stems_unknown_words=numbers.get(_STEMS_UNKNOWN, False))
-        features = Features(
-            idf,
-            topics_from(parts, len(words)),
-            numbers["topic_weight"],
-            numbers["least_share"],
-            numbers["passes"],
-            wording,
-        )
-        calibration = Calibration(
-            numbers["scale"], classes["offset"].to_numpy(), numbers["multi_label"]
-        )
+        options = {name: numbers[name] for name in ("topic_weight", "least_share", "passes")}
+        features = Features(idf, topics_from(parts, len(words)), wording=wording, **options)
+        weights = matrix_from(parts["weights.parquet"], (features.size, len(classes)))
+        offsets = classes["offset"].to_numpy()
+        calibration = Calibration(numbers["scale"], offsets, numbers["multi_label"])
         return cls(
             vocabulary,
             classes["label"].combine_chunks(),
@@ -281,11 +247,7 @@ class RelevanceModel(Model):
             matrix_from(parts["keywords.parquet"], (len(classes), len(words))),
             words["background_count"].to_numpy(),
             numbers["beta"],
-            LinearScorer(
-                features,
-                matrix_from(parts["weights.parquet"], (features.size, len(classes))),
-                calibration,
-            ),
+            LinearScorer(features, weights, calibration),
             manifest["settings"],
             Provenance.model_validate(manifest["provenance"]),
         )
@@ -303,18 +265,19 @@ class RelevanceModel(Model):
 
     def output(self, settings: JobSettings) -> Output:
         decisive = {"method": settings.own.method, "--top": settings.own.top}
-        return self.output_of(
-            "classes", "Classifying", partial(self.job, settings=settings), decisive
-        )
+        job = partial(self.job, settings=settings)
+        return self.output_of("classes", "Classifying", job, decisive)
 
     def sheet(self, settings: JobSettings) -> Sheet:
         output = self.output(settings._replace(own=settings.own.but(top=2)))
-        columns = partial(sheet_columns, is_multi_label=self.is_multi_label)
+        columns = partial(_sheet_columns, is_multi_label=self.is_multi_label)
         rows = pa.Table.from_pylist(self.table_rows(_KEYWORDS))
         legend = rows.select(["label", "labelled_documents", "keywords"])
-        return Sheet(output, sheet_names(self.is_multi_label), columns, "classes", legend)
+        names = [*_SHEET_COLUMNS, "predicted_labels"] if self.is_multi_label else _SHEET_COLUMNS
+        return Sheet(output, [*names, STATUS], columns, "classes", legend)
 
     def label_column(self, given: str | None) -> str:
+        """Return the column of true labels: the one given, or the one that was learnt from."""
         if name := given or self.settings["relevance"]["label_column"]:
             return name
         raise InputError("Name the column of the true labels with ", LABEL_COLUMN, ".")
@@ -326,12 +289,12 @@ class RelevanceModel(Model):
         self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table
     ) -> Summary:
         own = {"method": settings.own.method, "model_id": self.model_id}
-        return own | class_scores(corpus.name, self.labels, totals, sums)
+        return own | _class_scores(corpus.name, self.labels, totals, sums)
 
     def wrong_labels(self, folder: Location) -> WrongLabels | None:
         if not self.labels_were_given:  # Earlier releases doubted a search's guesses too.
             return WrongLabels(0, [])
-        return read_wrong_labels(folder, self.provenance.input)
+        return _read_wrong_labels(folder, self.provenance.input)
 
     def report_content(self, wrong: WrongLabels | None) -> Summary:
         sizes = self.class_sizes.tolist()
@@ -349,7 +312,7 @@ class RelevanceModel(Model):
                 for number, keywords in enumerate(self.keywords(_KEYWORDS))
             ],
             "background": [clipped(word) for word, _ in self.background_words(_BACKGROUND_WORDS)],
-            "wrongLabels": wrong and page_content(wrong),
+            "wrongLabels": wrong and _for_page(wrong),
             "labelsWereGiven": self.labels_were_given,
         }
 
@@ -367,20 +330,20 @@ class RelevanceModel(Model):
         ]
 
     def keywords(self, count: int, as_paper: bool = False) -> list[list[tuple[str, float]]]:
-        """By the stored scores, or as the paper ranks them, by p(word | class)."""
+        """Return each class's best words by their scores, or as the paper does, by p(w | t)."""
         if not as_paper:
             return ranked_words(self.vocabulary, self.keyword_scores, count)
         totals = self.relevant.sum(axis=1) + self.beta * len(self.vocabulary.words)
-        ranked = ranked_words(self.vocabulary, self.relevant, count)
+        commonest = ranked_words(self.vocabulary, self.relevant, count)
         return [
             [(word, (tokens + self.beta) / total) for word, tokens in words]
-            for words, total in zip(ranked, totals.tolist(), strict=True)
+            for words, total in zip(commonest, totals.tolist(), strict=True)
         ]
 
     def background_words(self, count: int) -> list[tuple[str, float]]:
-        """The background's commonest words, less those that also serve a class."""
+        """Return the background's commonest words, less those that also serve a class."""
         serves_a_class = self.relevant.max(axis=0).toarray().ravel() > self.background / 2
-        [words] = ranked_words(
-            self.vocabulary, csr_array([self.background * ~serves_a_class]), count
-        )
+        counts = csr_array([self.background * ~serves_a_class])
+        [words] = ranked_words(self.vocabulary, counts, count)
+
         return [(word, float(tokens / self.background.sum())) for word, tokens in words]

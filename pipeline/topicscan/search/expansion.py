@@ -35,7 +35,7 @@ from topicscan_udfs.relevance.search import (
     TopicSearchJob,
     addable,
     best_terms,
-    mixed,
+    mix_terms,
     query_topics,
     ranking_weights,
     shortness,
@@ -43,39 +43,41 @@ from topicscan_udfs.relevance.search import (
 from topicscan_udfs.runtime.jobs import MOST_DOCUMENT_BYTES, SOURCE, TEXT
 from topicscan_udfs.text.rules import TextRules
 
-NAME = "_name"
+_NAME = "_name"
+_MOST_RESULTS = 50_000_000  # The driver holds them all.
+# Topics need more documents than words do. The lower ranks then count for less.
+_FEEDBACK_DOCS_WITH_MODEL, _POWER_WITH_MODEL = 40, 2
+_TOPIC_WORDS_SHARE = 0.2  # of the weight of the added words
+_LEAST_SHARE_LISTED = 0.05  # for a topic other than a query's first
+_WORDS_LISTED = 20  # in a warning
 
 
-def chosen_from(scores: Mapping[str, float], is_ranking: bool, options: ExpandSettings) -> Ranking:
+def _chosen_from(scores: Mapping[str, float], is_ranking: bool, options: ExpandSettings) -> Ranking:
+    """Return the feedback to use: a ranking's first documents, or those judged relevant."""
     best_first = sorted(scores.items(), key=lambda hit: (-hit[1], hit[0]))
     if is_ranking:
         return dict(best_first[: options.feedback_docs])
     return dict([hit for hit in best_first if hit[1] > 0][: options.judged_docs])
 
 
-def only_named(corpus: Corpus, names: Sequence[str]) -> Corpus:
-    """The rows of these names, which the column NAME has."""
-    wanted = from_arrow(corpus.spark, pa.table({NAME: pa.array(names, pa.string())}))
-    named = corpus.frame.withColumn(NAME, document_name(corpus))
-    return replace(corpus, frame=named.join(F.broadcast(wanted), NAME))
+def _only_named(corpus: Corpus, names: Sequence[str]) -> Corpus:
+    """Return the rows that have these names, with the name as a column."""
+    wanted = from_arrow(corpus.spark, pa.table({_NAME: pa.array(names, pa.string())}))
+    named = corpus.frame.withColumn(_NAME, document_name(corpus))
+    return replace(corpus, frame=named.join(F.broadcast(wanted), _NAME))
 
 
-def feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking]) -> pa.Table:
-    """The chosen documents, once every document of the feedback has been found in the corpus."""
+def _feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking]) -> pa.Table:
+    """Fetch the chosen documents, and check that the corpus has all of the feedback's."""
     used = {name for ranking in chosen for name in ranking}
     listed = sorted({name for scores in feedback.scores.values() for name in scores})
-    wanted = pa.table(
-        {
-            NAME: pa.array(listed, pa.string()),
-            "used": pa.array([name in used for name in listed], pa.bool_()),
-        }
-    )
-    named = corpus.frame.select(document_name(corpus).alias(NAME), TEXT, SOURCE)
+    is_used = pa.array([name in used for name in listed], pa.bool_())
+    table = pa.table({_NAME: pa.array(listed, pa.string()), "used": is_used})
+    named = corpus.frame.select(document_name(corpus).alias(_NAME), TEXT, SOURCE)
     text = F.when(F.col("used") & (text_size(corpus) <= MOST_DOCUMENT_BYTES), F.col(TEXT))
-    rows = fetch(
-        named.join(F.broadcast(from_arrow(corpus.spark, wanted)), NAME).withColumn(TEXT, text)
-    )
-    counts = Counter(rows[NAME].to_pylist())
+    wanted = F.broadcast(from_arrow(corpus.spark, table))
+    rows = fetch(named.join(wanted, _NAME).withColumn(TEXT, text))
+    counts = Counter(rows[_NAME].to_pylist())
     if unknown := [name for name in listed if name not in counts]:
         raise InputError(
             f"{feedback.name} names {len(unknown):,} document(s) that {corpus.name} does not have, "
@@ -88,40 +90,33 @@ def feedback_texts(corpus: Corpus, feedback: Feedback, chosen: Sequence[Ranking]
     return rows.filter(rows["used"])
 
 
-# What a topic model adds to an expansion: its topics' words, and the documents of those topics.
-
-
-_TOPIC_WORDS_SHARE = 0.2  # of the weight of the added words
-_LEAST_SHARE_LISTED = 0.05
-
-
-class TopicGuide:
-    """A long query says what it wants, so topics count for less in it."""
+class _TopicGuide:
+    """What a topic model adds: words and documents. A long query needs less of either."""
 
     def __init__(
         self, model: SearchModel, queries: Sequence[Query], feedback: csr_array, mixtures: csr_array
     ) -> None:
         self._model, self._topics = model, model.query_topics(queries, feedback, mixtures)
         self._shortness = shortness(np.array([*map(len, queries)]))
-        self.terms, self._chances = model.term_chances(self._topics)
+        self.terms, self._probabilities = model.term_probabilities(self._topics)
 
     def with_topic_words(
         self, added: Sequence[Query], index: Index, rules: TextRules, size: int
     ) -> list[dict[str, float]]:
-        """The best `size` of each query's words from its feedback and from its topics."""
+        """Return the best `size` of each query's words from its feedback and from its topics."""
         numbers = np.array([index.numbers[term] for term in self.terms], int)
-        scores = csr_array(self._chances @ diags_array(index.counts.idf[numbers]))
+        scores = csr_array(self._probabilities @ diags_array(index.counts.idf[numbers]))
         scores.sort_indices()
         usable = addable(self.terms, rules) & (index.counts.documents[numbers] > 0)
         from_topics = best_terms(scores, self.terms, usable, size)
         shares = 1 - _TOPIC_WORDS_SHARE * self._shortness
         parts = zip(added, from_topics, shares.tolist(), strict=True)
-        return [dict([*mixed(*each).items()][:size]) for each in parts]
+        return [dict([*mix_terms(*each).items()][:size]) for each in parts]
 
     def job(
         self, by_words: SearchJob, sets: Sequence[FeedbackSet], weight: float
     ) -> TopicSearchJob:
-        """Topics count for little where the feedback is scattered over them."""
+        """Return the search with topics. They count for little where the feedback is scattered."""
         scales = [
             scorer.scores(each.documents, each.documents.lengths).data.max(initial=0)
             or scorer.weights.sum() / 2  # about what a document with all the words would score
@@ -136,18 +131,9 @@ class TopicGuide:
         pairs = zip(row.indices.tolist(), row.data.tolist(), strict=True)
         return [
             WeightedTopic(topic, self._model.names[topic], share)
-            for place, (topic, share) in enumerate(sorted(pairs, key=lambda pair: -pair[1]))
-            if share >= _LEAST_SHARE_LISTED or not place
+            for rank, (topic, share) in enumerate(sorted(pairs, key=lambda pair: -pair[1]))
+            if share >= _LEAST_SHARE_LISTED or not rank
         ]
-
-
-# Relevance feedback: fit a topic to each query's documents, and add its words to the query.
-
-
-_WORDS_LISTED = 20
-_MOST_RESULTS = 50_000_000  # The driver holds them all.
-# Topics need more documents than words do. The lower ranks then count for less.
-_FEEDBACK_DOCS_WITH_MODEL, _POWER_WITH_MODEL = 40, 2
 
 
 class _Query(NamedTuple):
@@ -160,7 +146,7 @@ class _Query(NamedTuple):
 def _feedback_weights(
     names: list[str], chosen: Sequence[Ranking], is_ranking: bool, power: int
 ) -> csr_array:
-    """Queries x the documents of these names."""
+    """Return each query's weights for the documents of these names."""
     row_of = {name: row for row, name in enumerate(names)}
     weights = [
         ranking_weights([*ranking.values()]) ** power if is_ranking else np.ones(len(ranking))
@@ -177,7 +163,9 @@ def _warn_of_gaps(results: Sequence[Expansion]) -> None:
             "%d queries, such as %r, have no feedback, and stay as they are.", len(bare), bare[0]
         )
     if lacking := sorted({word for result in results for word in result.unknown_words}):
-        listed = ", ".join(lacking[:_WORDS_LISTED]) + " and others" * (len(lacking) > _WORDS_LISTED)
+        listed = ", ".join(lacking[:_WORDS_LISTED])
+        if len(lacking) > _WORDS_LISTED:
+            listed += " and others"
         log.warning("The corpus lacks %d query word(s), which are kept: %s.", len(lacking), listed)
 
 
@@ -189,17 +177,17 @@ def _parse(key: str, text: str, words: list[str], rules: TextRules) -> _Query:
 
 
 def _first_search(
-    corpus: Corpus, queries: Mapping[str, Query], rules: TextRules, depth: int, boosts: bool
+    corpus: Corpus, queries: Sequence[_Query], rules: TextRules, depth: int, covers: bool
 ) -> Feedback:
-    own = [*queries.values()]
+    ids, own = [query.id for query in queries], [query.terms for query in queries]
     with spark_progress(corpus.spark, "Searching with the plain queries"):
         index = Index(corpus, rules, sorted({*chain(*own)}))
-        rankings = index.search(own, document_name(corpus), depth, boosts)
-    return Feedback("BM25", True, dict(zip(queries, rankings, strict=True)))
+        rankings = index.search(own, document_name(corpus), depth, covers)
+    return Feedback("BM25", True, dict(zip(ids, rankings, strict=True)))
 
 
 def _best_of_each_id(hits: Ranking) -> tuple[Ranking, list[str]]:
-    """The scores by name, and the keys of those rows."""
+    """Keep each id's best hit. Return the scores by name, and the keys of those rows."""
     keys: dict[str, str] = {}
     for key in hits:
         keys.setdefault(name_in(key), key)
@@ -220,6 +208,7 @@ def expand_queries(
     threads: int,
     model: SearchModel | None = None,
 ) -> list[Expansion]:
+    """Expand each query and search with it. Without `feedback`, a first search gives that."""
     if len(texts) * options.depth > _MOST_RESULTS:
         raise InputError(
             f"{len(texts):,} queries of {options.depth:,} documents each are more than "
@@ -230,17 +219,15 @@ def expand_queries(
     words = query_words([*texts.values()], rules)
     queries = [_parse(key, texts[key], own, rules) for key, own in zip(texts, words, strict=True)]
     own = [query.terms for query in queries]
-    feedback = feedback or _first_search(
-        corpus, dict(zip(texts, own, strict=True)), rules, options.feedback_docs, bool(model)
-    )
+    feedback = feedback or _first_search(corpus, queries, rules, options.feedback_docs, bool(model))
     chosen = [
-        chosen_from(feedback.scores.get(key, {}), feedback.is_ranking, options) for key in texts
+        _chosen_from(feedback.scores.get(key, {}), feedback.is_ranking, options) for key in texts
     ]
 
     with spark_progress(corpus.spark, "Fitting each query's topic"):
-        rows = feedback_texts(corpus, feedback, chosen)
+        rows = _feedback_texts(corpus, feedback, chosen)
         documents, terms, shown = all_terms(large_texts(rows), rules)
-        names, power = rows[NAME].to_pylist(), _POWER_WITH_MODEL if model else 1
+        names, power = rows[_NAME].to_pylist(), _POWER_WITH_MODEL if model else 1
         weights = _feedback_weights(names, chosen, feedback.is_ranking, power)
         sets = [
             FeedbackSet(take(documents, weights.indices[start:end]), weights.data[start:end].copy())
@@ -248,15 +235,15 @@ def expand_queries(
         ]
         guide = None
         if model:
-            mixtures = model.mixtures(only_named(corpus, names), NAME, names)
-            guide = TopicGuide(model, own, weights, mixtures)
+            mixtures = model.mixtures(_only_named(corpus, names), _NAME, names)
+            guide = _TopicGuide(model, own, weights, mixtures)
         more = {*chain(*own), *(guide.terms if guide else ())}
         index = Index(corpus, rules, [*terms, *sorted(more - set(terms))])
         topics = query_topics(sets, index.counts, options.mode == "batch", seed, threads)
     added = [*best_terms(topics, terms, addable(terms, rules), options.terms)]
     if guide:
         added = guide.with_topic_words(added, index, rules, options.terms)
-    weighted = [mixed(*parts, options.query_weight) for parts in zip(own, added, strict=True)]
+    weighted = [mix_terms(*parts, options.query_weight) for parts in zip(own, added, strict=True)]
 
     with spark_progress(corpus.spark, "Searching with the expanded queries"):
         by_words = index.job(weighted, options.depth, own if model else None)
@@ -272,8 +259,8 @@ def expand_queries(
             for term, weight in weighted[number].items()
         ]
         unknown = [word for term, word in query.as_typed.items() if not index.has(term)]
-        facts = query.id, query.text, listed, unknown, [*chosen[number]]
         leading = guide.leading_topics(number) if guide else None
-        results.append(Expansion(*facts, *_best_of_each_id(found[number]), leading))
+        used, (hits, keys) = [*chosen[number]], _best_of_each_id(found[number])
+        results.append(Expansion(query.id, query.text, listed, unknown, used, hits, keys, leading))
     _warn_of_gaps(results)
     return results

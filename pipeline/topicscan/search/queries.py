@@ -23,10 +23,16 @@ from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.runtime.locations import Location
 
-MOST_QUERIES = 5_000
+_MOST_QUERIES = 5_000  # Every batch of documents is scored against all of them.
 
 _QUERY_COLUMNS = PairNames(("id", "qid", "query_id", "_id"), ("text", "query", "title"))
-_QRELS_FIELDS, _RUN_FIELDS = 4, 6
+_QRELS_FIELDS, _RUN_FIELDS = 4, 6  # in a line of each kind of TREC file
+_LUCENE_SPECIAL = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/=\s]|^(?=(?:AND|OR|NOT)$)')
+
+RESULTS = "results"
+# The id and the kept columns go between these. A CSV file is known again by both its ends.
+_FIRST, _LAST = ("query_id", "query", "rank"), "score"
+_LEGEND_WORDS = 20
 
 
 class Feedback(NamedTuple):
@@ -36,10 +42,11 @@ class Feedback(NamedTuple):
 
 
 def read_queries(location: Location, encoding: str) -> dict[str, str]:
+    """Read each query's text, by its id."""
     pairs = read_pairs(location, "query file", encoding, _QUERY_COLUMNS)
-    if not 0 < len(pairs) <= MOST_QUERIES:
+    if not 0 < len(pairs) <= _MOST_QUERIES:
         raise InputError(
-            f"{location} has {len(pairs):,} queries. Give 1 to {MOST_QUERIES:,} at a time."
+            f"{location} has {len(pairs):,} queries. Give 1 to {_MOST_QUERIES:,} at a time."
         )
     for line, key, text in pairs:
         if not re.fullmatch(r"\S+", key):
@@ -55,6 +62,7 @@ def read_queries(location: Location, encoding: str) -> dict[str, str]:
 
 
 def read_feedback(location: Location, encoding: str, queries: Collection[str]) -> Feedback:
+    """Read TREC qrels or a TREC run, and keep what is about these queries."""
     lines = read_lines(location, "feedback file", encoding)
     width = len(lines[0][1].split()) if lines else 0
     scores: dict[str, dict[str, float]] = defaultdict(dict)
@@ -78,12 +86,6 @@ def read_feedback(location: Location, encoding: str, queries: Collection[str]) -
     if others := [query for query in scores if query not in wanted]:
         log.warning("%s also has %d other queries, such as %r.", location, len(others), others[0])
     return Feedback(str(location), width == _RUN_FIELDS, wanted)
-
-
-# Expanded queries, which are written as JSON Lines, and their results, as a TREC run.
-
-
-_LUCENE_SPECIAL = re.compile(r'[-+&|!(){}\[\]^"~*?:\\/=\s]|^(?=(?:AND|OR|NOT)$)')
 
 
 class WeightedWord(NamedTuple):
@@ -119,42 +121,34 @@ def lucene_query(words: Iterable[WeightedWord]) -> str:
     return " ".join(f"{_lucene_term(word.word)}^{word.weight:.6f}" for word in words)
 
 
+def _record(expansion: Expansion) -> str:
+    record = {
+        "id": expansion.id,
+        "query": expansion.query,
+        "terms": [word._asdict() for word in expansion.words],
+        "lucene": lucene_query(expansion.words),
+        "unknown_words": expansion.unknown_words,
+        "feedback_documents": expansion.feedback_documents,
+    }
+    if expansion.topics is not None:
+        record["topics"] = [topic._asdict() for topic in expansion.topics]
+    return json.dumps(record, ensure_ascii=False) + "\n"
+
+
 def write_expansions(expansions: Sequence[Expansion], folder: Location) -> None:
-    records = (
-        {
-            "id": each.id,
-            "query": each.query,
-            "terms": [word._asdict() for word in each.words],
-            "lucene": lucene_query(each.words),
-            "unknown_words": each.unknown_words,
-            "feedback_documents": each.feedback_documents,
-        }
-        | ({} if each.topics is None else {"topics": [topic._asdict() for topic in each.topics]})
-        for each in expansions
-    )
+    """Write the expanded queries as JSON Lines, and their rankings as a TREC run."""
     hits = (
         f"{each.id} Q0 {document} {rank} {score!r} topicscan\n"
         for each in expansions
         for rank, (document, score) in enumerate(each.ranking.items(), 1)
     )
     folder.make_folder()
-    (folder / "queries.jsonl").write(
-        "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in records).encode()
-    )
+    (folder / "queries.jsonl").write("".join(map(_record, expansions)).encode())
     (folder / "run.trec").write("".join(hits).encode())
 
 
-# Each query's documents with their kept columns, as a Parquet table or as a sheet.
-
-
-RESULTS = "results"
-# The id and the kept columns go between these. A CSV file is known again by both its ends.
-_FIRST, _LAST = ("query_id", "query", "rank"), "score"
-_LEGEND_WORDS = 20
-
-
 def _free_names(copied: Sequence[str]) -> list[str]:
-    """A corpus may well have a `score` of its own, which becomes `document_score`."""
+    """Rename the kept columns that clash with ours: `score` becomes `document_score`."""
     ours, names = {*_FIRST, _LAST, PLACE}, []
     taken = ours | {name.casefold() for name in copied}
     for name in copied:
@@ -166,27 +160,22 @@ def _free_names(copied: Sequence[str]) -> list[str]:
 
 
 def _results(corpus: Corpus, expansions: Sequence[Expansion]) -> DataFrame:
-    """In no order, but with PLACE."""
+    """Return each query's documents with their kept columns, unsorted but with PLACE."""
     spark, sizes = corpus.spark, [len(each.keys) for each in expansions]
-    hits = pa.table(
-        {
-            "number": np.repeat(np.arange(len(sizes)), sizes),
-            "rank": np.concatenate([np.arange(1, size + 1, dtype=np.int32) for size in sizes]),
-            "key": pa.array([key for each in expansions for key in each.keys], pa.string()),
-            _LAST: np.array([score for each in expansions for score in each.ranking.values()]),
-        }
-    )
-    queries = {
-        "number": np.arange(len(sizes)),
-        "query_id": [each.id for each in expansions],
-        "query": [each.query for each in expansions],
+    hits = {
+        "number": np.repeat(np.arange(len(sizes)), sizes),
+        "rank": np.concatenate([np.arange(1, size + 1, dtype=np.int32) for size in sizes]),
+        "key": pa.array([key for each in expansions for key in each.keys], pa.string()),
+        _LAST: np.array([score for each in expansions for score in each.ranking.values()]),
     }
-    copied = [column(name).alias(f"c{place}") for place, name in enumerate(corpus.copied)]
+    ids, texts = [each.id for each in expansions], [each.query for each in expansions]
+    queries = {"number": np.arange(len(sizes)), "query_id": ids, "query": texts}
+    copied = [column(name).alias(f"c{at}") for at, name in enumerate(corpus.copied)]
     found = F.broadcast(from_arrow(spark, pa.table({"key": hits["key"].unique()})))
     rows = (
         corpus.frame.select(document_key(corpus).alias("key"), *copied)
         .join(found, "key")  # first, so that the corpus is never shuffled
-        .join(from_arrow(spark, hits), "key")
+        .join(from_arrow(spark, pa.table(hits)), "key")
         .join(F.broadcast(from_arrow(spark, pa.table(queries))), "number")
     )
     named = (F.col(f"c{at}").alias(name) for at, name in enumerate(_free_names(corpus.copied)))
@@ -194,6 +183,7 @@ def _results(corpus: Corpus, expansions: Sequence[Expansion]) -> DataFrame:
 
 
 def write_results(corpus: Corpus, expansions: Sequence[Expansion], draft: Draft) -> None:
+    """Write each query's documents, with their kept columns, as a Parquet table."""
     rows, scratch = _results(corpus, expansions), draft.work / "unsorted"
     with spark_progress(corpus.spark, "Writing the results"):
         rows.write.parquet(scratch.uri)  # A sort would read the corpus twice.
@@ -220,6 +210,7 @@ def _legend(expansions: Sequence[Expansion]) -> pa.Table:
 def write_results_sheet(
     corpus: Corpus, expansions: Sequence[Expansion], file: Location, draft: Draft
 ) -> None:
+    """Write each query's documents as a sheet, with a legend of the queries."""
     if is_workbook(file.name) and (rows := sum(len(each.keys) for each in expansions)) > MOST_ROWS:
         raise InputError(
             f"{file} cannot hold {rows:,} results: Excel takes at most {MOST_ROWS:,} rows below "

@@ -27,13 +27,13 @@ from topicscan_udfs.topics.inference import Scratch, Topics, iterate_expected, s
 _LEAST_PRODUCT = 1e-200
 
 
-class Model(NamedTuple):
+class _Model(NamedTuple):
     phi: np.ndarray
     rows: np.ndarray  # each word's row of Φ
     rho: np.ndarray  # of each token's link to its head
 
 
-class Room(NamedTuple):
+class _TreeScratch(NamedTuple):
     """Scratch for one tree. Doubles, since a head with many children spans a wide range."""
 
     beliefs: np.ndarray  # a row for each token: b going up, and its marginal going down
@@ -43,33 +43,34 @@ class Room(NamedTuple):
     ratios: np.ndarray
 
 
-def _room_for(forest: Forest, topics: Topics) -> Room:
+def _tree_scratch(forest: Forest, topics: Topics) -> _TreeScratch:
     roots = np.flatnonzero(forest.heads == ROOT)
     largest, count = np.diff(roots, append=len(forest.heads)).max(initial=0), len(topics.alpha)
     # The rows' spare ends keep loops over two rows on one path, and so on one rounding.
     beliefs = np.zeros((largest, count + 64))
-    return Room(beliefs, np.zeros(largest), *(spaced_zeros(count, np.float64) for _ in range(3)))
+    theta, fresh, ratios = (spaced_zeros(count, np.float64) for _ in range(3))
+    return _TreeScratch(beliefs, np.zeros(largest), theta, fresh, ratios)
 
 
 @tight_kernel
-def _pass_up(forest: Forest, root: int, end: int, model: Model, room: Room) -> float:
-    """Returns the log-probability of the tree's words. Row n is left as b_n times masses[n]."""
-    (phi, rows, rho), (beliefs, masses, theta, _, _) = model, room
+def _pass_up(forest: Forest, root: int, end: int, model: _Model, tree: _TreeScratch) -> float:
+    """Return the log-probability of the tree's words. Row n is left as b_n times masses[n]."""
+    (phi, rows, rho), (beliefs, masses, theta, _, _) = model, tree
     topics, logarithm, product = unsigned(len(theta)), 0.0, 1.0
-    for place in range(root, end):
-        row, word, mass = unsigned(place - root), unsigned(rows[forest.documents.words[place]]), 0.0
+    for node in range(root, end):
+        row, word, mass = unsigned(node - root), unsigned(rows[forest.documents.words[node]]), 0.0
         for k in range(topics):
             beliefs[row, k] = phi[word, k]
             mass += theta[k] * phi[word, k]
         masses[row] = mass
-    for place in range(end - 1, root - 1, -1):
-        row = unsigned(place - root)
+    for node in range(end - 1, root - 1, -1):
+        row = unsigned(node - root)
         product *= masses[row]
-        if place > root:
-            head, copying = unsigned(forest.heads[place] - root), rho[place]
+        if node > root:
+            head, rate = unsigned(forest.heads[node] - root), rho[node]
             # The head is scaled anew at each child, or a few hundred would overflow it.
             product *= masses[head]
-            copied, drawn = copying / masses[row] / masses[head], (1 - copying) / masses[head]
+            copied, drawn = rate / masses[row] / masses[head], (1 - rate) / masses[head]
             mass = 0.0
             for k in range(topics):
                 belief = beliefs[head, k] * (copied * beliefs[row, k] + drawn)
@@ -83,60 +84,61 @@ def _pass_up(forest: Forest, root: int, end: int, model: Model, room: Room) -> f
 
 @tight_kernel
 def _pass_down(
-    forest: Forest, root: int, end: int, rho: np.ndarray, room: Room, copies: np.ndarray
+    forest: Forest, root: int, end: int, rho: np.ndarray, tree: _TreeScratch, copies: np.ndarray
 ) -> None:
-    """With r = the head's marginal / m, a token copies k with probability ρ b(k) r(k).
+    """Turn the beliefs into marginals, and count the expected copies and fresh draws.
 
+    With r = the head's marginal / m, a token copies k with probability ρ b(k) r(k).
     It draws k with probability (1 − ρ) Σr θ_k b(k).
     """
-    beliefs, masses, theta, fresh, ratios = room
+    beliefs, masses, theta, fresh, ratios = tree
     topics = unsigned(len(theta))
     for k in range(topics):
         beliefs[0, k] *= theta[k] / masses[0]
         fresh[k] += beliefs[0, k]
-    for place in range(root + 1, end):
-        row, head = unsigned(place - root), unsigned(forest.heads[place] - root)
-        copying = rho[place]
-        copied, total = copying / masses[row], 0.0
+    for node in range(root + 1, end):
+        row, head = unsigned(node - root), unsigned(forest.heads[node] - root)
+        rate = rho[node]
+        copied, total = rate / masses[row], 0.0
         for k in range(topics):
-            ratios[k] = beliefs[head, k] / (copied * beliefs[row, k] + (1 - copying))
+            ratios[k] = beliefs[head, k] / (copied * beliefs[row, k] + (1 - rate))
             total += ratios[k]
-        drawn = (1 - copying) * total / masses[row]
+        drawn = (1 - rate) * total / masses[row]
         for k in range(topics):
             fresh[k] += drawn * theta[k] * beliefs[row, k]
             beliefs[row, k] *= copied * ratios[k] + drawn * theta[k]
         if len(copies):
-            copies[place] = fixed_point(1 - (1 - copying) * total)
+            copies[node] = fixed_point(1 - (1 - rate) * total)
 
 
 @tight_kernel
 def _pass_document(
     forest: Forest,
     document: int,
-    model: Model,
-    room: Room,
+    model: _Model,
+    tree: _TreeScratch,
     own: np.ndarray,
     found: Findings,
     is_last: bool,
 ) -> None:
-    """The last pass is recorded. An earlier one adds half of its marginals to `own`, if any."""
+    """Pass up and down each tree. Record the last pass, or add half the marginals to `own`."""
     root, last = forest.documents.offsets[document], forest.documents.offsets[document + 1]
     copies = found.copies[: len(found.copies) * is_last]
-    room.fresh[:] = 0
+    tree.fresh[:] = 0
     found.log_likelihoods[document] = 0
     while root < last:
         end = root + 1
         while end < last and forest.heads[end] != ROOT:
             end += 1
-        found.log_likelihoods[document] += _pass_up(forest, root, end, model, room)
-        _pass_down(forest, root, end, model.rho, room, copies)
-        for place in range(root, end):
-            marginal = room.beliefs[place - root]
+        found.log_likelihoods[document] += _pass_up(forest, root, end, model, tree)
+        _pass_down(forest, root, end, model.rho, tree, copies)
+        for node in range(root, end):
+            marginal = tree.beliefs[node - root]
             if is_last:
-                record_token(forest, place, marginal, found)
+                record_token(forest, node, marginal, found)
             elif len(own):
-                row = unsigned(model.rows[forest.documents.words[place]])
-                for k in range(unsigned(len(room.theta))):
+                row = unsigned(model.rows[forest.documents.words[node]])
+                for k in range(unsigned(len(tree.theta))):
                     own[row, k] += marginal[k] / 2
         root = end
 
@@ -156,32 +158,32 @@ def _infer(
     forest: Forest,
     documents: tuple[int, int],
     topics: Topics,
-    whole: Model,
+    full: _Model,
     passes: tuple[int, int],
-    rooms: tuple[Scratch, Room, LeftOut],
+    scratches: tuple[Scratch, _TreeScratch, LeftOut],
     found: Findings,
 ) -> None:
-    scratch, room, out = rooms
+    scratch, tree, out = scratches
     for document in range(*documents):
         first, last = forest.documents.offsets[document], forest.documents.offsets[document + 1]
         if first == last:
             continue
         size = iterate_expected(topics, forest.documents.words[first:last], passes[0], 0, scratch)
-        _set_theta(scratch.counts, topics.alpha, room.theta)
+        _set_theta(scratch.counts, topics.alpha, tree.theta)
         own = out.own[:size]
-        model = Model(out.phi, scratch.places, whole.rho) if len(own) else whole
+        model = _Model(out.phi, scratch.places, full.rho) if len(own) else full
         own[:] = 0
         for done in range(passes[1]):
             if len(own):
                 take_out_own(topics.phi, scratch.words[:size], out, done == 1)
-            _pass_document(forest, document, model, room, own, found, done == passes[1] - 1)
-            _set_theta(room.fresh, topics.alpha, room.theta)
-        for k in range(len(room.theta)):
-            found.mixtures[document, k] = room.theta[k]
+            _pass_document(forest, document, model, tree, own, found, done == passes[1] - 1)
+            _set_theta(tree.fresh, topics.alpha, tree.theta)
+        for k in range(len(tree.theta)):
+            found.mixtures[document, k] = tree.theta[k]
 
 
-def _whole(topics: Topics, rho: np.ndarray) -> Model:
-    return Model(topics.phi, np.arange(len(topics.phi), dtype=np.uint32), rho)
+def _full_model(topics: Topics, rho: np.ndarray) -> _Model:
+    return _Model(topics.phi, np.arange(len(topics.phi), dtype=np.uint32), rho)
 
 
 def infer_edge(
@@ -193,19 +195,19 @@ def infer_edge(
     out: LeftOut,
     found: Findings,
 ) -> None:
-    """θ ∝ α + the expected fresh draws. `passes` are those without the links, then those with."""
-    rooms = scratch_for(topics), _room_for(forest, topics), out
-    _infer(forest, documents, topics, _whole(topics, rho), passes, rooms, found)
+    """Infer θ ∝ α + the expected fresh draws. `passes` are those without links, then with."""
+    scratches = scratch_for(topics), _tree_scratch(forest, topics), out
+    _infer(forest, documents, topics, _full_model(topics, rho), passes, scratches, found)
 
 
 @tight_kernel
-def _score(forest: Forest, model: Model, room: Room, found: Findings) -> None:
+def _score(forest: Forest, model: _Model, tree: _TreeScratch, found: Findings) -> None:
     for document in range(len(found.mixtures)):
-        for k in range(len(room.theta)):
-            room.theta[k] = found.mixtures[document, k]
-        _pass_document(forest, document, model, room, model.phi[:0], found, True)
+        for k in range(len(tree.theta)):
+            tree.theta[k] = found.mixtures[document, k]
+        _pass_document(forest, document, model, tree, model.phi[:0], found, True)
 
 
 def score_edge(forest: Forest, topics: Topics, rho: np.ndarray, found: Findings) -> None:
-    """One pass up and down, with θ frozen at `found.mixtures`."""
-    _score(forest, _whole(topics, rho), _room_for(forest, topics), found)
+    """Make one pass up and down, with θ frozen at `found.mixtures`."""
+    _score(forest, _full_model(topics, rho), _tree_scratch(forest, topics), found)

@@ -1,4 +1,10 @@
-"""Graphs as the kernels read them, and how likely a word is to copy its head's topic."""
+"""Graphs as the kernels read them, and the probability ρ that a word copies its head's topic.
+
+    ρ / (1 − ρ) = s_w ρ_r / (1 − ρ_r),    for the link's relation r and the head's word w
+
+The factor s is the word's *pull*: the first word of a fixed phrase has a strong one. A head is
+generated before its children, so the model stays normalised although ρ depends on that word.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,15 +26,15 @@ class Forest(NamedTuple):
     """Tokens tree by tree, each after its head."""
 
     documents: Documents
-    tokens: np.ndarray  # each one's place in reading order
-    heads: np.ndarray  # places in this order, or ROOT
-    links: np.ndarray  # which ρ the link to the head has: see `link_numbers`
-    edges: np.ndarray  # the paper's graph: rows of two places, in the order of their documents
+    tokens: np.ndarray  # each one's index in reading order
+    heads: np.ndarray  # indices in this order, or ROOT
+    links: np.ndarray  # the link's ρ: 2 × its relation, plus 1 if it passes dropped words
+    edges: np.ndarray  # the paper's graph: rows of two indices, in the order of their documents
     edge_offsets: np.ndarray  # the number of edges before each document
 
 
 class Findings(NamedTuple):
-    """What inference leaves. An array with no rows is not wanted."""
+    """The results of inference. An array with no rows is not wanted."""
 
     mixtures: np.ndarray  # θ of each document
     log_likelihoods: np.ndarray  # log p(w | θ) of each document
@@ -41,13 +47,9 @@ class Findings(NamedTuple):
     log_mixtures: np.ndarray  # Σ_d E[log θ_k]
 
 
-def link_numbers(graphs: Graphs) -> np.ndarray:
-    """A relation has one ρ for direct links, and one for those that pass dropped words."""
-    return (2 * graphs.relations + graphs.is_indirect).astype(np.int32)
-
-
 @kernel
 def _heads_first(heads: np.ndarray) -> np.ndarray:
+    """Return the tokens tree by tree, each tree breadth first."""
     first_child, next_sibling = np.full(len(heads), ROOT), np.full(len(heads), ROOT)
     for token in range(len(heads) - 1, -1, -1):
         if heads[token] != ROOT:
@@ -66,19 +68,20 @@ def _heads_first(heads: np.ndarray) -> np.ndarray:
 
 
 def lay_out(graphs: Graphs) -> Forest:
+    """Return the graphs as a forest, in which every token follows its head."""
     order, documents = _heads_first(graphs.heads), graphs.documents
-    places = np.full(len(order) + 1, ROOT, np.int32)
-    places[order] = np.arange(len(order))
+    indices = np.full(len(order) + 1, ROOT, np.int32)
+    indices[order] = np.arange(len(order))
     direct = np.flatnonzero((graphs.heads != ROOT) & ~graphs.is_indirect)
-    edges = places[np.vstack([np.column_stack([graphs.heads[direct], direct]), graphs.pairs])]
-    homes = owners(documents)[edges[:, 0]]
+    edges = indices[np.vstack([np.column_stack([graphs.heads[direct], direct]), graphs.pairs])]
+    document_of = owners(documents)[edges[:, 0]]
     return Forest(
         Documents(documents.words[order], documents.offsets),
         order,
-        places[graphs.heads[order]],
-        link_numbers(graphs)[order],
-        edges[np.argsort(homes, kind="stable")],
-        np.searchsorted(np.sort(homes), np.arange(documents.size + 1)),
+        indices[graphs.heads[order]],
+        (2 * graphs.relations + graphs.is_indirect).astype(np.int32)[order],
+        edges[np.argsort(document_of, kind="stable")],
+        np.searchsorted(np.sort(document_of), np.arange(documents.size + 1)),
     )
 
 
@@ -88,8 +91,9 @@ def fixed_point(value: float) -> np.int64:
 
 
 @inlined
-def record_token(forest: Forest, place: int, marginal: np.ndarray, found: Findings) -> None:
-    token, word = forest.tokens[place], unsigned(forest.documents.words[place])
+def record_token(forest: Forest, node: int, marginal: np.ndarray, found: Findings) -> None:
+    """Enter a token's marginal in each of the findings that is wanted."""
+    token, word = forest.tokens[node], unsigned(forest.documents.words[node])
     if len(found.counts):
         for k in range(unsigned(found.counts.shape[1])):
             found.counts[word, k] += np.int32(marginal[k] * COUNT_SCALE + 0.5)
@@ -105,20 +109,12 @@ def record_token(forest: Forest, place: int, marginal: np.ndarray, found: Findin
         found.top_topics[token], found.top_weights[token] = best, marginal[best]
 
 
-# How likely a word is to copy its head's topic, and how that is learnt.
-#
-#     ρ / (1 − ρ) = s_w ρ_r / (1 − ρ_r),    for the link's relation r and the head's word w
-#
-# The factor s is the word's *pull*: the first word of a fixed phrase has a strong one. A head is
-# generated before its children, so the model stays normalised although ρ depends on that word.
-
+# The coupling, and how it is learnt.
 
 _FIRST_RHO = 0.5
-# A relation's ρ is drawn towards that of all links, by this many links more.
-_SMOOTHING_LINKS = 20
-# A word's is drawn towards that of its relations.
-_SMOOTHING_CHILDREN = 3
-_MOST_RHO = 0.995
+_SMOOTHING_LINKS = 20  # A relation's ρ is drawn towards that of all links, by this many links more.
+_SMOOTHING_CHILDREN = 3  # A word's is drawn towards that of its relations.
+_MOST_RHO = 0.995  # Every link leaves room for a fresh draw.
 
 
 class Coupling(NamedTuple):
@@ -130,12 +126,13 @@ class Coupling(NamedTuple):
 
 
 def first_coupling(name: str, relations: Sequence[str], lambda2: float) -> Coupling:
-    rho = np.full(2 * (len(relations) + 1), _FIRST_RHO * (name == "edge"))
+    """Return the coupling that EM starts from."""
+    rho = np.full(2 * (len(relations) + 1), _FIRST_RHO if name == "edge" else 0.0)
     return Coupling(name, relations, rho, lambda2 if name == "global" else 1.0)
 
 
 def copying(forest: Forest, coupling: Coupling) -> np.ndarray:
-    """ρ of each token's link to its head. That of a root has no meaning."""
+    """Return ρ of each token's link to its head. That of a root has no meaning."""
     rho = coupling.rho[forest.links]
     if not len(coupling.pulls):
         return rho
@@ -146,7 +143,10 @@ def copying(forest: Forest, coupling: Coupling) -> np.ndarray:
 def add_copies(
     forest: Forest, rho: np.ndarray, copied: np.ndarray, by_link: np.ndarray, by_head: np.ndarray
 ) -> None:
-    """`by_head` has three rows: each word's children, their copies, and the sum of their ρ_r."""
+    """Add the expected copies to their sums by link and by the head's word.
+
+    `by_head` has three rows: each word's children, their copies, and the sum of their ρ_r.
+    """
     children = np.flatnonzero(forest.heads != ROOT)
     links, words = forest.links[children], forest.documents.words[forest.heads[children]]
     np.add.at(by_link, links, copied[children])
@@ -157,13 +157,14 @@ def add_copies(
 
 
 def share_of_copies(by_link: np.ndarray, links: np.ndarray) -> np.ndarray:
+    """Return each link's new ρ: the smoothed share of its tokens that copied their head."""
     copies = by_link / SUM_SCALE
     pooled = (copies.sum() + _FIRST_RHO) / (links.sum() + 1)
     return ((copies + _SMOOTHING_LINKS * pooled) / (links + _SMOOTHING_LINKS)).clip(0, _MOST_RHO)
 
 
 def pulls_of(by_head: np.ndarray) -> np.ndarray:
-    """The odds that a word's children copied it, over the odds that their relations give."""
+    """Return the odds that each word's children copied it, over those of their relations."""
     children, copies, usual = by_head / SUM_SCALE
     is_head = children > 0
     expected = np.divide(usual, children, np.full(len(usual), _FIRST_RHO), where=is_head)
@@ -172,30 +173,28 @@ def pulls_of(by_head: np.ndarray) -> np.ndarray:
     return np.where(is_head, found * (1 - expected) / (expected * (1 - found)), 1)
 
 
-# While learning, a document is judged by topics from which its own counts have been taken.
-#
-# Otherwise EM fits each rare word to the few documents that hold it, and held-out perplexity rises
-# after a few rounds. No state is kept between rounds: the counts that a document gave are taken to
-# be
-# those of its own last passes.
-#
-#     Φ'_kw = (max(n_wk − own_wk, 0) + β) / (n_k + Vβ)
-
-
 # Without a limit, a text that repeats a word thousands of times would change topic every round.
 _MOST_TAKEN = np.float32(30)
 
 
 class LeftOut(NamedTuple):
-    """Scratch with a row for each of a document's distinct words. With no rows, it is not used."""
+    """Scratch for topics without one document's own counts, by which EM judges that document.
 
-    phi: np.ndarray  # Φ'
+        Φ'_kw = (max(n_wk − own_wk, 0) + β) / (n_k + Vβ)
+
+    Otherwise EM fits each rare word to the few documents that hold it, and held-out perplexity
+    rises after a few rounds. No state is kept between rounds: the counts that a document gave are
+    taken to be those of its own last passes.
+    """
+
+    phi: np.ndarray  # Φ', with a row for each of the document's distinct words, or none if unused
     own: np.ndarray
     units: np.ndarray  # 1 / (n_k + Vβ)
     beta: np.float32
 
 
 def left_out(topics: TopicCounts | None, longest: int) -> LeftOut:
+    """Return scratch for documents of up to `longest` words, or an empty one without topics."""
     if topics is None:
         return LeftOut(aligned_zeros(0, 0), aligned_zeros(0, 0), spaced_zeros(0), np.float32(0))
     (words, count), beta = topics.counts.shape, topics.beta

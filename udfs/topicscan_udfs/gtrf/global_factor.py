@@ -1,4 +1,12 @@
-"""The paper's coupling: one factor for a document, which rewards edges whose ends share a topic."""
+"""The paper's coupling: one factor for a document, which rewards edges whose ends share a topic.
+
+    p(z | θ) = Π_n θ_zn (λ2 + (1 − λ2) |E_C| / (|E| θᵀθ))
+
+Its variational E-step, with C = Σ_(n,m)∈E φ_n·φ_m and S = E[θᵀθ] from the iteration before:
+
+    ζ1 = (1 − λ2) C + λ2 |E| S,    ζ2 = |E| S,    c = |E| (ζ1 − λ2 ζ2) / (ζ1 ζ2)
+    φ_ni ∝ β_i,wn exp(Ψ(γ_i) + (1 − λ2) / ζ1 Σ_(m next to n) φ_mi)
+"""
 
 from math import lgamma
 
@@ -10,12 +18,18 @@ from topicscan_udfs.kernels.compiler import kernel, unsigned, vector_kernel
 from topicscan_udfs.lda.sampler import LEAST_ALPHA, MOST_ALPHA
 from topicscan_udfs.topics.inference import Scratch, Topics, iterate_expected
 
-_SERIES_FROM = 10
+_SERIES_FROM = 10  # From here on, the asymptotic series of Ψ is accurate.
+_MOST_STEPS = 20  # of Newton's method
+_LARGEST_STEP, _LEAST_STEP = 2.0, 1e-3  # in log γ
+_MOST_ITERATIONS = 30  # of a document's E-step
+_SETTLED = 2e-3  # the share of γ that the last iteration may move
+_LEAST_PULL = 1e-7  # Leaving out a smaller exponent changes φ by less than float32 can hold.
+_LEAST_PRIOR = 1e-20  # exp Ψ(γ) underflows for a small γ.
 
 
 @kernel
 def polygammas(x: float) -> tuple[float, float, float]:
-    """Ψ(x), Ψ'(x) and Ψ''(x)."""
+    """Return Ψ(x), Ψ'(x) and Ψ''(x)."""
     psi = first = second = 0.0
     while x < _SERIES_FROM:
         r = 1 / x
@@ -28,30 +42,21 @@ def polygammas(x: float) -> tuple[float, float, float]:
     return psi, first, second
 
 
-# Newton's method for a document's γ under the global factor, and for α.
-#
-# With t_i = α_i + Σ_n φ_ni, S = E[θᵀθ] and the Taylor weight c, the terms of L that hold γ are
-#
-#     Σ_i (t_i − γ_i)(Ψ(γ_i) − Ψ(γ_0)) + Σ_i log Γ(γ_i) − log Γ(γ_0) − c S
-#
-# L is not concave and plain steps reach γ ≤ 0, so steps are in log γ, and are halved until L rises.
-
-
-_MOST_STEPS = 20
-_LARGEST_STEP, _LEAST_STEP = 2.0, 1e-3  # in log γ
-
-
 @kernel
-def expected_square(gamma: np.ndarray) -> float:
-    """S = Σ_i γ_i (γ_i + 1) / (γ_0 (γ_0 + 1))"""
+def _expected_square(gamma: np.ndarray) -> float:
+    """Return S = E[θᵀθ] = Σ_i γ_i (γ_i + 1) / (γ_0 (γ_0 + 1))."""
     total = gamma.sum()
     return (gamma * (gamma + 1)).sum() / (total * (total + 1))
 
 
 @kernel
-def objective(gamma: np.ndarray, target: np.ndarray, weight: float) -> float:
+def _objective(gamma: np.ndarray, target: np.ndarray, weight: float) -> float:
+    """Return the terms of the bound L that hold γ, for target t_i = α_i + Σ_n φ_ni and weight c.
+
+    Σ_i (t_i − γ_i)(Ψ(γ_i) − Ψ(γ_0)) + Σ_i log Γ(γ_i) − log Γ(γ_0) − c S
+    """
     total = gamma.sum()
-    psi_total, value = polygammas(total)[0], -lgamma(total) - weight * expected_square(gamma)
+    psi_total, value = polygammas(total)[0], -lgamma(total) - weight * _expected_square(gamma)
     for i in range(len(gamma)):
         value += (target[i] - gamma[i]) * (polygammas(gamma[i])[0] - psi_total) + lgamma(gamma[i])
     return value
@@ -61,11 +66,11 @@ def objective(gamma: np.ndarray, target: np.ndarray, weight: float) -> float:
 def gradient_and_step(
     gamma: np.ndarray, target: np.ndarray, weight: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """∂L/∂γ, and a step in log γ along which L rises.
+    """Return ∂L/∂γ, and a step in log γ along which L rises.
 
     With g = ∂S/∂γ, the Hessian is diag(d) + a 11ᵀ + b (g1ᵀ + 1gᵀ), so a step costs O(K).
     """
-    total, square, rest = gamma.sum(), expected_square(gamma), (target - gamma).sum()
+    total, square, rest = gamma.sum(), _expected_square(gamma), (target - gamma).sum()
     norm, (_, first_total, second_total) = total * (total + 1), polygammas(total)
     g = (2 * gamma + 1 - square * (2 * total + 1)) / norm
     gradient, d, cautious = np.empty_like(g), np.empty_like(g), np.empty_like(g)
@@ -90,27 +95,31 @@ def gradient_and_step(
 
 @kernel
 def best_gamma(start: np.ndarray, target: np.ndarray, weight: float) -> np.ndarray:
+    """Maximise L over γ by Newton's method.
+
+    L is not concave and plain steps reach γ ≤ 0, so steps are in log γ, and halved until L rises.
+    """
     if weight == 0:
         return target.copy()
-    gamma, value = start.copy(), objective(start, target, weight)
+    gamma, value = start.copy(), _objective(start, target, weight)
     for _ in range(_MOST_STEPS):
         step = gradient_and_step(gamma, target, weight)[1]
         size = max(step.max(), -step.min())
         if size < _LEAST_STEP:
             return gamma * np.exp(step)
         share = min(1.0, _LARGEST_STEP / size)
-        tried_value = objective(gamma * np.exp(share * step), target, weight)
+        tried_value = _objective(gamma * np.exp(share * step), target, weight)
         while not tried_value > value:
             share /= 2
             if share * size < _LEAST_STEP:
                 return gamma
-            tried_value = objective(gamma * np.exp(share * step), target, weight)
+            tried_value = _objective(gamma * np.exp(share * step), target, weight)
         gamma, value = gamma * np.exp(share * step), tried_value
     return gamma
 
 
 def best_alpha(alpha: np.ndarray, mean_logs: np.ndarray) -> np.ndarray:
-    """The Dirichlet under which E[log θ] is `mean_logs`. The Hessian is diagonal plus rank 1."""
+    """Return the α under which E[log θ] is `mean_logs`. The Hessian is diagonal plus rank 1."""
     for _ in range(_MOST_STEPS if len(alpha) > 1 else 0):
         gradient = scipy.special.digamma(alpha.sum()) - scipy.special.digamma(alpha) + mean_logs
         d = -scipy.special.polygamma(1, alpha)
@@ -119,26 +128,9 @@ def best_alpha(alpha: np.ndarray, mean_logs: np.ndarray) -> np.ndarray:
     return alpha
 
 
-# The paper's coupling: one factor for a document, which rewards edges whose ends share a topic.
-#
-#     p(z | θ) = Π_n θ_zn (λ2 + (1 − λ2) |E_C| / (|E| θᵀθ))
-#
-# Its variational E-step, with C = Σ_(n,m)∈E φ_n·φ_m and S = E[θᵀθ] from the iteration before:
-#
-#     ζ1 = (1 − λ2) C + λ2 |E| S,    ζ2 = |E| S,    c = |E| (ζ1 − λ2 ζ2) / (ζ1 ζ2)
-#     φ_ni ∝ β_i,wn exp(Ψ(γ_i) + (1 − λ2) / ζ1 Σ_(m next to n) φ_mi)
-
-
-_MOST_ITERATIONS = 30
-_SETTLED = 2e-3  # the share of γ that an iteration moves
-# Leaving out a smaller exponent changes φ by less than float32 can hold.
-_LEAST_PULL = 1e-7
-# exp Ψ(γ) underflows for a small γ.
-_LEAST_PRIOR = 1e-20
-
-
 @kernel
 def _neighbours(edges: np.ndarray, tokens: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return adjacency lists: token n is next to others[offsets[n] : offsets[n + 1]]."""
     offsets = np.zeros(tokens + 2, np.int64)
     for token in edges.ravel():
         offsets[token + 2] += 1
@@ -152,6 +144,7 @@ def _neighbours(edges: np.ndarray, tokens: int) -> tuple[np.ndarray, np.ndarray]
 
 @vector_kernel
 def _agreement(phi: np.ndarray, edges: np.ndarray) -> float:
+    """Return C, the expected number of edges whose ends share a topic."""
     total = 0.0
     for edge in range(len(edges)):
         n, m, dot = unsigned(edges[edge, 0]), unsigned(edges[edge, 1]), np.float32(0)
@@ -170,7 +163,7 @@ def _update_phi(
     neighbours: tuple[np.ndarray, np.ndarray],
     phi: np.ndarray,
 ) -> np.ndarray:
-    """Token by token, each from its neighbours' newest φ. Returns Σ_n φ_n."""
+    """Update φ token by token, each from its neighbours' newest, and return Σ_n φ_n."""
     (offsets, others), topics = neighbours, unsigned(len(prior))
     sums, near = np.zeros(len(prior)), np.empty(len(prior), np.float32)
     for n in range(unsigned(len(words))):
@@ -207,14 +200,14 @@ def _prior(gamma: np.ndarray) -> np.ndarray:
 def variational_posterior(
     words: np.ndarray, edges: np.ndarray, topics: Topics, lambda2: float, gamma: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """γ and φ of one document, starting from this γ."""
+    """Return γ and φ of one document, starting from this γ."""
     neighbours, phi = _neighbours(edges, len(words)), np.empty((len(words), len(gamma)), np.float32)
     pull = 0.0
     for _ in range(_MOST_ITERATIONS):
         target = topics.alpha + _update_phi(words, topics.phi, _prior(gamma), pull, neighbours, phi)
         was_coupled, weight = pull > 0, 0.0
         if len(edges) and lambda2 < 1:
-            zeta2 = len(edges) * expected_square(gamma)
+            zeta2 = len(edges) * _expected_square(gamma)
             zeta1 = (1 - lambda2) * _agreement(phi, edges) + lambda2 * zeta2
             pull, weight = (1 - lambda2) / zeta1, len(edges) * (1 / zeta2 - lambda2 / zeta1)
         before, gamma = gamma, best_gamma(target, target, weight)
@@ -227,7 +220,7 @@ def variational_posterior(
 def _lda_posterior(
     words: np.ndarray, beta: np.ndarray, theta: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """q_n ∝ θ ⊙ β_wn, and log p_LDA(w | θ)."""
+    """Return q_n ∝ θ ⊙ β_wn, and log p_LDA(w | θ)."""
     q, log_likelihood = np.empty((len(words), len(theta)), np.float32), 0.0
     for n in range(len(words)):
         word, mass = unsigned(words[n]), 0.0
@@ -243,7 +236,7 @@ def _lda_posterior(
 def _factor(
     q: np.ndarray, edges: np.ndarray, lambda2: float, theta: np.ndarray
 ) -> tuple[float, float]:
-    """F = p(w | θ) / p_LDA = λ2 + u Σ_E q_n·q_m, and u = (1 − λ2) / (|E| θᵀθ)."""
+    """Return F = p(w | θ) / p_LDA = λ2 + u Σ_E q_n·q_m, and u = (1 − λ2) / (|E| θᵀθ)."""
     if not len(edges):
         return 1.0, 0.0
     unit = (1 - lambda2) / (len(edges) * (theta * theta).sum())
@@ -254,7 +247,7 @@ def _factor(
 def _exact_posterior(
     words: np.ndarray, edges: np.ndarray, beta: np.ndarray, lambda2: float, theta: np.ndarray
 ) -> tuple[np.ndarray, float]:
-    """The marginals and log p(w | θ). Fixing z_n = k changes only F's terms for n's own edges."""
+    """Return the marginals and log p(w | θ). Fixing z_n changes only F's terms for n's edges."""
     q, log_likelihood = _lda_posterior(words, beta, theta)
     (factor, unit), marginals = _factor(q, edges, lambda2, theta), q.copy()
     for edge in range(len(edges)):
@@ -283,7 +276,7 @@ def infer_global(
     scratch: Scratch,
     found: Findings,
 ) -> None:
-    """θ is γ's mean, and the tokens' marginals are φ. `passes` of LDA choose the first γ."""
+    """Infer θ as γ's mean, and the marginals as φ. `passes` of LDA choose the first γ."""
     for document in range(*rows):
         first, words, edges = _document(forest, document)
         if not len(words):
@@ -305,7 +298,7 @@ def infer_global(
 
 @kernel
 def score_global(forest: Forest, topics: Topics, lambda2: float, found: Findings) -> None:
-    """The exact likelihood and marginals, with θ frozen at `found.mixtures`."""
+    """Find the exact likelihood and marginals, with θ frozen at `found.mixtures`."""
     for document in range(len(found.mixtures)):
         first, words, edges = _document(forest, document)
         theta = found.mixtures[document].astype(np.float64)

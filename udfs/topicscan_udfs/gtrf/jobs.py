@@ -61,21 +61,27 @@ from topicscan_udfs.topics.mixtures import (
 
 # θ starts from passes that ignore the links, which cost a fraction of those that follow them.
 _PASSES, _LEARNING_PASSES = (3, 2), (3, 4)
+# Added to β in the E-step, so that a rare word can follow its neighbours to another topic.
+_EXTRA_BETA = 0.2
+_FOREST_BYTES = 1 << 18  # of words; small enough to spread a small corpus over the cores
+_SCAN_BYTES = 4 * _FOREST_BYTES
+FOREST = "forest"
 
 
 def findings_for(forest: Forest, topics: Topics, tokens: bool = False) -> Findings:
-    """Room for θ and the likelihood, and with `tokens` for each token's largest topic."""
+    """Allocate θ and the likelihoods, and with `tokens` each token's largest topic."""
     count, size = len(topics.alpha), forest.documents.size
+    token_count = len(forest.tokens) if tokens else 0
     return Findings(
-        np.full((size, count), np.nan, np.float32),
-        np.zeros(size),
-        np.zeros((0, count), np.float32),
-        np.zeros(len(forest.tokens) * tokens, np.int32),
-        np.zeros(len(forest.tokens) * tokens, np.float32),
-        regrouping_of([]),
-        np.zeros((0, count), np.int64),
-        np.zeros(0, np.int64),
-        np.zeros(count, np.int64),
+        mixtures=np.full((size, count), np.nan, np.float32),
+        log_likelihoods=np.zeros(size),
+        marginals=np.zeros((0, count), np.float32),
+        top_topics=np.zeros(token_count, np.int32),
+        top_weights=np.zeros(token_count, np.float32),
+        groups=regrouping_of([]),
+        counts=np.zeros((0, count), np.int64),
+        copies=np.zeros(0, np.int64),
+        log_mixtures=np.zeros(count, np.int64),
     )
 
 
@@ -83,17 +89,17 @@ def infer_into(
     forest: Forest,
     topics: Topics,
     coupling: Coupling,
-    each: list[Findings],
+    findings: list[Findings],
     learning: TopicCounts | None = None,
 ) -> None:
-    """A thread for each of the findings. They may share all but their sums.
+    """Fill the findings, with a thread for each. They may share all but their sums.
 
     `learning` is the counts behind `topics`, if these documents gave them.
     """
-    cuts, rho = even_cuts(forest.documents.offsets, len(each)), copying(forest, coupling)
+    cuts, rho = even_cuts(forest.documents.offsets, len(findings)), copying(forest, coupling)
 
     def work(thread: int) -> None:
-        rows, found = (int(cuts[thread]), int(cuts[thread + 1])), each[thread]
+        rows, found = (int(cuts[thread]), int(cuts[thread + 1])), findings[thread]
         if coupling.name == "global":
             scratch = scratch_for(topics)
             infer_global(forest, rows, topics, coupling.lambda2, sum(_PASSES), scratch, found)
@@ -102,7 +108,7 @@ def infer_into(
             out = left_out(learning, forest.documents.lengths.max(initial=0))
             infer_edge(forest, rows, topics, rho, passes, out, found)
 
-    in_threads(len(each), work)
+    in_threads(len(findings), work)
 
 
 def infer(
@@ -113,7 +119,7 @@ def infer(
     tokens: bool = False,
     groups: Regrouping | None = None,
 ) -> Findings:
-    """A document without words gets NaN for θ."""
+    """Infer each document's θ, which is NaN if it has no words."""
     found = findings_for(forest, topics, tokens)
     found = found._replace(groups=groups or found.groups)
     infer_into(forest, topics, coupling, [found] * threads)
@@ -127,9 +133,9 @@ def score(
     mixtures: np.ndarray,
     marginals: bool = False,
 ) -> Findings:
-    """The exact likelihood, and if wanted the exact marginals, with θ frozen."""
-    room = np.zeros((len(forest.tokens) * marginals, len(topics.alpha)), np.float32)
-    found = findings_for(forest, topics)._replace(mixtures=mixtures, marginals=room)
+    """Return the exact likelihood, and if wanted the exact marginals, with θ frozen."""
+    by_token = np.zeros((len(forest.tokens) if marginals else 0, len(topics.alpha)), np.float32)
+    found = findings_for(forest, topics)._replace(mixtures=mixtures, marginals=by_token)
     if coupling.name == "global":
         score_global(forest, topics, coupling.lambda2, found)
     else:
@@ -137,11 +143,7 @@ def score(
     return found
 
 
-# One round of EM: the sums of the E-step, and the M-step. Every sum is an integer.
-
-
-# Added to β in the E-step, so that a rare word can follow its neighbours to another topic.
-_DOUBT = 0.2
+# One round of EM. Every sum is an integer, so that its order changes no bit.
 
 
 class Parameters(NamedTuple):
@@ -150,7 +152,7 @@ class Parameters(NamedTuple):
 
 
 class Sums(NamedTuple):
-    """All but the word-topic counts."""
+    """The sums of an E-step, other than the word-topic counts."""
 
     documents: int
     tokens: int
@@ -162,13 +164,14 @@ class Sums(NamedTuple):
 
     @property
     def perplexity(self) -> float:
-        """Of the training words, given their own θ."""
+        """The perplexity of the training words, given their own θ."""
         return float(np.exp(-self.log_likelihood / SUM_SCALE / self.tokens))
 
 
 def _expect_unlinked(
     forests: Iterable[Forest], parameters: Parameters, threads: int
 ) -> tuple[csr_array, Sums]:
+    """Run LDA's E-step, which is that of the coupling "none", and only count the links."""
     counts = ExpectedCounts(from_counts(parameters.topics), 0, threads)
     links, totals = np.zeros(len(parameters.coupling.rho), np.int64), np.zeros(3, np.int64)
     for forest in forests:
@@ -184,19 +187,20 @@ def _expect_unlinked(
 def expect(
     forests: Iterable[Forest], parameters: Parameters, threads: int = 1
 ) -> tuple[csr_array, Sums]:
-    """The V x K expected counts, in units of 1 / COUNT_SCALE, and the other sums."""
+    """Run the E-step. Return the V x K counts, in units of 1 / COUNT_SCALE, and the other sums."""
     model, coupling = parameters
     if coupling.name == "none":
         return _expect_unlinked(forests, parameters, threads)
-    if is_edge := coupling.name == "edge":
-        model = model._replace(beta=model.beta + _DOUBT)
+    is_edge = coupling.name == "edge"
+    if is_edge:
+        model = model._replace(beta=model.beta + _EXTRA_BETA)
     topics, shape = from_counts(model), model.counts.shape
     counts, log_mixtures = (np.zeros((threads, *size), np.int64) for size in (shape, shape[1:]))
     copies, links = np.zeros((2, len(coupling.rho)), np.int64)
-    by_head = np.zeros((3, shape[0] * is_edge), np.int64)
+    by_head = np.zeros((3, shape[0] if is_edge else 0), np.int64)
     documents, tokens, log_likelihood = 0, 0, 0
     for forest in forests:
-        copied = np.zeros(len(forest.tokens) * is_edge, np.int64)
+        copied = np.zeros(len(forest.tokens) if is_edge else 0, np.int64)
         found = findings_for(forest, topics)._replace(copies=copied)
         each = [
             found._replace(counts=counts[n], log_mixtures=log_mixtures[n]) for n in range(threads)
@@ -215,10 +219,12 @@ def expect(
 def expect_packed(
     packed: Iterable[bytes], parameters: Parameters, threads: int
 ) -> tuple[csr_array, Sums]:
+    """Run the E-step over forests that `ForestJob` packed."""
     return expect(map(pickle.loads, packed), parameters, threads)
 
 
 def maximise(parameters: Parameters, counts: csr_array, sums: Sums) -> Parameters:
+    """Run the M-step."""
     topics, coupling = parameters
     topics = topics._replace(counts=(counts / COUNT_SCALE).sorted_indices())
     if coupling.name == "global":
@@ -231,20 +237,16 @@ def maximise(parameters: Parameters, counts: csr_array, sums: Sums) -> Parameter
 
 
 def has_converged(perplexities: Sequence[float], tolerance: float) -> bool:
-    """Whether each of the last two rounds changed the perplexity by less than this share."""
+    """Tell whether each of the last two rounds changed the perplexity by less than this share."""
     changes = [abs(after / before - 1) for before, after in pairwise(perplexities[-3:])]
     return len(changes) == 2 and max(changes) < tolerance
 
 
-# A graph model's jobs: to keep graphs for EM, to scan, and to evaluate.
-
-
-FOREST = "forest"
-_FOREST_BYTES = 1 << 18  # of words; small enough to spread a small corpus over the cores
+# The jobs: to keep graphs for EM, to scan, and to evaluate.
 
 
 class GraphReader(NamedTuple):
-    """From texts, or from stored graphs, to graphs of a model's own words and relations."""
+    """Turns texts, or stored graphs, into graphs of a model's own words and relations."""
 
     lexicon: Lexicon
     parser: Parser
@@ -255,43 +257,35 @@ class GraphReader(NamedTuple):
     def probe(self) -> Probe | None:
         return self.parser.probe if self.parses else None
 
-    def _parsed(
-        self, tokenise: Tokeniser, threads: int, texts: pa.Array
-    ) -> tuple[Graphs, np.ndarray]:
-        graphs, names, form_counts = parse_texts(
-            self.parser, texts, tokenise, self.lexicon.rules, threads
-        )
-        known = {name: number for number, name in enumerate(self.relations)}
-        numbers = np.array([known.get(name, len(known)) for name in names], np.int32)
-        return graphs._replace(relations=numbers[graphs.relations]), form_counts
-
-    def _stored(
-        self, tokenise: Tokeniser, words: pa.Array, stored: pa.Array
-    ) -> tuple[Graphs, np.ndarray]:
-        *_, codes, offsets = tokenise.forms(words)
-        return read_graphs(codes, words, stored, self.relations), np.diff(offsets)
-
     def read(
         self, tokenise: Tokeniser, threads: int, texts: pa.Array, stored: pa.Array | None = None
     ) -> tuple[Graphs, Tokenised]:
-        graphs, form_counts = (
-            self._parsed(tokenise, threads, texts)
-            if stored is None
-            else self._stored(tokenise, texts, stored)
-        )
-        codes = graphs.documents.words
-        unknown_counts = keep_tokens(graphs.documents, codes == UNKNOWN).lengths
-        graphs = keep_words(graphs, codes >= 0)
+        """Return the graphs of the known words. With `stored` graphs, `texts` are their words."""
+        if stored is None:
+            rules = self.lexicon.rules
+            graphs, names, form_counts = parse_texts(self.parser, texts, tokenise, rules, threads)
+            known = {name: number for number, name in enumerate(self.relations)}
+            numbers = np.array([known.get(name, len(known)) for name in names], np.int32)
+            graphs = graphs._replace(relations=numbers[graphs.relations])
+        else:
+            *_, codes, offsets = tokenise.forms(texts)
+            graphs = read_graphs(codes, texts, stored, self.relations)
+            form_counts = np.diff(offsets)
+        unknown_counts = keep_tokens(graphs.documents, graphs.documents.words == UNKNOWN).lengths
+        graphs = keep_words(graphs, graphs.documents.words >= 0)
         return graphs, Tokenised(graphs.documents, form_counts, unknown_counts)
 
-
-def _in_runs(size: int, texts: pa.Array, *extras: pa.Array) -> Iterator[list[pa.Array]]:
-    return ([column[run] for column in (texts, *extras)] for run in runs(texts, size))
+    def read_runs(
+        self, size: int, tokenise: Tokeniser, threads: int, texts: pa.Array, *stored: pa.Array
+    ) -> Iterator[tuple[Graphs, Tokenised]]:
+        """Read the rows in runs of about `size` bytes."""
+        for run in runs(texts, size):
+            yield self.read(tokenise, threads, texts[run], *(column[run] for column in stored))
 
 
 @dataclass(frozen=True, eq=False)
 class ForestJob(Job):
-    """The first row of each run of graphs carries the whole run, ready for the kernels."""
+    """Packs each run of graphs into its first row, ready for the kernels."""
 
     reader: GraphReader
 
@@ -300,21 +294,12 @@ class ForestJob(Job):
     def prepare(self) -> Tokeniser:
         return self.reader.lexicon.tokeniser()
 
-    def process(
-        self, tokenise: Tokeniser, threads: int, texts: pa.Array, *stored: pa.Array
-    ) -> Columns:
+    def process(self, state: Tokeniser, threads: int, texts: pa.Array, *more: pa.Array) -> Columns:
         parts = []
-        for run in _in_runs(_FOREST_BYTES, texts, *stored):
-            graphs, tokenised = self.reader.read(tokenise, threads, *run)
-            packed = [pickle.dumps(lay_out(graphs)), *[None] * (len(run[0]) - 1)]
+        for graphs, tokenised in self.reader.read_runs(_FOREST_BYTES, state, threads, texts, *more):
+            packed = [pickle.dumps(lay_out(graphs)), *[None] * (graphs.documents.size - 1)]
             parts.append(token_columns(tokenised) | {FOREST: pa.array(packed, pa.binary())})
         return joined(parts)
-
-
-def _read_runs(
-    reader: GraphReader, tokenise: Tokeniser, threads: int, *columns: pa.Array
-) -> Iterator[tuple[Graphs, Tokenised]]:
-    return (reader.read(tokenise, threads, *run) for run in _in_runs(4 * _FOREST_BYTES, *columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -340,15 +325,19 @@ class GraphScanJob(ModelJob):
         return Prepared(self.reader.lexicon.tokeniser(), from_counts(self.counts))
 
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
-        graphs, tokenised = zip(
-            *_read_runs(self.reader, state.tokenise, threads, texts, *stored), strict=True
-        )
+        read = self.reader.read_runs(_SCAN_BYTES, state.tokenise, threads, texts, *stored)
+        graphs, tokenised = zip(*read, strict=True)
         forests = [*map(lay_out, graphs)]
 
         @cache
         def inferred(with_tokens: bool) -> list[Findings]:
-            own = state.topics, self.coupling, threads, with_tokens, self.layout.groups
-            return [infer(each, *own) for each in forests]
+            return [
+                infer(forest, state.topics, self.coupling, threads, with_tokens, self.layout.groups)
+                for forest in forests
+            ]
+
+        findings = inferred(self.layout.tokens)
+        shown = [self.layout.shown(found.mixtures) for found in findings]
 
         def columns() -> Columns:
             parts = []
@@ -371,13 +360,13 @@ class GraphScanJob(ModelJob):
                 return coloured(chosen, offsets, known_words(state.tokenise, chosen)[1], topics)
             return coloured(chosen, offsets, np.vstack([g.spans for g in graphs])[tokens], topics)
 
-        findings = inferred(self.layout.tokens)
-        shown = [self.layout.shown(found.mixtures) for found in findings]
         return Weighed(np.vstack(shown), columns, readable, colour)
 
 
 @dataclass(frozen=True, eq=False)
 class GraphCompletionJob(ScoringJob):
+    """Scores half of each document's sentences, with the θ of the other half."""
+
     reader: GraphReader
     counts: TopicCounts
     coupling: Coupling
@@ -390,8 +379,9 @@ class GraphCompletionJob(ScoringJob):
         return Prepared(self.reader.lexicon.tokeniser(), from_counts(self.counts))
 
     def process(self, state: Any, threads: int, texts: pa.Array, *stored: pa.Array) -> Columns:
-        ((tokenise, topics, *_), windows), parts = state, []
-        for graphs, tokenised in _read_runs(self.reader, tokenise, threads, texts, *stored):
+        (tokenise, topics, *_), windows = state
+        read, parts = self.reader.read_runs(_SCAN_BYTES, tokenise, threads, texts, *stored), []
+        for graphs, tokenised in read:
             seen, scored = map(lay_out, sentence_halves(graphs))
             mixtures = infer(seen, topics, self.coupling, threads).mixtures
             logs = score(scored, topics, self.coupling, mixtures).log_likelihoods

@@ -50,41 +50,44 @@ from topicscan_udfs.text.tokeniser import (
     sentence_numbers,
 )
 
-# One token may hold several of our words, as "oil-rich" does. Each hangs on the next.
-PART = "part"
+_PART = "part"  # A token may hold several of our words, as "oil-rich" does. Each hangs on the next.
+_NEXT = "next"  # the one relation of a graph that needs no parser
 
 # Universal Dependencies' names, and spaCy's for English and German.
 _SUBJECTS = {"nsubj", "csubj", "nsubjpass", "csubjpass", "sb"}
 _OBJECTS = {"obj", "iobj", "dobj", "dative", "oa", "da"}
+_MODEL_CODES = {"no": "nb"}  # Both parsers' Norwegian models are of Bokmål.
+
+_Parsed = tuple[Graphs, list[str], np.ndarray]  # See `parse_texts`.
 
 
 def _subject_object_pairs(sentence: Sentence) -> Iterator[tuple[int, int]]:
     subjects, objects = defaultdict(list), defaultdict(list)
-    for place, token in enumerate(sentence):
+    for index, token in enumerate(sentence):
         if (relation := token.relation.partition(":")[0]) in _SUBJECTS:
-            subjects[token.head].append(place)
+            subjects[token.head].append(index)
         elif relation in _OBJECTS:
-            objects[token.head].append(place)
+            objects[token.head].append(index)
     for verb, its_subjects in subjects.items():
         yield from product(its_subjects, objects[verb])
 
 
 def _forms(sentence: Sentence, stop_words: frozenset[str]) -> list[str]:
-    """Parsers cut "won't" into "wo" and "n't". Where the whole is a stop word, so are its parts."""
+    """Return the tokens' forms, blanking both parts of a cut stop word, as "wo" and "n't"."""
     forms = [token.form for token in sentence]
-    for place, (first, second) in enumerate(pairwise(sentence)):
+    for index, (first, second) in enumerate(pairwise(sentence)):
         if first.end == second.start and fold(first.form + second.form) in stop_words:
-            forms[place] = forms[place + 1] = ""
+            forms[index] = forms[index + 1] = ""
     return forms
 
 
 def _token_graphs(texts: Sequence[list[Sentence]]) -> tuple[Graphs, list[str]]:
-    """With a node for each of the parser's tokens, and no word numbers yet."""
+    """Return graphs with a node for each of the parser's tokens, and the relations' names."""
     sentences = [sentence for text in texts for sentence in text]
     tokens = [token for sentence in sentences for token in sentence]
     lengths = np.array([*map(len, sentences)], np.int64)
     firsts = offsets_of(lengths)
-    numbers = {PART: 0}
+    numbers = {_PART: 0}
     relations = [numbers.setdefault(token.relation, len(numbers)) for token in tokens]
     heads = np.array([token.head for token in tokens], np.int32)
     pairs = [
@@ -104,10 +107,10 @@ def _token_graphs(texts: Sequence[list[Sentence]]) -> tuple[Graphs, list[str]]:
     return graphs, [*numbers]
 
 
-def tree_graphs(
+def _tree_graphs(
     texts: Sequence[list[Sentence]], tokenise: Tokeniser, stop_words: frozenset[str]
-) -> tuple[Graphs, list[str], np.ndarray]:
-    """The graphs, the relations' names, and how many words each text had before any was dropped."""
+) -> _Parsed:
+    """Turn a parser's trees into graphs of our words."""
     tokens, relations = _token_graphs(texts)
     strings = [form for text in texts for each in text for form in _forms(each, stop_words)]
     forms = tokenise.forms(pa.array(strings, pa.large_string()), are_cleaned=True)
@@ -143,20 +146,12 @@ def tree_graphs(
     return keep_words(nodes, codes != SKIPPED), relations, np.diff(spelt[tokens.documents.offsets])
 
 
-# The graph that needs no parser: each word of a sentence hangs on the word before it.
-
-
-NEXT = "next"
-
-
-def chain_graphs(texts: pa.Array, tokenise: Tokeniser) -> tuple[Graphs, np.ndarray]:
-    """The graphs, and how many words each text had before any was dropped."""
+def _chain_graphs(texts: pa.Array, tokenise: Tokeniser) -> _Parsed:
+    """Hang each word of a sentence on the word before it."""
     forms, are_tokens = tokenise.forms(texts), holds_tokens(texts.type)
     is_kept = forms.codes != SKIPPED
-    kept, documents = (
-        np.flatnonzero(is_kept),
-        keep_tokens(Documents(forms.codes, forms.offsets), is_kept),
-    )
+    kept = np.flatnonzero(is_kept)
+    documents = keep_tokens(Documents(forms.codes, forms.offsets), is_kept)
     sentences = sentence_numbers(forms, are_tokens)[kept]
     heads = np.arange(-1, len(kept) - 1, dtype=np.int32)
     heads[np.diff(sentences, prepend=0) != 0] = ROOT
@@ -170,11 +165,10 @@ def chain_graphs(texts: pa.Array, tokenise: Tokeniser) -> tuple[Graphs, np.ndarr
         np.diff(kept, prepend=0) > 1,
         np.zeros((0, 2), np.int32),
     )
-    return graphs, np.diff(forms.offsets)
+    return graphs, [_NEXT], np.diff(forms.offsets)
 
 
-# Feed a neural parser pieces of a bounded size, and put its trees back in the texts.
-
+# A neural parser's memory grows with its input, so it is fed pieces of a bounded size.
 
 MOST_PIECE_CHARACTERS = 4_000
 _BATCH_CHARACTERS = 50_000
@@ -183,17 +177,17 @@ _PARAGRAPH = re.compile(r"[^\s\0](?:[^\n]+|\n(?![^\S\n]*\n))*+")
 _RUN = re.compile(r"[^\s\0]+")
 _LETTER_OR_DIGIT = re.compile(r"[^\W_]")
 
-PieceParser = Callable[[list[str]], list[list[Sentence]]]
+_PieceParser = Callable[[list[str]], list[list[Sentence]]]
 
 
 class _Piece(NamedTuple):
     number: int  # of its text
     text: str
-    places: np.ndarray  # where each of its characters lies in that text
+    positions: np.ndarray  # where each of its characters lies in that text
 
 
 def _cut(text: str, start: int) -> int:
-    """Where a piece ends: after a sentence if possible, and else after a word."""
+    """Return where a piece ends: after a sentence if possible, and else after a word."""
     end = start + MOST_PIECE_CHARACTERS
     if end >= len(text):
         return len(text)
@@ -203,19 +197,19 @@ def _cut(text: str, start: int) -> int:
 
 
 def _pieces(number: int, text: str) -> Iterator[_Piece]:
-    """Paragraphs, with single spaces for white space, which parsers would take for words."""
+    """Cut a text into pieces. White space is collapsed, or parsers would take it for words."""
     for paragraph in _PARAGRAPH.finditer(text):
-        runs = [*_RUN.finditer(text, *paragraph.span())]
-        plain = " ".join(run[0] for run in runs)
-        starts, ends = np.array([run.span() for run in runs]).T
+        words = [*_RUN.finditer(text, *paragraph.span())]
+        plain = " ".join(word[0] for word in words)
+        starts, ends = np.array([word.span() for word in words]).T
         widths = ends - starts + 1
-        places = np.arange(widths.sum()) + np.repeat(starts - (widths.cumsum() - widths), widths)
+        positions = np.arange(widths.sum()) + np.repeat(starts - (widths.cumsum() - widths), widths)
         start = 0
         while start < len(plain):
             end = _cut(plain, start)
             start += plain[start] == " "
             if _LETTER_OR_DIGIT.search(plain, start, end):
-                yield _Piece(number, plain[start:end].rstrip(), places[start:end])
+                yield _Piece(number, plain[start:end].rstrip(), positions[start:end])
             start = end
 
 
@@ -225,18 +219,20 @@ def _batches(texts: Sequence[str | None]) -> Iterator[list[_Piece]]:
     for number, text in enumerate(texts):
         for piece in _pieces(number, text or ""):
             batch.append(piece)
-            if (size := size + len(piece.text)) >= _BATCH_CHARACTERS:
+            size += len(piece.text)
+            if size >= _BATCH_CHARACTERS:
                 yield batch
                 batch, size = [], 0
     if batch:
         yield batch
 
 
-def parse_in_pieces(parse: PieceParser, texts: Sequence[str | None]) -> list[list[Sentence]]:
+def parse_in_pieces(parse: _PieceParser, texts: Sequence[str | None]) -> list[list[Sentence]]:
+    """Return each text's sentences, with spans that point into the whole text."""
     parsed: list[list[Sentence]] = [[] for _ in texts]
     for batch in _batches(texts):
         for piece, sentences in zip(batch, parse([piece.text for piece in batch]), strict=True):
-            at = piece.places.tolist()
+            at = piece.positions.tolist()
             parsed[piece.number] += (
                 [Token(form, at[i], at[j - 1] + 1, head, name) for form, i, j, head, name in each]
                 for each in sentences
@@ -245,7 +241,6 @@ def parse_in_pieces(parse: PieceParser, texts: Sequence[str | None]) -> list[lis
 
 
 # Dependency trees from spaCy.
-
 
 # The parser reads the shared encoder's vectors, and nothing that these components write.
 UNUSED_COMPONENTS = (
@@ -262,11 +257,11 @@ _MOST_LEXEMES = 100_000
 
 
 def _spacy_name(model: str | None, language: str) -> str:
-    code = {"no": "nb"}.get(language, language)  # Its Norwegian models are of Bokmål.
+    code = _MODEL_CODES.get(language, language)
     return model or f"{code}_core_{'web' if language in ('en', 'zh') else 'news'}_sm"
 
 
-def lacking_spacy_model(model: str | None, language: str) -> str | None:
+def _lacking_spacy_model(model: str | None, language: str) -> str | None:
     name = _spacy_name(model, language)
     if Path(name, "config.cfg").is_file() or (name.isidentifier() and find_spec(name)):
         return None
@@ -277,21 +272,16 @@ def lacking_spacy_model(model: str | None, language: str) -> str | None:
     )
 
 
-def _sentence(span: Any) -> Sentence:
-    first = span.start
-    return [
-        Token(
-            form := token.text,
-            token.idx,
-            token.idx + len(form),
-            ROOT if (head := token.head.i) == token.i else head - first,
-            token.dep_,
-        )
-        for token in span
-    ]
+def _spacy_sentence(span: Any) -> Sentence:
+    first, tokens = span.start, []
+    for token in span:
+        form, head = token.text, token.head.i
+        head = ROOT if head == token.i else head - first
+        tokens.append(Token(form, token.idx, token.idx + len(form), head, token.dep_))
+    return tokens
 
 
-class SpacyParser:
+class _SpacyParser:
     def __init__(self, model: str | None, language: str, gpu: int | None) -> None:
         import spacy
 
@@ -302,35 +292,33 @@ class SpacyParser:
     def __call__(self, pieces: list[str]) -> list[list[Sentence]]:
         is_full = len(self._pipeline.vocab) > _MOST_LEXEMES
         with self._pipeline.memory_zone() if is_full else nullcontext():
-            return [[*map(_sentence, each.sents)] for each in self._pipeline.pipe(pieces)]
+            return [[*map(_spacy_sentence, each.sents)] for each in self._pipeline.pipe(pieces)]
 
 
 # Dependency trees from Stanza.
 
-
 PROCESSORS = "tokenize,pos,lemma,depparse"  # Stanza adds mwt where a language has it.
-DEFAULT_FOLDER = "~/stanza_resources"
 
 
 def model_folder(model: str | None) -> Path:
-    return Path(model or DEFAULT_FOLDER).expanduser()
+    return Path(model or "~/stanza_resources").expanduser()
 
 
 def _has_model(folder: Path, language: str) -> bool:
     # Stanza has its own folders for some codes, such as zh-hans for zh.
-    names = f"{ {'no': 'nb'}.get(language, language) }*/depparse/*.pt"
+    names = f"{_MODEL_CODES.get(language, language)}*/depparse/*.pt"
     return (folder / "resources.json").is_file() and any(folder.glob(names))
 
 
 def _folder_with(model: str | None, language: str) -> Path | None:
-    """By default that of download-stanza, or else where `stanza.download` puts models."""
+    """Find the language's model: by default in our folder, or else in Stanza's own."""
     from stanza.resources.common import DEFAULT_MODEL_DIR
 
-    folders = [model_folder(model), *[Path(DEFAULT_MODEL_DIR)] * (not model)]
+    folders = [model_folder(model)] if model else [model_folder(None), Path(DEFAULT_MODEL_DIR)]
     return next((folder for folder in folders if _has_model(folder, language)), None)
 
 
-def lacking_stanza_model(model: str | None, language: str) -> str | None:
+def _lacking_stanza_model(model: str | None, language: str) -> str | None:
     if _folder_with(model, language):
         return None
     folder = model_folder(model)
@@ -340,19 +328,22 @@ def lacking_stanza_model(model: str | None, language: str) -> str | None:
     )
 
 
-def _span(word: Any) -> tuple[int, int]:
-    whole = word.parent if word.start_char is None else word
-    return whole.start_char, whole.end_char
+def _stanza_sentence(words: list[Any], tree: Any) -> Sentence:
+    tokens = []
+    for word, node in zip(words, tree.words, strict=True):
+        span = word.parent if word.start_char is None else word
+        tokens.append(Token(word.text, span.start_char, span.end_char, node.head - 1, node.deprel))
+    return tokens
 
 
 def _short_sentences(document: Any) -> Iterator[list[Any]]:
-    """Stanza has no limit of its own, and one sentence of 2,000 words takes more than 9 GB."""
+    """Yield each sentence's words in short runs. In Stanza, 2,000 at once take more than 9 GB."""
     for sentence in document.sentences:
         for first in range(0, len(sentence.words), MOST_SENTENCE_WORDS):
             yield sentence.words[first : first + MOST_SENTENCE_WORDS]
 
 
-class StanzaParser:
+class _StanzaParser:
     def __init__(self, model: str | None, language: str, gpu: int | None, threads: int) -> None:
         import stanza
         import torch
@@ -379,26 +370,17 @@ class StanzaParser:
         if not unparsed:
             return [[] for _ in pieces]
         trees = iter(self._pipeline(self._document(unparsed), "pos,lemma,depparse").sentences)
-        return [
-            [
-                [
-                    Token(word.text, *_span(word), parsed.head - 1, parsed.deprel)
-                    for word, parsed in zip(words, next(trees).words, strict=True)
-                ]
-                for words in sentences
-            ]
-            for sentences in by_piece
-        ]
+        return [[_stanza_sentence(words, next(trees)) for words in piece] for piece in by_piece]
 
 
 # Choose a parser, check that it is installed, and run it.
 
-
-_MODEL_CHECKS = {"spacy": lacking_spacy_model, "stanza": lacking_stanza_model}
+_MODEL_CHECKS = {"spacy": _lacking_spacy_model, "stanza": _lacking_stanza_model}
 _parsing = threading.Lock()  # Threads may share a loaded model, and with it one network.
 
 
 def lacking_extra(name: str) -> str | None:
+    """Return how to install an optional package, or None if it is there."""
     if find_spec(name):
         return None
     return f"{name} is not installed. In topicscan's checkout, run `pip install '.[{name}]'`."
@@ -416,10 +398,10 @@ class Parser(NamedTuple):
     @property
     def identity(self) -> list[str]:
         """What decides its graphs. The same model may lie in another folder."""
-        return [self.name, self.language, PurePath(self.model or "").name * self.is_neural]
+        return [self.name, self.language, PurePath(self.model or "").name if self.is_neural else ""]
 
     def lacking(self) -> str | None:
-        """What this machine lacks, and the command that cures it."""
+        """Return what this machine lacks, and the command that cures it."""
         if not self.is_neural:
             return None
         return lacking_extra(self.name) or _MODEL_CHECKS[self.name](self.model, self.language)
@@ -437,12 +419,12 @@ class Parser(NamedTuple):
 
 
 @lru_cache(maxsize=1)
-def _loaded(parser: Parser, gpu: int | None, threads: int) -> PieceParser:
+def _loaded(parser: Parser, gpu: int | None, threads: int) -> _PieceParser:
     if fault := parser.lacking():
         raise InputError(fault)
     if parser.name == "spacy":
-        return SpacyParser(parser.model, parser.language, gpu)
-    return StanzaParser(parser.model, parser.language, gpu, threads)
+        return _SpacyParser(parser.model, parser.language, gpu)
+    return _StanzaParser(parser.model, parser.language, gpu, threads)
 
 
 def _read_conllu(text: str | None) -> list[Sentence]:
@@ -454,26 +436,24 @@ def _read_conllu(text: str | None) -> list[Sentence]:
 
 def parse_texts(
     parser: Parser, texts: pa.Array, tokenise: Tokeniser, rules: TextRules, threads: int
-) -> tuple[Graphs, Sequence[str], np.ndarray]:
-    """The graphs, the relations' names, and how many words each text had before any was dropped."""
+) -> _Parsed:
+    """Return the graphs, the relations' names, and each text's count of words, dropped or not."""
     parser.check_takes(holds_tokens(texts.type) and texts.null_count < len(texts))
     if parser.name == "neighbours":
-        graphs, form_counts = chain_graphs(texts, tokenise)
-        return graphs, [NEXT], form_counts
+        return _chain_graphs(texts, tokenise)
     if parser.is_neural:
         strings = rules.cleaner.strings(texts) if rules.clean else texts.to_pylist()
         with _parsing:
             trees = parse_in_pieces(_loaded(parser, ASSIGNED_GPU.get(), threads), strings)
     else:
         trees = [*map(_read_conllu, texts.to_pylist())]
-    return tree_graphs(trees, tokenise, rules.stop_words)
-
-
-# The job that turns texts into stored graphs.
+    return _tree_graphs(trees, tokenise, rules.stop_words)
 
 
 @dataclass(frozen=True, eq=False)
 class ParseJob(Job):
+    """Turns texts into stored graphs."""
+
     parser: Parser
     rules: TextRules
 
@@ -486,14 +466,12 @@ class ParseJob(Job):
     def prepare(self) -> OpenVocabulary:
         return OpenVocabulary(self.rules)
 
-    def process(
-        self, vocabulary: OpenVocabulary, threads: int, texts: pa.Array, *_: pa.Array
-    ) -> Columns:
-        return joined([self._parse(vocabulary, threads, texts[run]) for run in runs(texts)])
-
-    def _parse(self, vocabulary: OpenVocabulary, threads: int, texts: pa.Array) -> Columns:
-        graphs, relations, form_counts = parse_texts(
-            self.parser, texts, vocabulary.tokeniser(), self.rules, threads
-        )
-        statuses = statuses_of(graphs.documents, form_counts)
-        return {STATUS: statuses, **graph_columns(graphs, vocabulary.names(), relations)}
+    def process(self, state: OpenVocabulary, threads: int, texts: pa.Array, *_: object) -> Columns:
+        parts = []
+        for run in runs(texts):
+            graphs, relations, form_counts = parse_texts(
+                self.parser, texts[run], state.tokeniser(), self.rules, threads
+            )
+            statuses = statuses_of(graphs.documents, form_counts)
+            parts.append({STATUS: statuses, **graph_columns(graphs, state.names(), relations)})
+        return joined(parts)

@@ -1,4 +1,4 @@
-"""From documents to class probabilities, and how far a given label holds."""
+"""The classifier on executors: features, class probabilities, and the review of given labels."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -20,8 +20,16 @@ from topicscan_udfs.topics.inference import (
     infer_mixtures,
 )
 
+FOLDS = 4  # of cross-validation
+NO_CLASS = -1
+
+# (documents of words, the same documents of features, threads) -> documents x classes
+Score = Callable[[Documents, Documents, int], np.ndarray]
+
 
 class Features(NamedTuple):
+    """What makes a document's row: its tf-idf, the roots of its topics' shares, and a 1."""
+
     idf: np.ndarray  # per feature of the wording, or without one, per word
     topics: TopicCounts  # over the words; those that LDA left out have no counts
     topic_weight: float  # the length of the mixture's part; that of the words' part is 1
@@ -35,7 +43,7 @@ class Features(NamedTuple):
 
 
 @kernel
-def _rows(
+def _feature_rows(
     bags: Documents,
     counts: np.ndarray,
     mixtures: np.ndarray,
@@ -43,8 +51,9 @@ def _rows(
     topic_weight: float,
     least_share: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    room = len(counts) + mixtures.size + len(mixtures)
-    features, values = np.empty(room, np.int32), np.empty(room, np.float32)
+    """Return the values, indices and offsets of the documents' rows, for a CSR matrix."""
+    capacity = len(counts) + mixtures.size + len(mixtures)
+    features, values = np.empty(capacity, np.int32), np.empty(capacity, np.float32)
     offsets = np.zeros(len(mixtures) + 1, np.int32)
     damped = np.float32(1) + np.log(np.arange(256).astype(np.float32))
     filled = 0
@@ -77,24 +86,17 @@ class FeatureMaker:
         self._topics = from_counts(features.topics._replace(counts=counts[has_topics]))
 
     def __call__(self, documents: Documents, worded: Documents, threads: int = 1) -> csr_array:
-        """`worded` has the same documents as the wording's features, or as they are."""
+        """Return documents x features. Without a wording, `worded` is `documents` again."""
         features = self._features
         inference = Inference("expected", Sweeps(features.passes, 0, 1), 0)
         mixtures = infer_mixtures(
             renumber(documents, self._topic_rows), self._topics, inference, threads
         )
         bags, counts = count_words(worded, len(features.idf))
-        rows = _rows(
+        rows = _feature_rows(
             bags, counts, mixtures, features.idf, features.topic_weight, features.least_share
         )
         return csr_array(rows, (documents.size, features.size))
-
-
-# From documents to class probabilities, by either method.
-
-
-# (documents of words, the same of features, threads) -> documents x classes
-Score = Callable[[Documents, Documents, int], np.ndarray]
 
 
 class Calibration(NamedTuple):
@@ -106,11 +108,9 @@ class Calibration(NamedTuple):
 
     def probabilities(self, margins: np.ndarray) -> np.ndarray:
         logits = np.float32(self.scale) * margins + self.offsets.astype(np.float32)
-        return (
-            scipy.special.expit(logits)
-            if self.is_multi_label
-            else scipy.special.softmax(logits, axis=1)
-        )
+        if self.is_multi_label:
+            return scipy.special.expit(logits)
+        return scipy.special.softmax(logits, axis=1)
 
 
 class LinearScorer(NamedTuple):
@@ -131,7 +131,7 @@ class LinearScorer(NamedTuple):
 
 
 class BayesScorer(NamedTuple):
-    """The paper's rule: p(t | d) ∝ p(t) Π_w φ_t(w)."""
+    """Classifies by the paper's rule: p(t | d) ∝ p(t) Π_w φ_t(w)."""
 
     relevant: csr_array  # C x V: n_tw
     beta: float
@@ -158,28 +158,24 @@ class BayesScorer(NamedTuple):
 Scorer = LinearScorer | BayesScorer
 
 
-# Fit the map from margins to probabilities, on documents that the classifier has not seen.
+# Calibration, on documents that the classifier has not seen.
 
-
-# A prior worth about one document, for when there are hardly any.
-_USUAL_SCALE = 5.0
-_MOST_CELLS = 1 << 21
-FOLDS = 4
-# A label is never doubted unless another is this many times as probable.
-LEAST_DOUBTING_ODDS = 5.0
+_USUAL_SCALE = 5.0  # a prior worth about one document, for when there are hardly any
+_MOST_CELLS = 1 << 21  # More margins than this are thinned out.
+_LEAST_ODDS = 5.0  # A label is never doubted unless another is this many times as probable.
 # About 2% of labels are taken to be wrong at least, or a lone blunder would never be doubted.
 _WRONG_LOG_ODDS = (-4, 3)
 
 
 def folds_of(numbers: np.ndarray) -> np.ndarray:
-    """Rows are dealt out class by class, so that each fold has its share of a small one."""
+    """Return each row's fold. Classes are dealt out in turn, so a small one is spread evenly."""
     return np.argsort(np.argsort(numbers, kind="stable")) % FOLDS
 
 
 def calibrate(
     margins: np.ndarray, labels: np.ndarray, is_multi_label: bool
 ) -> tuple[Calibration, float]:
-    """The calibration, and the log loss that it leaves. `labels` is true where a label applies."""
+    """Return the best calibration and its log loss. `labels` is true where a label applies."""
     step = margins.size // _MOST_CELLS + 1
     margins, labels = margins[::step].astype(float), labels[::step]
 
@@ -199,33 +195,31 @@ def calibrate(
 
 
 def doubting_odds(margins: np.ndarray, labels: np.ndarray, calibration: Calibration) -> float:
-    """The odds against a label from which the label is likelier to be wrong than the classifier.
+    """Return the odds against a label from which it is likelier to be wrong than the classifier.
 
     Fit p(label) = (1 − ε) softmax(scale × margins) + ε / C, where a share ε of the labels are
     random. A weak classifier's mistakes are near misses, which the first term explains.
     """
     if calibration.is_multi_label or not len(margins):
-        return LEAST_DOUBTING_ODDS
+        return _LEAST_ODDS
     step, classes = margins.size // _MOST_CELLS + 1, margins.shape[1]
     logits, labels = calibration.scale * margins[::step].astype(float), labels[::step]
 
     def loss(point: np.ndarray) -> float:
         right, wrong = scipy.special.log_expit([-point[1], point[1]])
-        told = scipy.special.log_softmax(np.exp(point[0]) * logits, axis=1)[labels]
-        likelihood = np.logaddexp(right + told, wrong - np.log(classes)).sum()
+        predicted = scipy.special.log_softmax(np.exp(point[0]) * logits, axis=1)[labels]
+        likelihood = np.logaddexp(right + predicted, wrong - np.log(classes)).sum()
         return (point[0] ** 2 / 2 - right - wrong / 2 - likelihood) / (len(logits) + 1)
 
     sharper, log_odds = scipy.optimize.minimize(
         loss, [0.3, -2.0], method="L-BFGS-B", bounds=[(0, 3), _WRONG_LOG_ODDS], tol=1e-6
     ).x
-    return max(LEAST_DOUBTING_ODDS, float(np.exp((np.log(classes) - log_odds) / np.exp(sharper))))
+    return max(_LEAST_ODDS, float(np.exp((np.log(classes) - log_odds) / np.exp(sharper))))
 
 
-# What a fitted model says of a labelled document: its roles, and how far its label holds.
+# The review of a labelled document: its words' roles, and how far its label holds.
 
-
-_SWEEPS = 40
-NO_CLASS = -1
+_SWEEPS = 40  # of one document's chain
 # A classifier often misses a document's lesser labels. So where it finds another of the document's
 # labels the most probable, a label is doubted only if a rival is plausible, or it is next to
 # impossible itself.
@@ -252,7 +246,7 @@ def _streams(documents: Documents, seed: int) -> np.ndarray:
 def word_roles(
     model: RoleModel, documents: Documents, classes: np.ndarray
 ) -> tuple[Documents, np.ndarray]:
-    """Each document's distinct words, and their expected tokens in each role.
+    """Return each document's distinct words, and their expected tokens in each role.
 
     The class's topic is taken without the document's part in it, or a document would vouch for its
     own rare words.
@@ -276,7 +270,7 @@ def word_roles(
 
 
 def role_shares(model: RoleModel, documents: Documents, classes: np.ndarray) -> np.ndarray:
-    """Each document's background, relevant and other shares: NaN for one without words."""
+    """Return each document's background, relevant and other shares: NaN if it has no words."""
     bags, counts = word_roles(model, documents, classes)
     sums = np.column_stack([np.bincount(owners(bags), role, bags.size) for role in counts.T])
     return sums / np.where(documents.lengths, documents.lengths, np.nan)[:, None]
@@ -298,16 +292,19 @@ def verdicts_of(
     classes: np.ndarray,
     meant: np.ndarray,
 ) -> Verdicts:
-    """`given` is true for each document's labels. `meant` has the class that each may misspell."""
-    lacking = probabilities.copy()
-    lacking[given.nonzero()] = -1
-    own, rivals = probabilities[rows, classes], lacking.argmax(axis=1)[rows]
-    rival, top = lacking[rows, rivals], probabilities.max(axis=1)[rows]
+    """Judge each pair of a document in `rows` and its label in `classes`.
+
+    `given` is true for each document's labels. `meant` has the class that each may misspell.
+    """
+    others = probabilities.copy()
+    others[given.nonzero()] = -1
+    own, rivals = probabilities[rows, classes], others.argmax(axis=1)[rows]
+    rival, top = others[rows, rivals], probabilities.max(axis=1)[rows]
     has_rival = (rival > own) & (rival >= np.minimum(top, _PLAUSIBLE))
     is_needless = (own < _NEXT_TO_IMPOSSIBLE) & (top > own)
     # A likeness of spelling may be chance, so the text must suit that class too.
-    alike = np.where(meant[classes] == NO_CLASS, -1, lacking[rows, meant[classes]])
-    is_misspelt = (alike > own) & (LEAST_DOUBTING_ODDS * alike > rival)
+    alike = np.where(meant[classes] == NO_CLASS, -1, others[rows, meant[classes]])
+    is_misspelt = (alike > own) & (_LEAST_ODDS * alike > rival)
     cases = [is_misspelt, has_rival, is_needless]
     best = np.select(cases, [meant[classes], rivals, NO_CLASS], classes)
     return Verdicts(own, best, np.select(cases, [alike, rival, top], own), is_misspelt)
@@ -320,7 +317,8 @@ class HeldOut(NamedTuple):
     verdicts: Verdicts
 
     def replace_in(self, verdicts: Verdicts, keys: np.ndarray) -> Verdicts:
-        places = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
-        is_held = self.keys[places] == keys
+        """Return `verdicts`, with the held-out one wherever its key has one."""
+        at = np.searchsorted(self.keys, keys).clip(max=len(self.keys) - 1)
+        is_held = self.keys[at] == keys
         pairs = zip(self.verdicts, verdicts, strict=True)
-        return Verdicts(*(np.where(is_held, held[places], direct) for held, direct in pairs))
+        return Verdicts(*(np.where(is_held, held[at], direct) for held, direct in pairs))

@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan_udfs.kernels.documents import offsets_of, owners
+from topicscan_udfs.kernels.documents import owners
 from topicscan_udfs.relevance.classifier import (
     NO_CLASS,
     HeldOut,
@@ -27,6 +27,7 @@ from topicscan_udfs.runtime.jobs import (
     Job,
     SideRows,
     largest,
+    list_offsets,
     lists_of,
     statuses_of,
 )
@@ -43,10 +44,11 @@ from topicscan_udfs.text.jobs import (
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
 from topicscan_udfs.text.wording import Reader
 
-_LEAST_CLASS_TO_DOUBT = 5
-
-
-SHARES = ("background_share", "relevant_share", "other_share")
+_LEAST_CLASS_TO_DOUBT = 5  # documents; a smaller class is learnt too poorly to judge its labels
+_REVIEW_REALS = ("background_share", "relevant_share", "other_share", "label_probability")
+_MATCH_SUMS = pa.schema(
+    {"label": pa.string(), "hits": pa.int64(), "true": pa.int64(), "predicted": pa.int64()}
+)
 
 
 class Prepared(NamedTuple):
@@ -55,17 +57,18 @@ class Prepared(NamedTuple):
     score: Score
 
     def scored(self, texts: pa.Array, threads: int) -> tuple[Tokenised, np.ndarray]:
-        """With each text's probability of each class."""
+        """Return the texts' words, and each text's probability of each class."""
         if self.reader:
             tokenised, worded = self.reader(texts)
         else:
-            worded = (tokenised := self.tokenise(texts)).documents
+            tokenised = self.tokenise(texts)
+            worded = tokenised.documents
         return tokenised, self.score(tokenised.documents, worded, threads)
 
 
 @dataclass(frozen=True, eq=False)
 class WordsJob(Job):
-    """Each document's word numbers, as bytes."""
+    """Packs each document's word numbers into bytes."""
 
     lexicon: Lexicon
     columns = pa.schema([("words", pa.binary())])
@@ -94,6 +97,8 @@ class _ClassifierJob(Job):
 
 @dataclass(frozen=True, eq=False)
 class ClassifyJob(_ClassifierJob, ModelJob):
+    """Gives each document its predicted labels, and the scores of its `top` classes."""
+
     is_multi_label: bool
     top: int
     keywords: csr_array  # classes x words: true for the words that a report colours
@@ -102,17 +107,16 @@ class ClassifyJob(_ClassifierJob, ModelJob):
     def columns(self) -> pa.Schema:
         label = self.labels.type
         scores = pa.list_(pa.struct([("label", label), ("score", pa.float32())]))
-        names = ("predicted_label", "predicted_labels", "label_scores")
-        return pa.schema(
-            [*zip(names, (label, pa.list_(label), scores), strict=True), *TOKEN_COLUMNS]
-        )
+        predicted = [("predicted_label", label), ("predicted_labels", pa.list_(label))]
+        return pa.schema([*predicted, ("label_scores", scores), *TOKEN_COLUMNS])
 
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Weighed:
         tokenised, probabilities = state.scored(texts, threads)
         weights = np.where(tokenised.documents.lengths[:, None] > 0, probabilities, np.nan)
 
         def colour(rows: np.ndarray) -> list[Coloured]:
-            documents, spans = known_words(state.tokenise, chosen := texts.take(rows))
+            chosen = texts.take(rows)
+            documents, spans = known_words(state.tokenise, chosen)
             classes = probabilities[rows].argmax(axis=1)[owners(documents)]
             topics = np.where(self.keywords[classes, documents.words], classes, NO_TOPIC)
             return coloured(chosen, documents.offsets, spans, topics)
@@ -126,24 +130,23 @@ class ClassifyJob(_ClassifierJob, ModelJob):
         top = min(self.top, len(self.labels))
         classes, scores = largest(probabilities, max(top, chosen.max()))
         is_chosen = np.arange(classes.shape[1]) < chosen[:, None]
-        pairs = [self.labels.take(classes[ok, :top].ravel()), scores[ok, :top].ravel()]
+        fields = [self.labels.take(classes[ok, :top].ravel()), scores[ok, :top].ravel()]
+        pairs = pa.StructArray.from_arrays(fields, ["label", "score"])
         return token_columns(tokenised) | {
             "predicted_label": self.labels.take(pa.array(classes[:, 0], mask=~ok)),
             "predicted_labels": lists_of(self.labels.take(classes[is_chosen]), chosen),
-            "label_scores": lists_of(
-                pa.StructArray.from_arrays(pairs, ["label", "score"]), ok * top
-            ),
+            "label_scores": lists_of(pairs, ok * top),
         }
 
 
 def review_columns(label: pa.DataType) -> pa.Schema:
-    reals = [(name, pa.float32()) for name in (*SHARES, "label_probability")]
+    reals = [(name, pa.float32()) for name in _REVIEW_REALS]
     return pa.schema([*reals, ("suggested_label", label), ("likely_wrong", pa.bool_())])
 
 
 @dataclass(frozen=True, eq=False)
 class ReviewJob(_ClassifierJob):
-    """Takes a row for each (document, label).
+    """Judges whether labels are likely to be wrong. It takes a row for each (document, label).
 
     Beside the text come the label's class, the document's hash, and all the document's classes.
     """
@@ -159,14 +162,11 @@ class ReviewJob(_ClassifierJob):
     def columns(self) -> pa.Schema:
         return review_columns(self.labels.type)
 
-    def process(
-        self, prepared: Prepared, threads: int, texts: pa.Array, *extras: pa.Array
-    ) -> Columns:
-        tokenised, probabilities = prepared.scored(texts, threads)
-        documents, (classes, hashes) = tokenised.documents, (each.to_numpy() for each in extras[:2])
-        shares = role_shares(self.roles, documents, classes)
-        numbers = extras[2].flatten().to_numpy()
-        offsets = offsets_of(pc.list_value_length(extras[2]).to_numpy())
+    def process(self, state: Prepared, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
+        tokenised, probabilities = state.scored(texts, threads)
+        classes, hashes, all_classes = extras[0].to_numpy(), extras[1].to_numpy(), extras[2]
+        shares = role_shares(self.roles, tokenised.documents, classes)
+        numbers, offsets = all_classes.flatten().to_numpy(), list_offsets(all_classes)
         given = csr_array((np.ones(len(numbers), bool), numbers, offsets), probabilities.shape)
         verdicts = verdicts_of(probabilities, given, np.arange(len(texts)), classes, self.meant)
         verdicts = self.held_out.replace_in(verdicts, hashes + classes)
@@ -179,11 +179,9 @@ class ReviewJob(_ClassifierJob):
             & (self.class_sizes[classes] >= _LEAST_CLASS_TO_DOUBT)
         )
         likely_wrong = (is_outdone | verdicts.is_misspelt) & self.doubts
-        no_words = documents.lengths == 0
+        no_words = tokenised.documents.lengths == 0
         no_best = no_words | (verdicts.best_class == NO_CLASS)
-        reals = zip(
-            (*SHARES, "label_probability"), (*shares.T, verdicts.label_probability), strict=True
-        )
+        reals = zip(_REVIEW_REALS, (*shares.T, verdicts.label_probability), strict=True)
         return {
             STATUS: statuses_of(tokenised.documents, tokenised.form_counts),
             **{name: pa.array(values.astype(np.float32), mask=no_words) for name, values in reals},
@@ -192,12 +190,14 @@ class ReviewJob(_ClassifierJob):
         }
 
 
-# Score a classifier: compare the labels that it predicts with the true ones.
+_Matches = tuple[Prepared, list[pa.Table]]  # The list holds the sums so far, if any.
 
 
-_MATCH_SUMS = pa.schema(
-    {"label": pa.string(), "hits": pa.int64(), "true": pa.int64(), "predicted": pa.int64()}
-)
+def _label_pairs(lists: pa.Array, true: int, predicted: int) -> pa.Table:
+    """Return a row for each label in each list, with these two counts."""
+    labels = lists.flatten().cast(pa.string())
+    counts = {"true": pa.repeat(true, len(labels)), "predicted": pa.repeat(predicted, len(labels))}
+    return pa.table({"row": pc.list_parent_indices(lists), "label": labels, **counts})
 
 
 def _summed(table: pa.Table, *keys: str) -> pa.Table:
@@ -222,29 +222,20 @@ class MatchJob(Job):
     def prepare(self) -> Prepared:
         return self.classify.prepare()
 
-    def start(self, prepared: Prepared, threads: int) -> tuple[Prepared, list[pa.Table]]:
+    def start(self, prepared: Prepared, threads: int) -> _Matches:
         return prepared, []
 
-    def process(self, state: Any, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
+    def process(self, state: _Matches, threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
         prepared, sums = state
         found = self.classify.process(prepared, threads, texts)
-        pairs = [
-            pa.table(
-                {
-                    "row": pc.list_parent_indices(lists),
-                    "label": lists.flatten().cast(pa.string()),
-                    "true": pa.repeat(is_true, len(lists.flatten())),
-                    "predicted": pa.repeat(1 - is_true, len(lists.flatten())),
-                }
-            )
-            for lists, is_true in ((extras[0], 1), (found["predicted_labels"], 0))
-        ]
-        by_pair = _summed(pa.concat_tables(pairs), "row", "label")
+        true = _label_pairs(extras[0], true=1, predicted=0)
+        predicted = _label_pairs(found["predicted_labels"], true=0, predicted=1)
+        by_pair = _summed(pa.concat_tables([true, predicted]), "row", "label")
         hits = pc.multiply(by_pair["true"], by_pair["predicted"])
         misses = np.bincount(by_pair["row"], 1 - hits.to_numpy(), len(texts))
         new = by_pair.append_column("hits", hits).select(_MATCH_SUMS.names)
         sums[:] = [_summed(pa.concat_tables([*sums, new]), "label")]
         return {STATUS: found[STATUS], "exact": pa.array((misses == 0).astype(np.int32))}
 
-    def finish(self, state: tuple[Prepared, list[pa.Table]]) -> SideRows:
+    def finish(self, state: _Matches) -> SideRows:
         return ((SUMS_TABLE, batch) for sums in state[1] for batch in sums.to_batches(1 << 16))

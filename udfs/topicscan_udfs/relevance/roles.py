@@ -1,4 +1,13 @@
-"""Gibbs sampling of roles: a token is background, relevant to its document's class, or other."""
+"""Gibbs sampling of roles: a token is background, relevant to its document's class, or other.
+
+    p(z = r) ∝ (n_dr + α) (n_rw + β) / (n_r + Vβ)
+
+"Other" is the document's own topic. A document's tokens are sorted by word, so that topic's count
+of the current word is one number, found when the word's tokens are reached.
+
+Classes are fitted in rounds. In each, a class samples on its own, against the background that the
+others gave in the round before. The online model's background is given, as is a batch fit's first.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from operator import itemgetter
@@ -11,19 +20,14 @@ from topicscan_udfs.kernels.compiler import in_threads, inlined, kernel, tight_k
 from topicscan_udfs.kernels.documents import Documents, document_frequencies, offsets_of, sort_words
 from topicscan_udfs.kernels.randomness import substream, uniform
 
-# Gibbs sampling of roles: a token is background, relevant to its document's class, or other.
-#
-#     p(z = r) ∝ (n_dr + α) (n_rw + β) / (n_r + Vβ)
-#
-# "Other" is the document's own topic. A document's tokens are sorted by word, so that topic's count
-# of the current word is one number, found when the word's tokens are reached.
-#
-# With a small β, the repeats of a word hold each other in their role. So repeats that agree are
-# also
-# redrawn together, among the three states in which they agree.
-
-
 BACKGROUND, RELEVANT, OTHER = range(3)
+
+# Counts leave a class as whole multiples of 1 / _COUNT_SCALE, which add up the same in any order.
+_COUNT_SCALE = 1 << 16
+# One chain over a small class sticks where it starts, so it gets as many as fit in these tokens.
+_CHAIN_TOKENS, _MOST_CHAINS = 20_000, 64
+# A class that is larger than this, and than every other, counts for less in the background.
+_LEAST_DOMINANT_TOKENS = 20_000
 
 
 class RolePriors(NamedTuple):
@@ -33,7 +37,7 @@ class RolePriors(NamedTuple):
 
 
 def usual_alpha(mean_length: float) -> float:
-    """The three α together weigh a quarter of an average document.
+    """Return the α at which the three together weigh a quarter of an average document.
 
     With less, a document tends to be relevant all through or not at all.
     """
@@ -50,7 +54,7 @@ class Shared(NamedTuple):
 
 @inlined
 def _move(shared: Shared, sizes: np.ndarray, slot: np.uint64, role: np.uint64, tokens: int) -> None:
-    """`sizes` is the document's n_dr."""
+    """Add `tokens` of a word to a role's counts. `sizes` is the document's n_dr."""
     sizes[role] += tokens
     if role != OTHER:
         shared.counts[slot, role] += tokens * shared.steps[role]
@@ -58,8 +62,8 @@ def _move(shared: Shared, sizes: np.ndarray, slot: np.uint64, role: np.uint64, t
 
 
 @inlined
-def _pick(masses: tuple[float, float, float], chance: np.float32) -> np.uint64:
-    point = chance * (masses[0] + masses[1] + masses[2])
+def _pick(masses: tuple[float, float, float], draw: np.float32) -> np.uint64:
+    point = draw * (masses[0] + masses[1] + masses[2])
     return unsigned(point >= masses[0]) + unsigned(point >= masses[0] + masses[1])
 
 
@@ -72,7 +76,7 @@ def _masses(
     own_word: float,
     more: int,
 ) -> tuple[float, float, float]:
-    """For each role, the mass of a token that follows `more` others of its word into that role."""
+    """Return each role's mass for a token that follows `more` others of its word into it."""
     counts, totals, steps = shared
     alpha, step = priors.alpha + more, steps[BACKGROUND] * more
     return (
@@ -93,8 +97,9 @@ def _redraw_together(
     sizes: np.ndarray,
     shared: Shared,
     priors: RolePriors,
-    chance: np.float32,
+    draw: np.float32,
 ) -> None:
+    """Redraw a word's repeats as one, since with a small β they hold each other in their role."""
     _move(shared, sizes, slot, unsigned(roles[0]), -len(roles))
     background = relevant = other = 1.0
     for more in range(len(roles)):
@@ -106,7 +111,7 @@ def _redraw_together(
         )
         scale = 1 / (background + relevant + other)
         background, relevant, other = background * scale, relevant * scale, other * scale
-    role = _pick((background, relevant, other), chance)
+    role = _pick((background, relevant, other), draw)
     roles[:] = role
     _move(shared, sizes, slot, role, len(roles))
 
@@ -210,21 +215,6 @@ def run_apart(
         )
 
 
-# Fit relevance models, class by class.
-#
-# In a round, every class samples on its own, against the background that the other classes gave in
-# the round before. The online model's background is given, and so is the batch model's first one.
-
-
-# Counts leave a class as whole multiples of 1 / COUNT_SCALE, which add up the same in any order.
-COUNT_SCALE = 1 << 16
-
-# One chain over a small class sticks where it starts, so it gets as many as fit in these tokens.
-_CHAIN_TOKENS, _MOST_CHAINS = 20_000, 64
-# A class that is larger than this, and than every other, counts for less in the background.
-_LEAST_DOMINANT_TOKENS = 20_000
-
-
 class RelevantSet(NamedTuple):
     """A class's documents, and the state of its chains."""
 
@@ -239,7 +229,7 @@ class RelevantSet(NamedTuple):
 
 class Round(NamedTuple):
     number: int
-    background: np.ndarray  # per word, in COUNT_SCALE units
+    background: np.ndarray  # per word, in _COUNT_SCALE units
     background_total: float  # in tokens; the words may be a part of the vocabulary
     is_latent: bool  # whether the background holds the classes' own counts, and so moves
     weights: np.ndarray  # per class: of its tokens in the background
@@ -264,59 +254,51 @@ class RoleCounts(NamedTuple):
 
 
 def relevant_set(number: int, documents: Documents, seed: int) -> RelevantSet:
+    """Return class `number` before its first round, with random roles."""
     words, slots = np.unique(sort_words(documents).words, return_inverse=True)
+    slotted = Documents(slots.astype(np.int32), documents.offsets)
     chains = min(max(1, _CHAIN_TOKENS // max(1, len(slots))), _MOST_CHAINS)
-    return RelevantSet(
-        number,
-        words,
-        Documents(slots.astype(np.int32), documents.offsets),
-        None,
-        np.random.default_rng(seed).integers(3, size=(chains, len(slots)), dtype=np.uint8),
-        np.zeros(len(words), np.int64),
-        np.zeros((len(words), 3)),
-    )
+    roles = np.random.default_rng(seed).integers(3, size=(chains, len(slots)), dtype=np.uint8)
+    background, sums = np.zeros(len(words), np.int64), np.zeros((len(words), 3))
+    return RelevantSet(number, words, slotted, None, roles, background, sums)
 
 
 def unpack_set(row: tuple[int, Sequence[bytes]], seed: int) -> RelevantSet:
-    """From a class's number and the bytes of each document's words."""
+    """Return a new set from a class's number and the bytes of each document's words."""
     number, packed = row
     words = np.frombuffer(b"".join(packed), np.int32)
-    return relevant_set(
-        number, Documents(words, offsets_of([len(each) // 4 for each in packed])), seed
-    )
+    offsets = offsets_of([len(each) // 4 for each in packed])
+    return relevant_set(number, Documents(words, offsets), seed)
 
 
 def advance(before: RelevantSet, round: Round) -> RelevantSet:
-    """The set after one more round. Nothing is changed in place, so a retried task is safe."""
+    """Return the set after one more round. Nothing is changed in place, so a retry is safe."""
     priors, slots, weight = round.priors, before.documents.words, round.weights[before.number]
     own = before.background * round.is_latent
     counts = np.full((len(before.words), 2), priors.beta)
-    counts[:, BACKGROUND] += (round.background[before.words] - own) / COUNT_SCALE
-    totals = np.array([round.background_total - own.sum() / COUNT_SCALE, 0]) + priors.beta_total
+    counts[:, BACKGROUND] += (round.background[before.words] - own) / _COUNT_SCALE
+    totals = np.array([round.background_total - own.sum() / _COUNT_SCALE, 0]) + priors.beta_total
     steps = np.array([weight * round.is_latent, 1.0])
 
     roles, means = before.roles.copy(), np.zeros((len(slots), 3))
     keys = np.random.SeedSequence([round.seed, round.number]).generate_state(len(roles), np.uint64)
-    burn_in = round.sweeps // 2 if not round.share else 0
+    burn_in = 0 if round.share else round.sweeps // 2
+    averaged = round.sweeps - burn_in
     for chain, key in zip(roles, keys, strict=True):
         shared = Shared(counts.copy(), totals.copy(), steps)
-        run_chain(
-            before.documents, chain, shared, priors, key, burn_in, round.sweeps - burn_in, means
-        )
+        run_chain(before.documents, chain, shared, priors, key, burn_in, averaged, means)
 
     if before.token_weights is not None:
         means[:, RELEVANT] *= before.token_weights
-    by_slot = np.column_stack([np.bincount(slots, role, len(counts)) for role in means.T]) / len(
-        roles
-    )
-    background = np.rint(by_slot[:, BACKGROUND] * weight * COUNT_SCALE).astype(np.int64)
-    return before._replace(
-        roles=roles, background=background, sums=before.sums + round.share * by_slot
-    )
+    all_chains = np.column_stack([np.bincount(slots, role, len(counts)) for role in means.T])
+    by_slot = all_chains / len(roles)
+    background = np.rint(by_slot[:, BACKGROUND] * weight * _COUNT_SCALE).astype(np.int64)
+    sums = before.sums + round.share * by_slot
+    return before._replace(roles=roles, background=background, sums=sums)
 
 
-def background_weights(sizes: np.ndarray) -> np.ndarray:
-    """A class with most of the tokens would make the background a second topic of its own."""
+def _background_weights(sizes: np.ndarray) -> np.ndarray:
+    """Weigh down a dominant class, which would make the background a second topic of its own."""
     second_largest = np.sort(sizes)[-2] if len(sizes) > 1 else sizes.max()
     return np.minimum(1, max(second_largest, _LEAST_DOMINANT_TOKENS) / np.maximum(sizes, 1))
 
@@ -332,23 +314,22 @@ def run_rounds(
     sizes: np.ndarray,
     run: Callable[[Round], np.ndarray],
 ) -> np.ndarray:
-    """Returns the last background. `run` advances every class, and sums their backgrounds.
+    """Run all rounds, and return the last background. `run` advances and sums every class.
 
     `frequencies` are the corpus's word counts, of `total` tokens; `sizes` are the classes' tokens.
     """
-    rounds, weights = round_count(plan), background_weights(sizes)
-    background = np.rint(frequencies * COUNT_SCALE).astype(np.int64)
+    rounds, weights = round_count(plan), _background_weights(sizes)
+    sweeps, priors, seed = -(-plan.sweeps // rounds), plan.priors, plan.seed
+    background = np.rint(frequencies * _COUNT_SCALE).astype(np.int64)
     for number in range(rounds):
-        is_latent, share = plan.is_batch and number > 0, 2 / rounds * (number >= rounds // 2)
-        sweeps = -(-plan.sweeps // rounds)
+        is_latent = plan.is_batch and number > 0
+        share = 2 / rounds if number >= rounds // 2 else 0.0
         summed = run(
-            Round(
-                number, background, total, is_latent, weights, sweeps, share, plan.priors, plan.seed
-            )
+            Round(number, background, total, is_latent, weights, sweeps, share, priors, seed)
         )
         if plan.is_batch:
-            background, total = summed, summed.sum() / COUNT_SCALE
-    return background / COUNT_SCALE
+            background, total = summed, summed.sum() / _COUNT_SCALE
+    return background / _COUNT_SCALE
 
 
 def token_counts(sets: Iterable[RelevantSet]) -> Iterator[tuple[int, int]]:
@@ -362,21 +343,18 @@ def summed_background(sets: Iterable[RelevantSet], words: int) -> np.ndarray:
     return summed
 
 
-ClassCounts = tuple[int, np.ndarray, np.ndarray, np.ndarray]  # number; words, their sums, documents
+_ClassCounts = tuple[int, np.ndarray, np.ndarray, np.ndarray]  # as `role_counts` gives them
 
 
-def role_counts(sets: Iterable[RelevantSet]) -> Iterator[ClassCounts]:
+def role_counts(sets: Iterable[RelevantSet]) -> Iterator[_ClassCounts]:
+    """Yield each class's number and words, and those words' role sums and document frequencies."""
     for each in sets:
-        yield (
-            each.number,
-            each.words,
-            each.sums,
-            document_frequencies(each.documents, len(each.words)),
-        )
+        frequencies = document_frequencies(each.documents, len(each.words))
+        yield each.number, each.words, each.sums, frequencies
 
 
-def stack_counts(parts: Iterable[ClassCounts], shape: tuple[int, int]) -> RoleCounts:
-    """`shape` is (C, V)."""
+def stack_counts(parts: Iterable[_ClassCounts], shape: tuple[int, int]) -> RoleCounts:
+    """Stack the classes' counts into matrices of `shape`, which is (C, V)."""
     numbers, words, sums, documents = zip(*sorted(parts, key=itemgetter(0)), strict=True)
     cells = np.repeat(numbers, [*map(len, words)]), np.concatenate(words)
     counts = np.concatenate(sums)
@@ -391,7 +369,7 @@ def stack_counts(parts: Iterable[ClassCounts], shape: tuple[int, int]) -> RoleCo
 def keyword_scores(
     counts: RoleCounts, corpus_frequencies: np.ndarray, corpus_size: int
 ) -> csr_array:
-    """n_tw (d_tw − 0.9) log²(1 + N / df_w), scaled to sum to 1 for each class.
+    """Return n_tw (d_tw − 0.9) log²(1 + N / df_w), scaled to sum to 1 for each class.
 
     By n_tw alone, as the paper ranks, words that one document repeats come first in a small class,
     and everyday words in a large one. d_tw is how many of the class's documents have the word.
@@ -405,7 +383,7 @@ def keyword_scores(
 def fit_here(
     plan: Plan, sets: Sequence[RelevantSet], frequencies: np.ndarray, total: float, threads: int = 1
 ) -> RoleCounts:
-    """The whole fit in this process, for sets that are here already."""
+    """Run the whole fit in this process, with no Spark."""
     states = list(sets)
 
     def run(round: Round) -> np.ndarray:
@@ -415,7 +393,6 @@ def fit_here(
         in_threads(threads, work)
         return summed_background(states, len(frequencies))
 
-    run_rounds(
-        plan, frequencies, total, np.array([len(each.documents.words) for each in sets]), run
-    )
+    sizes = np.array([len(each.documents.words) for each in sets])
+    run_rounds(plan, frequencies, total, sizes, run)
     return stack_counts(role_counts(states), (len(sets), len(frequencies)))

@@ -1,4 +1,8 @@
-"""Split a stemmer's classes by topic, and give each token its subclass."""
+"""Split a stemmer's classes by the topics of their words, and give each token its subclass.
+
+Two topic distributions are compared by their overlap, Σ_k √(p_k q_k), which lies between 0 and 1.
+A token joins the subclass whose topics overlap most with its own p(z | w, θ) ∝ Φ_kw θ_k.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,13 +27,10 @@ from topicscan_udfs.topics.inference import (
     infer_mixtures,
 )
 
-# Split a stemmer's classes by the topics of their words.
-#
-# Two topic distributions are compared by their overlap, Σ_k √(p_k q_k), which lies between 0 and 1.
-
-
 # With fewer tokens, a word's topics are mostly chance: it joins the nearest subclass.
 _LEAST_TOKENS = 20
+# Named as every command's default text column, so that they read the output as it is.
+_STEMS = "text"
 
 
 class Subclasses(NamedTuple):
@@ -54,14 +55,8 @@ def _split(counts: np.ndarray, min_overlap: float) -> list[list[int]]:
     roots, is_clear = _roots(counts), counts.sum(axis=1) >= _LEAST_TOKENS
     groups = [[0]]
     for word in range(1, len(counts)):
-        overlaps = [
-            min(
-                (roots[word] * roots[member]).sum()
-                for member in group
-                if is_clear[member] or member == group[0]
-            )
-            for group in groups
-        ]
+        clear = ([m for m in group if is_clear[m] or m == group[0]] for group in groups)
+        overlaps = [min((roots[word] * roots[m]).sum() for m in members) for members in clear]
         if is_clear[word] and max(overlaps) < min_overlap:
             groups.append([word])
         else:
@@ -70,7 +65,7 @@ def _split(counts: np.ndarray, min_overlap: float) -> list[list[int]]:
 
 
 def split_classes(stems: Sequence[str], counts: csr_array, min_overlap: float) -> Subclasses:
-    """`stems` gives each word's stem, and `counts` its tokens in each topic."""
+    """Split each class, given each word's stem and its `counts` of tokens in each topic."""
     classes = defaultdict(list)
     for word in np.argsort(-counts.sum(axis=1), kind="stable"):
         classes[stems[word]].append(word)
@@ -82,31 +77,23 @@ def split_classes(stems: Sequence[str], counts: csr_array, min_overlap: float) -
             heads[words[group]] = words[group[0]]
         if len(groups) > 1:
             choices += [
-                (word, words[group[0]], _roots(rows[[m for m in group if m != place]].sum(axis=0)))
-                for place, word in enumerate(words)
+                (word, words[group[0]], _roots(rows[[m for m in group if m != row]].sum(axis=0)))
+                for row, word in enumerate(words)
                 for group in groups
             ]
     choices.sort(key=lambda choice: choice[:2])
-    choosers, choice_heads = (
-        np.array([choice[part] for choice in choices], np.int64) for part in (0, 1)
-    )
-    roots = np.array([choice[2] for choice in choices], np.float32).reshape(-1, counts.shape[1])
+    choosers = np.array([word for word, _, _ in choices], np.int64)
+    choice_heads = np.array([head for _, head, _ in choices], np.int64)
+    roots = np.array([root for _, _, root in choices], np.float32).reshape(-1, counts.shape[1])
     offsets = offsets_of(np.bincount(choosers, minlength=len(stems)))
     return Subclasses(heads, min_overlap, offsets, choice_heads, roots)
-
-
-# Stem a corpus: a token joins the subclass whose topics are nearest to p(z | w, θ) ∝ Φ_kw θ_k.
-
-
-# Named as every command's default text column, so that they read the output as it is.
-STEMS = "text"
 
 
 @kernel
 def _assign(
     documents: Documents, subclasses: Subclasses, phi: np.ndarray, mixtures: np.ndarray
 ) -> np.ndarray:
-    """The word that names each token's subclass. Words past the vocabulary stay as they are."""
+    """Return the word that names each token's subclass. Words that the model lacks stay."""
     names = documents.words.copy()
     for document in range(len(mixtures)):
         for token in range(documents.offsets[document], documents.offsets[document + 1]):
@@ -136,7 +123,7 @@ class StemJob(Job):
     subclasses: Subclasses
     name_of_stem: dict[str, str]  # for words that the model lacks: their class's commonest word
 
-    columns = pa.schema([(STEMS, pa.list_(pa.string())), *TOKEN_COLUMNS])
+    columns = pa.schema([(_STEMS, pa.list_(pa.string())), *TOKEN_COLUMNS])
     summed = TOKEN_COLUMNS.names
 
     def prepare(self) -> tuple[OpenVocabulary, Topics]:
@@ -144,7 +131,10 @@ class StemJob(Job):
         known, stem_of = set(terms), TextRules(stemmer=self.stemmer).term_maker()
 
         def name_of(word: str) -> str:
-            return word if word in known else self.name_of_stem.get(stem := stem_of(word), stem)
+            if word in known:
+                return word
+            stem = stem_of(word)
+            return self.name_of_stem.get(stem, stem)
 
         return OpenVocabulary(rules, [*terms, *common_terms], name_of), from_counts(self.counts)
 
@@ -159,7 +149,7 @@ class StemJob(Job):
         stems = vocabulary.names().take(_assign(documents, self.subclasses, topics.phi, mixtures))
         return {
             STATUS: statuses_of(documents, form_counts),
-            STEMS: lists_of(stems, documents.lengths),
+            _STEMS: lists_of(stems, documents.lengths),
             "token_count": pa.array(documents.lengths, pa.int32()),
             "unknown_token_count": pa.array(keep_tokens(documents, is_unknown).lengths, pa.int32()),
         }
