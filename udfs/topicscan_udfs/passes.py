@@ -1,4 +1,7 @@
-"""The corpus as passes see it, and what an executor does with its part in a pass."""
+"""The corpus as passes see it, and what an executor does with its part in a pass.
+
+Every sum is an integer, so the way that the corpus is divided changes no result.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -20,20 +23,24 @@ from topicscan_udfs.topics.rare import Fits, ranks_of
 PARTS = 8  # The model is updated after each.
 WORDS, FEATURES = "words", "features"
 
+Counts = tuple[csr_array, tuple[np.ndarray, ...]]
+
 
 class Bags(NamedTuple):
+    """Distinct documents, as bags of words."""
+
     documents: Documents
     features: Documents  # of a head, if there is one
     draws: np.ndarray  # a hash of the words and the seed
     copies: np.ndarray
 
     def at(self, rows: np.ndarray) -> "Bags":
-        numbers = self.draws[rows], self.copies[rows]
-        return Bags(take(self.documents, rows), take(self.features, rows), *numbers)
+        documents, features = take(self.documents, rows), take(self.features, rows)
+        return Bags(documents, features, self.draws[rows], self.copies[rows])
 
 
 def _as_bytes(documents: Documents) -> pa.Array:
-    """Spark compares and moves bytes much faster than lists."""
+    """Return each document's sorted words as bytes, which Spark handles much faster than lists."""
     words, offsets = sort_words(documents)
     buffers = [None, pa.py_buffer((4 * offsets).astype(np.int32)), pa.py_buffer(words)]
     return pa.Array.from_buffers(pa.binary(), documents.size, buffers)
@@ -64,16 +71,13 @@ class BagJob(Job):
         else:
             tokenised = read(texts)
             features = Documents(np.zeros(0, np.int32), np.zeros(len(texts) + 1, np.int64))
-        status = statuses_of(tokenised.documents, tokenised.form_counts)
-        return {
-            STATUS: status,
-            WORDS: _as_bytes(tokenised.documents),
-            FEATURES: _as_bytes(features),
-        }
+        words = tokenised.documents
+        status = statuses_of(words, tokenised.form_counts)
+        return {STATUS: status, WORDS: _as_bytes(words), FEATURES: _as_bytes(features)}
 
 
-def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Bags]]:
-    """From rows with the fields of `Bags`. Each block comes after its part's number."""
+def blocks_by_part(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Bags]]:
+    """Yield blocks of bags, each after its part's number, from rows with the fields of `Bags`."""
     for batch in batches:
         words, features, draws, copies = batch.columns
         bags = Bags(_from_bytes(words), _from_bytes(features), np.array(draws), np.array(copies))
@@ -81,15 +85,10 @@ def in_blocks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Bags]]:
             yield int(part), bags.at(np.flatnonzero(parts == part))
 
 
-# What an executor does with its bags of words. Every sum is an integer.
-
-
-Counts = tuple[csr_array, tuple[np.ndarray, ...]]
-
-
 def expect_topics(
     blocks: Iterable[Bags], given: tuple[TopicCounts, np.ndarray], threads: int
 ) -> Counts:
+    """Return the expected counts of words by topic, given the topics and each word's pin."""
     model, pins = given
     topics, pinned = from_counts(model), np.flatnonzero(pins != FREE)
     own = topics.phi[pinned, pins[pinned]]
@@ -102,23 +101,20 @@ def expect_topics(
 
 
 def expect_themes(blocks: Iterable[Bags], tally: Tally, _threads: int) -> Counts:
+    """Return the counts of features and words by theme, as `ThemeCounts` sums them."""
     counts = ThemeCounts(tally)
     for bags in blocks:
         counts.add(bags.documents, bags.features, bags.copies)
     return counts.sums()
 
 
-def _drawn(bags: Bags, chances: np.ndarray | float) -> Bags:
-    return bags.at(np.flatnonzero(bags.draws / 2.0**64 + 0.5 < chances))
-
-
 class Ranking(NamedTuple):
     counts: csr_array  # of the topics
-    usual: list[list[float]]
+    usual: list[list[float]]  # the fits at which the ranks change
 
 
 def rank_words(blocks: Iterable[Bags], ranking: Ranking, _threads: int) -> Counts:
-    """For each word: its distinct documents, the sum of their ranks, and all its documents."""
+    """Return for each word its distinct documents, their ranks' sum, and all its documents."""
     fits, size = Fits(ranking.counts), ranking.counts.shape[0]
     sums = np.zeros((size, 3), np.int64)
     for bags in blocks:
@@ -130,11 +126,13 @@ def rank_words(blocks: Iterable[Bags], ranking: Ranking, _threads: int) -> Count
     return csr_array(sums), ()
 
 
-def chances_of(bags: Bags, by_word: np.ndarray) -> np.ndarray:
-    """A document's chance of being kept is the highest that any of its words gives."""
+def keeping_probabilities(bags: Bags, by_word: np.ndarray) -> np.ndarray:
+    """Return each document's probability of being kept: the highest that any of its words gives."""
     return np.maximum.reduceat(by_word[bags.documents.words], bags.documents.offsets[:-1])
 
 
 def keep_by_words(blocks: Iterable[Bags], by_word: np.ndarray) -> Iterator[Bags]:
+    """Yield the documents that are kept. Each one's own draw decides."""
     for bags in blocks:
-        yield _drawn(bags, chances_of(bags, by_word))
+        is_kept = bags.draws / 2.0**64 + 0.5 < keeping_probabilities(bags, by_word)
+        yield bags.at(np.flatnonzero(is_kept))

@@ -1,4 +1,4 @@
-"""The other first phase: summarise the whole corpus, in the memory that a sample would take."""
+"""Summarise the whole corpus for the sampler, in the memory that a sample would take."""
 
 import math
 from dataclasses import replace
@@ -31,7 +31,7 @@ _LEAST_SHARE = 0.05
 
 
 def _one_level(rows: DataFrame, chunks: int, share: float, seed: int) -> DataFrame:
-    """A chunk is the rows of one hash, so the result does not depend on how they are stored."""
+    """Compress the rows by chunks. A hash cuts those, so the rows' storage changes nothing."""
     chunked = rows.withColumn(CHUNK, F.pmod("draw", F.lit(chunks))).repartition(chunks, CHUNK)
     return chunked.sortWithinPartitions(CHUNK, "draw").mapInArrow(
         partial(compress_chunks, share, seed), from_arrow_schema(SUMMARY_COLUMNS)
@@ -39,16 +39,15 @@ def _one_level(rows: DataFrame, chunks: int, share: float, seed: int) -> DataFra
 
 
 def _summarise(
-    corpus: Corpus, lexicon: Lexicon, sizes: tuple[int, int], share: float, seed: int
+    corpus: Corpus, lexicon: Lexicon, chunks: float, share: float, seed: int
 ) -> CorpusSummary:
-    """`sizes` are the corpus's documents and tokens, and the summary has `share` of each."""
+    """Return a summary with `share` of the corpus's documents, and of its tokens."""
     drawn = corpus.frame.withColumn("draw", draw_of(corpus, seed))
     rows = run_over(replace(corpus, frame=drawn, copied=["draw"]), NumberingJob(lexicon)).rows
-    rows = rows.where(F.col("words").isNotNull()).select(
-        "draw", F.lit(1.0).alias("weight"), "words"
-    )
+    rows = rows.where(F.col("words").isNotNull())
+    rows = rows.select("draw", F.lit(1.0).alias("weight"), "words")
     levels = math.ceil(math.log(share, _LEAST_SHARE))
-    step, chunks = share ** (1 / levels), max(sizes[0] / _CHUNK_DOCUMENTS, sizes[1] / _CHUNK_TOKENS)
+    step = share ** (1 / levels)
     for level in range(levels):
         rows = _one_level(rows, math.ceil(chunks * step**level), step, seed)
     with spark_progress(corpus.spark, "Compressing"):
@@ -58,11 +57,12 @@ def _summarise(
 def compressed(corpus: Corpus, sample: Sample, plan: TopicPlan) -> Material:
     """Return the corpus's vocabulary, the sample in it, and a summary of the sample's size."""
     vocabulary = corpus_vocabulary(corpus, sample, plan.rules, plan.text, plan.seed_lines)
-    sizes = sample.drawn_from, int(vocabulary.token_counts.sum())
+    tokens = int(vocabulary.token_counts.sum())
+    chunks = max(sample.drawn_from / _CHUNK_DOCUMENTS, tokens / _CHUNK_TOKENS)
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
     if plan.text.phrases:
         vocabulary, documents = with_phrases(vocabulary, sample.texts, documents)
     share = len(sample.texts) / sample.drawn_from
-    summary = _summarise(corpus, vocabulary.lexicon, sizes, share, plan.seed)
+    summary = _summarise(corpus, vocabulary.lexicon, chunks, share, plan.seed)
     log.info("The summary has %s pseudo-documents.", f"{summary.documents.size:,}")
     return Material(vocabulary, documents, summary)

@@ -7,7 +7,6 @@ such words start in topics of their own, so that a new theme need not take over 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import FREE, Documents, keep_tokens, owners, take
@@ -17,18 +16,21 @@ from topicscan_udfs.lda.sampler import (
     LEAST_SAMPLING_BETA,
     Sampler,
     Schedule,
+    disjoint_costs,
     merge_costs,
     start_at_seeds,
 )
 from topicscan_udfs.lda.schedule import Watch, run_chain
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
 
-_NOVEL_RATIO, _UNSEEN_TOKENS, _CHANCE_TOKENS = 3, 2, 5
-_NOVEL_SHARE = 0.12  # of a document's tokens, or of a topic's
-_LEAST_NOVEL_TOKENS = 0.005  # of the sample's
+# A novel word has this many times the tokens expected, and a few more to allow for chance.
+_NOVEL_RATIO, _CHANCE_TOKENS = 3, 5
+_UNSEEN_TOKENS = 2  # added to each word's earlier count
+_NOVEL_SHARE = 0.12  # of its tokens, from which a document or a topic is novel
+_LEAST_NOVEL_TOKENS = 0.005  # the share of the sample that novel documents need for a topic
 # Two topics are one if merging them costs under this share of what two distinct ones would.
 _LEAST_DISTINCTNESS = 0.25
-_EMPTIED = 0.02  # of an average topic
+_EMPTIED = 0.02  # of an average topic's size
 _DOCUMENTS_AT_ONCE = 4096
 
 
@@ -39,34 +41,35 @@ class Start(NamedTuple):
 
 
 def novel_words(documents: Documents, earlier: TopicCounts, earlier_tokens: float) -> np.ndarray:
-    due = (earlier.counts.sum(axis=1) + _UNSEEN_TOKENS) * len(documents.words) / earlier_tokens
-    found = np.bincount(documents.words, minlength=len(due))
-    return found > _NOVEL_RATIO * due + _CHANCE_TOKENS
+    """Return, for each word, whether it is far commoner than in the earlier topics."""
+    usual = (earlier.counts.sum(axis=1) + _UNSEEN_TOKENS) * len(documents.words) / earlier_tokens
+    found = np.bincount(documents.words, minlength=len(usual))
+    return found > _NOVEL_RATIO * usual + _CHANCE_TOKENS
 
 
 @kernel
-def _draw(
-    documents: Documents, phi: np.ndarray, theta: np.ndarray, chances: np.ndarray
+def _draw_topics(
+    documents: Documents, phi: np.ndarray, theta: np.ndarray, uniforms: np.ndarray
 ) -> np.ndarray:
-    topics = np.zeros(len(chances), np.uint16)
+    topics = np.zeros(len(uniforms), np.uint16)
     for document in range(len(theta)):
         for token in range(documents.offsets[document], documents.offsets[document + 1]):
             masses = np.cumsum(phi[documents.words[token], : theta.shape[1]] * theta[document])
-            topics[token] = np.searchsorted(masses[:-1], chances[token] * masses[-1])
+            topics[token] = np.searchsorted(masses[:-1], uniforms[token] * masses[-1])
     return topics
 
 
 def _earlier_topics(
     documents: Documents, earlier: TopicCounts, random: np.random.Generator, threads: int
 ) -> np.ndarray:
-    """Each token's topic, drawn from p(z | w, θ)."""
+    """Draw each token's topic from the earlier model's p(z | w, θ)."""
     topics, drawn = from_counts(earlier), []
     is_known = earlier.counts.sum(axis=1) > 0
     for first in range(0, documents.size, _DOCUMENTS_AT_ONCE):
         part = take(documents, np.arange(first, min(first + _DOCUMENTS_AT_ONCE, documents.size)))
         theta = expected(keep_tokens(part, is_known[part.words]), topics, 10, threads)
         theta = np.nan_to_num(theta, nan=1.0)
-        drawn.append(_draw(part, topics.phi, theta, random.random(len(part.words))))
+        drawn.append(_draw_topics(part, topics.phi, theta, random.random(len(part.words))))
     return np.concatenate(drawn)
 
 
@@ -74,35 +77,36 @@ def _start_new_topics(
     documents: Documents,
     is_novel: np.ndarray,
     topics: np.ndarray,
-    counts: tuple[int, int],
+    old: int,
+    least: int,
     random: np.random.Generator,
 ) -> int:
-    """Move tokens of the most novel documents to new topics, and return how many those are."""
-    (old, least), lengths, is_novel = counts, documents.lengths, is_novel[documents.words]
+    """Move tokens of the most novel documents to new topics, and return the number of those."""
+    lengths, is_novel = documents.lengths, is_novel[documents.words]
     novelty = keep_tokens(documents, is_novel).lengths / np.maximum(lengths, 1)
     founders = np.flatnonzero(novelty > _NOVEL_SHARE)
     share, asked = lengths[founders].sum() / lengths.sum(), least - old
     new = max(asked, int(np.ceil(old * share)) if share >= _LEAST_NOVEL_TOKENS else 0)
-    if len(founders) < (due := documents.size * asked // least):
-        founders = np.argsort(-novelty, kind="stable")[:due]
+    if len(founders) < (needed := documents.size * asked // least):
+        founders = np.argsort(-novelty, kind="stable")[:needed]
         novelty[:] = 1
     if new:
-        homes, owner = np.full(documents.size, -1), owners(documents)
-        homes[founders] = old + random.permutation(len(founders)) % new
+        new_topics, owner = np.full(documents.size, -1), owners(documents)
+        new_topics[founders] = old + random.permutation(len(founders)) % new
         # A document with a few novel words keeps most of its old topics.
-        moves = (homes[owner] >= 0) & (is_novel | (random.random(len(owner)) < novelty[owner]))
-        topics[moves] = homes[owner[moves]]
+        is_moving = is_novel | (random.random(len(owner)) < novelty[owner])
+        is_moving &= new_topics[owner] >= 0
+        topics[is_moving] = new_topics[owner[is_moving]]
     return new
 
 
 def _needless_merge(sampler: Sampler, old: int, is_novel: np.ndarray) -> np.ndarray | None:
-    """Each topic's new number, if a new topic is like another or has few novel words."""
+    """Return each topic's number after a merge, if a new topic is like another or is not novel."""
     chain, count = sampler.chain, len(sampler.alpha)
     by_word = np.zeros((len(is_novel), count), np.int32)
     add_to_matrix(chain.words, by_word)
-    sizes, costs = chain.totals + 1.0, merge_costs(chain)
-    joined, own = sizes[:, None] + sizes, xlogy(sizes, sizes)
-    distinctness = costs / (xlogy(joined, joined) - own[:, None] - own)
+    sizes = chain.totals + 1.0
+    distinctness = merge_costs(chain) / disjoint_costs(sizes)
     is_stale = by_word[is_novel].sum(axis=0) / sizes < _NOVEL_SHARE
     for topic in range(count - 1, old - 1, -1):
         # An old topic that has emptied is like any other, but must not get a new theme.
@@ -129,16 +133,14 @@ def continue_topics(
     old = max(len(earlier.alpha), int(pins.max()) + 1)
     least = max(old, wanted or 0)
     topics = _earlier_topics(documents, earlier, random, threads)
-    new = _start_new_topics(documents, is_novel, topics, (old, least), random)
+    new = _start_new_topics(documents, is_novel, topics, old, least, random)
     start_at_seeds(documents, np.where(pins < len(earlier.alpha), FREE, pins), topics, random)
-    topics = np.where(pins[documents.words] == FREE, topics, pins[documents.words]).astype(
-        np.uint16
-    )
+    pinned = pins[documents.words]
+    topics = np.where(pinned == FREE, topics, pinned).astype(np.uint16)
     # A topic that has lost its documents loses its prior too, or it would take over others' words.
     shares = np.bincount(topics, minlength=old + new) / len(topics)
-    alpha = np.maximum(
-        earlier.alpha.sum() * shares * (shares > _EMPTIED / len(shares)), LEAST_ALPHA
-    )
+    shares[shares <= _EMPTIED / len(shares)] = 0
+    alpha = np.maximum(earlier.alpha.sum() * shares, LEAST_ALPHA)
     if schedule.alpha:
         alpha[:] = schedule.alpha
     beta = schedule.beta or max(earlier.beta, LEAST_SAMPLING_BETA)

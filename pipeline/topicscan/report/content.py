@@ -1,9 +1,9 @@
 """All that the page shows, as plain data. Its size depends on the model, and not on the corpus."""
 
+import math
 import posixpath
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from scipy.cluster import hierarchy
@@ -17,29 +17,34 @@ from topicscan.topics.names import topic_tree
 from topicscan.topics.provenance import Provenance
 from topicscan.version import __version__
 
-SLIDER_STOPS = np.linspace(0, 1, 11)
-
+_SLIDER_STOPS = np.linspace(0, 1, 11)  # the values of λ that the page offers
 _MOST_WORD_CHARACTERS = 60
-_MOST_SHOWN, _LEAST_SHOWN, _SHOWN_IN_ALL = 15, 5, 10_000
+_MOST_SHOWN, _LEAST_SHOWN, _SHOWN_IN_ALL = 15, 5, 10_000  # words of one topic, and of all
 _COMMON_WORDS = 10_000  # These can be searched for even if no topic shows them.
 _MOST_TOPICS_OF_A_WORD, _LEAST_SHARE_OF_A_WORD = 5, 0.05
+_MOST_TILES, _MOST_FAMILIES = 1_000, 8  # of the map
+
+Data = dict[str, object]
 
 
-def rounded(values: np.ndarray) -> list[Any]:
-    """To four digits, which halves the page. NaN becomes None."""
-    return [float(f"{value:.4g}") if value == value else None for value in values.tolist()]
+def _rounded(values: np.ndarray) -> list[float | None]:
+    """Round to four digits, which halves the page. NaN becomes None."""
+    return [None if math.isnan(value) else float(f"{value:.4g}") for value in values.tolist()]
 
 
 def _most_relevant(in_topic: np.ndarray, overall: np.ndarray, shown: int) -> np.ndarray:
-    """Relevance is log p(w | topic) - (1 - λ) log p(w), after Sievert and Shirley (2014)."""
+    """Return the indices of the words that are among the most relevant at any stop of the slider.
+
+    Relevance is log p(w | topic) - (1 - λ) log p(w), after Sievert and Shirley (2014).
+    """
     if len(in_topic) <= shown:
         return np.arange(len(in_topic))
-    relevance = np.log(in_topic) - np.outer(1 - SLIDER_STOPS, np.log(overall))
+    relevance = np.log(in_topic) - np.outer(1 - _SLIDER_STOPS, np.log(overall))
     return np.unique(np.argpartition(-relevance, shown, axis=1)[:, :shown])
 
 
 def _main_topics(by_word: csr_array, word: int) -> list[int]:
-    """In a row, topics and the percentage of the word's uses that each has."""
+    """Return in one flat list a word's main topics, each with its percentage of the word's uses."""
     uses = slice(*by_word.indptr[word : word + 2])
     pairs = sorted(zip(by_word.data[uses].tolist(), by_word.indices[uses].tolist(), strict=True))
     total, largest = sum(count for count, _ in pairs), pairs[::-1][:_MOST_TOPICS_OF_A_WORD]
@@ -51,8 +56,8 @@ def _main_topics(by_word: csr_array, word: int) -> list[int]:
     ]
 
 
-def word_data(model: Model) -> tuple[dict[str, Any], list[int]]:
-    """With the model's numbers of the words that the page holds, in the page's order."""
+def word_data(model: Model) -> tuple[Data, list[int]]:
+    """Return what the page knows of words, and the model's number for each word that it lists."""
     counts, beta = model.word_counts()
     topics, words = counts.shape
     sizes = counts.sum(axis=1)
@@ -63,10 +68,8 @@ def word_data(model: Model) -> tuple[dict[str, Any], list[int]]:
 
     chosen = []
     for topic, (start, end) in enumerate(pairwise(counts.indptr)):
-        own, in_topic = (
-            counts.indices[start:end],
-            (counts.data[start:end] + beta) / smoothed_sizes[topic],
-        )
+        own = counts.indices[start:end]
+        in_topic = (counts.data[start:end] + beta) / smoothed_sizes[topic]
         best = _most_relevant(in_topic, overall[own], shown)
         chosen.append((own[best], in_topic[best]))
     common = np.argsort(-overall, kind="stable")[:_COMMON_WORDS]
@@ -74,22 +77,18 @@ def word_data(model: Model) -> tuple[dict[str, Any], list[int]]:
     by_word = counts.T.tocsr()
     return {
         "shown": shown,
-        "sizes": rounded(sizes / sizes.sum()),
+        "sizes": _rounded(sizes / sizes.sum()),
         "texts": [clipped(model.vocabulary.words[word], _MOST_WORD_CHARACTERS) for word in listed],
-        "overall": rounded(overall[listed]),
+        "overall": _rounded(overall[listed]),
         "mainTopics": [_main_topics(by_word, word) for word in listed],
-        "byTopic": [[listed.searchsorted(own).tolist(), rounded(shares)] for own, shares in chosen],
+        "byTopic": [
+            [listed.searchsorted(own).tolist(), _rounded(shares)] for own, shares in chosen
+        ],
     }, listed.tolist()
 
 
-# Order topics so that those with like words lie side by side, for the page to tile.
-
-
-_MOST_TILES, _MOST_FAMILIES = 1_000, 8
-
-
-def topic_map(counts: csr_array, shares: np.ndarray) -> dict[str, Any]:
-    """The largest topics in order, each one's family, and how unlike each is to the next."""
+def _topic_map(counts: csr_array, shares: np.ndarray) -> Data:
+    """Order the largest topics by likeness, with each one's family and its distance to the next."""
     topics = np.sort(np.argsort(-shares, kind="stable")[:_MOST_TILES])
     if len(topics) == 1:
         return {"order": [0], "families": [0], "gaps": []}
@@ -99,24 +98,24 @@ def topic_map(counts: csr_array, shares: np.ndarray) -> dict[str, Any]:
     return {
         "order": topics[order].tolist(),
         "families": (hierarchy.fcluster(tree, count, "maxclust")[order] - 1).tolist(),
-        "gaps": rounded(squareform(hierarchy.cophenet(tree))[order[:-1], order[1:]]),
+        "gaps": _rounded(squareform(hierarchy.cophenet(tree))[order[:-1], order[1:]]),
     }
 
 
-# What the page needs to read a query as the model reads a text.
+def search_data(model: Model, listed: Sequence[int]) -> Data:
+    """Return what the page needs to read a query as the model reads a text.
 
-
-def search_data(model: Model, listed: Sequence[int]) -> dict[str, Any]:
-    """Terms are numbered thus: the page's words, other parts of phrases, and the common terms."""
+    Terms are numbered thus: the page's words, other parts of phrases, and the common terms.
+    """
     rules, terms, common_terms, phrases = model.vocabulary.lexicon
     words = model.vocabulary.words
     parts = dict(enumerate(phrases, len(terms) - len(phrases)))
     wanted = [*listed]
-    places = {word: place for place, word in enumerate(wanted)}
+    numbers = {word: number for number, word in enumerate(wanted)}
     for word in wanted:  # It grows meanwhile, since a part may be a phrase itself.
         for part in parts.get(word, ()):
-            if part not in places:
-                places[part] = len(wanted)
+            if part not in numbers:
+                numbers[part] = len(wanted)
                 wanted.append(part)
     own_terms = [*(terms[word] for word in wanted), *common_terms]
     return {
@@ -129,7 +128,7 @@ def search_data(model: Model, listed: Sequence[int]) -> dict[str, Any]:
         "moreWords": [*(words[word] for word in wanted[len(listed) :]), *common_terms],
         "firstCommon": len(wanted),
         "phrases": [
-            [*(places[part] for part in parts[word]), places[word]]
+            [*(numbers[part] for part in parts[word]), numbers[word]]
             for word in wanted
             if word in parts
         ],
@@ -137,23 +136,17 @@ def search_data(model: Model, listed: Sequence[int]) -> dict[str, Any]:
     }
 
 
-# All that the page shows, as plain data. Its size depends on the model, and not on the corpus.
-
-
-Data = dict[str, Any]
-
-
 def _short_name(path: str) -> str:
-    """A report is passed around, and the folders on its maker's disk are nobody's business."""
+    """Return a path's last name. A report is passed around, and its maker's folders are private."""
     return clipped(posixpath.basename(path.rstrip("/")) or path)
 
 
 def _packed(counts: np.ndarray) -> list[list[int]]:
-    """A list for each topic. Most counts of many topics are 0, so -n stands for n of those."""
+    """Return a list of counts for each topic. Most are 0, so -n stands for n zeros."""
     lists = []
     for own in counts.T:
-        places = np.flatnonzero(own)
-        pairs = np.column_stack([1 - np.diff(places, prepend=-1), own[places]]).ravel()
+        indices = np.flatnonzero(own)
+        pairs = np.column_stack([1 - np.diff(indices, prepend=-1), own[indices]]).ravel()
         lists.append(pairs[pairs != 0].tolist())
     return lists
 
@@ -182,7 +175,7 @@ def _corpus(findings: Findings) -> Data:
         "where": findings.where,
         **findings.tallies,
         "counts": findings.counts.tolist(),
-        "shares": rounded(findings.shares),
+        "shares": _rounded(findings.shares),
         "examples": [
             [each._asdict() | {"weight": round(each.weight, 3)} for each in examples]
             for examples in findings.examples
@@ -197,7 +190,7 @@ def _cleaning(model: Model, findings: Findings | None) -> Data | None:
     quoted = sorted(findings.boilerplate.items()) if findings else []
     shown = [(text, rules.boilerplate[number].share) for number, text in quoted]
     removed = [*(model.provenance.cleaned or {}).items()]
-    own = {"removed": removed, "passages": len(rules.boilerplate), "shown": shown}
+    own: Data = {"removed": removed, "passages": len(rules.boilerplate), "shown": shown}
     return own if rules.clean else None
 
 
@@ -215,6 +208,7 @@ def content(
     wrong: WrongLabels | None,
     asked: Invocation | None = None,
 ) -> Data:
+    """Return the page's data. Without `findings`, it tells of the model alone."""
     own = model.report_content(wrong)
     shares = np.array([topic["share"] for topic in own["topics"]])
     source = model.provenance.refined_on or model.provenance.input or "a corpus"
@@ -232,6 +226,6 @@ def content(
         "cleaning": _cleaning(model, findings),
         "words": words,
         "search": search_data(model, listed),
-        "map": topic_map(model.word_counts()[0], shares),
+        "map": _topic_map(model.word_counts()[0], shares),
         "corpus": findings and _corpus(findings),
     }

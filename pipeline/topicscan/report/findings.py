@@ -32,6 +32,16 @@ from topicscan_udfs.text.jobs import ModelJob
 if TYPE_CHECKING:
     from pyspark.sql import Column
 
+# Time by category has a count for each topic, period and category. This bounds their number in a
+# task's sums, on the driver, and in the page.
+MOST_CROSSED_COUNTS = 400_000
+
+_MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
+_CANDIDATES_FOR_AN_EXAMPLE = 5  # since some are near copies
+_NEAR_COPY_OVERLAP = 0.25  # of the smaller set of shingles
+_LEAST_SHARED_SHINGLES = 3  # Short texts that only open alike are no copies.
+_PHRASE_WORDS = 5  # in a shingle of a passage
+
 
 class Example(NamedTuple):
     id: str
@@ -52,10 +62,12 @@ class Breakdown(NamedTuple):
     in_time: int  # So many of the first labels are periods, in order.
     partial: Sequence[tuple[int, str]]  # periods that the times cover in part, and how
     overlaps: bool  # A document may be in several groups.
-    over_time: dict[int, np.ndarray]  # by a category's place: its counts, as periods x topics
+    over_time: dict[int, np.ndarray]  # by a category's index: its counts, as periods x topics
 
 
 class Findings(NamedTuple):
+    """All that a report shows of a corpus."""
+
     input: str
     tallies: dict[str, int]  # by the names in TALLIES
     shares: np.ndarray  # the mean mixture
@@ -67,15 +79,9 @@ class Findings(NamedTuple):
     where: str | None = None  # the condition that chose the rows
 
 
-# How rows are put in groups, by period or by category, and how all the groups are numbered.
-
-
-# Time by category has a count for each topic, period and category. This bounds their number in a
-# task's sums, on the driver, and in the page.
-MOST_CROSSED_COUNTS = 400_000
-
-
 class Grouping(NamedTuple):
+    """How one column puts rows in groups, by period or by category."""
+
     column: str
     step: str | None
     labels: list[str]  # of the first groups
@@ -83,7 +89,7 @@ class Grouping(NamedTuple):
     groups: Column  # each row's, as a list of numbers
     in_time: int = 0  # So many of the first labels are periods, in order.
     partial: Sequence[tuple[int, str]] = ()  # periods that the times cover in part, and how
-    largest_first: Sequence[int] = ()  # the places of the categories that have their own label
+    largest_first: Sequence[int] = ()  # the indices of the categories that have their own label
     overlaps: bool = False  # A row may be in several groups.
 
     @property
@@ -92,14 +98,14 @@ class Grouping(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """Group 0 is the whole corpus. The periods' groups follow, and then each column's."""
+    """All the groups, numbered: 0 is the whole corpus, then the periods, then the categories."""
 
     periods: Grouping | None = None
     categories: Sequence[Grouping] = ()
 
     @property
     def numbered(self) -> list[tuple[int, Grouping]]:
-        """Each grouping, after the number of its first group."""
+        """Return each grouping, after the number of its first group."""
         groupings = [*filter(None, [self.periods, *self.categories])]
         firsts = accumulate((each.size for each in groupings), initial=1)
         return [*zip(firsts, groupings, strict=False)]
@@ -113,22 +119,12 @@ class Groups(NamedTuple):
         return len(self.periods.labels) if self.periods else 0
 
     def crossed(self, topics: int) -> list[int]:
-        """The groups that are also counted by period: the largest of each column in turn."""
+        """Return the groups that are also counted by period: the largest of each column in turn."""
         if not self.periods:
             return []
         columns = [[first + at for at in each.largest_first] for first, each in self.numbered]
         in_turn = [*filter(None, chain.from_iterable(zip_longest(*columns)))]
         return in_turn[: MOST_CROSSED_COUNTS // (topics * self.period_count)]
-
-
-# Choose each topic's examples from its candidates, passing over copies and near copies.
-
-
-_MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
-_CANDIDATES_FOR_AN_EXAMPLE = 5
-_NEAR_COPY_OVERLAP = 0.25  # of the smaller set of shingles
-_LEAST_SHARED_SHINGLES = 3  # Short texts that only open alike are no copies.
-_PHRASE_WORDS = 5
 
 
 def _examples_each(topics: int) -> int:
@@ -144,11 +140,11 @@ class _Seen:
 
     def __init__(self, least_shared: int = 1) -> None:
         self._least_shared = least_shared
-        self._holders: dict[Hashable, list[int]] = defaultdict(list)
+        self._sets_with: dict[Hashable, list[int]] = defaultdict(list)
         self._sizes: list[int] = []
 
     def has_one_like(self, shingles: Collection[Hashable]) -> bool:
-        shared = Counter(other for each in shingles for other in self._holders.get(each, ()))
+        shared = Counter(other for each in shingles for other in self._sets_with.get(each, ()))
         return any(
             count > _NEAR_COPY_OVERLAP * min(len(shingles), self._sizes[other])
             and count >= min(self._least_shared, max(len(shingles), self._sizes[other]))
@@ -157,7 +153,7 @@ class _Seen:
 
     def add(self, shingles: Collection[Hashable]) -> None:
         for each in shingles:
-            self._holders[each].append(len(self._sizes))
+            self._sets_with[each].append(len(self._sizes))
         self._sizes.append(len(shingles))
 
 
@@ -167,32 +163,27 @@ def _phrases(passage: str | None) -> set[int]:
     return {hash(tuple(words[end - _PHRASE_WORDS : end])) for end in ends}
 
 
-def _example(candidate: dict[str, Any]) -> Example:
-    return Example(
-        candidate["id"] or "", candidate["weight"], candidate["passage"], candidate["marks"]
-    )
-
-
 def distinct_examples(candidates: list[dict[str, Any]], topics: int) -> list[list[Example]]:
-    """Passages must differ too, since two replies that share little else may quote one message."""
+    """Choose each topic's examples from its candidates, passing over copies and near copies.
+
+    Passages must differ too, since two replies that share little else may quote one message.
+    """
     examples: list[list[Example]] = [[] for _ in range(topics)]
     documents, passages = _Seen(_LEAST_SHARED_SHINGLES), _Seen()
-    ranked = sorted(candidates, key=lambda each: (each["cost"], each["draw"]))
-    for each in ranked:
+    best: dict[int, Example] = {}
+    for each in sorted(candidates, key=lambda each: (each["cost"], each["draw"])):
+        example = Example(each["id"] or "", each["weight"], each["passage"], each["marks"])
+        best.setdefault(each["topic"], example)
         chosen = examples[each["topic"]]
         if len(chosen) == _examples_each(topics) or documents.has_one_like(each["sketch"]):
             continue
-        if not passages.has_one_like(phrases := _phrases(each["passage"])):
+        if not passages.has_one_like(phrases := _phrases(example.passage)):
             documents.add(each["sketch"])
             passages.add(phrases)
-            chosen.append(_example(each))
-    for each in ranked:  # A text much like another topic's example is better than none.
-        if not examples[each["topic"]]:
-            examples[each["topic"]].append(_example(each))
+            chosen.append(example)
+    for topic, example in best.items():  # One much like another topic's is better than none.
+        examples[topic] = examples[topic] or [example]
     return examples
-
-
-# From the merged notes of a scan to the report's findings. This needs no Spark.
 
 
 def _tally(sums: np.ndarray, name: str) -> np.ndarray:
@@ -217,7 +208,7 @@ def _breakdown(
     counts: np.ndarray,
     over_time: dict[int, np.ndarray],
 ) -> Breakdown:
-    """`first` is the number of its first group. The last three have all the groups."""
+    """Cut one grouping, whose first group is number `first`, from the totals of all groups."""
     end = first + len(grouping.labels)
     rest = _tally(sums[end : first + grouping.size], "rows").tolist()
     return Breakdown(
@@ -234,16 +225,10 @@ def _breakdown(
     )
 
 
-def _warn_of_lost_times(periods: Breakdown) -> None:
-    for reason, rows in periods.left_out.items():
-        log.warning(
-            "The trends leave out %s row(s) with %s in %r.", f"{rows:,}", reason, periods.column
-        )
-
-
 def findings_of(
     notes: pa.Table, topics: int, name: str, groups: Groups, where: str | None = None
 ) -> Findings:
+    """Return the findings in the merged notes of a scan."""
     candidates, summed, counted, failures, quoted = (
         notes.filter(pc.field("kind") == kind)
         for kind in (EXAMPLE, SUM, COUNT, FAILURE, BOILERPLATE)
@@ -256,8 +241,11 @@ def findings_of(
     by_period = counts[groups.size :].reshape(len(crossed), periods, topics)
     over_time = dict(zip(crossed, by_period, strict=True))
     breakdowns = [_breakdown(*each, sums, counts, over_time) for each in groups.numbered]
-    if trends := breakdowns.pop(0) if groups.periods else None:
-        _warn_of_lost_times(trends)
+    trends = breakdowns.pop(0) if groups.periods else None
+    if trends:
+        message = "The trends leave out %s row(s) with %s in %r."
+        for reason, rows in trends.left_out.items():
+            log.warning(message, f"{rows:,}", reason, trends.column)
     return Findings(
         name,
         dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
@@ -272,9 +260,9 @@ def findings_of(
 
 
 def findings_in_memory(
-    scan: ModelJob, prepared: Any, topics: int, texts: pa.Array, ids: pa.Array, snippets: bool
+    scan: ModelJob, prepared: object, topics: int, texts: pa.Array, ids: pa.Array, snippets: bool
 ) -> Findings:
-    """One task takes all the notes, so there are none to merge."""
+    """Scan texts that are on the driver. One task takes all the notes, so none are merged."""
     job, names = NotesJob(scan, topics, 1, candidates_each(topics), snippets), ids.to_pylist()
     draws = pa.array(draws_of(texts.to_pylist(), names, 0))
     shown, groups = pa.array(map(clipped, names), pa.string()), pa.repeat([0], len(texts))

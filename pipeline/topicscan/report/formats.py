@@ -14,7 +14,7 @@ from base64 import b64encode
 from collections.abc import Mapping
 from importlib.resources import files
 from string import Template
-from typing import Any, Literal, cast, get_args
+from typing import Literal, cast, get_args
 
 import numpy as np
 
@@ -31,40 +31,14 @@ from topicscan_udfs.runtime.locations import Location
 
 Format = Literal["html", "csv", "npz"]
 
-PAGE_START = b'<!doctype html>\n<html lang="en" data-made-by="topicscan">'
-TABLE_STARTS = ("topic,name,share,top_words,", "class,label,share,keywords,")
-
+# A report of ours is known by its start, and only such a file may be overwritten.
+_PAGE_START = b'<!doctype html>\n<html lang="en" data-made-by="topicscan">'
+_TABLE_STARTS = ("topic,name,share,top_words,", "class,label,share,keywords,")
 _MOST_BYTES_TO_READ = 256 << 20
-
-
-def format_of(path: str) -> Format:
-    ending = posixpath.splitext(path)[1][1:].lower()
-    if ending not in get_args(Format):
-        raise InputError(
-            f"{path} must end in .html for the report, .csv for the topic table, or "
-            ".npz for pyLDAvis."
-        )
-    return cast(Format, ending)
-
-
-def _own_name(file: Location) -> set[str]:
-    size = entry.size if (entry := file.entry()) else 0
-    starts = (PAGE_START, *(start.encode("utf-8-sig") for start in TABLE_STARTS))
-    is_ours = file.read(max(0, size - len(ARCHIVE_COMMENT))) == ARCHIVE_COMMENT or (
-        size < _MOST_BYTES_TO_READ and file.read().startswith(starts)
-    )
-    return {file.name} if is_ours else set()
-
-
-def report_target(file: Location) -> Target:
-    return Target(file, "report", _own_name, is_file=True)
-
-
-# Put the content, the style and the scripts into one HTML file.
-
+_PAGE_DATA = re.compile(rb'id="data">(.*?)</script>', re.DOTALL)
+_TABLE_WORDS = 10  # for each topic
 
 _ASSETS = files("topicscan.report") / "assets"
-
 # In the order in which they run. The files that match one pattern run in the order of their names.
 _SCRIPTS = (
     *("basics.js", "keyboard.js", "address.js", "charts.js"),
@@ -77,8 +51,38 @@ _SCRIPTS = (
 _STYLES = ("report.css", "*.css")
 
 
+def format_of(path: str) -> Format:
+    ending = posixpath.splitext(path)[1][1:].lower()
+    if ending not in get_args(Format):
+        raise InputError(
+            f"{path} must end in .html for the report, .csv for the topic table, or "
+            ".npz for pyLDAvis."
+        )
+    return cast(Format, ending)
+
+
+def check_outside(model_folder: Location, file: Location) -> None:
+    """Refuse a report that would lie inside the model's folder."""
+    if model_folder.holds(file):
+        raise InputError(f"{file} would lie inside the model {model_folder}. Choose another place.")
+
+
+def _own_name(file: Location) -> set[str]:
+    """Return the file's name if it is a report of ours, and otherwise nothing."""
+    size = entry.size if (entry := file.entry()) else 0
+    starts = (_PAGE_START, *(start.encode("utf-8-sig") for start in _TABLE_STARTS))
+    is_ours = file.read(max(0, size - len(ARCHIVE_COMMENT))) == ARCHIVE_COMMENT or (
+        size < _MOST_BYTES_TO_READ and file.read().startswith(starts)
+    )
+    return {file.name} if is_ours else set()
+
+
+def report_target(file: Location) -> Target:
+    return Target(file, "report", _own_name, is_file=True)
+
+
 def _joined(*patterns: str) -> str:
-    """The text of the assets that match, each one once."""
+    """Return the text of the assets that match, each one once."""
     names = sorted(asset.name for asset in _ASSETS.iterdir())
     matching = dict.fromkeys(name for each in patterns for name in fnmatch.filter(names, each))
     return "\n".join((_ASSETS / name).read_text("utf-8") for name in matching)
@@ -88,67 +92,55 @@ def _digest(source: str) -> str:
     return "sha256-" + b64encode(hashlib.sha256(source.encode()).digest()).decode()
 
 
-def page(content: Mapping[str, Any]) -> bytes:
-    """Users' text enters only as JSON, which the scripts turn into text nodes and never markup."""
+def page(content: Mapping[str, object]) -> bytes:
+    """Return one HTML file that holds the content, the style and the scripts.
+
+    Users' text enters only as JSON, which the scripts turn into text nodes and never markup.
+    """
     style = _joined(*_STYLES)
     script = '"use strict";\n' + _joined(*_SCRIPTS)
     # With no "<" in it, nothing in the JSON can end its element or open a comment.
     data = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", r"\u003c")
-    filled = Template(_joined("page.html")).substitute(
-        style=style,
-        script=script,
-        style_digest=_digest(style),
-        script_digest=_digest(script),
-        data=data,
-    )
-    return filled.encode()
+    digests = {"style_digest": _digest(style), "script_digest": _digest(script)}
+    template = Template(_joined("page.html"))
+    return template.substitute(digests, style=style, script=script, data=data).encode()
 
 
 def apology(reason: str) -> bytes:
-    """It takes the report's place, so that an earlier model's report does not stay there."""
-    return PAGE_START + f'<meta charset="utf-8"><p>{html.escape(reason)}</p></html>\n'.encode()
+    """Return a page to take a failed report's place, so that an earlier model's does not stay."""
+    return _PAGE_START + f'<meta charset="utf-8"><p>{html.escape(reason)}</p></html>\n'.encode()
 
 
-# The topic table as CSV, and a model as the arrays of `pyLDAvis.prepare`.
-
-
-_WORDS = 10
-
-
-def _cell(value: Any) -> Any:
+def _cell(value: object) -> object:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
     return guarded(value) if isinstance(value, str) else value
 
 
-def _input_columns(findings: Findings) -> list[tuple[str, Any]]:
-    """Each has its heading, and a value for each topic. The shares come before all the counts."""
+def _input_columns(findings: Findings) -> list[tuple[str, np.ndarray | list[str]]]:
+    """Return each column's heading and its value for each topic. Shares come before counts."""
     shares, counts = [("input_share", findings.shares)], [("input_documents", findings.counts)]
     for each in filter(None, (findings.periods, *findings.categories)):
         headings = [f"{each.column}: {label}" for label in each.labels]
         shares += zip(headings, each.shares, strict=True)
-        counts += zip(
-            (f"documents with {heading}" for heading in headings), each.counts, strict=True
-        )
+        counts += zip((f"documents with {name}" for name in headings), each.counts, strict=True)
     where = [("input_where", [findings.where] * len(findings.counts))] if findings.where else []
     return [*shares, *counts, *where]
 
 
-def topic_table(model: Model, findings: Findings | None) -> bytes:
-    rows = model.table_rows(_WORDS)
+def _topic_table(model: Model, findings: Findings | None) -> bytes:
+    rows = model.table_rows(_TABLE_WORDS)
     added = _input_columns(findings) if findings else []
-    header, columns = [*rows[0], *(name for name, _ in added)], [values for _, values in added]
     text = io.StringIO()
-    csv.writer(text).writerow(map(_cell, header))
-    csv.writer(text).writerows(
-        map(_cell, [*row.values(), *(column[topic] for column in columns)])
-        for topic, row in enumerate(rows)
-    )
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, [*rows[0], *(name for name, _ in added)]))
+    for topic, row in enumerate(rows):
+        writer.writerow(map(_cell, [*row.values(), *(values[topic] for _, values in added)]))
     return text.getvalue().encode("utf-8-sig", "replace")  # Excel needs the mark to know UTF-8.
 
 
-def pyldavis_arrays(model: Model) -> bytes:
-    """pyLDAvis uses the documents only to weigh the topics, so one row stands for them all."""
+def _pyldavis_arrays(model: Model) -> bytes:
+    """Return the arguments of `pyLDAvis.prepare`. Documents only weigh topics, so one will do."""
     counts, beta = model.word_counts()
     sizes = counts.sum(axis=1) + beta
     file = io.BytesIO()
@@ -165,14 +157,6 @@ def pyldavis_arrays(model: Model) -> bytes:
     return file.getvalue()
 
 
-# A report's bytes, in any of its formats. With no findings, this needs no Spark.
-
-
-def check_outside(model_folder: Location, file: Location) -> None:
-    if model_folder.holds(file):
-        raise InputError(f"{file} would lie inside the model {model_folder}. Choose another place.")
-
-
 def render(
     kind: Format,
     model: Model,
@@ -180,19 +164,15 @@ def render(
     wrong: WrongLabels | None,
     asked: Invocation | None = None,
 ) -> bytes:
+    """Return a report's bytes, in any of its formats."""
     if kind == "html":
         return page(content(model, findings, wrong, asked))
-    return topic_table(model, findings) if kind == "csv" else pyldavis_arrays(model)
-
-
-# Warn when a report is about to replace one that showed more.
-
-
-_DATA = re.compile(rb'id="data">(.*?)</script>', re.DOTALL)
+    return _topic_table(model, findings) if kind == "csv" else _pyldavis_arrays(model)
 
 
 def _shown_in_page(page: bytes) -> tuple[bool, bool]:
-    found = _DATA.search(page)
+    """Return whether a page has examples, and whether it has trends."""
+    found = _PAGE_DATA.search(page)
     try:
         corpus = json.loads(found[1])["corpus"] if found else None
         if not corpus:
@@ -203,19 +183,24 @@ def _shown_in_page(page: bytes) -> tuple[bool, bool]:
 
 
 def warn_of_losses(file: Location, has_input: bool, has_trends: bool) -> None:
-    """Call it once `file` is known to be a report of ours, or not to be there."""
+    """Warn if the new report shows less than the one that it is about to replace.
+
+    Call it once `file` is known to be a report of ours, or not to be there.
+    """
     if has_trends or not file.entry():
         return
-    if (earlier := file.read()).startswith(PAGE_START):
+    if (earlier := file.read()).startswith(_PAGE_START):
         from_input, (had_input, had_trends) = "examples", _shown_in_page(earlier)
     else:
         _, column, rest = earlier.partition(b"\n")[0].partition(b",input_share")
         from_input, had_input, had_trends = "shares of INPUT", bool(column), b": " in rest
-    lost = [from_input] * (had_input and not has_input) + ["trends"] * had_trends
-    needed = ["INPUT, the corpus"] * (not has_input) + ["--time-column or --by"] * had_trends
+    lost = [from_input] if had_input and not has_input else []
+    needed = [] if has_input else ["INPUT, the corpus"]
+    if had_trends:
+        lost.append("trends")
+        needed.append("--time-column or --by")
     if lost:
         log.warning(
-            "%s had %s, and the report that replaces it has none. To get them back, make it "
-            "again with %s.",
-            *(file, " and ".join(lost), ", and ".join(needed)),
+            f"{file} had {' and '.join(lost)}, and the report that replaces it has none. "
+            f"To get them back, make it again with {', and '.join(needed)}."
         )

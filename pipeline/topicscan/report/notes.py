@@ -29,8 +29,9 @@ from topicscan_udfs.runtime.jobs import TEXT, Job
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
 
-MOST_CATEGORIES = 30
-MOST_PERIODS_AS_CATEGORIES = 120  # To combine the rarer of these would leave holes in time.
+_MOST_CATEGORIES = 30  # The rarer ones are combined.
+_MOST_PERIODS_AS_CATEGORIES = 120  # To combine the rarer of these would leave holes in time.
+_OPENING_CHARACTERS = 240  # of a text that is quoted beside a likely wrong label
 
 
 def _labels_of(corpus: Corpus, name: str) -> Column:
@@ -47,7 +48,7 @@ def _labels_of(corpus: Corpus, name: str) -> Column:
 
 
 def by_category(corpus: Corpus, name: str) -> Grouping:
-    """Reads that column once, to find its commonest values. A list puts a row in several."""
+    """Group the rows by a column's commonest values. A list puts a row in several groups."""
     labels = _labels_of(corpus, name)
     # Labels go by their hashes, since one may be of any length.
     commonest = (
@@ -58,24 +59,25 @@ def by_category(corpus: Corpus, name: str) -> Grouping:
         )
         .count()
         .orderBy(F.desc("count"), "start", "hash")
-        .limit(MOST_PERIODS_AS_CATEGORIES + 1)
+        .limit(_MOST_PERIODS_AS_CATEGORIES + 1)
         .collect()
     )
     starts = [each.start for each in commonest]
-    order = in_time_order(starts) if len(starts) <= MOST_PERIODS_AS_CATEGORIES else []
+    order = in_time_order(starts) if len(starts) <= _MOST_PERIODS_AS_CATEGORIES else []
     if not order:
-        order = in_time_order(starts := starts[:MOST_CATEGORIES])
+        starts = starts[:_MOST_CATEGORIES]
+        order = in_time_order(starts)
     in_time = len(order)
     order += sorted({*range(len(starts))} - {*order})
     named = [commonest[at] for at in order]
-    shown = [clipped(each.start) for each in named] + ["(all others)"] * (
-        len(named) < len(commonest)
-    )
+    shown = [clipped(each.start) for each in named]
+    if len(named) < len(commonest):
+        shown.append("(all others)")
     hashes = F.array(*(F.lit(each.hash) for each in named)).cast("array<long>")
 
     def number_of(label: Column) -> Column:
-        place = F.call_function("array_position", hashes, F.xxhash64(label))
-        return F.when(place > 0, place - 1).otherwise(len(named)).cast("int")
+        position = F.call_function("array_position", hashes, F.xxhash64(label))
+        return F.when(position > 0, position - 1).otherwise(len(named)).cast("int")
 
     groups = F.when(F.size(labels) > 0, F.array_distinct(F.transform(labels, number_of)))
     return Grouping(
@@ -90,18 +92,28 @@ def by_category(corpus: Corpus, name: str) -> Grouping:
     )
 
 
-# Take notes on a corpus for a report, in a pass that can also be the scan.
+def short_id(corpus: Corpus) -> Column:
+    """Return each row's id as the report shows it, which is what `clipped` would give."""
+    ids, most = column(corpus.copied[0]), MOST_LABEL_CHARACTERS
+    is_binary = corpus.frame.schema[corpus.copied[0]].dataType.typeName() == "binary"
+    text = F.hex(ids) if is_binary else ids.cast("string")
+    cut = F.concat(F.substring(text, 1, most - 1), F.lit("…"))
+    return F.when(F.length(text) > most, cut).otherwise(text)
+
+
+def _shifted(numbers: Column, shift: int) -> Column:
+    return F.transform(numbers, lambda number: number + shift)
 
 
 def _merged(notes: DataFrame, candidates: int) -> pa.Table:
-    """The tasks' notes as one task would have taken them. Only this reaches the driver."""
+    """Merge the tasks' notes into those that one task would have taken, and fetch them."""
     best = F.min_by(F.struct(*EXAMPLE_COLUMNS.names), F.struct("cost", "draw")).alias("best")
     # Both steps then need the same shuffle.
     by_key = notes.repartition("kind", "topic").groupBy("kind", "topic", "key")
     merged = by_key.agg(F.sum("total").alias("total"), best).select("*", "best.*").drop("best")
-    place = F.row_number().over(Window.partitionBy("kind", "topic").orderBy("cost", "draw"))
-    is_wanted = (F.col("kind") != EXAMPLE) | (F.col("place") <= candidates)
-    return to_arrow(merged.withColumn("place", place).where(is_wanted))
+    rank = F.row_number().over(Window.partitionBy("kind", "topic").orderBy("cost", "draw"))
+    is_wanted = (F.col("kind") != EXAMPLE) | (F.col("rank") <= candidates)
+    return to_arrow(merged.withColumn("rank", rank).where(is_wanted))
 
 
 @dataclass(frozen=True)
@@ -115,7 +127,7 @@ class Notes:
 
     @classmethod
     def plan(cls, corpus: Corpus, options: ReportSettings, where: str | None = None) -> Self:
-        """The corpus must have the columns that the options name. Only they are read."""
+        """Find the periods and categories. Only the columns that the options name are read."""
         if not options.columns:
             return cls(corpus.name, Groups(), options.snippets, where)
 
@@ -123,18 +135,16 @@ class Notes:
             return corpus.frame.columns[require_column(wanted, corpus.frame.columns, corpus.name)]
 
         times, pattern, step = options.time_column, options.time_format, options.time_step
+        periods = None
         with spark_progress(corpus.spark, "Finding the report's periods and categories"):
-            periods = (
-                by_period(corpus, named(times), pattern, step, options.zone_offsets)
-                if times
-                else None
-            )
+            if times:
+                periods = by_period(corpus, named(times), pattern, step, options.zone_offsets)
             columns = dict.fromkeys(map(named, options.by))
             categories = [by_category(corpus, name) for name in columns]
         return cls(corpus.name, Groups(periods, categories), options.snippets, where)
 
     def run(self, corpus: Corpus, scan: Job, topics: int, copies: bool = True) -> Results:
-        """The rows of a model's job, and the notes as a side table."""
+        """Return the rows of a model's job, with the notes as a side table."""
         groups = self.groups
         job = NotesJob(
             cast(ModelJob, scan),
@@ -154,27 +164,8 @@ class Notes:
         return findings_of(merged, topics, self.name, self.groups, self.where)
 
 
-def short_id(corpus: Corpus) -> Column:
-    """As the report shows it: what `clipped` would give."""
-    ids, most = column(corpus.copied[0]), MOST_LABEL_CHARACTERS
-    is_binary = corpus.frame.schema[corpus.copied[0]].dataType.typeName() == "binary"
-    text = F.hex(ids) if is_binary else ids.cast("string")
-    cut = F.concat(F.substring(text, 1, most - 1), F.lit("…"))
-    return F.when(F.length(text) > most, cut).otherwise(text)
-
-
-def _shifted(numbers: Column, shift: int) -> Column:
-    return F.transform(numbers, lambda number: number + shift)
-
-
-# Give each likely wrong label the opening of its own document's text, and of no other's.
-
-
-_OPENING_CHARACTERS = 240
-
-
 def _openings(corpus: Corpus, key: Column, wanted: list[str] | list[int]) -> dict[object, str]:
-    """By the key. A key that several texts have gets none."""
+    """Return the opening of each wanted text, by its key. A key that several have gets none."""
     text = F.concat_ws(" ", TEXT) if corpus.ready_tokens else F.col(TEXT)
     opening = F.substring(text, 1, _OPENING_CHARACTERS + 1)
     found = (
@@ -184,26 +175,23 @@ def _openings(corpus: Corpus, key: Column, wanted: list[str] | list[int]) -> dic
         .agg(F.min("opening"), F.max("opening"))
         .collect()
     )
-    return {
-        each: clipped(least, _OPENING_CHARACTERS) for each, least, most in found if least == most
-    }
+    return {each: clipped(low, _OPENING_CHARACTERS) for each, low, high in found if low == high}
 
 
 def _by_hash(corpus: Corpus, wrong: WrongLabels) -> list[str | None]:
-    """A text is found even if its row has moved, and so has another derived id."""
+    """Find the texts by their hashes, even where a row has moved and has another derived id."""
     hashes = [row[ORIGIN].text_hash for row in wrong.rows]
     texts = [*map(_openings(corpus, text_hash(), hashes).get, hashes)]
     if lacking := texts.count(None):
         log.warning(
-            "%s lacks the texts of %d likely wrong label(s), as they were when the model was "
-            "learnt, so the report does not quote them.",
-            *(corpus.name, lacking),
+            f"{corpus.name} lacks the texts of {lacking} likely wrong label(s), as they were when "
+            "the model was learnt, so the report does not quote them."
         )
     return texts
 
 
 def _by_id(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> list[str | None]:
-    """For a model without hashes. An id stands for one text only in the input that gave it."""
+    """Find the texts by their ids, for a model without hashes. That needs the very same input."""
     origin: Origin = wrong.rows[0][ORIGIN]
     same_ids = (origin.input_name, origin.id_column) == (last_name(corpus.name), corpus.copied[0])
     if derived_ids or not same_ids:
@@ -218,7 +206,7 @@ def _by_id(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> list[str | 
 
 
 def with_texts(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> WrongLabels:
-    """Each row gains `text`, which is None unless the corpus has the text that was labelled."""
+    """Give each likely wrong label its `text`: None, unless the corpus has the one labelled."""
     if not wrong.rows:
         return wrong
     has_hashes = wrong.rows[0][ORIGIN].text_hash is not None
@@ -227,11 +215,8 @@ def with_texts(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> WrongLa
     return wrong._replace(rows=rows)
 
 
-# Make a report from a model and an INPUT.
-
-
 def for_report(source: Source, options: ReportSettings) -> Source:
-    """The same INPUT, whose corpus also has the columns that the report shows."""
+    """Return the same INPUT, whose corpus also has the columns that the report shows."""
     for flag, value in (("--time-format", options.time_format), ("--time-step", options.time_step)):
         if value and not options.time_column:
             raise InputError(f"{flag} needs --time-column, the column that has the times.")
@@ -268,6 +253,7 @@ def report_on(
     options: ReportSettings,
     asked: Invocation,
 ) -> bytes:
+    """Scan INPUT for its findings, and return the report's bytes."""
     if kind == "npz":
         log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
         return render(kind, model, None, wrong)
@@ -278,13 +264,9 @@ def report_on(
 
 
 def page_after_scan(
-    spark: SparkSession,
-    notes: Notes,
-    model: Model,
-    scratch: Location,
-    asked: Invocation,
+    spark: SparkSession, notes: Notes, model: Model, scratch: Location, asked: Invocation
 ) -> bytes:
-    """From the notes that a scan left in its scratch folder."""
+    """Return the report's page, from the notes that a scan left in its scratch folder."""
     with (
         spark_progress(spark, "Making the report"),
         side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,

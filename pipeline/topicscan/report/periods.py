@@ -26,30 +26,40 @@ from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.report.times import AMBIGUOUS_ZONES, DAY, HOUR, MONTH, SECONDS, YEAR, Zones
 
-TIME_STEP = Setting("report.time_step")
-USUAL_PERIODS, MOST_PERIODS = 60, 400  # the most by default, and with a step that was asked for
-
+_TIME_STEP = Setting("report.time_step")
+_USUAL_PERIODS, _MOST_PERIODS = 60, 400  # the most by default, and with a step asked for
+# The fewest days between dates that come once in a step, such as each month's last working day.
+_LEAST_GAPS = {"year": 360, "quarter": 87, "month": 26, "week": 7}
 # A period is partial if the times miss this much of it, and more than their usual gaps explain.
 _MISSED_SHARE, _MISSED_GAPS = 0.1, 3
+# A few placeholders, such as 1970-01-01, must not squeeze all the rest into one period.
+_STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
+# A mistyped year can be much nearer, and would still become the last period. So a handful of rows
+# are strays too beyond a gap of four weeks, if that is several times the widest gap among the rest.
+_FEW_SLIPS, _LEAST_SLIP_GAP, _SLIP_GAP_RATIO = 5, 28, 3
+_LEAST_PLACED = 0.75  # By default, the step is long enough to place this share of the times.
 
 
-def time_of(hour: int) -> datetime:
+def _time_of(hour: int) -> datetime:
     return EPOCH + timedelta(hours=hour)
 
 
 class Step(NamedTuple):
+    """A length of period, such as a week. Its periods have consecutive numbers."""
+
     name: str
     grain: int  # the coarsest value that it can place
     size: int  # in hours, or from MONTH on in months
     label: Callable[[datetime], str]
-    shift: int = 0
+    shift: int = 0  # how long before a multiple of `size` a period starts
 
     def number(self, hour: int) -> int:
-        time = time_of(hour)
+        time = _time_of(hour)
         unit = hour if self.grain < MONTH else 12 * time.year + time.month - 1
         return (unit + self.shift) // self.size
 
     def numbers(self, hours: Column) -> Column:
+        """Return what `number` would, for a column of hours."""
         day = F.date_from_unix_date(F.floor(hours / 24).cast("int"))
         unit = hours if self.grain < MONTH else 12 * F.year(day) + F.month(day) - 1
         return F.floor((unit + self.shift) / self.size)
@@ -57,19 +67,20 @@ class Step(NamedTuple):
     def start(self, number: int) -> datetime:
         unit = number * self.size - self.shift
         if self.grain < MONTH:
-            return time_of(unit)
+            return _time_of(unit)
         return datetime(unit // 12, unit % 12 + 1, 1)
 
     def around(self, hour: int) -> tuple[datetime, datetime]:
-        """The start of the hour's period, and of the next."""
-        return self.start(number := self.number(hour)), self.start(number + 1)
+        """Return the start of the hour's period, and of the next."""
+        number = self.number(hour)
+        return self.start(number), self.start(number + 1)
 
 
 def _years(count: int) -> Step:
     return Step(f"{count} years", YEAR, 12 * count, lambda t: f"{t.year}–{t.year + count - 1}")
 
 
-_ALL = (
+_STEPS = (
     Step("hour", HOUR, 1, "{:%Y-%m-%d %H:00}".format),
     Step("day", DAY, 24, "{:%Y-%m-%d}".format),
     Step("week", DAY, 7 * 24, "{:%Y-%m-%d}".format, shift=3 * 24),  # from Monday
@@ -78,15 +89,13 @@ _ALL = (
     Step("year", YEAR, 12, "{:%Y}".format),
     *map(_years, (5, 10, 50)),
 )
-STEPS = {step.name: step for step in _ALL}
-# The fewest days between dates that come once in a step, such as each month's last working day.
-_LEAST_GAPS = {"year": 360, "quarter": 87, "month": 26, "week": 7}
+_BY_NAME = {step.name: step for step in _STEPS}
 
 
 class Span(NamedTuple):
     """What a column's times cover, and how finely."""
 
-    first: int
+    first: int  # an hour since 1970
     last: int
     rows: int
     grain: int  # the finest that most of them have
@@ -97,75 +106,65 @@ class Span(NamedTuple):
 
     @property
     def rhythm(self) -> Step:
-        """What one time stands for: a month, if the dates are the first of each month."""
-        own = next(step for step in _ALL if step.grain >= self.grain)
+        """Return what one time stands for: a month, if the dates are the first of each month."""
+        own = next(step for step in _STEPS if step.grain >= self.grain)
         gaps = [later - day for day, later in pairwise(self.days)]
         # Two dates are too few to show a rhythm, unless they are the same day of their months.
-        if len(gaps) < 2 and not (gaps and time_of(self.first).day == time_of(self.last).day):
+        if len(gaps) < 2 and not (gaps and _time_of(self.first).day == _time_of(self.last).day):
             return own
-        fitting = [STEPS[name] for name, least in _LEAST_GAPS.items() if median_low(gaps) >= least]
-        return max([own, *fitting], key=_ALL.index)
+        fitting = [_BY_NAME[name] for name, days in _LEAST_GAPS.items() if median_low(gaps) >= days]
+        return max([own, *fitting], key=_STEPS.index)
 
 
-def usual_step(span: Span) -> Step:
-    """The shortest that gives few enough periods, and leaves none empty by the dates' rhythm."""
-    long_enough = _ALL[_ALL.index(span.rhythm) :]
-    return next(step for step in long_enough if len(span.periods(step)) <= USUAL_PERIODS)
+def _usual_step(span: Span) -> Step:
+    """Return the shortest step with few enough periods, of which the rhythm leaves none empty."""
+    long_enough = _STEPS[_STEPS.index(span.rhythm) :]
+    return next(step for step in long_enough if len(span.periods(step)) <= _USUAL_PERIODS)
 
 
-def asked_step(name: str, span: Span, finest_grain: int, where: str) -> Step:
-    step = STEPS[name]
+def _asked_step(name: str, span: Span, finest_grain: int, where: str) -> Step:
+    """Return the step of that name, unless the times are too vague for it or span too long."""
+    step = _BY_NAME[name]
     if finest_grain > step.grain:
         unit = "month" if finest_grain == MONTH else "year"
         raise InputError(
             f"The times in {where} give only the {unit}, so they cannot be charted by {name}. Use ",
-            TIME_STEP,
+            _TIME_STEP,
             f" {unit}.",
         )
-    if (count := len(span.periods(step))) <= MOST_PERIODS:
+    if (count := len(span.periods(step))) <= _MOST_PERIODS:
         return step
-    longer = _ALL[_ALL.index(step) : _ALL.index(STEPS["year"]) + 1]
-    fitting = [each.name for each in longer if len(span.periods(each)) <= MOST_PERIODS]
+    longer = _STEPS[_STEPS.index(step) : _STEPS.index(_BY_NAME["year"]) + 1]
+    fitting = [each.name for each in longer if len(span.periods(each)) <= _MOST_PERIODS]
     raise InputError(
-        f"The times in {where} run from {time_of(span.first):%Y-%m-%d} to "
-        f"{time_of(span.last):%Y-%m-%d}, which is {count:,} {name}s. A report holds at most "
-        f"{MOST_PERIODS} periods. ",
-        *(("Use ", TIME_STEP, f" {fitting[0]}") if fitting else ("Leave out ", TIME_STEP)),
+        f"The times in {where} run from {_time_of(span.first):%Y-%m-%d} to "
+        f"{_time_of(span.last):%Y-%m-%d}, which is {count:,} {name}s. A report holds at most "
+        f"{_MOST_PERIODS} periods. ",
+        *(("Use ", _TIME_STEP, f" {fitting[0]}") if fitting else ("Leave out ", _TIME_STEP)),
         ", or choose a shorter time with ",
         Setting("input.where"),
         ".",
     )
 
 
-def partial_periods(span: Span, step: Step) -> list[tuple[int, str]]:
-    """The first period if the times start late in it, and the last if they end early."""
+def _partial_periods(span: Span, step: Step) -> list[tuple[int, str]]:
+    """Return the first period if the times start late in it, and the last if they end early."""
     rhythm = span.rhythm
     start, end = rhythm.around(span.first)[0], rhythm.around(span.last)[1]
     gap = (end - start) / span.rows
     (opens, second), (last_opens, closes) = step.around(span.first), step.around(span.last)
     found = []
     if start - opens > max(_MISSED_SHARE * (second - opens), _MISSED_GAPS * gap):
-        found.append((0, f"start on {time_of(span.first):%Y-%m-%d}"))
+        found.append((0, f"start on {_time_of(span.first):%Y-%m-%d}"))
     if closes - end > max(_MISSED_SHARE * (closes - last_opens), _MISSED_GAPS * gap):
-        found.append((len(span.periods(step)) - 1, f"end on {time_of(span.last):%Y-%m-%d}"))
+        found.append((len(span.periods(step)) - 1, f"end on {_time_of(span.last):%Y-%m-%d}"))
     return found
 
 
-# Cut the range of a column of times into periods. All times are in UTC.
-
-
-# A few placeholders, such as 1970-01-01, must not squeeze all the rest into one period.
-_STRAY_SHARE, _STRAY_STRETCH = 0.01, 4
-# A mistyped year can be much nearer, and would still become the last period. So a handful of rows
-# are strays too beyond a gap of four weeks, if that is several times the widest gap among the rest.
-_FEW_SLIPS, _LEAST_SLIP_GAP, _SLIP_GAP_RATIO = 5, 28, 3
-_LEAST_PLACED = 0.75  # By default, the step is long enough to place this share of the times.
-
-
 def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
-    """A row for each grain and month: at most 100,000, however large the corpus."""
+    """Return a row for each grain and month: at most 100,000, however large the corpus."""
     written = F.substring(column(name).cast("string"), 1, 40).alias("written")
-    month = STEPS["month"].numbers(F.col("hour"))
+    month = _BY_NAME["month"].numbers(F.col("hour"))
     day = F.dayofmonth(F.date_from_unix_date(F.floor(F.col("hour") / 24).cast("int")))
     found = (
         corpus.frame.select(F.inline(F.array(times)), written)
@@ -239,34 +238,29 @@ def _span(months: list[Row]) -> Span:
     )
 
 
-def _found_pattern(corpus: Corpus, name: str, zones: Zones, iso_census: list[Row]) -> str | None:
-    """One that reads more rows than ISO 8601 does, and at least half of those that have a value."""
-    unread = sum(each.rows for each in iso_census if each.grain == UNREADABLE)
-    read = sum(each.rows for each in iso_census if each.grain >= 0)
-    if not unread:
-        return None
-    least = max(read + 1, (read + unread) / 2)
-    return settle(spellings_of(corpus, name, zones), least, f"the column {name!r} of {corpus.name}")
-
-
 def _times_and_census(
     corpus: Corpus, name: str, pattern: str | None, zones: Zones
 ) -> tuple[Column, list[Row]]:
-    if not is_written(corpus, name):
-        if pattern:
-            log.warning("The column %r holds no text or numbers, so it needs no format.", name)
-        times = time_column(corpus, name, None, zones)
-        return times, _census(corpus, name, times)
-    census = _census(corpus, name, times := time_column(corpus, name, pattern, zones))
-    if not pattern and (pattern := _found_pattern(corpus, name, zones, census)):
-        census = _census(corpus, name, times := time_column(corpus, name, pattern, zones))
-    if readable := [each for each in census if each.grain >= 0]:
+    """Read the times by the given pattern, or as ISO 8601, or by a pattern that suits better."""
+    has_format = is_written(corpus, name)
+    if pattern and not has_format:
+        log.warning("The column %r holds no text or numbers, so it needs no format.", name)
+    times = time_column(corpus, name, pattern if has_format else None, zones)
+    census = _census(corpus, name, times)
+    if not has_format:
+        return times, census
+    unread = sum(each.rows for each in census if each.grain == UNREADABLE)
+    if unread and not pattern:
+        read = sum(each.rows for each in census if each.grain >= 0)
+        least = max(read + 1, (read + unread) / 2)  # It must beat ISO 8601, and read half the rows.
+        where = f"the column {name!r} of {corpus.name}"
+        if pattern := settle(spellings_of(corpus, name, zones), least, where):
+            times = time_column(corpus, name, pattern, zones)
+            census = _census(corpus, name, times)
+    if first := next((each for each in census if each.grain >= 0), None):
         shown = "seconds since 1970" if pattern == SECONDS else pattern or "ISO 8601"
-        first = readable[0]
-        log.info(
-            "The times in %r are read as %s, so %r is in %s.",
-            *(name, shown, first.example, f"{first.month // 12}-{first.month % 12 + 1:02}"),
-        )
+        month = f"{first.month // 12}-{first.month % 12 + 1:02}"
+        log.info(f"The times in {name!r} are read as {shown}, so {first.example!r} is in {month}.")
     return times, census
 
 
@@ -294,7 +288,10 @@ def by_period(
     step_name: str | None = None,
     zones: Zones | None = None,
 ) -> Grouping:
-    """Reads that column once to find its range, and up to twice more to find its format."""
+    """Group the rows by the period that their time is in.
+
+    It reads the column once to find its range, and up to twice more to find its format.
+    """
     times, census = _times_and_census(corpus, name, pattern, zones or {})
     if not (readable := [each for each in census if each.grain >= 0]):
         example = next((each.example for each in census if each.grain == UNREADABLE), None)
@@ -306,12 +303,13 @@ def by_period(
             TIME_FORMAT,
             ", such as '%d/%m/%Y %H:%M'.",
         )
-    span = _span(months := _without_slips(_without_placeholders(readable)))
+    months = _without_slips(_without_placeholders(readable))
+    span = _span(months)
     if step_name:
         finest = min(each.grain for each in months)
-        step = asked_step(step_name, span, finest, f"the column {name!r} of {corpus.name}")
+        step = _asked_step(step_name, span, finest, f"the column {name!r} of {corpus.name}")
     else:
-        step = usual_step(span)
+        step = _usual_step(span)
     if any(each.is_ambiguous for each in months):
         _check_zones_do_not_matter(corpus, name, times, step)
     numbers = span.periods(step)
@@ -323,17 +321,17 @@ def by_period(
     ]
 
     def group_of(time: Column) -> Column:
-        place = step.numbers(time["hour"]) - numbers[0]
+        index = step.numbers(time["hour"]) - numbers[0]
         return (
             F.when(time["grain"] == MISSING, len(numbers))
             .when(time["grain"] == UNREADABLE, len(numbers) + 1)
-            .when(~place.between(0, len(numbers) - 1), len(numbers) + 3)
+            .when(~index.between(0, len(numbers) - 1), len(numbers) + 3)
             .when(time["grain"] > step.grain, len(numbers) + 2)
-            .otherwise(place)
+            .otherwise(index)
             .cast("int")
         )
 
     labels = [step.label(step.start(number)) for number in numbers]
     groups = F.transform(F.array(times), group_of)
-    partial = partial_periods(span, step)
+    partial = _partial_periods(span, step)
     return Grouping(name, step.name, labels, reasons, groups, len(labels), partial)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,6 @@ from pyspark.sql import types as T
 
 from topicscan.spark.jobs import Corpus, column
 from topicscan_udfs.errors import InputError, Setting
-from topicscan_udfs.report import times
 from topicscan_udfs.report.times import (
     DAY,
     HOUR,
@@ -29,6 +28,17 @@ from topicscan_udfs.report.times import (
 )
 
 TIME_FORMAT = Setting("report.time_format")
+MISSING, UNREADABLE = -1, -2  # in place of a grain
+EPOCH = datetime(1970, 1, 1)
+
+_FIRST_YEAR, _LAST_YEAR = 1000, 2999  # A time outside these counts as unreadable.
+# Spark's own cast takes far more, such as "12:30" for today. Pandas writes a year as 1999.0.
+_ISO = (
+    r"^(\d{4})(?:\.0+|-(\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d)(?::[0-6]\d(?:[.,]\d+)?)?"
+    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?)?\z"
+)
+_MOST_CHARACTERS = 100  # of a value
+_MOST_SPELLINGS = 100_000  # which is every day of 270 years
 
 _ORDERS = (
     *("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d"),
@@ -45,7 +55,7 @@ _TRIAL_SPELLINGS = 500  # A pattern that fits none of the commonest is not tried
 _CLEAR_MAJORITY = 50
 
 
-class Reading(NamedTuple):
+class _Reading(NamedTuple):
     pattern: str
     minutes: np.ndarray  # of each spelling, or NaN
 
@@ -58,21 +68,22 @@ class Reading(NamedTuple):
         return len(np.unique(self.minutes[self.fits].astype("M8[m]").astype("M8[Y]")))
 
 
-def _readings(dates: pa.Array) -> list[Reading]:
+def _readings(dates: pa.Array) -> list[_Reading]:
     trial = dates[:_TRIAL_SPELLINGS]
     marks = {" ", *"".join(trial.to_pylist())}
     possible = (each for each in _PATTERNS if marks.issuperset(re.sub("%.", "", each)))
     patterns = [each for each in possible if not np.isnan(read_dates(trial, each)).all()]
     written = dates.to_numpy(zero_copy_only=False)
     return [
-        *(Reading(pattern, read_dates(dates, pattern)) for pattern in patterns),
-        *(Reading(unit, np.where(written == unit, 0, np.nan)) for unit in SINCE_1970),
+        *(_Reading(pattern, read_dates(dates, pattern)) for pattern in patterns),
+        *(_Reading(unit, np.where(written == unit, 0, np.nan)) for unit in SINCE_1970),
     ]
 
 
 def _check_no_doubt(
-    best: Reading, rival: Reading, dates: pa.Array, rows: np.ndarray, where: str
+    best: _Reading, rival: _Reading, dates: pa.Array, rows: np.ndarray, where: str
 ) -> None:
+    """Refuse the column if the rival reads some dates otherwise, and is nearly as likely."""
     differ = best.fits & rival.fits & (best.minutes != rival.minutes)
     only_best, only_rival = best.fits & ~rival.fits, rival.fits & ~best.fits
     if not differ.any() or rows[only_best].sum() > _CLEAR_MAJORITY * rows[only_rival].sum():
@@ -96,7 +107,7 @@ def _check_no_doubt(
 
 
 def settle(spellings: Mapping[str, int], least_rows: float, where: str) -> str | None:
-    """The pattern that reads the most rows, if that is enough. `spellings` is commonest first."""
+    """Return the pattern that reads the most rows, if enough. `spellings` is commonest first."""
     dates, rows = pa.array(spellings, pa.string()), np.array([*spellings.values()])
     best, *rivals = sorted(_readings(dates), key=lambda each: -rows[each.fits].sum())
     if rows[best.fits].sum() < least_rows:
@@ -106,28 +117,12 @@ def settle(spellings: Mapping[str, int], least_rows: float, where: str) -> str |
     return best.pattern
 
 
-# A column of times, as each row's hour in UTC and how finely it was given.
-
-
-MISSING, UNREADABLE = -1, -2  # in place of a grain
-EPOCH = datetime(1970, 1, 1)
-
-_FIRST_YEAR, _LAST_YEAR = 1000, 2999
-# Spark's own cast takes far more, such as "12:30" for today. Pandas writes a year as 1999.0.
-_ISO = (
-    r"^(\d{4})(?:\.0+|-(\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d)(?::[0-6]\d(?:[.,]\d+)?)?"
-    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?)?\z"
-)
-_MOST_CHARACTERS = 100
-_MOST_SPELLINGS = 100_000  # which is every day of 270 years
-
-
 def _hours_of(instants: Column) -> Column:
     return F.floor(F.unix_micros(instants) / 3_600_000_000)
 
 
 def _using(value: Column, use: Callable[[Column], Column]) -> Column:
-    """`use(value)`, where Spark would otherwise work the value out again for each mention."""
+    """Return `use(value)`, without Spark working the value out again for each mention."""
     return F.transform(F.array(value), use)[0]
 
 
@@ -137,37 +132,37 @@ def _time(hours: Column, grain: Column, latest: Column | None = None) -> Column:
 
 
 def _from_parts(parts: Column) -> Column:
-    def part(place: int, default: str) -> Column:
-        return F.when(parts[place] != "", parts[place]).otherwise(default)
+    def part(index: int, default: str) -> Column:
+        return F.when(parts[index] != "", parts[index]).otherwise(default)
 
     whole = F.format_string(
         "%s-%s-%sT%s:00%s", parts[0], part(1, "01"), part(2, "01"), part(3, "00:00"), part(4, "Z")
     )
-    grain = sum(((parts[place] == "").cast("int") for place in (1, 2, 3)), F.lit(0))
+    grain = sum(((parts[index] == "").cast("int") for index in (1, 2, 3)), F.lit(0))
     return _time(_hours_of(F.try_to_timestamp(whole)), grain)
 
 
 def is_written(corpus: Corpus, name: str) -> bool:
-    """Whether the column has text or numbers, which need a format."""
+    """Return whether the column has text or numbers, which need a format."""
     return isinstance(corpus.frame.schema[name].dataType, T.StringType | T.NumericType)
 
 
-def _through(function: Any, returns: str, corpus: Corpus, name: str) -> Column:
-    """A function of a pandas Series, on the column as text."""
+def _through(
+    read: Callable[[pd.Series], object], returns: str, corpus: Corpus, name: str
+) -> Column:
+    """Apply a function of a pandas Series to the column, as text."""
     values = column(name)
     if isinstance(corpus.frame.schema[name].dataType, T.FloatType | T.DoubleType):
         values = F.format_string("%.3f", values.cast("double"))  # A cast would give 1.7E9.
     # Encoding replaces invalid bytes, which would stop Arrow.
     text = F.encode(F.substring(F.trim(values.cast("string")), 1, _MOST_CHARACTERS), "UTF-8")
-    return F.pandas_udf(lambda texts: function(texts), returns)(text.cast("string"))  # type: ignore[call-overload]
+    return F.pandas_udf(lambda texts: read(texts), returns)(text.cast("string"))  # type: ignore[call-overload]
 
 
 def spellings_of(corpus: Corpus, name: str, zones: Zones) -> dict[str, int]:
-    """The number of rows for each date as it is written, commonest first. It reads them all."""
-    written = _through(partial(times.spellings, zones=zones), "string", corpus, name).alias(
-        "written"
-    )
-    counted = corpus.frame.select(written).groupBy("written").count()
+    """Count the rows of each date as it is written, commonest first. It reads the whole column."""
+    written = _through(partial(spellings, zones=zones), "string", corpus, name)
+    counted = corpus.frame.select(written.alias("written")).groupBy("written").count()
     commonest = counted.orderBy(F.desc("count"), "written").limit(_MOST_SPELLINGS).collect()
     return {spelling: rows for spelling, rows in commonest if spelling}
 
@@ -187,7 +182,7 @@ def time_column(corpus: Corpus, name: str, pattern: str | None, zones: Zones) ->
         text = F.trim(values.cast("string"))
         is_missing |= text.isin("", "NaN")
         if pattern:
-            read = partial(times.read_times, pattern=pattern, zones=zones)
+            read = partial(read_times, pattern=pattern, zones=zones)
             found = _through(read, "hour long, grain int, latest long", corpus, name)
         else:
             parts = F.split(F.regexp_replace(text, _ISO, "$1/$2/$3/$4/$5"), "/")
@@ -207,9 +202,7 @@ def time_column(corpus: Corpus, name: str, pattern: str | None, zones: Zones) ->
     return _using(found, checked)
 
 
-# Put in order of time the values of a --by column that are periods, such as months' names.
-
-
+# Values of a --by column that name periods, such as "March" or "Q1 2024".
 _MONTHS = "january february march april may june july august september october november december"
 _WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 _NAMED = {
@@ -244,7 +237,8 @@ class _Period(NamedTuple):
 
 def _period(label: str) -> _Period | None:
     text = label.strip().casefold()
-    for parts in (found.groupdict() for form in _FORMS if (found := form.fullmatch(text))):
+    for found in filter(None, (form.fullmatch(text) for form in _FORMS)):
+        parts = found.groupdict()
         year = int(parts["year"]) if parts.get("year") else None
         if year is not None and year < 100:
             year += 1900 if year >= 69 else 2000
@@ -259,7 +253,7 @@ def _period(label: str) -> _Period | None:
 
 
 def _first_month(months: set[int]) -> int:
-    """Months with no year that run on past December, as a winter's do, start before it."""
+    """Return the month to start from: January, unless the months are one run, as a winter's are."""
     starts = [month for month in months if (month - 1) % 12 not in months]
     return starts[0] if len(starts) == 1 else 0
 
@@ -288,7 +282,7 @@ def _dated_times(labels: Sequence[str]) -> dict[int, float]:
 
 
 def in_time_order(labels: Sequence[str]) -> list[int]:
-    """The places of the labels that are periods, earliest first; or none, if too few are."""
+    """Return the indices of the labels that are periods, earliest first; or none, if few are."""
     if len(labels) < 2:
         return []
     # Dates go first in a tie, since "2024-05" could also be a financial year.

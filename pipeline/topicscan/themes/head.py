@@ -1,4 +1,10 @@
-"""Fit the head to a sample: group its documents, and teach the groups by naive Bayes."""
+"""Fit the head to a sample: group its documents, and teach the groups by naive Bayes.
+
+    W_fk = log(1 + N_fk (T̄ / T_k) / β),    N_fk = Σ_{d in k} x_df,    T_k = Σ_f N_fk
+
+Themes are scaled to one size, or a large one would draw in every document with rare words. W is 0
+wherever N is, so the table is sparse, and a document can be taken out of it exactly.
+"""
 
 from collections.abc import Callable
 from itertools import compress, islice
@@ -6,7 +12,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from scipy.sparse import csr_array, vstack
+from scipy.sparse import csr_array, diags_array, vstack
 
 from topicscan.text.embeddings import (
     DIMENSIONS,
@@ -16,19 +22,17 @@ from topicscan.text.embeddings import (
     first_centres,
     k_means,
     lay_out,
+    members_of,
+    principal_rows,
     smooth,
+    topical_weights,
 )
-from topicscan.themes.groups import Found, Start, Topics, Wishes, find_groups
+from topicscan.text.word_counts import choose_wording
+from topicscan.themes.groups import Clustering, Constraints, Start, Topics, find_groups
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import FREE, Documents, renumber, take
-from topicscan_udfs.kernels.lanes import (
-    in_blocks,
-    members_of,
-    parts_of,
-    principal_rows,
-    serial_blas,
-)
+from topicscan_udfs.kernels.lanes import in_blocks, parts_of, serial_blas
 from topicscan_udfs.runtime.jobs import first_bytes
 from topicscan_udfs.text.privacy import may_be_in_number
 from topicscan_udfs.text.tokeniser import Lexicon
@@ -37,27 +41,34 @@ from topicscan_udfs.text.wording import (
     MOST_FEATURES,
     Reader,
     Wording,
-    choose_wording,
     rows_and_lengths,
-    topical_weights,
+    stems_of,
     weighted_rows,
 )
 from topicscan_udfs.themes.head import Head, Scorer, fits, laid_out, scores_of, to_probabilities
-from topicscan_udfs.themes.updates import BETA, pruned, seed_anchors
+from topicscan_udfs.themes.updates import seed_anchors
 
-# Fit the head's table to groups of documents: naive Bayes, on themes scaled to one size.
-#
-# W_fk = log(1 + N_fk (T̄ / T_k) / β),    N_fk = Σ_{d in k} x_df,    T_k = Σ_f N_fk
-#
-# Unscaled, a large theme would draw in every document with rare words. W is 0 wherever N is, so the
-# table is sparse, and a document can be taken out of it exactly.
+BETA = 0.05
+MOST_CELLS = 2_000_000  # of the table, however many features and themes there are
+# Exact neighbours cost n², so only the first distinct documents are grouped.
+MOST_GROUPED, _MOST_GROUPED_TERMS = 20_000, 1_500_000
+_MOST_TEACHING_BYTES, _BATCH_CELLS = 32 << 20, 1 << 22  # These bound the memory.
+_CALIBRATING_ROWS, _CALIBRATING_CELLS, _SCALES = 4000, 200_000, (0.01, 100.0)
+_PROGRESS_STEPS = 6
 
-_OWN_SHARE = 0.5
+_RELABELLING_ROUNDS, _SHARPENING_ROUNDS = 6, 3
+_OWN_SHARE = 0.5  # that a document keeps when it is smoothed with its neighbours
 _EMBEDDING_WEIGHT = 0.5  # beside 1 for the wording, which says much of the same
 # A group that a round would cut to less than this share of its first size keeps its members.
 _LEAST_KEPT = 0.3
-_CALIBRATING_ROWS, _CALIBRATING_CELLS = 4000, 200_000
-_SCALES = (0.01, 100.0)
+# How many small groups sharpen a layout.
+_GROUPS_PER_THEME, _DOCUMENTS_PER_GROUP, _LEAST_GROUPS, _MOST_GROUPS = 3, 15, 48, 600
+
+_EARLIER_DOCUMENTS = 10  # what an earlier theme's profile is worth
+_EARLIER_SHARE = 0.25  # the least that such a theme is expected to have, of an even share
+_NO_SHARE = 1e-30  # of a theme that is never chosen
+
+Name = TypeVar("Name")
 
 
 class Taught(NamedTuple):
@@ -91,6 +102,7 @@ def _left_out_scores(
 
 
 def teach(rows: csr_array, groups: np.ndarray, count: int) -> Taught:
+    """Return the table and the biases that these groups of rows give."""
     members = members_of(groups, count)
     counts, sizes = members @ rows, np.diff(members.indptr)
     totals = counts.sum(axis=1, dtype=float)
@@ -103,14 +115,14 @@ def teach(rows: csr_array, groups: np.ndarray, count: int) -> Taught:
 
 
 def left_out(taught: Taught, rows: csr_array, groups: np.ndarray) -> np.ndarray:
-    """The scores of the first documents that taught, each by a table made without it."""
+    """Return the scores of the first documents that taught, each by a table made without it."""
     scores, size = scores_of(rows, laid_out(taught.table)), rows.shape[0]
     scores[np.arange(size), groups[:size]] = taught.own_scores[:size]
     return scores
 
 
 def fit_scale(scores: np.ndarray, biases: np.ndarray, groups: np.ndarray) -> float:
-    """The scale under which the groups are likeliest, by bisection on the likelihood's slope.
+    """Return the scale under which the groups are likeliest, by bisection on the slope.
 
     One document's worth of doubt keeps it finite where the groups are told apart without fault.
     """
@@ -125,7 +137,15 @@ def fit_scale(scores: np.ndarray, biases: np.ndarray, groups: np.ndarray) -> flo
     return scale
 
 
-def relabel(
+def pruned(table: csr_array) -> csr_array:
+    """Keep the table's largest cells, in place."""
+    if table.nnz > MOST_CELLS:
+        table.data[np.argsort(-table.data, kind="stable")[MOST_CELLS:]] = 0
+        table.eliminate_zeros()
+    return table
+
+
+def _relabel(
     rows: csr_array,
     layout: Layout,
     groups: np.ndarray,
@@ -149,49 +169,61 @@ def relabel(
                 cosines = layout.embeddings @ centres_of(layout.embeddings, groups, count).T
             cosine_scale = cosine_scale or fit_scale(cosines, taught.biases, groups)
             scores += _EMBEDDING_WEIGHT * cosine_scale / scale * cosines
-        chances = to_probabilities(scores, scale, taught.biases)
-        moved = smooth(layout.graph, chances, 1, _OWN_SHARE, threads).argmax(axis=1)
+        probabilities = to_probabilities(scores, scale, taught.biases)
+        moved = smooth(layout.graph, probabilities, 1, _OWN_SHARE, threads).argmax(axis=1)
         is_dwindling = np.bincount(moved, minlength=count) < least
         groups = np.where((anchors != FREE) | is_dwindling[groups], groups, moved)
     return groups
 
 
-# Place documents again, by how well each one's wording suits each of many small groups.
-#
-# A table of small groups has seen every word and pair of a group, and so says more of a short text
-# than the text's own few neighbours do.
-
-
-_CELLS_PER_THEME, _LEAST_CELLS, _MOST_CELLS = 3, 48, 600
-_DOCUMENTS_PER_CELL = 15
-_SHARPENING_ROUNDS, _SHARPENING_OWN_SHARE = 3, 0.5
-
-
-def sharpen(
+def _sharpen(
     layout: Layout, rows: csr_array, topics: int, random: np.random.Generator, threads: int
 ) -> Layout:
-    """With too few documents for groups much smaller than themes, the layout stays as it is."""
-    graph, places, _ = layout
-    free, wanted = np.full(len(places), FREE), max(_CELLS_PER_THEME * topics, _LEAST_CELLS)
-    count = min(wanted, _MOST_CELLS, len(places) // _DOCUMENTS_PER_CELL)
+    """Lay the documents out again, by how well each one's wording suits many small groups.
+
+    A group's table has seen all its words and pairs, and so says more of a short text than the
+    text's few neighbours do. With too few documents for small groups, the layout stays as it is.
+    """
+    graph, points, _ = layout
+    free, wanted = np.full(len(points), FREE), max(_GROUPS_PER_THEME * topics, _LEAST_GROUPS)
+    count = min(wanted, _MOST_GROUPS, len(points) // _DOCUMENTS_PER_GROUP)
     if count < 2 * topics:
         return layout
-    cells = k_means(places, free, first_centres(places, free, count, random))
-    cells = relabel(rows, layout, cells, free, threads, _SHARPENING_ROUNDS)
-    scores = left_out(teach(rows, cells, count), rows, cells)
+    groups = k_means(points, free, first_centres(points, free, count, random))
+    groups = _relabel(rows, layout, groups, free, threads, _SHARPENING_ROUNDS)
+    scores = left_out(teach(rows, groups, count), rows, groups)
     vectors = centred(scores - scores.mean(axis=1, keepdims=True))
     if count > DIMENSIONS:
         vectors = principal_rows(vectors, DIMENSIONS)
-    return Layout(graph, centred(smooth(graph, vectors, 1, _SHARPENING_OWN_SHARE, threads)))
+    return Layout(graph, centred(smooth(graph, vectors, 1, _OWN_SHARE, threads)))
 
 
-# Bring an earlier head into a new one, so that a theme outlasts a sample that lacks it.
+# Carry a head over to other features, or to other themes.
 
 
-Name = TypeVar("Name")
+def in_terms(head: Head, old: Lexicon, new: Lexicon) -> Head:
+    """Return the head in another lexicon's stems. A new one has no theme and a middling weight."""
+    wording = head.wording._replace(stems=stems_of(new, MOST_FEATURES // 3))
+    stem_of = dict(zip(old.terms, head.wording.stems.tolist(), strict=True))
+    sources = np.full(wording.stem_count + 1, ABSENT)  # The last is for terms that have no stem.
+    np.maximum.at(sources, wording.stems, [stem_of.get(term, ABSENT) for term in new.terms])
+    sources = np.r_[sources[:-1], head.wording.stem_count : head.wording.size]
+    middling = np.median(head.weights[: head.wording.stem_count])
+    weights = np.where(sources == ABSENT, middling, head.weights[sources])
+    table = vstack([head.table, csr_array((1, head.topics), dtype=np.float32)], format="csr")
+    return head._replace(wording=wording, weights=weights, table=table[sources].sorted_indices())
 
 
-class Earlier(NamedTuple):
+def regrouped(head: Head, sums: csr_array) -> Head:
+    """Merge the themes by `sums`, which is old x new. A new one with no old one is never chosen."""
+    shares = np.exp(head.biases, dtype=float)
+    joined = (shares @ sums).clip(_NO_SHARE)
+    mixed = head.table.astype(float).expm1() @ diags_array(shares) @ sums @ diags_array(1 / joined)
+    table = csr_array(mixed.log1p(), dtype=np.float32).sorted_indices()
+    return head._replace(table=table, biases=np.log(joined).astype(np.float32))
+
+
+class _Earlier(NamedTuple):
     """An earlier head, in the features of `wording`."""
 
     wording: Wording
@@ -200,7 +232,7 @@ class Earlier(NamedTuple):
 
 
 def _numbered(own: list[Name], old: list[Name], first: int) -> dict[Name, int]:
-    """The old names follow, while there is room: a chain of models must not grow without end."""
+    """Number the own names, and then old ones while there is room, so that models stay bounded."""
     names = islice(dict.fromkeys([*own, *old]), max(len(own), MOST_FEATURES // 2))
     return {name: number for number, name in enumerate(names, first)}
 
@@ -210,20 +242,21 @@ def _named_pairs(wording: Wording) -> list[tuple[str, str]]:
 
 
 def _widened(wording: Wording, old: Wording) -> tuple[Wording, list[int]]:
-    """With the old words and pairs added. Also the new feature of each of those, or ABSENT."""
+    """Return the wording with the old words and pairs added, and their new features or ABSENT."""
     first, old_pairs = wording.stem_count, _named_pairs(old)
     # A model of an earlier release may hold account, card and phone numbers.
     old_words = [*compress(old.words, ~may_be_in_number(old.words))]
     words = _numbered(wording.words, old_words, first)
     possible = [(left, right) for left, right in old_pairs if left in words and right in words]
     pairs = _numbered(_named_pairs(wording), possible, first + len(words))
-    places = np.array([words[word] - first for pair in pairs for word in pair], np.int32)
+    indices = np.array([words[word] - first for pair in pairs for word in pair], np.int32)
     numbers = [words.get(word, ABSENT) for word in old.words]
     numbers += [pairs.get(pair, ABSENT) for pair in old_pairs]
-    return Wording(wording.stems, [*words], places.reshape(-1, 2)), numbers
+    return Wording(wording.stems, [*words], indices.reshape(-1, 2)), numbers
 
 
-def brought_over(earlier: tuple[Lexicon, Head], lexicon: Lexicon, wording: Wording) -> Earlier:
+def _brought_over(earlier: tuple[Lexicon, Head], lexicon: Lexicon, wording: Wording) -> _Earlier:
+    """Put an earlier head in the new features, so that a theme outlasts a sample that lacks it."""
     old_lexicon, head = earlier
     wording, rest = _widened(wording, head.wording)
     stem_of = dict(zip(lexicon.terms, wording.stems.tolist(), strict=True))
@@ -239,21 +272,15 @@ def brought_over(earlier: tuple[Lexicon, Head], lexicon: Lexicon, wording: Wordi
     cells = head.table[kept].tocoo()
     counts = np.expm1(cells.data)
     shares = counts / np.bincount(cells.col, counts)[cells.col]
-    profiles = csr_array(
-        (shares, (cells.col, numbers[kept][cells.row])), (head.topics, wording.size), np.float32
-    )
-    return Earlier(wording, weights, profiles)
+    shape = head.topics, wording.size
+    profiles = csr_array((shares, (cells.col, numbers[kept][cells.row])), shape, np.float32)
+    return _Earlier(wording, weights, profiles)
 
 
-# From the groups of the first documents to a calibrated head that all documents have taught.
-
-_ROUNDS = 6
-_JUDGED = 4000  # documents, for the calibration
-_EARLIER_DOCUMENTS = 10  # what an earlier theme's profile is worth
-_EARLIER_SHARE = 0.25  # the least that such a theme is expected to have, of an even share
+# From a sample's texts to a calibrated head.
 
 
-class Examples(NamedTuple):
+class _Examples(NamedTuple):
     """Distinct documents with known words."""
 
     wording: Wording
@@ -274,13 +301,16 @@ def _best_themes(rows: csr_array, taught: Taught, scale: float, threads: int) ->
     return themes
 
 
-def distil(
-    sample: Examples, layout: Layout, found: Found, earlier: Earlier | None, threads: int
+def _distil(
+    sample: _Examples, layout: Layout, found: Clustering, earlier: _Earlier | None, threads: int
 ) -> Head:
+    """Return a calibrated head that all the documents have taught, from the groups of the first."""
     rows, lengths = rows_and_lengths(sample.features, sample.weights)
     count, size = found.topics, len(found.groups)
-    groups = relabel(rows[:size], layout, found.groups, found.anchors, threads, _ROUNDS)
-    judged = slice(min(size, _JUDGED))
+    groups = _relabel(
+        rows[:size], layout, found.groups, found.anchors, threads, _RELABELLING_ROUNDS
+    )
+    judged = slice(min(size, _CALIBRATING_ROWS))
 
     def calibrated(taught: Taught) -> tuple[np.ndarray, float]:
         # Against the first groups: the later ones are the table's own opinion, and flatter it.
@@ -304,17 +334,6 @@ def distil(
     return Head(sample.wording, sample.weights, pruned(taught.table), taught.biases, scale, usual)
 
 
-# Learn themes: lay a sample's documents out, group them, and teach the groups to a head.
-
-
-# Exact neighbours cost n², so only the first distinct documents are grouped.
-MOST_GROUPED = 20_000
-_MOST_GROUPED_TERMS = 1_500_000
-_MOST_TEACHING_BYTES = 32 << 20
-_BATCH_CELLS = 1 << 22
-_STEPS = 6
-
-
 class Learnt(NamedTuple):
     head: Head
     themes: np.ndarray  # int32, each document's top one by the head; -1 if it has no known word
@@ -322,35 +341,29 @@ class Learnt(NamedTuple):
 
 
 def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The first document with each bag of features, in order, and how many have that bag."""
-    marks = np.random.default_rng(0).integers(
-        1 << 63, size=features.words.max(initial=0) + 1, dtype="u8"
-    )
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(marks[features.words])])
+    """Return the first document with each bag of features, in order, and how many have that bag."""
+    size = features.words.max(initial=0) + 1
+    hashes = np.random.default_rng(0).integers(1 << 63, size=size, dtype=np.uint64)
+    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes[features.words])])
     used = np.flatnonzero(is_used)
     sums = np.diff(running[features.offsets])[used]
     _, firsts, copies = np.unique(sums, return_index=True, return_counts=True)
     return used[np.sort(firsts)], copies[np.argsort(firsts)]
 
 
-def _label(
-    scorer: Scorer, texts: pa.ChunkedArray, head: Head, threads: int
-) -> tuple[Learnt, np.ndarray]:
-    """Also the number of each theme's known tokens."""
-    sizes = np.zeros(head.topics)
+def _labelled(
+    texts: pa.ChunkedArray, lexicon: Lexicon, head: Head, fixed: int, threads: int
+) -> Learnt:
+    """Label the texts, and sort the themes by their known tokens. The first `fixed` stay."""
+    score, sizes = Scorer(lexicon, head), np.zeros(head.topics)
     themes, confidence = np.empty(len(texts), np.int32), np.empty(len(texts), np.float32)
     step = _BATCH_CELLS // max(head.topics, 128)
     for first in range(0, len(texts), step):
         batch = slice(first, first + step)
-        tokenised, probabilities, confidence[batch] = scorer(texts[batch], threads)
+        tokenised, probabilities, confidence[batch] = score(texts[batch], threads)
         best, lengths = probabilities.argmax(axis=1), tokenised.documents.lengths
         themes[batch] = np.where(lengths, best, FREE)
         sizes += np.bincount(best, lengths, head.topics)
-    return Learnt(head, themes, confidence), sizes
-
-
-def _largest_first(learnt: Learnt, sizes: np.ndarray, fixed: int) -> Learnt:
-    head, themes, confidence = learnt
     order = np.r_[:fixed, fixed + np.argsort(-sizes[fixed:], kind="stable")]
     head = head._replace(table=head.table[:, order].sorted_indices(), biases=head.biases[order])
     return Learnt(head, np.r_[np.argsort(order), FREE].astype(np.int32)[themes], confidence)
@@ -368,21 +381,21 @@ def fit_themes(
     start: Start | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Learnt:
-    """Themes of a sample in random order. Seeded and earlier ones come first, then others by size.
+    """Learn themes from a shuffled sample. Seeded and earlier ones come first, the rest by size.
 
     `topics` is a number, or some to choose from, or None for as many as there are. `embeddings` are
     those of the first documents. `pins` has a theme, or -1, for each of the lexicon's terms.
     """
     teaching = first_bytes(texts, _MOST_TEACHING_BYTES)
     wording = choose_wording(teaching, lexicon)
-    earlier = brought_over(start.model, lexicon, wording) if start and start.model else None
+    earlier = _brought_over(start.model, lexicon, wording) if start and start.model else None
     wording = earlier.wording if earlier else wording
     (terms, _, unknown), features = Reader(lexicon, wording)(teaching)
     if not len(terms.words):
         raise InputError("No document of the sample has a word of the vocabulary.")
     used, copies = _distinct(features, terms.lengths > 0)
     terms, features = take(terms, used), take(features, used)
-    progress(1, _STEPS)
+    progress(1, _PROGRESS_STEPS)
 
     size = min(len(used), MOST_GROUPED, int(np.searchsorted(terms.offsets, _MOST_GROUPED_TERMS)))
     if embeddings is not None:
@@ -397,23 +410,24 @@ def fit_themes(
     grouped = take(features, first)
     weights = topical_weights(grouped, wording.size, layout.places, threads)
     weights = np.maximum(weights, earlier.weights) if earlier else weights
-    progress(3, _STEPS)
+    progress(3, _PROGRESS_STEPS)
 
     seeded = np.full(len(used), FREE) if pins is None else seed_anchors(terms, pins)
     fixed = max(0 if pins is None else int(pins.max()) + 1, start.topics if start else 0)
     start = start.of(used[first]) if start else None
     # Copies count, but for less, or one form letter would take many themes' room.
     repeats = np.rint(np.sqrt(copies[first] / copies[first].min())).astype(np.int64)
+    constraints = Constraints(topics, fixed, seeded[first], start)
+    random = np.random.default_rng(seed)
     with serial_blas():
-        wishes, random = Wishes(topics, fixed, seeded[first], start), np.random.default_rng(seed)
         if asked and embeddings is None:
-            layout = sharpen(layout, weighted_rows(grouped, weights), asked, random, threads)
-        found = find_groups(layout, repeats, wishes, random, threads)
-    progress(4, _STEPS)
+            layout = _sharpen(layout, weighted_rows(grouped, weights), asked, random, threads)
+        found = find_groups(layout, repeats, constraints, random, threads)
+    progress(4, _PROGRESS_STEPS)
 
-    sample = Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
-    head = distil(sample, layout, found, earlier, threads)
-    progress(5, _STEPS)
-    learnt = _largest_first(*_label(Scorer(lexicon, head), texts, head, threads), fixed)
-    progress(_STEPS, _STEPS)
+    sample = _Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
+    head = _distil(sample, layout, found, earlier, threads)
+    progress(5, _PROGRESS_STEPS)
+    learnt = _labelled(texts, lexicon, head, fixed, threads)
+    progress(_PROGRESS_STEPS, _PROGRESS_STEPS)
     return learnt

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, cast
+from typing import ClassVar, Self, cast
 
 import numpy as np
+import pyarrow as pa
 from scipy.sparse import csr_array
 
 from topicscan.sections import JobSettings, LearnSettings
@@ -14,7 +15,7 @@ from topicscan.text.embeddings import sample_embeddings
 from topicscan.text.vocabulary import Vocabulary, fingerprint
 from topicscan.text.word_counts import build_vocabulary
 from topicscan.themes.groups import Start
-from topicscan.themes.head import MOST_GROUPED, fit_themes
+from topicscan.themes.head import MOST_GROUPED, fit_themes, in_terms, regrouped
 from topicscan.topics.base import WrongLabels
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import Material, TopicPlan, new_model, planned_seeds
@@ -25,46 +26,22 @@ from topicscan_udfs.lda.chain import counted_lists
 from topicscan_udfs.lda.sampler import fit_beta, prior_limits
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.themes.head import Head, Scorer, ThemesJob
-from topicscan_udfs.themes.updates import in_terms, regrouped
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
 from topicscan_udfs.topics.jobs import NOTHING, Asked, ScanJob
 from topicscan_udfs.topics.rare import ordinary_and_rare, with_chances
 
 # A short text is nearly always about one theme, so its prior weighs less than a word does.
 _ALPHA_TOTAL = 0.5
-_FIRST_BETA = 0.05
-
-
-def _damped_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int]) -> csr_array:
-    """A word that a document has n times counts 1 + ln n, or one pasted log would fill a theme.
-
-    Each theme is then scaled back to its number of tokens.
-    """
-    rows, (words, topics) = owners(documents), shape
-    own = csr_array((np.ones(len(rows)), (rows, documents.words)), (documents.size, words)).tocoo()
-    theme, weights = themes[own.row], 1 + np.log(own.data)
-    tokens, damped = (np.bincount(theme, each, topics) for each in (own.data, weights))
-    return csr_array((weights * (tokens / damped.clip(1))[theme], (own.col, theme)), shape)
-
-
-def theme_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int]) -> TopicCounts:
-    """`themes` has each document's, or FREE for one with no word. `shape` is (V, K)."""
-    words, topics = shape
-    by_token = np.repeat(themes, documents.lengths).astype(np.uint16)
-    counts = _damped_counts(documents, themes, shape)
-    sizes = np.bincount(themes[themes != FREE], minlength=topics) + 1
-    frequencies = np.bincount(documents.words, minlength=words)
-    lists = counted_lists(frequencies, documents.words.astype(np.uint32), by_token, topics)
-    beta = fit_beta(_FIRST_BETA, lists, np.bincount(by_token, minlength=topics))
-    alpha = _ALPHA_TOTAL * sizes / sizes.sum()
-    return TopicCounts(counts, alpha, min(beta, prior_limits(documents.lengths)[1]))
-
-
-# A model of themes: word counts like any topic model's, and beside them the head that scans.
+_FIRST_BETA = 0.05  # where its fit starts
+# The graph's documents each have a score for every theme, in a few copies.
+_BYTES_PER_SCORE, _BYTES_PER_TOKEN = 24, 100
+_DOCUMENTS_AT_ONCE = 4096
 
 
 @dataclass(frozen=True, eq=False)
 class ThemesModel(TopicModel):
+    """Word counts like any topic model's, and beside them the head that scans."""
+
     KIND: ClassVar[str] = "themes"
     HAS_HEAD: ClassVar[bool] = True
 
@@ -73,8 +50,7 @@ class ThemesModel(TopicModel):
     @cached_property
     def learnt_id(self) -> str:
         (counts, alpha, beta), (wording, *arrays, scale, usual_fit) = self.topics, self.head
-        facts: list[Any] = [self.seed, beta, self.method, wording.words, scale, usual_fit]
-        facts += self.rare.items()
+        facts = [self.seed, beta, self.method, wording.words, scale, usual_fit, *self.rare.items()]
         arrays = [counts, alpha, wording.stems, wording.pairs, *arrays]
         return fingerprint(self.vocabulary, facts, arrays)
 
@@ -97,7 +73,7 @@ class ThemesModel(TopicModel):
         }
 
     @classmethod
-    def from_files(cls, manifest: dict[str, Any], parts: Parts, **own: Any) -> Self:
+    def from_files(cls, manifest: Summary, parts: Parts, **own: object) -> Self:
         (wording, weights), numbers = wording_from(parts), parts["head.json"]
         biases = np.array(numbers["biases"], np.float32)
         table = matrix_from(parts["head.parquet"], (wording.size, len(biases)))
@@ -105,10 +81,8 @@ class ThemesModel(TopicModel):
         return super().from_files(manifest, parts, head=head)
 
     def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
-        scan, own = (
-            cast(ScanJob, super().job(corpus, settings, asked)),
-            self.completed(settings.own),
-        )
+        scan = cast(ScanJob, super().job(corpus, settings, asked))
+        own = self.completed(settings.own)
         if own.method != "direct" and own.min_confidence is None:
             return scan
         return ThemesJob(scan, self.head, own.method == "direct", own.min_confidence)
@@ -122,49 +96,67 @@ class ThemesModel(TopicModel):
         return super().report_content(wrong) | {"learner": self.KIND}
 
 
-# Learn a model of themes from a sample, on the driver.
+def _damped_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int]) -> csr_array:
+    """Count each theme's words, and scale the theme back to its number of tokens.
+
+    A word that a document has n times counts 1 + ln n, or one pasted log would fill a theme.
+    """
+    rows, (words, topics) = owners(documents), shape
+    own = csr_array((np.ones(len(rows)), (rows, documents.words)), (documents.size, words)).tocoo()
+    theme, weights = themes[own.row], 1 + np.log(own.data)
+    tokens, damped = (np.bincount(theme, each, topics) for each in (own.data, weights))
+    return csr_array((weights * (tokens / damped.clip(1))[theme], (own.col, theme)), shape)
 
 
-# The graph's documents each have a score for every theme, in a few copies.
-_BYTES_PER_SCORE, _BYTES_PER_TOKEN = 24, 100
-_DOCUMENTS_AT_ONCE = 4096
+def theme_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int]) -> TopicCounts:
+    """Return counts of `shape` (V, K) and priors, from each document's theme or FREE."""
+    words, topics = shape
+    by_token = np.repeat(themes, documents.lengths).astype(np.uint16)
+    counts = _damped_counts(documents, themes, shape)
+    sizes = np.bincount(themes[themes != FREE], minlength=topics) + 1
+    frequencies = np.bincount(documents.words, minlength=words)
+    lists = counted_lists(frequencies, documents.words.astype(np.uint32), by_token, topics)
+    beta = fit_beta(_FIRST_BETA, lists, np.bincount(by_token, minlength=topics))
+    alpha = _ALPHA_TOTAL * sizes / sizes.sum()
+    return TopicCounts(counts, alpha, min(beta, prior_limits(documents.lengths)[1]))
 
 
-def _start_from(earlier: TopicModel, sample: Sample) -> Start:
-    """An LDA model has no confidence, so its largest weight stands in for one."""
-    lexicon, head = earlier.vocabulary.lexicon, getattr(earlier, "head", None)
+def start_from(earlier: TopicModel, texts: pa.ChunkedArray) -> Start:
+    """Label the texts by a model. LDA has no confidence, so its largest weight stands in."""
+    lexicon = earlier.vocabulary.lexicon
+    head = earlier.head if isinstance(earlier, ThemesModel) else None
     if head:
         score = Scorer(lexicon, head)
         _, rare = ordinary_and_rare(earlier.topics, earlier.rare, lexicon.terms)
     else:
         tokenise, topics = lexicon.tokeniser(), from_counts(earlier.topics)
     themes, confidences = [], []
-    for first in range(0, len(sample.texts), _DOCUMENTS_AT_ONCE):
-        texts = sample.texts[first : first + _DOCUMENTS_AT_ONCE]
+    for first in range(0, len(texts), _DOCUMENTS_AT_ONCE):
+        batch = texts[first : first + _DOCUMENTS_AT_ONCE]
         if head:
-            tokenised, weights, confidence = score(texts)
+            tokenised, weights, confidence = score(batch)
             if rare:
-                chances = rare.chances(tokenised.documents)
-                weights = with_chances(weights, [*earlier.rare], chances)
-                confidence = np.maximum(confidence, chances.max(axis=1))
+                probabilities = rare.chances(tokenised.documents)
+                weights = with_chances(weights, [*earlier.rare], probabilities)
+                confidence = np.maximum(confidence, probabilities.max(axis=1))
         else:
-            weights = expected(tokenise.documents(texts), topics, 5)
+            weights = expected(tokenise.documents(batch), topics, 5)
             confidence = np.nan_to_num(weights.max(axis=1))
         themes.append(np.where(np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)))
         confidences.append(confidence)
-    found = np.concatenate(themes), np.concatenate(confidences)
-    return Start(earlier.learnt_size, *found, (lexicon, head) if head else None)
+    model = (lexicon, head) if head else None
+    return Start(earlier.learnt_size, np.concatenate(themes), np.concatenate(confidences), model)
 
 
 def _with_absent_themes(counts: TopicCounts, known: csr_array) -> TopicCounts:
-    """A theme that the new sample lacks keeps its earlier words, at the weight of one."""
+    """Give a theme that the new sample lacks its earlier words, which weigh one token in all."""
     is_absent = counts.counts.sum(axis=0)[: known.shape[1]] == 0
     kept = csr_array(known.multiply(is_absent / known.sum(axis=0).clip(1e-9)))
     kept.resize(counts.counts.shape)
     return counts._replace(counts=csr_array(counts.counts + kept).sorted_indices())
 
 
-def _check_fits(documents: Documents, topics: object, options: LearnSettings) -> None:
+def _check_memory(documents: Documents, topics: object, options: LearnSettings) -> None:
     most = int(np.max(topics)) if isinstance(topics, int | list) else 0
     needed = _BYTES_PER_TOKEN * len(documents.words)
     needed += _BYTES_PER_SCORE * most * min(documents.size, MOST_GROUPED)
@@ -175,13 +167,14 @@ def _check_fits(documents: Documents, topics: object, options: LearnSettings) ->
 
 
 def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
+    """Learn a model's themes, and leave them unmeasured and unnamed."""
     options, earlier = plan.options, plan.earlier
     vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines)
     words = len(vocabulary.words)
     log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
     seeds = planned_seeds(vocabulary, plan)
     topics = options.topics if earlier else options.required_topics()
-    _check_fits(documents, topics, options)
+    _check_memory(documents, topics, options)
     embeddings = sample_embeddings(sample, plan.rules, plan.encoder, plan.embedding.docs)
     with progress("Learning themes", "steps") as report:
         head, themes, _ = fit_themes(
@@ -192,7 +185,7 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
             driver_threads(options),
             embeddings=embeddings,
             pins=seeds.pins,
-            start=_start_from(earlier, sample) if earlier else None,
+            start=start_from(earlier, sample.texts) if earlier else None,
             progress=report,
         )
     if not isinstance(topics, int):

@@ -1,4 +1,10 @@
-"""The state of the collapsed Gibbs chain, and the layout of its sample."""
+"""The state of the collapsed Gibbs chain: its sparse counts, its grid of tokens, and one word.
+
+    p(z = k) ∝ (n_dk + α_k) q_k,    q_k = (n_wk + β) / (n_k + Vβ)
+
+Tokens are visited word by word, so q is a dense array in the cache. Functions that change it return
+by how much Σ α_k q_k grows.
+"""
 
 from typing import NamedTuple
 
@@ -9,11 +15,17 @@ from topicscan_udfs.kernels.documents import Documents, offsets_of
 from topicscan_udfs.kernels.lanes import aligned_line
 from topicscan_udfs.kernels.randomness import empty_sums
 
-START, SIZE = 0, 1
-TOPIC, COUNT = 0, 1
+START, SIZE = 0, 1  # the columns of TopicLists.spans
+TOPIC, COUNT = 0, 1  # the columns of TopicLists.entries
+
+# Smaller blocks spend their time on loading words and waiting for other threads.
+_MOST_GROUPS, _LEAST_BLOCK_TOKENS = 32, 16_000
+_ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 class TopicLists(NamedTuple):
+    """Sparse counts: for each document, or for each word, a list of its topics."""
+
     spans: np.ndarray  # per list: START and SIZE, in entries
     entries: np.ndarray  # TOPIC and COUNT; no count is zero
 
@@ -43,7 +55,7 @@ def _fill(
 def counted_lists(
     token_counts: np.ndarray, rows: np.ndarray, assignments: np.ndarray, topics: int
 ) -> TopicLists:
-    """`rows` has each token's list. A list has room for as many topics as its tokens could have."""
+    """Count each token in the list `rows` gives. A list has room for all topics it could have."""
     starts = offsets_of(np.minimum(token_counts, topics))
     spans = np.zeros((len(token_counts), 2), np.uint32)
     spans[:, START] = starts[:-1]
@@ -60,7 +72,7 @@ def bounds(lists: TopicLists, row: int) -> tuple[np.uint64, np.uint64]:
 
 @inlined
 def prefetch_list(lists: TopicLists, row: int) -> None:
-    """Two cache lines, which hold most lists."""
+    """Send for a list's first two cache lines, which hold most lists."""
     first = 2 * np.int64(lists.spans[row, START])
     prefetch(lists.entries, first)
     prefetch(lists.entries, first + 16)
@@ -104,7 +116,7 @@ def _pack(lists: TopicLists, packed: np.ndarray) -> None:
 
 
 def all_entries(lists: TopicLists) -> np.ndarray:
-    """Two rows: the TOPIC and the COUNT of every entry."""
+    """Return two rows: the TOPIC and the COUNT of every entry."""
     packed = np.empty((2, lists.spans[:, SIZE].sum()), np.int32)
     _pack(lists, packed)
     return packed
@@ -129,21 +141,12 @@ def fill_from_matrix(lists: TopicLists, matrix: np.ndarray) -> None:
         lists.spans[row, SIZE] = end - start
 
 
-# Lay a sample out for the collapsed sampler.
-#
-# Documents and words are each cut into P groups, which makes P x P blocks of tokens. Blocks on one
-# diagonal share no document and no word, so threads can sample them at once. P depends on the
-# sample
-# alone, so the number of threads changes no result.
-
-
-_MOST_GROUPS = 32
-# Smaller blocks spend their time on loading words and waiting for other threads.
-_LEAST_BLOCK_TOKENS = 16_000
-
-
 class Grid(NamedTuple):
-    """Tokens in block order, and by word within a block. A run is one word in one block."""
+    """The tokens in P x P blocks, by groups of documents and of words, and by word within a block.
+
+    Blocks on one diagonal share no document and no word, so threads can sample them at once. A run
+    is one word in one block.
+    """
 
     groups: int  # P; the block of document group i and word group j is number i * P + j
     block_runs: np.ndarray  # block b is runs block_runs[b] to block_runs[b + 1]
@@ -156,6 +159,7 @@ class Grid(NamedTuple):
 
 
 def group_count(tokens: int) -> int:
+    """Return P. It depends on the sample alone, so the number of threads changes no result."""
     groups = 1
     while groups < _MOST_GROUPS and (2 * groups) ** 2 * _LEAST_BLOCK_TOKENS <= tokens:
         groups *= 2
@@ -174,6 +178,7 @@ def _deal_words(frequencies: np.ndarray, commonest_first: np.ndarray, groups: in
 
 
 def lay_out(documents: Documents, vocabulary_size: int, groups: int) -> Grid:
+    """Sort the tokens into `groups` x `groups` blocks of about equal size."""
     frequencies = np.bincount(documents.words, minlength=vocabulary_size)
     group_of_word = _deal_words(frequencies, np.argsort(-frequencies, kind="stable"), groups)
     token_cuts = documents.offsets[even_cuts(documents.offsets, groups)]
@@ -198,17 +203,6 @@ def lay_out(documents: Documents, vocabulary_size: int, groups: int) -> Grid:
         np.append(run_starts, len(keys)),
         token_documents,
     )
-
-
-# The state of the collapsed Gibbs chain, and the word that a thread is sampling.
-#
-#     p(z = k) ∝ (n_dk + α_k) q_k,    q_k = (n_wk + β) / (n_k + Vβ)
-#
-# Tokens are visited word by word, so q is a dense array in the cache. Functions that change it
-# return by how much Σ α_k q_k grows.
-
-
-_ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 class Chain(NamedTuple):
@@ -264,7 +258,7 @@ def start_block(word: Word, priors: Priors, totals: np.ndarray) -> float:
 
 @inlined
 def stay_mass(word: Word, priors: Priors, k: np.uint64, document_count: np.integer) -> np.float32:
-    """Of the topic that the token has, without the token's own count."""
+    """Return the mass of the topic that the token has, without the token's own count."""
     return (
         (np.float32(document_count - 1) + priors.alpha[k])
         * (np.float32(word.counts[k] - 1) + priors.beta)
@@ -276,7 +270,7 @@ def stay_mass(word: Word, priors: Priors, k: np.uint64, document_count: np.integ
 def move_token(
     word: Word, priors: Priors, listed: np.uint64, old: np.uint64, new: np.uint64
 ) -> tuple[np.uint64, float]:
-    """Also returns the number of topics that are now listed."""
+    """Move a token to the topic `new`. Return the number of listed topics, and the growth."""
     word.topics[listed] = new
     listed += unsigned(not word.is_listed[new])
     word.is_listed[new] = True
@@ -287,7 +281,7 @@ def move_token(
 def load_word(
     word: Word, priors: Priors, lists: TopicLists, grid: Grid, run: int
 ) -> tuple[np.uint64, float]:
-    """Also returns the number of its topics."""
+    """Fill `word` from the list of a run's word. Return its number of topics, and the growth."""
     words, last = grid.run_words, len(grid.run_words) - 1
     prefetch(lists.spans, 2 * np.int64(words[min(run + 5, last)]))
     prefetch_list(lists, words[min(run + 2, last)])
@@ -303,6 +297,7 @@ def load_word(
 
 @inlined
 def store_word(word: Word, priors: Priors, listed: np.uint64, lists: TopicLists, row: int) -> float:
+    """Write `word` back to its list, and clear its counts."""
     start = position = bounds(lists, row)[0]
     growth = 0.0
     for j in range(listed):

@@ -20,22 +20,22 @@ from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
 
 CHUNK = "chunk"
 SUMMARY_COLUMNS = pa.schema(
-    [("draw", pa.int64()), ("weight", pa.float64()), ("words", pa.list_(pa.int32()))]
+    {"draw": pa.int64(), "weight": pa.float64(), "words": pa.list_(pa.int32())}
 )
 
-_ROUNDS = 5
-_MOST_FEATURES = 20_000
-_AT_ONCE = 4096
+_ROUNDS, _MOST_FEATURES = 5, 20_000  # of k-means
+_DOCUMENTS_AT_ONCE = 4096
 # Thinning favours words that recur in a group. The others are mostly its documents' side themes.
 _MOST_REPEATS, _FAVOUR = 6, 0.7
 
 
 class CorpusSummary(NamedTuple):
     documents: Documents
-    weights: np.ndarray
+    weights: np.ndarray  # per document: how many tokens each of its own stands for
 
 
 def summary_of(rows: pa.Table) -> CorpusSummary:
+    """Return the summary in rows that have SUMMARY_COLUMNS."""
     words = rows["words"].cast(pa.large_list(pa.int32())).combine_chunks()
     offsets = offsets_of(pc.list_value_length(words).to_numpy())
     documents = Documents(words.flatten().to_numpy(zero_copy_only=False, writable=True), offsets)
@@ -46,10 +46,10 @@ def _unit_rows(rows: csr_array) -> csr_array:
     return csr_array(rows.multiply(1 / np.sqrt(rows.power(2).sum(axis=1)).clip(1e-9)[:, None]))
 
 
-def _features(counts: csr_array) -> csr_array:
-    holders = np.bincount(counts.indices, minlength=counts.shape[1])
-    shared = np.argsort(-holders, kind="stable")[: min((holders > 1).sum(), _MOST_FEATURES)]
-    idf = np.log(counts.shape[0] / holders[shared])
+def _tf_idf(counts: csr_array) -> csr_array:
+    frequencies = np.bincount(counts.indices, minlength=counts.shape[1])
+    shared = np.argsort(-frequencies, kind="stable")[: min((frequencies > 1).sum(), _MOST_FEATURES)]
+    idf = np.log(counts.shape[0] / frequencies[shared])
     return _unit_rows(counts[:, shared].log1p().multiply(idf).tocsr()).astype(np.float32)
 
 
@@ -58,7 +58,7 @@ def _members(groups: np.ndarray, count: int, weights: np.ndarray) -> csr_array:
 
 
 def _cluster(features: csr_array, count: int, random: np.random.Generator) -> np.ndarray:
-    """Each row's group."""
+    """Return each row's group, by spherical k-means."""
     centres = features[random.permutation(features.shape[0])[:count]]
     ones = np.ones(features.shape[0], np.float32)
     for _ in range(_ROUNDS):
@@ -68,7 +68,7 @@ def _cluster(features: csr_array, count: int, random: np.random.Generator) -> np
 
 
 def _thin(pooled: csr_array, lengths: np.ndarray, random: np.random.Generator) -> Documents:
-    """Systematic sampling: a word gets its expected count, rounded up or down."""
+    """Thin each row to its length, systematically: a word gets its expected count, up or down."""
     rows = np.repeat(np.arange(len(lengths)), np.diff(pooled.indptr))
     order = np.lexsort((random.random(len(rows)), rows))
     due = pooled.data[order] * (lengths / pooled.sum(axis=1))[rows]
@@ -78,18 +78,18 @@ def _thin(pooled: csr_array, lengths: np.ndarray, random: np.random.Generator) -
 
 
 def compress(chunk: CorpusSummary, share: float, random: np.random.Generator) -> CorpusSummary:
-    """To about `share` of its documents and of its tokens."""
+    """Return a summary with about `share` of the chunk's documents, and of its tokens."""
     documents, weights = chunk
     size = int(documents.words.max()) + 1
     distinct, times = count_words(documents, size)
     counts = csr_array((times.astype(float), *distinct), (documents.size, size))
-    groups = _cluster(_features(counts), max(1, round(share * documents.size)), random)
+    groups = _cluster(_tf_idf(counts), max(1, round(share * documents.size)), random)
     used, groups = np.unique(groups, return_inverse=True)
     pooled = _members(groups, len(used), weights) @ counts
     masses = pooled.sum(axis=1)
     due = share * len(documents.words) * np.sqrt(masses) / np.sqrt(masses).sum()
-    held = np.bincount(groups[owners(documents)], minlength=len(used))
-    lengths = np.rint(due).clip(1, held)
+    tokens = np.bincount(groups[owners(documents)], minlength=len(used))
+    lengths = np.rint(due).clip(1, tokens)
     repeats = _members(groups, len(used), np.ones(documents.size)) @ counts
     favoured = pooled.multiply(repeats.minimum(_MOST_REPEATS).power(_FAVOUR)).tocsr()
     return CorpusSummary(_thin(favoured.sorted_indices(), lengths, random), masses / lengths)
@@ -98,7 +98,7 @@ def compress(chunk: CorpusSummary, share: float, random: np.random.Generator) ->
 def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]:
     def pieces() -> Iterator[tuple[int, pa.RecordBatch]]:
         for batch in batches:
-            numbers, starts, sizes = np.unique(batch[CHUNK], True, False, True)
+            numbers, starts, sizes = np.unique(batch[CHUNK], return_index=True, return_counts=True)
             for number, start, size in zip(numbers.tolist(), starts, sizes, strict=True):
                 yield number, batch.slice(start, size)
 
@@ -109,7 +109,7 @@ def _chunks(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, pa.Table]]
 def compress_chunks(
     share: float, seed: int, batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
-    """The rows have CHUNK and SUMMARY_COLUMNS, and are sorted by CHUNK."""
+    """Compress each chunk of rows that have CHUNK and SUMMARY_COLUMNS, and are sorted by CHUNK."""
     for number, rows in _chunks(batches):
         random = np.random.default_rng([seed, number, len(rows)])
         documents, weights = compress(summary_of(rows), share, random)
@@ -118,10 +118,10 @@ def compress_chunks(
         yield pa.record_batch([draws, weights, words], schema=SUMMARY_COLUMNS)
 
 
-def weighted(model: TopicCounts, summary: CorpusSummary) -> TopicCounts:
-    """With each topic at the size that it has in the corpus, and not in the summary."""
+def at_corpus_sizes(model: TopicCounts, summary: CorpusSummary) -> TopicCounts:
+    """Scale each topic to the size that it has in the corpus, and not in the summary."""
     documents, topics, sizes = summary.documents, from_counts(model), np.zeros(len(model.alpha))
-    for rows in np.array_split(np.arange(documents.size), documents.size // _AT_ONCE + 1):
+    for rows in np.array_split(np.arange(documents.size), documents.size // _DOCUMENTS_AT_ONCE + 1):
         part = take(documents, rows)
         sizes += (part.lengths * summary.weights[rows]) @ expected(part, topics, 10)
     held = model.counts.sum(axis=0)

@@ -27,14 +27,28 @@ from topicscan_udfs.lda.chain import (
 )
 from topicscan_udfs.lda.sweeps import new_queue, sweep_by_lists, sweep_by_table
 
+SMALL_SAMPLE_TOKENS = 2_000
+# A topic that loses every token keeps a little prior, so that it can still come back.
+LEAST_ALPHA, MOST_ALPHA = 1e-4, 50.0
+_LEAST_BETA, _MOST_BETA = 1e-4, 1.0
+# With a smaller β, words freeze in the topics that they first meet. The model gets the fitted β.
+LEAST_SAMPLING_BETA = 0.01
+_FIXED_POINT_STEPS = 20
+
 # A document with this share of seed words starts wholly in their topic, and one with fewer, partly.
 _FULL_SHARE = 0.03
+# With more topics, the table of costs grows large, and one more or less matters little.
+_MOST_SPARE, _MOST_TOPICS_WITH_SPARE = 100, 1000
+_TABULATED = 4096  # the counts whose x log x is looked up
+# An entry of a document's list takes as long as this many cells of the dense table.
+_CELLS_PER_ENTRY = 20
+_MOST_CELLS_PER_TOKEN = 8
 
 
 def start_at_seeds(
     documents: Documents, pins: np.ndarray, topics: np.ndarray, random: np.random.Generator
 ) -> None:
-    """Change `topics`, which has each token's, in reading order."""
+    """Draw documents towards their seed words' topics. `topics` is by token, in reading order."""
     pinned, owner = pins[documents.words], owners(documents)
     seeds = np.flatnonzero(pinned != FREE)
     counts = np.bincount(owner[seeds], minlength=documents.size)
@@ -46,28 +60,20 @@ def start_at_seeds(
     topics[seeds] = pinned[seeds]
 
 
-# Learn α and β by Minka's fixed point, from histograms of the chain's counts.
-
-
-SMALL_SAMPLE_TOKENS = 2_000
-
-_STEPS = 20
-# A topic that loses every token keeps a little prior, so that it can still come back.
-LEAST_ALPHA, MOST_ALPHA = 1e-4, 50.0
-_LEAST_BETA, _MOST_BETA = 1e-4, 1.0
-
-
 def _rise(values: np.ndarray, times: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
     return times * (digamma(values + prior) - digamma(prior))
 
 
-def fit_alpha(alpha: np.ndarray, documents: TopicLists, lengths: np.ndarray) -> np.ndarray:
-    """α_k ← α_k Σ_d [Ψ(n_dk + α_k) − Ψ(α_k)] / Σ_d [Ψ(N_d + Σα) − Ψ(Σα)]"""
+def _fit_alpha(alpha: np.ndarray, documents: TopicLists, lengths: np.ndarray) -> np.ndarray:
+    """Return α by Minka's fixed point.
+
+    α_k ← α_k Σ_d [Ψ(n_dk + α_k) − Ψ(α_k)] / Σ_d [Ψ(N_d + Σα) − Ψ(Σα)]
+    """
     topics, counts = all_entries(documents)
     cells, times = np.unique(counts.astype(np.int64) * len(alpha) + topics, return_counts=True)
     counts, topics = np.divmod(cells, len(alpha))
     distinct_lengths, length_times = np.unique(lengths, return_counts=True)
-    for _ in range(_STEPS):
+    for _ in range(_FIXED_POINT_STEPS):
         rises = times * (digamma(counts + alpha[topics]) - digamma(alpha)[topics])
         gain = np.bincount(topics, rises, len(alpha))
         alpha = alpha * gain / _rise(distinct_lengths, length_times, alpha.sum()).sum()
@@ -76,10 +82,13 @@ def fit_alpha(alpha: np.ndarray, documents: TopicLists, lengths: np.ndarray) -> 
 
 
 def fit_beta(beta: float, words: TopicLists, totals: np.ndarray) -> float:
-    """β ← β Σ_wk [Ψ(n_wk + β) − Ψ(β)] / (V Σ_k [Ψ(n_k + Vβ) − Ψ(Vβ)])"""
+    """Return β by Minka's fixed point.
+
+    β ← β Σ_wk [Ψ(n_wk + β) − Ψ(β)] / (V Σ_k [Ψ(n_k + Vβ) − Ψ(Vβ)])
+    """
     counts, times = np.unique(all_entries(words)[COUNT], return_counts=True)
     vocabulary_size = len(words.spans)
-    for _ in range(_STEPS):
+    for _ in range(_FIXED_POINT_STEPS):
         spread = _rise(totals, np.ones(1), vocabulary_size * beta).sum()
         beta *= _rise(counts, times, beta).sum() / (vocabulary_size * spread)
         beta = min(max(beta, _LEAST_BETA), _MOST_BETA)
@@ -87,7 +96,7 @@ def fit_beta(beta: float, words: TopicLists, totals: np.ndarray) -> float:
 
 
 def prior_limits(lengths: np.ndarray) -> tuple[float, float]:
-    """The most that Σα and β may be, for a sample of documents of these lengths.
+    """Return the most that Σα and β may be, for a sample of documents of these lengths.
 
     In a small sample, priors that are fitted to a chain's random start keep it random, and so grow
     without end. The limits rise with the tokens, and do not bind in a sample of ordinary size.
@@ -96,26 +105,12 @@ def prior_limits(lengths: np.ndarray) -> tuple[float, float]:
     return float(room * lengths[lengths > 0].mean() / 5), float(room * 0.05)
 
 
-# Choose which topics to merge.
-#
-# A chain that starts with exactly K topics often spends two on one large theme and one on two small
-# ones, and single-token moves never undo that. So it starts with spare topics, and merges them
-# away.
-#
-# With f(x) = x log x and J(x, y) = f(x + y) − f(x) − f(y), merging topics a and b costs the
-# sample's
-# assignments this much log-likelihood:
-#
-#     J(n_a, n_b) − Σ_w J(n_wa, n_wb) − Σ_d J(n_da, n_db)
-
-
-_TABULATED = 4096
-_MOST_SPARE = 100
-# Beyond this, the table of costs grows large, and one topic more or less matters little.
-_MOST_TOPICS_WITH_SPARE = 1000
-
-
 def spare_topics(topics: int) -> int:
+    """Return how many more topics a chain starts with, to merge them away later.
+
+    A chain that starts with exactly K often spends two on one large theme and one on two small
+    ones, and single-token moves never undo that.
+    """
     return min(topics // 2 + 1, _MOST_SPARE) if 1 < topics <= _MOST_TOPICS_WITH_SPARE else 0
 
 
@@ -138,25 +133,28 @@ def _overlaps(lists: TopicLists, table: np.ndarray, topics: int) -> np.ndarray:
     return overlaps + overlaps.T
 
 
-def merge_costs(chain: Chain, threads: int = 1) -> np.ndarray:
-    """[a, b] for each a > b; infinite elsewhere."""
-    sizes, counts = chain.totals.astype(float), np.arange(_TABULATED, dtype=float)
+def disjoint_costs(sizes: np.ndarray) -> np.ndarray:
+    """Return J(n_a, n_b): the cost of merging two topics that share no word and no document."""
     joined, own = sizes[:, None] + sizes, xlogy(sizes, sizes)
-    costs = xlogy(joined, joined) - own[:, None] - own
-    table = xlogy(counts, counts)
-    jobs = [
-        partial(_overlaps, lists, table, len(sizes)) for lists in (chain.words, chain.documents)
-    ]
+    return xlogy(joined, joined) - own[:, None] - own
+
+
+def merge_costs(chain: Chain, threads: int = 1) -> np.ndarray:
+    """Return the log-likelihood that merging topics a > b would lose, and infinity elsewhere.
+
+    It is J(n_a, n_b) − Σ_w J(n_wa, n_wb) − Σ_d J(n_da, n_db), where f(x) = x log x and
+    J(x, y) = f(x + y) − f(x) − f(y).
+    """
+    costs, counts = disjoint_costs(chain.totals.astype(float)), np.arange(_TABULATED, dtype=float)
+    table, topics = xlogy(counts, counts), len(costs)
+    jobs = [partial(_overlaps, lists, table, topics) for lists in (chain.words, chain.documents)]
     costs -= sum(side_by_side(threads, jobs))
-    costs[np.triu_indices(len(sizes))] = np.inf
+    costs[np.triu_indices(topics)] = np.inf
     return costs
 
 
 def cheapest_merges(chain: Chain, merges: int, fixed: int, threads: int) -> np.ndarray:
-    """Each topic's new number, after merging the cheapest pairs that share no topic.
-
-    The first `fixed` topics take no part.
-    """
+    """Return each topic's number after the cheapest disjoint merges. The first `fixed` stay out."""
     costs = merge_costs(chain, threads)
     costs[:, :fixed] = np.inf
     kept_topic = np.arange(len(costs))
@@ -167,16 +165,6 @@ def cheapest_merges(chain: Chain, merges: int, fixed: int, threads: int) -> np.n
     return np.unique(kept_topic, return_inverse=True)[1]
 
 
-# One collapsed Gibbs chain over a sample, and the steps that can be taken on it.
-
-
-# With a smaller β, words freeze in the topics that they first meet. The model gets the fitted β.
-LEAST_SAMPLING_BETA = 0.01
-# An entry of a document's list takes as long as this many cells of the dense table.
-_CELLS_PER_ENTRY = 20
-_MOST_CELLS_PER_TOKEN = 8
-
-
 class Schedule(NamedTuple):
     sweeps: int
     alpha: float | None = None  # each topic's, to fix it; otherwise it is learnt
@@ -184,7 +172,7 @@ class Schedule(NamedTuple):
 
 
 def suits_table(documents: TopicLists, lengths: np.ndarray, topics: int) -> bool:
-    """Whether a dense table of n_dk would be quicker than the lists, and is small enough."""
+    """Return whether a dense table of n_dk would be quicker than the lists, and is small enough."""
     tokens, entries_read = lengths.sum(), lengths @ documents.spans[:, SIZE].astype(np.int64)
     return bool(
         topics * tokens <= _CELLS_PER_ENTRY * entries_read
@@ -194,6 +182,8 @@ def suits_table(documents: TopicLists, lengths: np.ndarray, topics: int) -> bool
 
 
 class Sampler:
+    """A chain that starts at random topics, and the steps that can be taken on it."""
+
     def __init__(
         self,
         documents: Documents,
@@ -210,9 +200,8 @@ class Sampler:
         self._frequencies = np.bincount(documents.words, minlength=vocabulary_size)
         self._most_alpha, self._most_beta = prior_limits(self._lengths)
         self._random = np.random.default_rng(seed)
-        self.start_from(
-            self._random.integers(len(alpha), size=len(documents.words), dtype=np.uint16), alpha
-        )
+        assignments = self._random.integers(len(alpha), size=len(documents.words), dtype=np.uint16)
+        self._start_from(assignments, alpha)
 
     @property
     def alpha(self) -> np.ndarray:
@@ -230,15 +219,13 @@ class Sampler:
             self._lists_are_stale = False
         return self._chain
 
-    def start_from(self, assignments: np.ndarray, alpha: np.ndarray) -> None:
+    def _start_from(self, assignments: np.ndarray, alpha: np.ndarray) -> None:
         self.alpha, topics, grid = alpha, len(alpha), self.grid
-        documents, words = side_by_side(
-            self._threads,
-            [
-                lambda: counted_lists(self._lengths, grid.token_documents, assignments, topics),
-                lambda: counted_lists(self._frequencies, grid.token_words(), assignments, topics),
-            ],
-        )
+        jobs = [
+            lambda: counted_lists(self._lengths, grid.token_documents, assignments, topics),
+            lambda: counted_lists(self._frequencies, grid.token_words(), assignments, topics),
+        ]
+        documents, words = side_by_side(self._threads, jobs)
         totals, no_table = np.bincount(assignments, minlength=topics), np.zeros((0, 0), np.uint16)
         self._chain = Chain(assignments, documents, words, totals, no_table)
         self._lists_are_stale = False
@@ -246,27 +233,28 @@ class Sampler:
         self._choose_kernel()
 
     def _choose_kernel(self) -> None:
-        """Lists shorten as the chain settles, so the choice is made again now and then."""
+        """Make or drop the dense table. Lists shorten as the chain settles, so this is redone."""
         chain, topics = self.chain, len(self.alpha)
-        rows = len(self._lengths) * suits_table(chain.documents, self._lengths, topics)
+        rows = len(self._lengths) if suits_table(chain.documents, self._lengths, topics) else 0
         if rows != len(chain.table):
             self._chain = chain._replace(table=np.zeros((rows, padded(topics)), np.uint16))
             if rows:
                 add_to_matrix(chain.documents, self._chain.table)
 
     def sweep(self) -> None:
+        """Draw the topic of every token once."""
         chain = self._chain
         beta_total = np.float32(self.beta * len(self._frequencies))
         priors = Priors(self._padded_alpha, np.float32(self.beta), beta_total, self.is_pinned)
         key = np.uint64(self._random.bit_generator.random_raw())
         queue, has_table = new_queue(self.grid.groups, chain.totals), bool(len(chain.table))
-        sweep = partial(
-            sweep_by_table if has_table else sweep_by_lists, self.grid, queue, chain, priors
-        )
+        sweep_by = sweep_by_table if has_table else sweep_by_lists
+        sweep = partial(sweep_by, self.grid, queue, chain, priors)
         in_threads(self._threads, lambda thread: sweep(self._words[thread], key))
         chain.totals[:], self._lists_are_stale = queue.totals[-1], has_table
 
     def add_word_counts(self, sums: np.ndarray) -> None:
+        """Add n_wk to `sums`."""
         spans, entries = self._chain.words
         # The first words are the commonest, and have the longest lists.
         cuts = np.linspace(0, 1, self._threads + 1) ** 2 * len(spans)
@@ -279,7 +267,7 @@ class Sampler:
 
     def fit_priors(self, schedule: Schedule) -> None:
         if schedule.alpha is None:
-            alpha = fit_alpha(self.alpha, self.chain.documents, self._lengths)
+            alpha = _fit_alpha(self.alpha, self.chain.documents, self._lengths)
             self.alpha = alpha * min(1, self._most_alpha / alpha.sum())
         if schedule.beta is None:
             self.beta = max(self.fitted_beta(), LEAST_SAMPLING_BETA)
@@ -289,18 +277,17 @@ class Sampler:
         return min(fit_beta(self.beta, self._chain.words, self._chain.totals), self._most_beta)
 
     def renumber_topics(self, numbers: np.ndarray, schedule: Schedule) -> None:
-        """Topics that get one number are merged."""
+        """Give the topics new numbers. Those that get the same one are merged."""
         alpha = np.bincount(numbers, self.alpha)
         if schedule.alpha:
             alpha[:] = schedule.alpha
-        self.start_from(numbers.astype(np.uint16)[self._chain.assignments], alpha)
+        self._start_from(numbers.astype(np.uint16)[self._chain.assignments], alpha)
 
     def start_at(self, documents: Documents, topics: np.ndarray, pins: np.ndarray) -> None:
-        """`topics` are in reading order. The tokens of one word in one document are all alike."""
-        words = self.grid.token_words().astype(np.int64)
-        ordered = np.empty_like(topics)
-        ordered[np.argsort(words << 32 | self.grid.token_documents, kind="stable")] = topics[
-            np.argsort(documents.words, kind="stable")
-        ]
+        """Restart at these topics, which are by token in reading order, and pin the seed words."""
+        # The tokens of one word in one document are all alike, so both orders sort by those two.
+        keys = self.grid.token_words().astype(np.int64) << 32 | self.grid.token_documents
+        by_word, ordered = np.argsort(documents.words, kind="stable"), np.empty_like(topics)
+        ordered[np.argsort(keys, kind="stable")] = topics[by_word]
         self.is_pinned = pins != FREE
-        self.start_from(ordered, self.alpha)
+        self._start_from(ordered, self.alpha)

@@ -1,4 +1,4 @@
-"""Run a chain from start to average, and judge candidate chains."""
+"""Run a chain from its start to its average, and choose among numbers of topics and seeds."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -20,13 +20,16 @@ from topicscan_udfs.lda.sampler import (
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts, ranked_columns
 from topicscan_udfs.topics.scores import TOP_WORDS, coherence, halves, log_likelihoods, top_words_of
 
-_PRIOR_INTERVAL = 10
-# As shares of the sweeps.
-_MERGE_ROUNDS = (0.15, 0.2, 0.25, 0.3, 0.35)
-_AVERAGED_FROM = 0.5
+_PRIOR_INTERVAL = 10  # the sweeps between two fits of the priors
+_MERGE_ROUNDS, _AVERAGED_FROM = (0.15, 0.2, 0.25, 0.3, 0.35), 0.5  # as shares of the sweeps
 # A small α keeps the topic lists short from the first sweeps on.
 _FIRST_ALPHA_TOTAL = 5.0
 
+_HELD_OUT_STEP, _MOST_HELD_OUT = 5, 5_000
+# Doubling K must gain this share of what the best doublings gained, or the curve has levelled off.
+_LEAST_GAIN = 0.15
+_NPMI_TOLERANCE = 0.1  # of the best coherence
+_CHAINS, _MOST_RETRIED_TOPICS = 4, 50  # for a small sample
 
 Watch = Callable[[int, Sampler], None]  # called after each sweep, with the number done
 # Changes the tokens' first topics: (documents, words, topics, allowed topics, seed, threads).
@@ -34,12 +37,12 @@ PlaceTokens = Callable[[Documents, int, np.ndarray, range, int, int], None]
 
 
 def run_chain(
-    sampler: Sampler,
-    schedule: Schedule,
-    merge: Callable[[int], None],
-    watch: Watch,
+    sampler: Sampler, schedule: Schedule, merge: Callable[[int], None], watch: Watch
 ) -> TopicCounts:
-    """`merge` is called in a few early sweeps, with the number of its calls still to come."""
+    """Run all the sweeps, and return the average counts of the later ones.
+
+    `merge` is called in a few early sweeps, with the number of its calls still to come.
+    """
     sweeps = schedule.sweeps
     merge_rounds = [int(share * sweeps) for share in _MERGE_ROUNDS]
     first_averaged = int(_AVERAGED_FROM * sweeps)
@@ -83,9 +86,8 @@ def fit_topics(
         first_free = pinned if pinned < topics else 0
         start = random.integers(first_free, at_first, len(documents.words), np.uint16)
         if place_tokens:
-            place_tokens(
-                documents, vocabulary_size, start, range(first_free, at_first), seed, threads
-            )
+            choices = range(first_free, at_first)
+            place_tokens(documents, vocabulary_size, start, choices, seed, threads)
         start_at_seeds(documents, pins, start, random)
         sampler.start_at(documents, start, pins)
 
@@ -98,21 +100,10 @@ def fit_topics(
 
 
 def largest_first(model: TopicCounts, fixed: int) -> TopicCounts:
-    """The first `fixed` topics stay where they are."""
+    """Sort the topics by size. The first `fixed` stay where they are."""
     counts, alpha, beta = model
     order = np.r_[:fixed, fixed + np.argsort(-counts.sum(axis=0)[fixed:], kind="stable")]
     return TopicCounts(counts[:, order].sorted_indices(), alpha[order], beta)
-
-
-# Judge candidate chains: a number of topics by held-out documents, and a seed by its fit.
-
-
-_HELD_OUT_STEP = 5
-_MOST_HELD_OUT = 5_000
-# Doubling K must gain this share of what the best doublings gained, or the curve has levelled off.
-_LEAST_GAIN = 0.15
-_NPMI_TOLERANCE = 0.1
-_CHAINS, _MOST_RETRIED_TOPICS = 4, 50
 
 
 class Candidate(NamedTuple):
@@ -129,6 +120,7 @@ class Trial(NamedTuple):
     seed: int
 
     def judge(self, topics: int, threads: int = 1) -> Candidate:
+        """Fit so many topics, and score them on the held-out documents."""
         shape = self.vocabulary_size, topics
         counts = fit_topics(self.training, shape, self.schedule, self.seed, threads)
         dense, (seen, scored) = from_counts(counts), halves(self.held_out)
@@ -140,26 +132,25 @@ class Trial(NamedTuple):
 
 
 def hold_out(documents: Documents, most_tokens: int) -> tuple[Documents, Documents]:
-    """Documents to learn from, and others to score. A sample's order is as good as random."""
+    """Return documents to learn from, and others to score. A sample is in random order."""
     rows = np.flatnonzero(documents.lengths > 1)
     held_out = rows[_HELD_OUT_STEP - 1 :: _HELD_OUT_STEP][:_MOST_HELD_OUT]
     rest = np.setdiff1d(rows, held_out)
     lengths = documents.lengths[rest]
-    return take(documents, rest[lengths.cumsum() - lengths < most_tokens]), take(
-        documents, held_out
-    )
+    training = rest[lengths.cumsum() - lengths < most_tokens]
+    return take(documents, training), take(documents, held_out)
 
 
 def best_of(candidates: Sequence[Candidate], unigram_perplexity: float) -> Candidate:
-    """Where perplexity levels off. If it never does, the last with nearly the best coherence."""
+    """Return where perplexity levels off, or else the last with nearly the best coherence."""
     ordered = sorted(candidates)
     topics, perplexity, npmi = np.array(ordered).T
     gains, doublings = np.log(unigram_perplexity / perplexity), np.log2(topics)
     price = _LEAST_GAIN * max((gains / np.maximum(doublings, 1)).max(), 0)
-    place = int(np.argmax(gains - price * doublings))
-    if place == len(ordered) - 1:
-        place = np.flatnonzero(npmi >= npmi.max() - _NPMI_TOLERANCE * abs(npmi.max()))[-1]
-    return ordered[place]
+    index = int(np.argmax(gains - price * doublings))
+    if index == len(ordered) - 1:
+        index = np.flatnonzero(npmi >= npmi.max() - _NPMI_TOLERANCE * abs(npmi.max()))[-1]
+    return ordered[index]
 
 
 def best_seed(
@@ -169,7 +160,7 @@ def best_seed(
     seed: int,
     pins: np.ndarray | None,
 ) -> int:
-    """One chain over a small sample often sticks, so that gets the best of several."""
+    """Return the seed to use. A small sample's chain often sticks, so it gets the best of a few."""
     if len(documents.words) >= SMALL_SAMPLE_TOKENS or shape[1] > _MOST_RETRIED_TOPICS:
         return seed
 

@@ -1,4 +1,13 @@
-"""A sweep of collapsed Gibbs sampling, by a dense or a sparse kernel."""
+"""A sweep of collapsed Gibbs sampling, by a dense or a sparse kernel.
+
+About half of all tokens keep their topic, so both kernels try that first, and it changes no count.
+The dense one suits documents that use many of the topics. The sparse one cuts the other topics'
+mass in three, so that a token costs the length of its document's topic list, and not K:
+
+    n_dk q_k                    over the document's few topics; most moves end here
+    α_k n_wk / (n_k + Vβ)       over the word's few topics
+    α_k β / (n_k + Vβ)          over all topics, and seldom reached
+"""
 
 from typing import NamedTuple
 
@@ -33,32 +42,31 @@ from topicscan_udfs.lda.chain import (
     store_word,
 )
 
-# Hand a sweep's blocks to the threads, inside the kernel.
-#
-# A thread takes the next block when it is free, and starts once the diagonal before has ended. All
-# blocks of a diagonal start from the same n_k, so it does not matter which thread took which.
-
-
-_TAKEN, _ENDED = 0, 16  # on separate cache lines
+_TAKEN, _ENDED = 0, 16  # the indices of a queue's counters, on separate cache lines
+_DENSE_LOOK_AHEAD, _SPARSE_LOOK_AHEAD = 3, 4  # how many tokens early a document is prefetched
+_ZERO = np.float32(0)
 
 
 class BlockQueue(NamedTuple):
+    """Hands a sweep's blocks to the threads. A block starts once the diagonal before it has ended.
+
+    All blocks of a diagonal start from the same n_k, so it does not matter which thread took which.
+    """
+
     groups: int
     counters: np.ndarray  # blocks _TAKEN and _ENDED
     totals: np.ndarray  # n_k before each diagonal, and after the last
 
 
 def new_queue(groups: int, totals: np.ndarray) -> BlockQueue:
-    queue = BlockQueue(
-        groups, np.zeros(_ENDED + 1, np.int64), np.zeros((groups + 1, len(totals)), int)
-    )
-    queue.totals[0] = totals
-    return queue
+    by_diagonal = np.zeros((groups + 1, len(totals)), int)
+    by_diagonal[0] = totals
+    return BlockQueue(groups, np.zeros(_ENDED + 1, np.int64), by_diagonal)
 
 
 @inlined
-def next_block(queue: BlockQueue) -> tuple[int, int]:
-    """The block and its diagonal. When none is left, the diagonal is past the last."""
+def _next_block(queue: BlockQueue) -> tuple[int, int]:
+    """Wait for a block, and return it and its diagonal. That is past the last if none is left."""
     diagonal, row = divmod(add_atomically(queue.counters, _TAKEN, 1), queue.groups)
     while (
         diagonal < queue.groups
@@ -69,20 +77,12 @@ def next_block(queue: BlockQueue) -> tuple[int, int]:
 
 
 @inlined
-def end_block(queue: BlockQueue, block: int, diagonal: int, totals: np.ndarray) -> None:
-    """A diagonal's first block passes on its n_k, and the others how they changed theirs."""
+def _end_block(queue: BlockQueue, block: int, diagonal: int, totals: np.ndarray) -> None:
+    """Pass on a block's n_k: the whole for a diagonal's first block, and the change for others."""
     for k in range(len(totals)):
         given = 0 if block < queue.groups else queue.totals[diagonal, k]
         add_atomically(queue.totals, (diagonal + 1) * len(totals) + k, totals[k] - given)
     add_atomically(queue.counters, _ENDED, 1)
-
-
-# Collapsed Gibbs sampling for documents that use many of the topics, from a dense table of n_dk.
-#
-# About half of all tokens keep their topic, so that is tried first, and changes no count.
-
-
-_DENSE_LOOK_AHEAD = 3
 
 
 @inlined
@@ -92,9 +92,9 @@ def _draw_dense(
     table: np.ndarray,
     document: np.uint64,
     old: np.uint64,
-    chance: np.float32,
+    draw: np.float32,
 ) -> np.uint64:
-    """The token's new topic, with its own count left out of the topic it has."""
+    """Return the token's new topic, with its own count left out of the topic that it has."""
     width, sums = unsigned(table.shape[1]), word.sums
     masses, k = spread(0), unsigned(0)
     while k < width:
@@ -103,7 +103,7 @@ def _draw_dense(
         store(sums, k, masses)
         k += LINE
     staying = stay_mass(word, priors, old, table[document, old])
-    left = chance * (staying + total(masses)) - staying
+    left = draw * (staying + total(masses)) - staying
     if left < 0:
         return old
     new = topic_at(sums, sum_across(sums, masses), left)
@@ -134,30 +134,15 @@ def _sample_run(
 def sweep_by_table(
     grid: Grid, queue: BlockQueue, chain: Chain, priors: Priors, word: Word, key: np.uint64
 ) -> None:
-    """One thread's part of a sweep. The documents' lists go stale."""
-    block, diagonal = next_block(queue)
+    """Do one thread's part of a sweep, by the dense table. The documents' lists go stale."""
+    block, diagonal = _next_block(queue)
     while diagonal < grid.groups:
         start_block(word, priors, queue.totals[diagonal])
         for run in range(grid.block_runs[block], grid.block_runs[block + 1]):
             if not priors.is_pinned[grid.run_words[run]]:
                 _sample_run(grid, run, chain, priors, word, key)
-        end_block(queue, block, diagonal, word.totals)
-        block, diagonal = next_block(queue)
-
-
-# Collapsed Gibbs sampling for documents that use few of the topics, from their topic lists.
-#
-# As with the dense table, the token's own topic is tried first. The others' mass has three parts:
-#
-#     n_dk q_k                    over the document's few topics; most moves end here
-#     α_k n_wk / (n_k + Vβ)       over the word's few topics
-#     α_k β / (n_k + Vβ)          over all topics, and seldom reached
-#
-# So a token costs the length of its document's topic list, not K.
-
-
-_SPARSE_LOOK_AHEAD = 4
-_ZERO = np.float32(0)
+        _end_block(queue, block, diagonal, word.totals)
+        block, diagonal = _next_block(queue)
 
 
 @inlined
@@ -188,9 +173,9 @@ def _draw_sparse(
     documents: TopicLists,
     document: int,
     old: np.uint64,
-    chance: np.float32,
+    draw: np.float32,
 ) -> np.uint64:
-    """The token's new topic, with its own count left out of the topic it has."""
+    """Return the token's new topic, with its own count left out of the topic that it has."""
     entries, q = documents.entries, word.q
     start, end = bounds(documents, document)
     q_old, q[old] = q[old], _ZERO
@@ -203,7 +188,7 @@ def _draw_sparse(
     other_mass = max(np.float32(prior_mass - np.float64(priors.alpha[old]) * q_old), _ZERO)
 
     new = old
-    left = chance * (staying + document_mass + other_mass) - staying
+    left = draw * (staying + document_mass + other_mass) - staying
     if left >= document_mass:
         new = _draw_from_priors(word, priors, listed, old, left - document_mass)
     elif left >= 0:
@@ -226,7 +211,7 @@ def _sample_block(
     prior_mass: float,
     key: np.uint64,
 ) -> None:
-    """`prior_mass` is Σ α_k q_k."""
+    """Draw a topic for each token of the block. `prior_mass` is Σ α_k q_k."""
     last_token = unsigned(len(chain.assignments) - 1)
 
     for run in range(grid.block_runs[block], grid.block_runs[block + 1]):
@@ -261,10 +246,10 @@ def _sample_block(
 def sweep_by_lists(
     grid: Grid, queue: BlockQueue, chain: Chain, priors: Priors, word: Word, key: np.uint64
 ) -> None:
-    """One thread's part of a sweep."""
-    block, diagonal = next_block(queue)
+    """Do one thread's part of a sweep, by the documents' topic lists."""
+    block, diagonal = _next_block(queue)
     while diagonal < grid.groups:
         prior_mass = start_block(word, priors, queue.totals[diagonal])
         _sample_block(grid, block, chain, priors, word, prior_mass, key)
-        end_block(queue, block, diagonal, word.totals)
-        block, diagonal = next_block(queue)
+        _end_block(queue, block, diagonal, word.totals)
+        block, diagonal = _next_block(queue)

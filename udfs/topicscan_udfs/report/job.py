@@ -27,15 +27,45 @@ from topicscan_udfs.text.cleaner import WIDE_AS_SPACES, Cleaner
 from topicscan_udfs.text.jobs import NO_TOPIC, TOKEN_COLUMNS, Coloured, ModelJob, Weighed
 from topicscan_udfs.text.noise import without_blanks
 
-MOST_SHOWN = 40
-_MOST_WORDS = 60
-_UNSEEN = np.iinfo(np.int64).max
+NOTES_TABLE = "notes"
+EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT = range(5)  # the kinds of note
+EXAMPLE_COLUMNS = pa.schema(
+    [
+        ("cost", pa.float64()),  # With the draw it ranks the examples, so these two come first.
+        ("draw", pa.int64()),
+        ("id", pa.string()),
+        ("weight", pa.float32()),
+        ("passage", pa.string()),
+        ("marks", pa.list_(pa.int32())),
+        ("sketch", pa.list_(pa.int64())),
+    ]
+)
+# An EXAMPLE's key is its slot, a SUM's or a COUNT's its group, and BOILERPLATE's its passage's
+# number. A FAILURE has its reason as the passage.
+_KEYS = pa.schema({"kind": pa.int32(), "topic": pa.int32(), "key": pa.int64()})
+NOTE_COLUMNS = pa.schema([*_KEYS, ("total", pa.int64()), *EXAMPLE_COLUMNS])
+# These are summed as if they were more topics.
+TALLIES = ("rows", "documents", "tokens", "unknown_tokens", "dropped", "unsure")
+WEIGHT_SCALE = 1 << 24  # Integers add up alike in any order.
+_NOTES_PER_BATCH = 2_000
+
+_MOST_QUOTED, _MOST_QUOTED_WORDS = 40, 60  # passages of boilerplate, and words of each
+_UNSEEN = np.iinfo(np.int64).max  # in place of a draw
+
+_PASSAGE_CHARACTERS, _LEAD_CHARACTERS = 520, 100  # of an example, and before its topic's first word
+_SENTENCE_START = re.compile(r".*(?:[.!?]\s|。|\n\s*\n)\W*", re.DOTALL)
+# A document's opening says what it is, so it wins if it has this much of the best passage's words.
+_GOOD_OPENING = 0.75
+_ENOUGH_WORDS = 40  # distinct ones; an example with fewer loses in proportion
+_BUCKETS, _LENGTH_RATIO = 6, 1.3  # These make the slots.
+_SKETCH_SIZE = 64  # Near copies share many of their smallest shingles, and other texts hardly any.
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
 
 class Quotations:
-    """Of the first passages, each as the document with the smallest draw has it."""
+    """Quotes the first passages of boilerplate, each from its document with the smallest draw."""
 
-    def __init__(self, boilerplate: tuple[Passage, ...], most: int = MOST_SHOWN) -> None:
+    def __init__(self, boilerplate: tuple[Passage, ...], most: int = _MOST_QUOTED) -> None:
         self._table = Table.of(boilerplate[:most])
         self._draws = np.full(min(len(boilerplate), most), _UNSEEN)
         self.found: dict[int, tuple[int, str]] = {}
@@ -50,27 +80,17 @@ class Quotations:
             passages = passages_of(data, spans, offsets, self._table)
             words = np.flatnonzero(passages != NO_PASSAGE)
             owners = np.searchsorted(offsets, words, "right") - 1
-            order = np.argsort(own := draws[rows[run]][owners], kind="stable")
-            for place in order[np.unique(passages[words[order]], return_index=True)[1]]:
-                number = passages[first := words[place]]
-                if own[place] < self._draws[number]:
-                    after = passages[first : offsets[owners[place] + 1]] == number
-                    size = int(np.argmin([*after[:_MOST_WORDS], False]))
+            own = draws[rows[run]][owners]
+            order = np.argsort(own, kind="stable")
+            for at in order[np.unique(passages[words[order]], return_index=True)[1]]:
+                first, number = words[at], passages[words[at]]
+                if own[at] < self._draws[number]:
+                    after = passages[first : offsets[owners[at] + 1]] == number
+                    size = int(np.argmin([*after[:_MOST_QUOTED_WORDS], False]))
                     text = data[spans[first, 0] : spans[first + size - 1, 1]].tobytes().decode()
                     text = without_blanks(text.translate(WIDE_AS_SPACES))
-                    self._draws[number] = own[place]
-                    self.found[number] = own[place], text + " …" * (size == _MOST_WORDS)
-
-
-# Cut from a document the short passage that shows most of a topic.
-
-
-PASSAGE_CHARACTERS = 520
-
-_LEAD_CHARACTERS = 100
-_SENTENCE_START = re.compile(r".*(?:[.!?]\s|。|\n\s*\n)\W*", re.DOTALL)
-# A document's opening says what it is, so it wins if it has this much of the best passage's words.
-_GOOD_OPENING = 0.75
+                    text += " …" if size == _MOST_QUOTED_WORDS else ""
+                    self._draws[number], self.found[number] = own[at], (own[at], text)
 
 
 def _as_string(document: Coloured) -> tuple[str, np.ndarray]:
@@ -82,10 +102,10 @@ def _as_string(document: Coloured) -> tuple[str, np.ndarray]:
 
 
 def _best_start(text: str, hits: np.ndarray) -> int:
-    """`hits` are the places of the topic's words."""
-    if len(text) <= PASSAGE_CHARACTERS or not len(hits):
+    """Return where to start a passage. `hits` are the positions of the topic's words."""
+    if len(text) <= _PASSAGE_CHARACTERS or not len(hits):
         return 0
-    reach = PASSAGE_CHARACTERS - _LEAD_CHARACTERS
+    reach = _PASSAGE_CHARACTERS - _LEAD_CHARACTERS
     within = np.searchsorted(hits, hits + reach) - np.arange(len(hits))
     if (hits < reach).sum() >= _GOOD_OPENING * within.max():
         return 0
@@ -96,84 +116,69 @@ def _best_start(text: str, hits: np.ndarray) -> int:
     return sentence.end() if sentence else first
 
 
-def passage_of(document: Coloured, topic: int) -> tuple[str, np.ndarray]:
-    """The passage, and in a row the start, end and topic of each word in it that has a topic."""
+def _passage_of(document: Coloured, topic: int) -> tuple[str, np.ndarray]:
+    """Return the passage that shows most of a topic, and its words' starts, ends and topics."""
     text, spans = _as_string(document)
     start = _best_start(text, np.sort(spans[document.topics == topic, 0]))
-    end = start + PASSAGE_CHARACTERS
-    if end < len(text):
-        end = space if (space := text.rfind(" ", end - _LEAD_CHARACTERS, end)) > 0 else end
-    before, after = "… " * (start > 0), " …" * (end < len(text))
+    end = start + _PASSAGE_CHARACTERS
+    if end < len(text) and (space := text.rfind(" ", end - _LEAD_CHARACTERS, end)) > 0:
+        end = space
+    before, after = "… " if start > 0 else "", " …" if end < len(text) else ""
     inside = (spans[:, 0] >= start) & (spans[:, 1] <= end) & (document.topics != NO_TOPIC)
     marks = np.column_stack([spans[inside] - start + len(before), document.topics[inside]])
     return before + text[start:end] + after, marks.ravel().astype(np.int32)
 
 
-# Each topic's best candidates for an example. They do not depend on the order of arrival.
-#
-# A document competes in its largest topic. Documents of about one length whose smallest shingle
-# falls in one bucket share a slot, which only the best of them keeps. So however often a text is
-# copied or varied, it fills a few slots, and leaves the others to other texts.
-
-
-_ENOUGH_WORDS = 40  # distinct ones; a document with fewer loses in proportion
-_BUCKETS, _LENGTH_RATIO = 6, 1.3
-_SKETCH_SIZE = 64
-_MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
-
-
-def substance(word_counts: np.ndarray) -> np.ndarray:
+def _substance(word_counts: np.ndarray) -> np.ndarray:
     return np.minimum(1, word_counts / _ENOUGH_WORDS)
 
 
-def ranks_in_topics(topics: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """0 for the highest score of each topic, 1 for the next, and so on."""
+def _ranks_in_topics(topics: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Return 0 for the highest score of each topic, 1 for the next, and so on."""
     order = np.lexsort((-scores, topics))
     return order.argsort() - topics[order].searchsorted(topics)
 
 
-def distinct_words(documents: Documents) -> np.ndarray:
-    return count_words(documents, int(documents.words.max(initial=0)) + 1)[0].lengths
-
-
-def shingles(documents: Documents) -> Documents:
-    """In place of each word, a hash of it and the two before it."""
+def _shingles(documents: Documents) -> Documents:
+    """Replace each word by a hash of it and the two before it."""
     words = documents.words.astype(np.uint64) + np.uint64(1)
-    places = places_in(documents)
+    positions = places_in(documents)
     hashes = np.zeros(len(words), np.uint64)
     for back, mixer in enumerate(_MIXERS):
-        hashes = (hashes ^ (np.roll(words, back) * (places >= back))) * mixer
+        hashes = (hashes ^ (np.roll(words, back) * (positions >= back))) * mixer
         hashes ^= hashes >> np.uint64(29)
     return Documents((hashes >> np.uint64(1)).astype(np.int64), documents.offsets)
 
 
-def slots_of(hashed: Documents) -> np.ndarray:
+def _slots_of(hashed: Documents) -> np.ndarray:
+    """Return a slot for each document, by its rough length and its smallest shingle."""
     smallest, has_words = np.zeros(hashed.size, np.int64), hashed.lengths > 0
     smallest[has_words] = np.minimum.reduceat(hashed.words, hashed.offsets[:-1][has_words])
     length_class = (np.log1p(hashed.lengths) / np.log(_LENGTH_RATIO)).astype(np.int64)
     return length_class * _BUCKETS + smallest % _BUCKETS
 
 
-def sketch_of(hashed: Documents, row: int) -> np.ndarray:
-    """Near copies share much of this, and other texts next to nothing."""
-    return np.unique(hashed.words[hashed.offsets[row] : hashed.offsets[row + 1]])[:_SKETCH_SIZE]
-
-
-class Candidate(NamedTuple):
+class _Candidate(NamedTuple):
     rank: tuple[float, int]  # minus the score, then a hash of the row: the smaller, the better
-    details: dict[str, Any]
+    details: dict[str, object]
 
 
 class Shortlist:
+    """Each topic's best candidates for an example, whatever the order in which they arrive.
+
+    A document competes in its largest topic, and in a slot that only the best keeps. So however
+    often a text is copied or varied, it fills a few slots, and leaves the rest to other texts.
+    """
+
     def __init__(self, topics: int, size: int) -> None:
-        self.by_topic: list[dict[int, Candidate]] = [{} for _ in range(topics)]
+        self.by_topic: list[dict[int, _Candidate]] = [{} for _ in range(topics)]
         self.least_scores = np.zeros(topics)  # that can still enter
         self._size = size
 
     def offer(
         self, topics: np.ndarray, slots: np.ndarray, scores: np.ndarray, draws: np.ndarray
-    ) -> dict[int, dict[str, Any]]:
-        """By their places in the arguments, the documents that entered, with details to fill."""
+    ) -> dict[int, dict[str, object]]:
+        """Return the details to fill in for each document that entered, by its index."""
         order = np.lexsort((draws, -scores, slots, topics))
         is_first = (np.diff(topics[order], prepend=-1) | np.diff(slots[order], prepend=-1)) != 0
         entered = {}
@@ -181,7 +186,7 @@ class Shortlist:
             held, slot = self.by_topic[topics[row]], int(slots[row])
             rank = (-float(scores[row]), int(draws[row]))
             if slot not in held or rank < held[slot].rank:
-                held[slot] = entered[row] = Candidate(rank, {})
+                held[slot] = entered[row] = _Candidate(rank, {})
         for topic in np.unique(topics).tolist():
             self._trim(topic)
         return {
@@ -197,16 +202,8 @@ class Shortlist:
             self.least_scores[topic] = -best[-1][1].rank[0]
 
 
-# One task's sums for a report: weights and whole documents, by group and topic.
-
-
-# These are summed as if they were more topics.
-TALLIES = ("rows", "documents", "tokens", "unknown_tokens", "dropped", "unsure")
-WEIGHT_SCALE = 1 << 24  # Integers add up alike in any order.
-
-
 class Sums:
-    """Groups 1 to `periods` are the periods. Each `crossed` group is also counted by period."""
+    """One task's sums by group and topic. Groups 1 to `periods` are periods, as in NotesJob."""
 
     def __init__(self, topics: int, groups: int, periods: int, crossed: Sequence[int]) -> None:
         self.weights = np.zeros((groups, topics + len(TALLIES)), np.int64)
@@ -217,7 +214,7 @@ class Sums:
         self._crossed_starts[[*crossed]] = groups + periods * np.arange(len(crossed))
 
     def add(self, weights: np.ndarray, groups: pa.Array, tallies: np.ndarray) -> None:
-        """A row with no topic has weights of 0. `tallies` has a column for each of TALLIES."""
+        """Add a batch. A row with no topic weighs 0. `tallies` has a column for each of TALLIES."""
         numbers, lengths = groups.flatten().to_numpy(), groups.value_lengths().to_numpy()
         ones, shape = np.ones(len(numbers), np.int64), (len(groups), len(self.weights))
         members = csr_array((ones, numbers, offsets_of(lengths)), shape).T
@@ -230,7 +227,7 @@ class Sums:
         self._count(weights.argmax(axis=1), rows[has_topic], numbers[has_topic])
 
     def _count(self, largest: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
-        """Each of `rows` is in the group at the same place of `groups`."""
+        """Count each of `rows` in the group at the same index of `groups`, and in its period."""
         np.add.at(self.counts, (groups, largest[rows]), 1)
         periods = np.full(len(largest), -1)
         is_period = (groups >= 1) & (groups <= self._periods)
@@ -241,40 +238,12 @@ class Sums:
         np.add.at(self.counts, (starts[is_crossed] + periods[crossed], largest[crossed]), 1)
 
 
-# A scan that also takes notes for a report, and leaves them in one side table.
-
-
-NOTES_TABLE = "notes"
-EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT = range(5)
-EXAMPLE_COLUMNS = pa.schema(
-    [
-        ("cost", pa.float64()),  # With the draw it ranks the examples, so these two come first.
-        ("draw", pa.int64()),
-        ("id", pa.string()),
-        ("weight", pa.float32()),
-        ("passage", pa.string()),
-        ("marks", pa.list_(pa.int32())),
-        ("sketch", pa.list_(pa.int64())),
-    ]
-)
-# An EXAMPLE's key is its slot, a SUM's or a COUNT's its group, and BOILERPLATE's its passage's
-# number. A FAILURE has its reason as the passage.
-NOTE_COLUMNS = pa.schema(
-    [
-        ("kind", pa.int32()),
-        ("topic", pa.int32()),
-        ("key", pa.int64()),
-        ("total", pa.int64()),
-        *EXAMPLE_COLUMNS,
-    ]
-)
-
-_NOTES_PER_BATCH = 2_000
-
-
 @dataclass(frozen=True, eq=False)
 class NotesJob(Job):
-    """Its extras are each row's id as text, its hash, its groups, and any stored graph."""
+    """A model's job, which also leaves notes in one side table.
+
+    Its extras are each row's id as text, its hash, its groups, and any stored graph.
+    """
 
     scan: ModelJob  # whose rows it gives
     topics: int
@@ -304,10 +273,10 @@ class NotesJob(Job):
     def network_probe(self) -> Probe | None:
         return self.scan.network_probe
 
-    def prepare(self) -> Any:
+    def prepare(self) -> object:
         return self.scan.prepare()
 
-    def start(self, prepared: Any, threads: int) -> "_Notes":
+    def start(self, prepared: object, threads: int) -> "_Notes":
         return _Notes(self, self.scan.start(prepared, threads))
 
     def process(self, notes: "_Notes", threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
@@ -327,7 +296,7 @@ def _has_status(columns: Columns, status: str) -> np.ndarray:
 
 
 def _cells(kind: int, totals: np.ndarray) -> pa.Table:
-    """Only those that are not 0, so that a task with few rows has little to send."""
+    """Return notes of the totals that are not 0, so that a task with few rows sends little."""
     groups, topics = np.nonzero(totals)
     cells = [np.full(len(groups), kind), topics, groups, totals[groups, topics]]
     blanks = [pa.nulls(len(groups), field.type) for field in EXAMPLE_COLUMNS]
@@ -335,6 +304,8 @@ def _cells(kind: int, totals: np.ndarray) -> pa.Table:
 
 
 class _Notes:
+    """What one task has noted so far."""
+
     def __init__(self, job: NotesJob, scan_state: Any) -> None:
         self._job, self.scan_state = job, scan_state
         self._sums = Sums(job.topics, job.groups, job.periods, job.crossed)
@@ -366,14 +337,12 @@ class _Notes:
     ) -> None:
         topics, weights = weighed.weights.argmax(axis=1), weighed.weights.max(axis=1)
         purity = weights * (known / np.maximum(tokens, 1))
-        bounds = purity * substance(known)
+        bounds = purity * _substance(known)
         # The most promising go first. They raise the bar, and most others are then not looked at.
-        is_promising = ranks_in_topics(topics, bounds) < 2 * self._job.candidates
+        is_promising = _ranks_in_topics(topics, bounds) < 2 * self._job.candidates
         for is_due in (is_promising, ~is_promising):
-            can_enter = (
-                (bounds >= self._shortlist.least_scores[topics]) & (weights > 0) & (known > 0)
-            )
-            if len(rows := np.flatnonzero(is_due & can_enter)):
+            can_enter = bounds >= self._shortlist.least_scores[topics]
+            if len(rows := np.flatnonzero(is_due & can_enter & (weights > 0) & (known > 0))):
                 self._offer(weighed, rows, ids, draws[rows], purity[rows], known[rows])
 
     def _offer(
@@ -388,16 +357,18 @@ class _Notes:
         weights = weighed.weights[rows]
         topics = weights.argmax(axis=1)
         documents = self.scan_state.tokenise(weighed.texts(rows)).documents
-        hashed = shingles(documents)
-        scores = purity * substance(np.minimum(distinct_words(documents), known))
-        entered = self._shortlist.offer(topics, slots_of(hashed), scores, draws)
-        for place, details in entered.items():
-            details["id"], details["weight"] = ids[rows[place]].as_py(), weights[place].max()
-            details["sketch"] = sketch_of(hashed, place)
+        hashed = _shingles(documents)
+        distinct, _ = count_words(documents, int(documents.words.max(initial=0)) + 1)
+        scores = purity * _substance(np.minimum(distinct.lengths, known))
+        entered = self._shortlist.offer(topics, _slots_of(hashed), scores, draws)
+        for index, details in entered.items():
+            details["id"], details["weight"] = ids[rows[index]].as_py(), weights[index].max()
+            own = hashed.words[hashed.offsets[index] : hashed.offsets[index + 1]]
+            details["sketch"] = np.unique(own)[:_SKETCH_SIZE]
         if self._job.snippets and entered:
             passages = weighed.colour(rows[[*entered]])
-            for (place, details), document in zip(entered.items(), passages, strict=True):
-                details["passage"], details["marks"] = passage_of(document, topics[place])
+            for (index, details), document in zip(entered.items(), passages, strict=True):
+                details["passage"], details["marks"] = _passage_of(document, topics[index])
 
     def tables(self) -> Iterator[pa.Table]:
         if self._failure:

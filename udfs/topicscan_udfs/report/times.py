@@ -65,7 +65,7 @@ _PLAINER_DATE = (
     (r"(?i)(\d)\. ([a-z])", r"\1 \2"),
     *_SPACING,
 )
-_EXAMPLE = datetime(2003, 11, 22, 17, 45, tzinfo=UTC)
+_EXAMPLE = datetime(2003, 11, 22, 17, 45, tzinfo=UTC)  # to see which fields a pattern keeps
 
 
 class _Parts(NamedTuple):
@@ -75,7 +75,7 @@ class _Parts(NamedTuple):
 
 
 def grain_of(pattern: str) -> int:
-    """Raises ValueError unless strptime can find a year with it."""
+    """Return how finely a pattern gives a time. Raise ValueError if it gives no year."""
     if pattern in SINCE_1970:
         return HOUR
     read = datetime.strptime(_EXAMPLE.strftime(pattern), pattern)
@@ -99,6 +99,7 @@ def _numbers(texts: pa.Array) -> np.ndarray:
 
 
 def _parts(texts: pa.Array, zones: Zones) -> _Parts:
+    """Cut each text into its date and its time of day."""
     easternmost, westernmost = (
         {**_ZONES, **{name: end(own.values()) for name, own in AMBIGUOUS_ZONES.items()}, **zones}
         for end in (max, min)
@@ -137,7 +138,7 @@ def _minutes(texts: pa.Array, pattern: str) -> np.ndarray:
 
 
 def read_dates(dates: pa.Array, pattern: str) -> np.ndarray:
-    """Minutes since 1970, or NaN. A pattern need not mention weekdays, commas or "1st"."""
+    """Return minutes since 1970, or NaN. A pattern need not mention weekdays, commas or "1st"."""
     if pattern.replace("%", "") in ("Ymd", "Ym"):  # strptime would find a date in 202311 too.
         width = len(_EXAMPLE.strftime(pattern))
         dates = pc.if_else(pc.equal(pc.utf8_length(dates), width), dates, None)
@@ -152,7 +153,7 @@ def _is_count(texts: pa.Array, unit: str) -> pa.Array:
 
 
 def spellings(values: pd.Series, zones: Zones | None = None) -> pd.Series:
-    """Each value's date as it is written, or its key in SINCE_1970."""
+    """Return each value's date as it is written, or its key in SINCE_1970."""
     dates = _parts(_spaced(values), zones or {}).dates
     for unit in SINCE_1970:
         dates = pc.if_else(_is_count(dates, unit), unit, dates)
@@ -164,8 +165,8 @@ def read_times(values: pd.Series, pattern: str, zones: Zones | None = None) -> p
 
     Where a zone's name is ambiguous, the time may be as late as the hour `latest`.
     """
-    doubt = np.zeros(len(values))
-    texts, grains = _spaced(values), np.full(len(values), grain := grain_of(pattern), np.int32)
+    texts, grain, doubt = _spaced(values), grain_of(pattern), np.zeros(len(values))
+    grains = np.full(len(values), grain, np.int32)
     if pattern in SINCE_1970:
         counts = _numbers(pc.if_else(_is_count(texts, pattern), texts, None))
         minutes = counts / SINCE_1970[pattern][1] / 60

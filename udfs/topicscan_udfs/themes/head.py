@@ -1,4 +1,13 @@
-"""The head: a sparse table whose rows a scan sums, to score a text for every theme."""
+"""The head: a sparse table whose rows a scan sums, to score a text for every theme.
+
+    s_k = Σ_f x_f W_fk,    p_k ∝ exp(scale × s_k + bias_k)
+
+Probabilities share 1 out among the themes, even for a text that is about none of them. So the head
+also says how sure it is that a text belongs to any:
+
+    fit = (max_k s_k − mean_k s_k) × √(weight per word) × √(share of words known)
+    confidence = fit³ / (fit³ + (0.4 × the sample's median fit)³)
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -28,156 +37,15 @@ from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
 from topicscan_udfs.text.wording import Reader, Wording, rows_and_lengths
 from topicscan_udfs.topics.jobs import Prepared, ScanJob
 
+CONFIDENCE = "confidence"
+
 # A whole row is quicker to add than a few cells are, for as long as the rows fit in the cache.
 _DENSE_CELLS = 1 << 23
 # Memory limits the speed, so dense cells are 16-bit multiples of this step, 32 to a cache line.
 _STEP = np.float32(2.0**-11)
 _CACHE_LINE = LINE + LINE
-
-
-class Table(NamedTuple):
-    """W, laid out for summing."""
-
-    places: np.ndarray  # where each feature's row starts in `dense`, or -1
-    dense: np.ndarray
-    sparse: tuple[np.ndarray, np.ndarray, np.ndarray]
-    topics: int
-
-
-def laid_out(table: csr_array, dense_cells: int = _DENSE_CELLS) -> Table:
-    (features, topics), width = table.shape, 2 * padded(-(-table.shape[1] // 2))
-    fullest = np.argsort(-np.diff(table.indptr), kind="stable")[: dense_cells // width]
-    dense = aligned_zeros(len(fullest), width // 2).view(np.uint16)
-    places = np.full(features, -1, np.int32)
-    cells = table[fullest].tocoo()
-    dense[cells.row, cells.col] = np.minimum(np.rint(cells.data / _STEP), 0xFFFF)
-    places[fullest] = np.arange(len(fullest)) * width
-    return Table(places, dense, parts_of(table), topics)
-
-
-@kernel
-def _sum_table(rows: tuple[np.ndarray, ...], table: Table, scores: np.ndarray) -> None:
-    (offsets, features, values), (starts, themes, cells) = rows, table.sparse
-    dense, width = table.dense, unsigned(table.dense.shape[1])
-    sums, places = np.empty(width, np.float32), np.empty(len(features), np.int32)
-    for entry in range(len(features)):
-        places[entry] = table.places[unsigned(features[entry])]
-    for row in range(len(scores)):
-        first, end, k = unsigned(offsets[row]), unsigned(offsets[row + 1]), unsigned(0)
-        following = unsigned(offsets[min(row + 2, len(scores))])
-        while k < width:
-            for entry in range(end, following):  # The next row's lines are sent for early.
-                prefetch(dense, places[entry] + np.int64(k))
-            low = high = spread(0)
-            for entry in range(first, end):
-                if places[entry] >= 0:
-                    cell, value = unsigned(places[entry]) + k, spread(values[entry])
-                    low = add_product(low, value, load(dense, cell))
-                    high = add_product(high, value, load(dense, cell + LINE))
-            store(sums, k, add_product(spread(0), low, spread(_STEP)))
-            store(sums, k + LINE, add_product(spread(0), high, spread(_STEP)))
-            k += _CACHE_LINE
-        for entry in range(first, end):
-            if places[entry] < 0:
-                feature = unsigned(features[entry])
-                for cell in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
-                    sums[unsigned(themes[cell])] += values[entry] * cells[cell]
-        for k in range(unsigned(table.topics)):
-            scores[row, k] = sums[k]
-
-
-def scores_of(rows: csr_array, table: Table) -> np.ndarray:
-    """s_k = Σ_f x_f W_fk for each row."""
-    scores = np.empty((rows.shape[0], table.topics), np.float32)
-    _sum_table(parts_of(rows), table, scores)
-    return scores
-
-
-@inlined
-def row_maximum(bits: np.ndarray, row: int) -> np.float32:
-    """Floats that are not negative sort as their bits do, and only integers' maxima vectorise."""
-    largest = np.int32(0)
-    for k in range(unsigned(bits.shape[1])):
-        largest = max(largest, bits[row, k])
-    return np.int32(largest).view(np.float32)
-
-
-@inlined
-def row_sum(cells: np.ndarray, row: int) -> np.float32:
-    mass = np.float32(0)
-    for k in range(unsigned(cells.shape[1])):
-        mass += cells[row, k]
-    return mass
-
-
-@kernel
-def _logits(scores: np.ndarray, scale: np.float32, biases: np.ndarray, out: np.ndarray) -> None:
-    bits = scores.view(np.int32)
-    for row in range(len(scores)):
-        largest = row_maximum(bits, row)
-        for k in range(unsigned(len(biases))):
-            out[row, k] = scale * (scores[row, k] - largest) + biases[k]
-
-
-@vector_kernel
-def _normalise(cells: np.ndarray) -> None:
-    for row in range(len(cells)):
-        factor = np.float32(1) / row_sum(cells, row)
-        for k in range(unsigned(cells.shape[1])):
-            cells[row, k] *= factor
-
-
-def to_probabilities(
-    scores: np.ndarray, scale: float, biases: np.ndarray, out: np.ndarray | None = None
-) -> np.ndarray:
-    """p_k ∝ exp(scale × s_k + bias_k)"""
-    out = np.empty_like(scores) if out is None else out
-    _logits(scores, np.float32(scale), biases, out)
-    _normalise(np.exp(out, out=out))
-    return out
-
-
-# How sure it is that a text belongs to one of the themes at all.
-#
-# Probabilities share 1 out among the themes, even for a text that is about none of them.
-#
-# fit = (max_k s_k − mean_k s_k) × √(weight per word) × √(share of words known)
-# confidence = fit³ / (fit³ + (0.4 × the sample's median fit)³)
-
-
-# A text has a confidence of 0.5 at this share of the usual fit.
-_HALFWAY = 0.4
-
-
-@vector_kernel
-def _leads(scores: np.ndarray) -> np.ndarray:
-    leads, bits, topics = np.empty(len(scores), np.float32), scores.view(np.int32), scores.shape[1]
-    for row in range(len(scores)):
-        mean = row_sum(scores, row) / topics if topics > 1 else 0
-        leads[row] = max(row_maximum(bits, row) - mean, 0)
-    return leads
-
-
-def fits(
-    scores: np.ndarray, lengths: np.ndarray, known: np.ndarray, unknown: np.ndarray
-) -> np.ndarray:
-    """`lengths` are the rows' before scaling, which would hide that all their words are vague."""
-    words = known + unknown
-    return _leads(scores) * np.sqrt(lengths / (words + 1) * (known + 0.5) / (words + 0.5))
-
-
-def confidence_of(fit: np.ndarray, usual_fit: float) -> np.ndarray:
-    ratios = fit / (_HALFWAY * usual_fit)
-    cubes = ratios * ratios * ratios
-    return cubes / (1 + cubes)
-
-
-# The head: a sparse table, whose rows a scan sums to score a text for every theme.
-#
-# s_k = Σ_f x_f W_fk,    p_k ∝ exp(scale × s_k + bias_k)
-
-
-_BLOCK = 2048
+_HALFWAY = 0.4  # the share of the usual fit at which a text has a confidence of 0.5
+_DOCUMENTS_AT_ONCE = 2048  # for one thread
 
 
 class Head(NamedTuple):
@@ -193,6 +61,132 @@ class Head(NamedTuple):
         return len(self.biases)
 
 
+class Table(NamedTuple):
+    """W, laid out for summing."""
+
+    dense_starts: np.ndarray  # of each feature's row in `dense`, or -1
+    dense: np.ndarray
+    sparse: tuple[np.ndarray, np.ndarray, np.ndarray]
+    topics: int
+
+
+def laid_out(table: csr_array, dense_cells: int = _DENSE_CELLS) -> Table:
+    """Lay the table out for summing, with its fullest rows dense."""
+    (features, topics), width = table.shape, 2 * padded(-(-table.shape[1] // 2))
+    fullest = np.argsort(-np.diff(table.indptr), kind="stable")[: dense_cells // width]
+    dense = aligned_zeros(len(fullest), width // 2).view(np.uint16)
+    dense_starts = np.full(features, -1, np.int32)
+    cells = table[fullest].tocoo()
+    dense[cells.row, cells.col] = np.minimum(np.rint(cells.data / _STEP), 0xFFFF)
+    dense_starts[fullest] = np.arange(len(fullest)) * width
+    return Table(dense_starts, dense, parts_of(table), topics)
+
+
+@kernel
+def _sum_table(rows: tuple[np.ndarray, ...], table: Table, scores: np.ndarray) -> None:
+    (offsets, features, values), (starts, themes, cells) = rows, table.sparse
+    dense, width = table.dense, unsigned(table.dense.shape[1])
+    sums, origins = np.empty(width, np.float32), np.empty(len(features), np.int32)
+    for entry in range(len(features)):
+        origins[entry] = table.dense_starts[unsigned(features[entry])]
+    for row in range(len(scores)):
+        first, end, k = unsigned(offsets[row]), unsigned(offsets[row + 1]), unsigned(0)
+        following = unsigned(offsets[min(row + 2, len(scores))])
+        while k < width:
+            for entry in range(end, following):  # The next row's lines are sent for early.
+                prefetch(dense, origins[entry] + np.int64(k))
+            low = high = spread(0)
+            for entry in range(first, end):
+                if origins[entry] >= 0:
+                    cell, value = unsigned(origins[entry]) + k, spread(values[entry])
+                    low = add_product(low, value, load(dense, cell))
+                    high = add_product(high, value, load(dense, cell + LINE))
+            store(sums, k, add_product(spread(0), low, spread(_STEP)))
+            store(sums, k + LINE, add_product(spread(0), high, spread(_STEP)))
+            k += _CACHE_LINE
+        for entry in range(first, end):
+            if origins[entry] < 0:
+                feature = unsigned(features[entry])
+                for cell in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
+                    sums[unsigned(themes[cell])] += values[entry] * cells[cell]
+        for k in range(unsigned(table.topics)):
+            scores[row, k] = sums[k]
+
+
+def scores_of(rows: csr_array, table: Table) -> np.ndarray:
+    """Return s_k = Σ_f x_f W_fk for each row."""
+    scores = np.empty((rows.shape[0], table.topics), np.float32)
+    _sum_table(parts_of(rows), table, scores)
+    return scores
+
+
+@inlined
+def _row_maximum(bits: np.ndarray, row: int) -> np.float32:
+    """Return the largest of floats that are not negative, by their bits: integers vectorise."""
+    largest = np.int32(0)
+    for k in range(unsigned(bits.shape[1])):
+        largest = max(largest, bits[row, k])
+    return np.int32(largest).view(np.float32)
+
+
+@inlined
+def _row_sum(cells: np.ndarray, row: int) -> np.float32:
+    mass = np.float32(0)
+    for k in range(unsigned(cells.shape[1])):
+        mass += cells[row, k]
+    return mass
+
+
+@kernel
+def _logits(scores: np.ndarray, scale: np.float32, biases: np.ndarray, out: np.ndarray) -> None:
+    bits = scores.view(np.int32)
+    for row in range(len(scores)):
+        largest = _row_maximum(bits, row)
+        for k in range(unsigned(len(biases))):
+            out[row, k] = scale * (scores[row, k] - largest) + biases[k]
+
+
+@vector_kernel
+def _normalise(cells: np.ndarray) -> None:
+    for row in range(len(cells)):
+        factor = np.float32(1) / _row_sum(cells, row)
+        for k in range(unsigned(cells.shape[1])):
+            cells[row, k] *= factor
+
+
+def to_probabilities(
+    scores: np.ndarray, scale: float, biases: np.ndarray, out: np.ndarray | None = None
+) -> np.ndarray:
+    """Return p_k ∝ exp(scale × s_k + bias_k) for each row."""
+    out = np.empty_like(scores) if out is None else out
+    _logits(scores, np.float32(scale), biases, out)
+    _normalise(np.exp(out, out=out))
+    return out
+
+
+@vector_kernel
+def _leads(scores: np.ndarray) -> np.ndarray:
+    leads, bits, topics = np.empty(len(scores), np.float32), scores.view(np.int32), scores.shape[1]
+    for row in range(len(scores)):
+        mean = _row_sum(scores, row) / topics if topics > 1 else 0
+        leads[row] = max(_row_maximum(bits, row) - mean, 0)
+    return leads
+
+
+def fits(
+    scores: np.ndarray, lengths: np.ndarray, known: np.ndarray, unknown: np.ndarray
+) -> np.ndarray:
+    """Return each row's fit. `lengths` are from before scaling, which would hide vague wording."""
+    words = known + unknown
+    return _leads(scores) * np.sqrt(lengths / (words + 1) * (known + 0.5) / (words + 0.5))
+
+
+def _confidence(fit: np.ndarray, usual_fit: float) -> np.ndarray:
+    ratios = fit / (_HALFWAY * usual_fit)
+    cubes = ratios * ratios * ratios
+    return cubes / (1 + cubes)
+
+
 class Scored(NamedTuple):
     tokenised: Tokenised
     probabilities: np.ndarray  # float32, texts x themes; NaN where the lexicon knows no word
@@ -200,7 +194,7 @@ class Scored(NamedTuple):
 
 
 class Scorer:
-    """Prepare it once, and call it with each batch of texts, from one thread at a time."""
+    """Scores batches of texts by a head. Make it once, and call it from one thread at a time."""
 
     def __init__(self, lexicon: Lexicon, head: Head) -> None:
         self._read = Reader(lexicon, head.wording)
@@ -219,20 +213,14 @@ class Scorer:
             scores = scores_of(rows, self._table)
             to_probabilities(scores, head.scale, head.biases, probabilities[block])
             fit = fits(scores, lengths, known[block], unknown[block])
-            confidence[block] = confidence_of(fit, head.usual_fit)
+            confidence[block] = _confidence(fit, head.usual_fit)
 
-        in_blocks(threads, features.size, _BLOCK, work)
+        in_blocks(threads, features.size, _DOCUMENTS_AT_ONCE, work)
         probabilities[known == 0], confidence[known == 0] = np.nan, 0
         return Scored(tokenised, probabilities, confidence)
 
 
-# The scan by a model of themes: its head gives the probabilities, the confidence, or both.
-
-
-CONFIDENCE = "confidence"
-
-
-class ThemesState(NamedTuple):
+class _State(NamedTuple):
     scan: Prepared
     score: Scorer
 
@@ -243,6 +231,8 @@ class ThemesState(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ThemesJob(ModelJob):
+    """The scan by a model of themes. Its head gives the probabilities, the confidence, or both."""
+
     scan: ScanJob  # for all that the word counts give
     head: Head
     is_direct: bool  # Otherwise the head gives only the confidence.
@@ -250,12 +240,12 @@ class ThemesJob(ModelJob):
 
     @property
     def columns(self) -> pa.Schema:
-        own = [(CONFIDENCE, pa.float32())] * (self.min_confidence is not None)
+        own = [] if self.min_confidence is None else [(CONFIDENCE, pa.float32())]
         return pa.schema([*self.scan.columns, *own])
 
     @property
     def statuses(self) -> Sequence[str]:
-        return [*self.scan.statuses, *[UNSURE] * (self.min_confidence is not None)]
+        return self.scan.statuses if self.min_confidence is None else [*self.scan.statuses, UNSURE]
 
     @property
     def summed(self) -> Sequence[str]:
@@ -265,15 +255,13 @@ class ThemesJob(ModelJob):
     def side_tables(self) -> Mapping[str, pa.Schema]:
         return self.scan.side_tables
 
-    def prepare(self) -> ThemesState:
-        return ThemesState(self.scan.prepare(), Scorer(self.scan.lexicon, self.head))
+    def prepare(self) -> _State:
+        return _State(self.scan.prepare(), Scorer(self.scan.lexicon, self.head))
 
-    def start(self, prepared: ThemesState, threads: int) -> ThemesState:
+    def start(self, prepared: _State, threads: int) -> _State:
         return prepared._replace(scan=self.scan.start(prepared.scan, threads))
 
-    def weigh(
-        self, state: ThemesState, threads: int, texts: pa.Array, *stored: pa.Array
-    ) -> Weighed:
+    def weigh(self, state: _State, threads: int, texts: pa.Array, *stored: pa.Array) -> Weighed:
         tokenised, probabilities, confidence = state.score(texts, threads)
         if self.is_direct:
             if state.scan.counts:
@@ -300,5 +288,5 @@ class ThemesJob(ModelJob):
         weights = np.where(is_unsure[:, None], np.nan, weighed.weights)
         return weighed._replace(weights=weights, columns=columns)
 
-    def finish(self, state: ThemesState) -> SideRows:
+    def finish(self, state: _State) -> SideRows:
         return self.scan.finish(state.scan)
