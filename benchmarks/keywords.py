@@ -23,7 +23,7 @@ from topicscan_udfs.kernels.documents import Documents, count_words, take
 from topicscan_udfs.relevance.roles import (
     Plan,
     RolePriors,
-    fit_here,
+    fit_in_process,
     keyword_scores,
     relevant_set,
     usual_alpha,
@@ -125,7 +125,7 @@ def one_draw(data: Dataset, size: int, seed: int) -> Iterator[float]:
     )
     for is_batch in (True, False):
         plan = Plan(is_batch, options.sweeps, priors, seed)
-        counts = fit_here(plan, sets, data.frequencies, data.frequencies.sum(), CORES)
+        counts = fit_in_process(plan, sets, data.frequencies, data.frequencies.sum(), CORES)
         ranking = keyword_scores(counts, data.document_counts, data.documents.size)
         for scores in (ranking, counts.relevant):
             yield _mean_average_precision(scores.toarray(), data.keywords)

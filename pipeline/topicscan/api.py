@@ -1,6 +1,7 @@
 """The Python front: `topicscan.fit`, `topicscan.load`, and the models that they return."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -39,20 +40,6 @@ from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.themes.head import CONFIDENCE
 
-
-def as_sheet(rows: pa.Table, names: Sequence[str], ids: Any) -> Any:
-    """`rows` has each text's two largest topics."""
-    import pandas as pd
-
-    table = pa.table(sheet_columns(rows, names), sheet_names(CONFIDENCE in rows.column_names))
-    sheet = table.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
-    sheet.insert(0, "id", list(ids))
-    return sheet.set_axis(ids)
-
-
-# The models that `topicscan.load` and `topicscan.fit` return.
-
-
 Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
 
 
@@ -83,13 +70,19 @@ def spelling_arguments() -> Iterator[None]:
         yield
     except InputError as error:
         message = error.spelt(lambda key: _ARGUMENT_OF.get(key, key))
-        raise InputError(message.replace("the", "The", message.startswith("the "))) from None
+        raise InputError(re.sub("^the ", "The ", message)) from None
 
 
 @contextmanager
 def _writing(target: Target, overwrite: bool) -> Iterator[Location]:
     with spelling_arguments(), publishing([target], [], overwrite) as [draft]:
         yield draft.folder
+
+
+def _as_frame(table: pa.Table) -> "pd.DataFrame":
+    import pandas as pd  # It takes a while to import, and `infer` does not need it.
+
+    return table.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
 
 
 class _LoadedModel(Generic[Kind]):
@@ -121,7 +114,7 @@ class _LoadedModel(Generic[Kind]):
         return self._model.topic_word()
 
     def _job(self, **arguments: Any) -> tuple[ModelJob, Any]:
-        """The job for a method's arguments, and what it has prepared."""
+        """Return the job for a method's arguments, and what it has prepared."""
         model = self._model
         flags = {
             name if name == "seed" else f"{model.SECTION}.{name}": (name, value)
@@ -143,17 +136,17 @@ class _LoadedModel(Generic[Kind]):
 
 
 class TopicModel(_LoadedModel[StoredTopics]):
-    """What `topicscan.fit` returns, or `topicscan learn` or `topicscan gtrf` wrote."""
+    """A topic model that `topicscan.fit` returns, or that `learn` or `gtrf` wrote."""
 
     @cached_property
     def topic_names(self) -> list[str]:
-        """As the model's names.json gives them."""
+        """The topics' names, as the model's names.json gives them."""
         return list(self._model.names)
 
     def infer(
         self, texts: Texts, *, method: Method | None = None, seed: int | None = None
     ) -> np.ndarray:
-        """The n x K float32 mixtures that `topicscan scan` writes, with NaN where it writes null.
+        """Return the n x K float32 mixtures of `topicscan scan`, with NaN where it writes null.
 
         `method` and `seed` are the scan's `--method` and `--seed`. A graph model uses neither: it
         parses the texts as its own were parsed.
@@ -163,14 +156,18 @@ class TopicModel(_LoadedModel[StoredTopics]):
     def label(
         self, texts: Texts, *, method: Method | None = None, min_confidence: float | None = None
     ) -> "pd.DataFrame":
-        """A row for each text, with its two largest topics. A Series keeps its index.
+        """Return a row for each text, with its two largest topics. A Series keeps its index.
 
         With `min_confidence` there is also a column `confidence`, and rows below it are `unsure`.
         """
         array = self._array(texts)
         job, prepared = self._job(method=method, min_confidence=min_confidence, top=2)
         rows = run_in_memory(job, prepared, array)
-        return as_sheet(rows, self.topic_names, ids_of(texts, len(array)))
+        names = sheet_names(CONFIDENCE in rows.column_names)
+        sheet = _as_frame(pa.table(sheet_columns(rows, self.topic_names), names))
+        ids = ids_of(texts, len(array))
+        sheet.insert(0, "id", list(ids))
+        return sheet.set_axis(ids)
 
     def edit(
         self,
@@ -183,7 +180,7 @@ class TopicModel(_LoadedModel[StoredTopics]):
         name_with: str | None = None,
         undo: bool = False,
     ) -> "TopicModel":
-        """The model that `topicscan edit` would write. This one stays as it is.
+        """Return the model that `topicscan edit` would write. This one stays as it is.
 
         The numbers are this model's. The topics that are left are numbered from 0, in their order.
         """
@@ -219,15 +216,15 @@ class TopicModel(_LoadedModel[StoredTopics]):
 
 
 class ClassModel(_LoadedModel[RelevanceModel]):
-    """What `topicscan relevance` wrote."""
+    """A classifier that `topicscan relevance` wrote."""
 
     @cached_property
     def labels(self) -> list[str] | list[int]:
-        """In the order of `topic_word`'s rows and of `infer`'s columns."""
+        """The classes' labels, in the order of `topic_word`'s rows and of `infer`'s columns."""
         return self._model.labels.to_pylist()
 
     def infer(self, texts: Texts, *, method: ClassifyMethod = "linear") -> np.ndarray:
-        """The n x C float32 scores of `topicscan classify`, with NaN where it writes null."""
+        """Return the n x C float32 scores of `topicscan classify`, with NaN for its nulls."""
         return self._weights(texts, method=method)
 
 
@@ -236,16 +233,13 @@ def load(path: str | os.PathLike[str]) -> TopicModel | ClassModel:
     return TopicModel(model) if model.SECTION == "scan" else ClassModel(model)
 
 
-# `topicscan.fit`: learn from texts in memory, by the code that `topicscan learn` runs.
-
-
 _NAME = "the list of texts"
 
 
 def fit_texts(
     texts: Texts, embeddings: Any, arguments: Mapping[str, Any], more: Mapping[str, Any]
 ) -> TopicModel:
-    """`arguments` and `more` both go by the settings' keys. An argument that is None is not set."""
+    """Learn a model in memory. Both mappings go by the settings' keys, and None means not set."""
     flags = own_settings({key: more[key] for key in more if key != LISTS}) | {
         key: (key.rpartition(".")[2], value)
         for key, value in arguments.items()

@@ -128,7 +128,7 @@ def _open_for_search(
 
 
 def _for_model(settings: Settings, model: TopicModel, ready_tokens: bool) -> Settings:
-    """The search takes the model's language, unless it is given one."""
+    """Give the search the model's language, unless it is given one."""
     language = None if ready_tokens else model.settings.get("text", {}).get("language")
     text = settings.text.with_defaults(language=language)
     return settings.but(text=text, expand=settings_with_model(settings.expand))

@@ -34,12 +34,11 @@ WORD_TOPIC_KINDS = [kind for kind in TOPIC_KINDS if not kind.READS_GRAPHS]
 
 
 def read_model(folder: Location) -> Model:
+    """Open a stored model of any kind."""
     return read_model_folder(folder, KINDS)
 
 
-# Every way to learn topics, and the choice among them that `--learner auto` makes.
-
-
+# A new learner goes here, and its name in `sections.Learner`.
 LEARNERS: dict[str, Learn] = {
     "lda": lda_topics,
     "themes": sample_themes,
@@ -56,7 +55,7 @@ def _lda_setting(options: LearnSettings) -> str | None:
 
 
 def _by_settings(settings: Settings, earlier: TopicModel | None) -> tuple[str, str] | None:
-    """The learner and the reason, unless they depend on the texts."""
+    """Return the learner and the reason, unless they depend on the texts."""
     learner, of_lda = settings.learn.learner, _lda_setting(settings.learn)
     of_themes = settings.embedding.given or settings.scan.needing_a_head()
     if of_themes and (learner == "lda" or (of_lda and learner == "auto")):

@@ -26,34 +26,33 @@ SweepCount = Annotated[int, Field(ge=0, le=100_000)]
 
 
 def remote_url(properties: Mapping[str, str]) -> str | None:
-    """Of the Spark Connect server."""
+    """Return the address of the Spark Connect server."""
     return properties.get(REMOTE) or os.environ.get("SPARK_REMOTE")
 
 
 class Section(BaseModel):
+    """A frozen group of settings, which refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     def but(self, **changes: Any) -> Self:
         return self.model_copy(update=changes)
 
     def with_defaults(self, **defaults: Any) -> Self:
-        """With other defaults for the settings that the user did not give."""
+        """Return a copy with other defaults for the settings that the user did not give."""
         return self.model_copy(
             update={key: defaults[key] for key in defaults.keys() - self.model_fields_set}
         )
 
 
 class DriverSettings(Section):
-    """A part of the section `learn`."""
+    """The limits on the driver's work, which are a part of the section `learn`."""
 
     sample_docs: DocumentCount = 200_000
     sample_megabytes: Annotated[float, Field(gt=0, le=8_000)] = 256
     read_gigabytes: PositiveFloat = 16
     threads: PositiveInt | None = None  # the driver's cores
     memory_gigabytes: PositiveFloat | None = None  # what the driver has free
-
-
-# The settings for reading INPUT.
 
 
 MOST_REJECTS = 100_000
@@ -63,6 +62,8 @@ FORMATS_IN_WORDS = " or ".join(", ".join(get_args(Format)).rsplit(", ", 1))
 
 
 class InputSettings(Section):
+    """How INPUT is read."""
+
     id_column: str | None = None  # "id" where there is one; otherwise ids are derived
     text_column: str | list[str] = "text"  # a list only if there are several
     lists: Lists | None = None  # by the first rows
@@ -87,7 +88,7 @@ class InputSettings(Section):
         return [self.sheet] if isinstance(self.sheet, str) else self.sheet or []
 
     def for_parser(self, name: str | None) -> Self:
-        """The reader of CoNLL-U files has the plain text in `text`, and the parses in `conllu`."""
+        """Read the column that this parser needs. CoNLL-U files have their parses in `conllu`."""
         return self.with_defaults(text_column="conllu") if name == "conllu" else self
 
     @field_validator("text_column", mode="before")
@@ -121,10 +122,9 @@ class InputSettings(Section):
         return separator
 
 
-# The settings for writing.
-
-
 class OutputSettings(Section):
+    """How results are written."""
+
     incremental: bool = False
     prune: bool = False
     record: str | None = None  # a folder for the record of a run that writes a table
@@ -136,13 +136,12 @@ class OutputSettings(Section):
         return self
 
 
-# The settings for words, and for the embeddings of a sample.
-
-
 MOST_WORDS = 5_000_000
 
 
 class TextSettings(Section):
+    """How texts become words."""
+
     language: Names | None = None  # "en" for plain text, and none for ready tokens
     stop_words: Names = Field(default_factory=list)
     clean: bool = True
@@ -157,6 +156,8 @@ class TextSettings(Section):
 
 
 class EmbeddingSettings(Section):
+    """Where a sample's embeddings come from."""
+
     encoder: str | None = None
     column: str | None = None
     docs: Annotated[DocumentCount, Field(ge=20)] = 20_000  # the most that get one
@@ -170,11 +171,8 @@ class EmbeddingSettings(Section):
 
     @property
     def given(self) -> str | None:
-        """The key of the setting that asks for embeddings."""
+        """Return the key of the setting that asks for embeddings."""
         return "embedding.encoder" if self.encoder else self.column and "embedding.column"
-
-
-# The settings for learning topics, and for scanning.
 
 
 TOPICS = Setting("learn.topics")
@@ -185,6 +183,8 @@ Learner = Literal["auto", "lda", "themes"]
 
 
 class LearnSettings(DriverSettings):
+    """How topics are learnt."""
+
     topics: int | list[int] | Literal["auto"] | None = None
     learner: Learner = "auto"
     seed_words: str | None = None
@@ -222,6 +222,8 @@ class LearnSettings(DriverSettings):
 
 
 class ScanSettings(Section):
+    """How a topic model is applied."""
+
     method: Method | None = None  # the model's own
     min_confidence: Annotated[float, Field(ge=0, le=1)] | None = None
     passes: SweepCount | None = None  # by the method
@@ -238,13 +240,13 @@ class ScanSettings(Section):
         return self
 
     def needing_a_head(self) -> str | None:
-        """The key of a setting that only a model of themes can follow."""
+        """Return the key of a setting that only a model of themes can follow."""
         if self.min_confidence is not None:
             return "scan.min_confidence"
         return "scan.method" if self.method == "direct" else None
 
     def or_method(self, usual: str) -> Self:
-        """With a method. Settings that only the Gibbs sampler has imply that one."""
+        """Fill in the method. Settings that only the Gibbs sampler has imply that one."""
         is_gibbs = self.passes == 0 or self.model_fields_set & {"burn_in", "sweeps"}
         return self if self.method else self.but(method="gibbs" if is_gibbs else usual)
 
@@ -252,9 +254,6 @@ class ScanSettings(Section):
     def schedule(self) -> tuple[int, int, int]:
         usual = 3 if self.method == "gibbs" else 5
         return usual if self.passes is None else self.passes, self.burn_in, self.sweeps
-
-
-# The settings for relevance models, classifying and expanding.
 
 
 LABEL_COLUMN = Setting("relevance.label_column")
@@ -265,6 +264,8 @@ Mode = Literal["batch", "online"]
 
 
 class RelevanceSettings(Section):
+    """How a relevance model and its classifier are learnt."""
+
     mode: Mode = "batch"
     label_column: str | None = None
     labels: str | None = None
@@ -287,11 +288,15 @@ class RelevanceSettings(Section):
 
 
 class ClassifySettings(Section):
+    """How a classifier is applied."""
+
     method: ClassifyMethod = "linear"
     top: PositiveInt = 5
 
 
 class ExpandSettings(Section):
+    """How queries are expanded and searched for."""
+
     mode: Mode = "online"
     feedback_docs: Annotated[int, Field(ge=1, le=1_000)] = 10
     judged_docs: Annotated[int, Field(ge=1, le=10_000)] = 100
@@ -301,17 +306,15 @@ class ExpandSettings(Section):
     depth: Annotated[int, Field(ge=1, le=1_000_000)] = 1_000
 
 
-# The settings for stemming.
-
-
 class StemSettings(Section):
+    """How a stemmer's classes are split."""
+
     min_overlap: Annotated[float, Field(ge=0, le=1)] = 0.15
 
 
-# The settings for parsing, and for graph models.
-
-
 class ParseSettings(Section):
+    """How texts become graphs."""
+
     parser: Literal["stanza", "spacy", "neighbours", "conllu"] | None = None
     model: str | None = None
 
@@ -322,13 +325,12 @@ class ParseSettings(Section):
 
 
 class GtrfSettings(Section):
+    """How a graph model is learnt."""
+
     coupling: Literal["edge", "global", "none"] = "edge"
     lambda2: Annotated[float, Field(ge=0.01, le=1)] = 0.2
     rounds: Annotated[SweepCount, Field(ge=1)] = 30
     tolerance: Annotated[float, Field(ge=0, lt=1)] = 5e-4
-
-
-# The settings for the report.
 
 
 _MOST_BY_COLUMNS = 10
@@ -336,6 +338,8 @@ _ZONE = re.compile(r"([A-Za-z]{2,6})=([+-]?)([01]?[0-9](?:\.[0-9]+)?)(?::?([0-5]
 
 
 class ReportSettings(Section):
+    """What a report shows of INPUT."""
+
     time_column: str | None = None
     time_format: str | None = None  # found from the column
     time_step: Literal["day", "week", "month", "quarter", "year"] | None = None  # by the times
@@ -373,7 +377,7 @@ class ReportSettings(Section):
 
     @property
     def zone_offsets(self) -> dict[str, float]:
-        """The hours from UTC of each of `time_zones`, by its name in capitals."""
+        """Return the hours from UTC of each of `time_zones`, by its name in capitals."""
         parts = (found.groups("0") for found in map(_ZONE.fullmatch, self.time_zones) if found)
         return {
             name.upper(): (-1 if sign == "-" else 1) * (float(hours) + int(minutes) / 60)
@@ -382,15 +386,14 @@ class ReportSettings(Section):
 
     @property
     def columns(self) -> dict[str, str]:
-        """The columns of INPUT that it names, by the setting's key."""
+        """Return the columns of INPUT that it names, by the setting's key."""
         times = {"report.time_column": self.time_column} if self.time_column else {}
         return times | {f"report.by[{at}]": name for at, name in enumerate(self.by)}
 
 
-# What a front gives a model, to get its job.
-
-
 class JobSettings(NamedTuple):
+    """What a front gives a model, to get its job."""
+
     own: Any  # the section of the settings that the model's SECTION names
     seed: int | None = None
     parser_model: str | None = None

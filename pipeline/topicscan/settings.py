@@ -42,6 +42,8 @@ def _spark_properties(table: dict[str, Any], prefix: str = "") -> dict[str, str]
 
 
 class Settings(Section):
+    """All the settings of one command, call or Estimator."""
+
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None = None  # 0 to learn; the model's to apply it
     run_id: str | None = None
     input: InputSettings = InputSettings()
@@ -60,6 +62,7 @@ class Settings(Section):
     spark: dict[str, str] = Field(default_factory=dict)
 
     def for_model(self, model: Model) -> JobSettings:
+        """Return the settings that apply a model, with the defaults that depend on it."""
         return JobSettings(
             model.completed(getattr(self, model.SECTION)), self.seed, self.parse.model
         )
@@ -77,7 +80,7 @@ class Settings(Section):
         return Invocation(model, path, scanning, given("report"))
 
     def record(self, *sections: str) -> dict[str, Any]:
-        """For an output's record."""
+        """Return what an output records of the input's section, and of these."""
         return {"run_id": self.run_id, "settings": self.model_dump(include={"input", *sections})}
 
     @field_validator("spark", mode="before")
@@ -86,20 +89,11 @@ class Settings(Section):
         return _spark_properties(table) if isinstance(table, dict) else table
 
 
-# Settings from their three sources: flags beat `--set`, which beats the file and the defaults.
-
-
 # In Python the texts have been read already, and the results' columns are fixed.
 _FOR_COMMANDS_ONLY = (
-    *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "classify.top"),
-    *(
-        "scan.names",
-        "relevance.label_column",
-        "relevance.labels",
-        "learn.read_gigabytes",
-        "run_id",
-        "embedding.column",
-    ),
+    *("input.", "output.", "spark.", "scan.top", "scan.token_topics", "scan.names", "run_id"),
+    *("classify.top", "relevance.label_column", "relevance.labels", "learn.read_gigabytes"),
+    "embedding.column",
 )
 
 
@@ -145,7 +139,7 @@ def _validate(
 
 
 def with_flag(settings: Settings, key: str, flag: str, value: Any) -> Settings:
-    """For a flag whose setting is known only once the model has been opened."""
+    """Apply a flag whose setting is known only once the model has been opened."""
     if value is None:
         return settings
     section, name = key.split(".")
@@ -160,7 +154,10 @@ def resolve_settings(
     *,
     flags: Mapping[str, tuple[str, Any]],
 ) -> Settings:
-    """`flags` maps a key, such as "learn.topics", to the flag that set it and its value."""
+    """Read and check the settings.
+
+    `flags` maps a key, such as "learn.topics", to the flag that set it and its value.
+    """
     tree = _read_file(file) if file else {}
     overrides = {key: ("--set", value) for key, value in map(_parse_assignment, assignments)}
     origins = {}
@@ -177,7 +174,7 @@ def resolve_settings(
 
 
 def own_settings(given: Mapping[str, Any]) -> dict[str, tuple[str, Any]]:
-    """As `flags`: the dict of settings that a Python program gave."""
+    """Turn the dict of settings that a Python program gave into `flags`."""
     for key in given:
         if key.startswith(_FOR_COMMANDS_ONLY):
             raise InputError(f"The setting {key} is for the command line, not for Python.")

@@ -17,7 +17,7 @@ from topicscan.output.rows import drafting as drafting
 from topicscan.output.rows import set_rejects_aside, write_output
 from topicscan.output.sheets import check_sheet, is_sheet, save_sheet, sheet_target, write_sheet
 from topicscan.output.tables import save_table
-from topicscan.passes.discovery import watching
+from topicscan.passes.discovery import with_theme_review
 from topicscan.registry import TOPIC_KINDS, plan_learning
 from topicscan.report.formats import apology, report_target, warn_of_losses
 from topicscan.report.notes import Notes, page_after_scan
@@ -36,7 +36,7 @@ from topicscan.topics.commands import Invocation, reading_of
 from topicscan.topics.corpus import evaluate, scan_and_refine
 from topicscan.topics.corpus import sample_input as sample_input
 from topicscan.topics.edits import keeping_edits
-from topicscan.topics.model import TopicModel, for_sheet, layout_of, sheet_names
+from topicscan.topics.model import TopicModel, layout_of, sheet_names, sheet_settings
 from topicscan.topics.plan import TopicPlan
 from topicscan.topics.storage import model_target, read_model_folder
 from topicscan_udfs.errors import InputError
@@ -168,7 +168,7 @@ def apply_model(
         return _save_as_sheet(source, model, out, settings, overwrite)
     output = _recorded_output(source, model, settings)
     if settings.output.incremental and isinstance(model, TopicModel):
-        output = watching(output, model, settings.for_model(model))
+        output = with_theme_review(output, model, settings.for_model(model))
     if is_table(out):
         return save_table(source, output, out, settings.output, overwrite)
     return save_output(source, lambda _: output, source.locate(out), settings.output, overwrite)
@@ -250,7 +250,7 @@ def _check_run(source: Source, export: Location | None, settings: Settings) -> N
     columns = layout_of(settings.scan).columns.names
     check_no_collision(source.corpus, [*columns, CONFIDENCE] if has_confidence else columns)
     if export:
-        check_no_collision(source.corpus, layout_of(for_sheet(settings.scan)).columns.names)
+        check_no_collision(source.corpus, layout_of(sheet_settings(settings.scan)).columns.names)
         check_sheet(source.corpus, sheet_names(has_confidence), export)
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from topicscan.input.small_files import command_locator
 from topicscan.output.drafts import publishing
-from topicscan.passes.rare_topics import admitted, with_messages, with_rare_topics
+from topicscan.passes.rare_topics import admit_themes, with_messages, with_rare_topics
 from topicscan.registry import KINDS, TOPIC_KINDS, WORD_TOPIC_KINDS, choose_learner, read_model
 from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
 from topicscan.settings import Settings, with_flag
@@ -82,7 +82,7 @@ def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
     else:
         model = learner(sample, plan)
     model = with_messages(model, sample, plan)
-    model = with_rare_topics(admitted(model, plan.new_themes, plan), plan)
+    model = with_rare_topics(admit_themes(model, plan.new_themes, plan), plan)
     if plan.earlier:
         model = with_numbers_kept(model, plan.earlier)
     return finished(model.noting(cleaned=cleaned), sample, plan)

@@ -174,8 +174,12 @@ def test_a_new_lda_model_gives_one_answer_whatever_the_seed(model_folder):
         (TABLE.to_pandas(), {"topics": 2}, "give one column"),
         ([None, ""], {"topics": 2}, "no text to learn from. Check texts.$"),
         (TEXTS, {"topics": 2, "embeddings": np.eye(3)}, "300 texts, but embeddings has 3 rows"),
-        (TEXTS[:2], {"topics": 2, "embeddings": [[1.0], [1.0, 2.0]]}, "differ in size"),
-        (TEXTS[:2], {"topics": 2, "embeddings": [[1.0], [np.nan]]}, "NaN.*Check embeddings"),
+        (["cat", "a cat dog"], {"topics": 2, "embeddings": [[1.0], [1.0, 2.0]]}, "differ in size"),
+        (
+            ["cat", "a cat dog"],
+            {"topics": 2, "embeddings": [[1.0], [np.nan]]},
+            "NaN.*Check embeddings",
+        ),
         (TEXTS, {"topics": 2, "settings": {"input.where": "a"}}, "for the command line"),
     ],
 )

@@ -8,7 +8,9 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES, planted_table
+from topicscan.cli.flags import flag_of
 from topicscan.lda.model import LdaModel
+from topicscan.topics.commands import FLAG_OF
 from topicscan_udfs.runtime.locations import local_location
 
 
@@ -229,3 +231,14 @@ def test_twenty_newsgroups(cli, public_data, tmp_path):
     for group, word in [("sci.space", "space"), ("sci.crypt", "key"), ("rec.motorcycles", "bike")]:
         topic = int(rows[rows["group"] == group]["top_topic"].mode()[0])
         assert word in [model.vocabulary[n] for n in np.argsort(-model.topic_word[topic])[:10]]
+
+
+def test_rows_must_match_every_where(cli, corpus_file, model_folder, tmp_path):
+    conditions = "--where", "id < 10 or id >= 590", "--where", "id % 2 = 0"
+    cli("scan", corpus_file, "--model", model_folder, *conditions, "--out", tmp_path / "rows")
+    ids = pq.read_table(tmp_path / "rows")["id"].to_pylist()
+    assert sorted(ids) == [0, 2, 4, 6, 8, 590, 592, 594, 596, 598]
+
+
+def test_proposed_commands_spell_the_flags_that_exist():
+    assert {key: flag_of(key) for key in FLAG_OF} == FLAG_OF

@@ -10,7 +10,13 @@ from scipy.special import digamma, gammaln, logsumexp, polygamma
 from tests.planted import from_probabilities
 from topicscan_udfs.gtrf import global_factor as newton
 from topicscan_udfs.gtrf import jobs as em
-from topicscan_udfs.gtrf.forests import SUM_SCALE, Coupling, copying, first_coupling, lay_out
+from topicscan_udfs.gtrf.forests import (
+    SUM_SCALE,
+    Coupling,
+    copy_probabilities,
+    first_coupling,
+    lay_out,
+)
 from topicscan_udfs.gtrf.global_factor import polygammas, variational_posterior
 from topicscan_udfs.gtrf.jobs import infer, score
 from topicscan_udfs.kernels.documents import Documents
@@ -232,7 +238,7 @@ def test_em_recovers_planted_pulls(planted):
     parameters = em.Parameters(blurred, first_coupling("edge", ["a"], 1))
     for _ in range(20):
         parameters = em.maximise(parameters, *em.expect([forest], parameters))
-    errors = copying(forest, parameters.coupling) - copying(
+    errors = copy_probabilities(forest, parameters.coupling) - copy_probabilities(
         forest, parameters.coupling._replace(rho=np.full(4, 0.5), pulls=pulls)
     )
     assert abs(errors).mean() < 0.05

@@ -75,7 +75,7 @@ def parse(request, tmp_path):
         [sheet] = open_sheets(Files(None, listing, settings, [shard]), shard)
         body = Body(sheet.header, asked, asked.columns, [], "a")
         found = [
-            tuple(cell_text(row[at]) for [at] in body.places) for row in body.records(sheet.rows)
+            tuple(cell_text(row[at]) for [at] in body.indices) for row in body.records(sheet.rows)
         ]
         return found, body.skipped
 

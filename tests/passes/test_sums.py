@@ -55,7 +55,7 @@ def test_a_rare_themes_chance_follows_its_formula(lists):
     theme = RareTheme(["2", "7"], ["2", "7"], [*rates.values()], [*outside.values()], 2.0, 9, 0.01)
     topics, test = ordinary_and_rare(model, {3: theme}, terms)
     phi, sizes = topics.phi[:, :4], counts.sum(axis=0) + WORDS * 0.01
-    for words, [found] in zip(lists, test.chances(from_lists(lists)), strict=True):
+    for words, [found] in zip(lists, test.probabilities(from_lists(lists)), strict=True):
         distinct = sorted(set(words))
         if not (keys := rates.keys() & distinct):
             assert found == 0

@@ -96,8 +96,8 @@ def test_every_command_and_estimator_gives_a_classic_sessions_bits(spark, strict
 LARGE_VALUE = """
 import os, sys
 from pyspark.sql import SparkSession
-from topicscan.engine.executors import prepare_executors
-from topicscan.engine.tasks import run_tasks
+from topicscan.spark.tasks import prepare_executors
+from topicscan.spark.tasks import run_tasks
 
 def loaded(data):
     with open(LOG, "a") as file:
@@ -157,12 +157,12 @@ SLOW_LEARNER = """
 import sys, time
 from pyspark.sql import SparkSession
 from topicscan.cli.app import main
-from topicscan.lda import from_input
+from topicscan.topics import corpus as sampling
 from topicscan.ml import OneScanLDA
 
 corpus, out = sys.argv[1:]
-announced = from_input.announced
-from_input.announced = lambda sample: time.sleep(25) or announced(sample)
+announced = sampling.announced
+sampling.announced = lambda sample: time.sleep(25) or announced(sample)
 
 spark = SparkSession.builder.getOrCreate()
 frame = spark.read.parquet(corpus)

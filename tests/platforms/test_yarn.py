@@ -86,8 +86,8 @@ def test_run_gives_local_modes_results(cli, spark, cluster, corpus_file, tmp_pat
 
 
 COUNTING = """
-from topicscan.engine.cluster import cluster_cores, present_cores
-from topicscan.engine.session import start_spark
+from topicscan.spark.cluster import cluster_cores, present_cores
+from topicscan.spark.session import start_spark
 spark = start_spark({})
 print("cores:", present_cores(spark), cluster_cores(spark))
 """

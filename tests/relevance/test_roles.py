@@ -15,7 +15,7 @@ from topicscan_udfs.relevance.roles import (
     Plan,
     RolePriors,
     Shared,
-    fit_here,
+    fit_in_process,
     keyword_scores,
     relevant_set,
     run_chain,
@@ -67,7 +67,7 @@ def fit(classes, words, is_batch=True, seed=0, threads=1, sweeps=200):
     sets = [relevant_set(number, from_lists(rows), seed) for number, rows in enumerate(classes)]
     lengths = [len(row) for rows in classes for row in rows]
     priors = RolePriors(usual_alpha(np.mean(lengths or 0)), 0.01, 0.01 * words)
-    counts = fit_here(
+    counts = fit_in_process(
         Plan(is_batch, sweeps, priors, seed), sets, frequencies, frequencies.sum(), threads
     )
     return RoleModel(

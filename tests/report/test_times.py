@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.report.test_report import UNREAD, content_of, periods_of
-from topicscan.report.times import settle
+from topicscan.report.times import best_pattern
 from topicscan.sections import ReportSettings
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.report.times import DAY, HOUR, MONTH, read_times, spellings
@@ -19,7 +19,7 @@ MOMENTS = [datetime(2023, 12, 25, 0, 20, tzinfo=UTC) + n * timedelta(hours=227) 
 
 def pattern_of(values):
     found = Counter(spellings(pd.Series(values, dtype=object)).dropna())
-    return settle(dict(found.most_common()), len(values) / 2, "the column")
+    return best_pattern(dict(found.most_common()), len(values) / 2, "the column")
 
 
 def times_of(values, pattern=None):

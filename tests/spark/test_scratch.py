@@ -18,9 +18,9 @@ from topicscan_udfs.runtime.locations import local_location
 WRITING = """
 import sys, time
 import pyarrow as pa
-from topicscan.output.claims import claim
-from topicscan.output.sheets.workbook import Page, pages_chunks
-from topicscan_udfs.engine.locations import local_location
+from topicscan.output.drafts import claim
+from topicscan.output.sheet_formats import Page, pages_chunks
+from topicscan_udfs.runtime.locations import local_location
 
 def pages():
     yield Page("rows", ["text"], [pa.table({"text": [f"secret of {sys.argv[1]}"] * 2000})])

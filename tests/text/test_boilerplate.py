@@ -16,7 +16,7 @@ from topicscan.input.small_files import SmallFiles
 from topicscan.sections import TextSettings
 from topicscan.spark.progress import log
 from topicscan.text.rules import first_rules, languages_of, settle_rules
-from topicscan_udfs.text.tokeniser import discover_words
+from topicscan.text.word_counts import discover_words
 
 NOTICE = (
     "This mail is private and meant for its addressee alone. If it has reached you by mistake, "

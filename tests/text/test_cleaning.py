@@ -16,7 +16,7 @@ from tests.text.test_tokeniser import kernel_words
 from topicscan_udfs.text.cleaner import Cleaner
 from topicscan_udfs.text.noise import without_blanks
 from topicscan_udfs.text.rules import TextRules, fold
-from topicscan_udfs.text.tokeniser import Tokeniser, places
+from topicscan_udfs.text.tokeniser import Tokeniser, original_spans
 
 CLEAN, PLAIN = (TextRules(frozenset({"don't"}), clean=clean) for clean in (True, False))
 PIECES = st.sampled_from(
@@ -148,7 +148,7 @@ def test_a_text_is_cleaned_alike_beside_any_other_and_its_words_keep_their_place
     forms = Tokeniser(CLEAN, len).forms(column)
     rows = np.repeat(np.arange(len(texts)), np.diff(forms.offsets))
     for row, (start, end), (first, last) in zip(
-        rows, places(forms, False), forms.spans, strict=True
+        rows, original_spans(forms, False), forms.spans, strict=True
     ):
         word = forms.data[first:last].tobytes().decode()
         assert without_blanks(word) == html.unescape(html.unescape(texts[row][start:end]))

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon, places
+from topicscan_udfs.text.tokeniser import Lexicon, original_spans
 
 TERMS = ["new", "york", "cité", "rate", "new york", "york rate", "new york cité"]
 LEXICON = Lexicon(TextRules(frozenset({"the"})), TERMS, phrases=[(0, 1), (1, 3), (4, 2)])
@@ -17,7 +17,7 @@ REFERENCE = re.compile("|".join(term.replace(" ", GAP) for term in TERMS[::-1]),
 def found(texts, are_tokens=False):
     forms = LEXICON.tokeniser().forms(pa.array(texts))
     known = forms.codes >= 0
-    spans = places(forms, are_tokens)[known].tolist()
+    spans = original_spans(forms, are_tokens)[known].tolist()
     return [(TERMS[code], *span) for code, span in zip(forms.codes[known], spans, strict=True)]
 
 

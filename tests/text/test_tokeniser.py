@@ -7,9 +7,10 @@ import regex
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from topicscan.text.word_counts import discover_words
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.text.rules import TextRules, fold
-from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser, discover_words
+from topicscan_udfs.text.tokeniser import Lexicon, Tokeniser
 
 START, FOLLOW = r"[\p{L}\p{Nl}\p{Nd}]", r"[\p{L}\p{Nl}\p{Nd}\p{M}\u00ad\u200c\u200d\u2060]"
 WORD = regex.compile(rf"{START}(?:{FOLLOW}|['’](?=[\p{{L}}\p{{Nl}}]))*")

@@ -5,9 +5,10 @@ from string import ascii_lowercase
 import numpy as np
 import pyarrow as pa
 
+from topicscan.text.word_counts import discover_words
 from topicscan.themes.head import fit_themes
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon, discover_words
+from topicscan_udfs.text.tokeniser import Lexicon
 
 SMALL_WORDS = ["the", "is", "my", "has", "not", "on", "of"]
 RULES = TextRules(frozenset(SMALL_WORDS))

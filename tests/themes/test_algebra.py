@@ -4,13 +4,19 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfTransformer
 
-from topicscan.text.embeddings import nearest, neighbour_graph, smooth
-from topicscan.themes.head import fit_scale, left_out, teach
+from topicscan.text.embeddings import (
+    nearest,
+    neighbour_graph,
+    principal_rows,
+    smooth,
+    topical_weights,
+    unit_rows,
+)
+from topicscan.themes.head import BETA, fit_scale, left_out, teach
 from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.kernels.lanes import principal_rows, times, unit_rows
-from topicscan_udfs.text.wording import idf, topical_weights, weighted_rows
+from topicscan_udfs.kernels.lanes import times
+from topicscan_udfs.text.wording import idf, weighted_rows
 from topicscan_udfs.themes.head import laid_out, scores_of, to_probabilities
-from topicscan_udfs.themes.updates import BETA
 
 WORDS = 90
 LISTS = [np.random.default_rng(n).zipf(1.3, n % 14) % WORDS for n in range(301)]

@@ -9,9 +9,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.themes.planted import column
+from topicscan.text.word_counts import choose_wording
 from topicscan_udfs.text.rules import TextRules, fold
 from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.text.wording import Reader, choose_wording
+from topicscan_udfs.text.wording import Reader
 
 RULES = TextRules(frozenset({"has", "not", "hasn't", "the"}))
 LEXICONS = [

@@ -38,7 +38,7 @@ def test_meetings_are_those_of_a_plain_count():
     lists = [random.integers(30, size=size).tolist() for size in (0, 1, 2, 7, 7, 20, 50)]
     sets = [set(each) for each in lists if len(set(each)) > 1]
     words, parts = np.array([3, 9, 0, 21, 14]), random.random(5)
-    found, by_chance = Cooccurrences.of(from_lists(lists), 30).meetings(words, parts)
+    found, by_chance = Cooccurrences.of(from_lists(lists), 30).pair_weights(words, parts)
     for (i, a), (j, b) in permutations(enumerate(words), 2):
         met = sum(1 / (len(each) - 1) for each in sets if {a, b} <= each)
         alone = sum(a in each for each in sets) * sum(b in each for each in sets)
@@ -49,7 +49,7 @@ def test_meetings_are_those_of_a_plain_count():
 
 
 def test_the_two_ends_of_a_long_document_do_not_meet():
-    found, _ = Cooccurrences.of(from_lists([range(120)]), 120).meetings(
+    found, _ = Cooccurrences.of(from_lists([range(120)]), 120).pair_weights(
         np.array([0, 1, 119]), np.ones(3)
     )
     assert (found[0] > 0).tolist() == [False, True, False]
@@ -59,12 +59,12 @@ def test_the_two_ends_of_a_long_document_do_not_meet():
 def test_chance_gives_one_whatever_the_length(length):
     documents, first = blocks(4, 40_000 // length, length), np.arange(10)
     real, null = (Cooccurrences.of(each, WORDS) for each in (documents, shuffled(documents)))
-    assert null.meetings(first, np.ones(10)).lift() == pytest.approx(1, abs=0.1)
+    assert null.pair_weights(first, np.ones(10)).lift() == pytest.approx(1, abs=0.1)
     assert null.structure() == pytest.approx(1, abs=0.05)
     # A quarter of the documents have these words, so they meet nearly four times as often.
-    assert 3 < real.meetings(first, np.ones(10)).lift() < 4.4
+    assert 3 < real.pair_weights(first, np.ones(10)).lift() < 4.4
     assert real.structure() > 2
-    assert null.surprise(null.meetings(first, np.ones(10))) < 3
+    assert null.surprise(null.pair_weights(first, np.ones(10))) < 3
 
 
 def test_subjects_are_the_planted_blocks():
@@ -116,5 +116,5 @@ def test_a_word_is_removed_only_where_it_is_markup():
 
 def test_no_pair_is_counted_in_documents_of_one_word():
     company = Cooccurrences.of(from_lists([[0], [1, 1], []]), 2)
-    assert (company.meetings(np.arange(2), np.ones(2)).lift(), company.structure()) == (1, 1)
+    assert (company.pair_weights(np.arange(2), np.ones(2)).lift(), company.structure()) == (1, 1)
     assert not any(company.relatives(csr_array(np.eye(2)), 0.1, 1))

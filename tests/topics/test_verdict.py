@@ -157,7 +157,7 @@ def test_a_corpus_of_templates_has_no_junk():
     assert not with_warning(fitted(prose()[:15] * 40, 5), "junk")
 
 
-@pytest.mark.parametrize("texts", [["cat"], ["cat dog", "", "tax law", "dog bone"]])
+@pytest.mark.parametrize("texts", [["cat", "cat dog"], ["cat dog", "", "tax law", "dog bone"]])
 def test_too_little_text_is_never_good(texts):
     assert verdict(fitted(texts, 2)).grade == "unknown"
 
@@ -187,7 +187,7 @@ def test_the_page_gets_the_verdict_and_a_reason_for_each_warning():
     model = fitted(with_junk("keyboard mash"), 6)._model
     content = json.loads(json.dumps(topics_content(model)))
     [junk] = [each for each in content["topics"] if each["warnings"]]
-    assert (junk["warnings"], "keyboard" in junk["reasons"][0]) == (["junk"], True)
+    assert (junk["warnings"], "top words" in junk["reasons"][0]) == (["junk"], True)
     assert f"--model MODEL --drop {junk['topic']} " in content["verdict"]["command"]
     assert content["warningKinds"].keys() >= {"junk", "near_duplicate", "dead"}
     assert topic_rows(model, 3)[junk["topic"]]["warnings"] == "junk"

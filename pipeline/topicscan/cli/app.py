@@ -42,7 +42,7 @@ def _topicscan(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exit 0 on success, 2 on a fault of the input or the settings, and 1 otherwise."""
+    """Run a command. Exit 0 on success, 2 on a fault of the input or settings, and 1 otherwise."""
     show_messages()
     # PySpark logs the whole trace of a faulty query, even where the error is caught and explained.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
@@ -59,5 +59,5 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def run_job(command: str) -> None:
-    """The body of a script in jobs/."""
+    """Run a command with the arguments of a script in jobs/."""
     main([command, *sys.argv[1:]])

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import posixpath
-import shlex
 import sys
 import textwrap
 from typing import TYPE_CHECKING, Any
@@ -26,7 +25,7 @@ _RELATIONS_SHOWN = 15
 
 
 def printable(text: str) -> str:
-    """Users' text with its control characters spelt out, so that it cannot steer a terminal."""
+    """Spell out the control characters of users' text, so that it cannot steer a terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
@@ -109,7 +108,7 @@ def print_relations(model: GtrfModel) -> None:
     if weights := model.relation_weights()[:_RELATIONS_SHOWN]:
         print("\n rho      links  relation")
     for relation, is_indirect, rho, links in weights:
-        print(f"{rho:.2f}  {links:9,}  {printable(relation)}" + ", indirect" * is_indirect)
+        print(f"{rho:.2f}  {links:9,}  {printable(relation)}{', indirect' if is_indirect else ''}")
 
 
 def print_keywords(
@@ -144,7 +143,7 @@ def print_rows(summary: dict[str, Any], out: str) -> None:
     statuses = ", ".join(
         f"{count:,} {status}" for status, count in summary["rows_by_status"].items() if count
     )
-    print(f"Wrote {summary['rows_out']:,} rows to {out}" + f": {statuses}" * bool(statuses))
+    print(f"Wrote {summary['rows_out']:,} rows to {out}" + (f": {statuses}" if statuses else ""))
     if summary["rows_rejected"]:
         place = summary.get("rejects_file", f"{out.rstrip('/')}/_rejects")
         print(f"{summary['rows_rejected']:,} broken rows are in {place}")
@@ -161,12 +160,14 @@ def print_new_themes(summary: dict[str, Any], source: str, model: str, record: s
     for theme in themes:
         words = printable(", ".join(theme["words"][:_WORDS_SHOWN]))
         count, now = theme["documents"], theme["documents_in_this_run"]
-        part = f" ({now:,} in this run)" * (now < count)
+        part = f" ({now:,} in this run)" if now < count else ""
         print(f"A new theme: {count:,} documents{part}, with the words {words}")
     if themes and not record.startswith("table:"):
-        flags = ["--from", model, "--new-themes", record, "--out", f"{model.rstrip('/')}-2"]
+        from topicscan.topics.commands import spell
+
+        words, out = ["learn", source, "--from", model], f"{model.rstrip('/')}-2"
         print("To give each a topic, run this with your flags for reading the input:")
-        print(f"  {printable(shlex.join(['topicscan', 'learn', source, *flags]))}")
+        print(f"  {printable(spell(words, {'learn.new_themes': record}, out))}")
 
 
 def _print_drift(drift: dict[str, Any]) -> None:

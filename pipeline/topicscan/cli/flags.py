@@ -33,6 +33,8 @@ Settings = Any  # The class itself would bring pydantic into --help.
 
 
 class Flag(NamedTuple):
+    """A flag that stands for a setting."""
+
     name: str
     key: str | None  # the setting
     kind: Any
@@ -75,7 +77,16 @@ RUN = (
         "--run-id", "run_id", str, "TEXT", "Recorded in the result, for a scheduler to check.", _RUN
     ),
 )
-WHERE = (Flag("--where", "input.where", str, "SQL", "Use only the rows that match.", _INPUT),)
+WHERE = (
+    Flag(
+        "--where",
+        "input.where",
+        list[str],
+        "SQL",
+        "Use only the rows that match. Repeatable.",
+        _INPUT,
+    ),
+)
 INPUT = (
     Flag(
         "--id-column", "input.id_column", str, "NAME", "Default: id, or else derived ids.", _INPUT
@@ -332,18 +343,22 @@ _FLAG_OF: dict[str, str] = {}  # by the setting's key
 
 
 def flag_of(key: str) -> str:
-    """A setting as a command's user gives it. An item of a list, as key[1], has the list's flag."""
+    """Return a setting's flag. An item of a list, such as key[1], has the list's flag."""
     return _FLAG_OF.get(key.partition("[")[0], key)
 
 
 def _warn_of_text_rules(command: str, settings: Settings, flags: tuple[Flag, ...]) -> None:
-    """No error, since one file of settings may serve several commands."""
+    """Warn of text settings that go unused. One file of settings may serve several commands."""
     given = {f"text.{name}" for name in settings.text.model_fields_set}
     if ignored := sorted(given - {flag.key for flag in flags}):
         log.warning(
             "%s ignores %s: a model keeps the text rules that it was learnt with.",
             *(command, ", ".join(ignored)),
         )
+
+
+def _all_of(conditions: list[str]) -> str:
+    return " AND ".join(f"({each})" for each in conditions) if conditions[1:] else conditions[0]
 
 
 def with_settings(*flags: Flag) -> Callable[[Command], Command]:
@@ -362,6 +377,8 @@ def with_settings(*flags: Flag) -> Callable[[Command], Command]:
                 for flag, value in values.items()
                 if flag.key and value not in (None, [])
             }
+            if "input.where" in given:
+                given["input.where"] = "--where", _all_of(given["input.where"][1])
             file, assignments = (values[flag] for flag in RUN[:2])
             warn_of_repeated_keys(assignments or [])
             settings = resolve_settings(file, assignments or [], flags=given)
@@ -378,10 +395,9 @@ def with_settings(*flags: Flag) -> Callable[[Command], Command]:
     return decorate
 
 
-# Warn of a flag that is given twice and keeps only its last value.
-
-
 class WarningOfRepeats(TyperGroup):
+    """Warns of a flag that is given twice and keeps only its last value."""
+
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, command, arguments = super().resolve_command(ctx, args)
         if command:

@@ -269,9 +269,9 @@ class Source:
             return corpus
         return replace(corpus, frame=corpus.frame.where(F.col(FAULT).isNull()).drop(FAULT))
 
-    def for_one_pass(self, with_places: bool = False) -> Corpus:
+    def for_one_pass(self, with_positions: bool = False) -> Corpus:
         """Return the corpus with work for every core, and with broken rows to set aside."""
-        corpus = self._with_faults.with_places() if with_places else self._with_faults
+        corpus = self._with_faults.with_positions() if with_positions else self._with_faults
         if isinstance(self.origin, Table):
             return corpus
         cores, size = cluster_cores(self.spark), total_size(self.shards)

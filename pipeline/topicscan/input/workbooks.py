@@ -334,7 +334,7 @@ def _warn_of_rounded_ids(cells: list[object], name: str, file: str) -> None:
 
 
 def _refuse_unsaved_formulas(sheet: Sheet, wanted: Sequence[str], body: Body) -> None:
-    for name, indices in zip(wanted, body.places, strict=True):
+    for name, indices in zip(wanted, body.indices, strict=True):
         if count := sum(map(sheet.unsaved.count, indices)):
             raise InputError(
                 f"{sheet.place} has {count:,} formula(s) with no saved value in the column "
@@ -367,7 +367,7 @@ def read_workbooks(files: Files) -> DataFrame:
             body = Body(sheet.header, files.request, [*kinds], lists, sheet.place)
             _refuse_unsaved_formulas(sheet, [*kinds], body)
             records = body.records(sheet.rows)
-            rows = [[*map(_cell, repeat(row), body.places, body.between)] for row in records]
+            rows = [[*map(_cell, repeat(row), body.indices, body.between)] for row in records]
             skipped += body.skipped
             values = {_SHEET: pa.repeat(sheet.name, len(rows))}
             for number, name in enumerate(kinds):

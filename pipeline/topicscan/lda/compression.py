@@ -14,7 +14,7 @@ from topicscan.spark.jobs import Corpus, draw_of, run_over
 from topicscan.spark.progress import log
 from topicscan.text.word_counts import with_phrases
 from topicscan.topics.corpus import corpus_vocabulary
-from topicscan.topics.plan import Material, TopicPlan
+from topicscan.topics.plan import TopicPlan, TrainingData
 from topicscan_udfs.lda.compression import (
     CHUNK,
     SUMMARY_COLUMNS,
@@ -54,7 +54,7 @@ def _summarise(
         return summary_of(to_arrow(rows).sort_by("draw"))
 
 
-def compressed(corpus: Corpus, sample: Sample, plan: TopicPlan) -> Material:
+def compressed(corpus: Corpus, sample: Sample, plan: TopicPlan) -> TrainingData:
     """Return the corpus's vocabulary, the sample in it, and a summary of the sample's size."""
     vocabulary = corpus_vocabulary(corpus, sample, plan.rules, plan.text, plan.seed_lines)
     tokens = int(vocabulary.token_counts.sum())
@@ -65,4 +65,4 @@ def compressed(corpus: Corpus, sample: Sample, plan: TopicPlan) -> Material:
     share = len(sample.texts) / sample.drawn_from
     summary = _summarise(corpus, vocabulary.lexicon, chunks, share, plan.seed)
     log.info("The summary has %s pseudo-documents.", f"{summary.documents.size:,}")
-    return Material(vocabulary, documents, summary)
+    return TrainingData(vocabulary, documents, summary)

@@ -18,7 +18,7 @@ from topicscan.text.embeddings import group, lay_out
 from topicscan.text.vocabulary import fingerprint
 from topicscan.text.word_counts import build_vocabulary
 from topicscan.topics.model import TopicModel
-from topicscan.topics.plan import Material, Seeds, TopicPlan, finished, new_model, planned_seeds
+from topicscan.topics.plan import Seeds, TopicPlan, TrainingData, finished, new_model, planned_seeds
 from topicscan.topics.provenance import Sweep, TriedCount
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.compiler import kernel
@@ -109,7 +109,7 @@ def _start_at_groups(
     size = min(_MOST_GROUPED, int(np.searchsorted(documents.offsets, _MOST_GROUPED_TOKENS)))
     rows = np.flatnonzero(documents.lengths[:size])
     grouped, count = take(documents, rows), len(choices)
-    points = lay_out(grouped, words, None, count, threads).places
+    points = lay_out(grouped, words, None, count, threads).vectors
     anchors, random = np.full(len(rows), FREE), np.random.default_rng(seed)
     with serial_blas():
         groups = group(points, anchors, count, random, threads)
@@ -214,10 +214,10 @@ def choose_topics(
     return best.topics, curve
 
 
-def _material(sample: Sample, plan: TopicPlan) -> Material:
+def _material(sample: Sample, plan: TopicPlan) -> TrainingData:
     """Return the words to learn from: the sample's, or those of a summary of the whole corpus."""
     if not plan.options.compress or len(sample.texts) == sample.drawn_from:
-        return Material(*build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines))
+        return TrainingData(*build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines))
     corpus = plan.whole_corpus("learn.compress")
     from topicscan.lda.compression import compressed  # Only this needs Spark.
 
@@ -225,7 +225,7 @@ def _material(sample: Sample, plan: TopicPlan) -> Material:
 
 
 def _fit(
-    run_tasks: RunTasks, material: Material, seeds: Seeds, plan: TopicPlan
+    run_tasks: RunTasks, material: TrainingData, seeds: Seeds, plan: TopicPlan
 ) -> tuple[TopicCounts, dict[str, object]]:
     """Return the topics, and the facts about their learning that the model records."""
     options, seed, documents = plan.options, plan.seed, material.documents

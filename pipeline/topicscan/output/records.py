@@ -67,7 +67,7 @@ class Sheet(NamedTuple):
     legend: pa.Table  # a row for each topic or class. Its first column is that of `columns`.
 
 
-def ranked(pairs: pa.ChunkedArray, rank: int) -> list[pa.ChunkedArray]:
+def fields_at_rank(pairs: pa.ChunkedArray, rank: int) -> list[pa.ChunkedArray]:
     """Return the fields of each list's struct at index `rank`, with nulls where there is none."""
     chosen = pc.list_slice(pairs, rank, rank + 1)
     has_one = pc.greater(pc.list_value_length(chosen).fill_null(0), 0).to_numpy()

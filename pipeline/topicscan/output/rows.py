@@ -22,7 +22,7 @@ from topicscan.spark.cluster import (
     spark_progress,
     write_faults,
 )
-from topicscan.spark.driver import Summary, account
+from topicscan.spark.driver import Summary, summarise_totals
 from topicscan.spark.jobs import TABLE, Corpus, Results, run_over
 from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError
@@ -94,7 +94,7 @@ def side_table(
         yield reader.parquet(folder.literal_uri).select(F.inline(rows))
 
 
-def give_schema(results: Results, scratch: Location) -> None:
+def write_schema_file(results: Results, scratch: Location) -> None:
     """Write a file with no rows, from which readers can take the schema."""
     results.rows.limit(0).write.parquet(rows_folder(scratch).uri, "overwrite")
 
@@ -123,7 +123,7 @@ def updated_rejects(earlier: pa.Table, redone: Sequence[str], new: pa.Table) -> 
 def summary_of(
     source: Source, output: Output, totals: Summary, rejected: int, started: float
 ) -> Summary:
-    summary = account(totals)
+    summary = summarise_totals(totals)
     return {
         "rows_in": totals.get("rows_in", summary["rows_out"] + rejected),
         **summary,
@@ -136,7 +136,12 @@ def summary_of(
 
 def idle_summary() -> Summary:
     """Return the summary of an incremental run that had nothing to read."""
-    return {"rows_in": 0, **account(dict.fromkeys(STATUSES, 0)), "rows_rejected": 0, "drift": None}
+    return {
+        "rows_in": 0,
+        **summarise_totals(dict.fromkeys(STATUSES, 0)),
+        "rows_rejected": 0,
+        "drift": None,
+    }
 
 
 def warn_of_no_rows(source: Source) -> None:
@@ -163,7 +168,7 @@ def write_to_scratch(
     started, rejects = time.monotonic(), NO_REJECTS
     with spark_progress(source.spark, output.activity):
         totals = write_rows(results, scratch, by)
-    rows = account(totals)["rows_out"]
+    rows = summarise_totals(totals)["rows_out"]
     _check_all_arrived(source, rows_folder(scratch), rows)
     if totals["rows_in"] != rows:
         with side_table(source.spark, scratch, REJECTS_TABLE, REJECT_COLUMNS) as found:
@@ -181,7 +186,7 @@ def write_output(
     results = run(corpus, output.job(corpus.facts))
     summary, rejects = write_to_scratch(source, output, results, draft.work)
     if not summary["rows_out"]:
-        give_schema(results, draft.work)
+        write_schema_file(results, draft.work)
     if source.settings.max_rejects:
         write_small_table(rejects, draft.folder / REJECTS)
     return {"input": source.path} | summary | output.record

@@ -33,7 +33,7 @@ from topicscan.output.sheet_formats import (
 )
 from topicscan.spark.cluster import spark_progress, to_arrow
 from topicscan.spark.driver import Summary
-from topicscan.spark.jobs import PLACE, Corpus, check_no_collision, column, run_over
+from topicscan.spark.jobs import POSITION, Corpus, check_no_collision, column, run_over
 from topicscan.spark.progress import progress
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.drafts import checksum
@@ -119,7 +119,7 @@ def rejects_target(sheet: Location) -> Target:
 
 def _sort_rows(spark: SparkSession, rows: Location, schema: T.StructType, folder: Location) -> None:
     """Sort rows into `folder`. They come from disk, since a sort reads what it is given twice."""
-    frame = spark.read.schema(schema).parquet(rows.literal_uri).sort(PLACE).drop(PLACE)
+    frame = spark.read.schema(schema).parquet(rows.literal_uri).sort(POSITION).drop(POSITION)
     with spark_progress(spark, "Putting the rows in order"):
         frame.write.option("maxRecordsPerFile", _FILE_ROWS).parquet(folder.uri)
 
@@ -176,7 +176,7 @@ def _check_fits_excel(corpus: Corpus, file: Location) -> None:
 
 def check_sheet(corpus: Corpus, names: Sequence[str], file: Location) -> None:
     """Check all that can be known before the long work. `names` are the model's columns."""
-    check_no_collision(corpus, [*names, PLACE])
+    check_no_collision(corpus, [*names, POSITION])
     if is_workbook(file.name):
         _check_fits_excel(_as_cells(corpus), file)
 
@@ -188,10 +188,10 @@ def write_sheet(
 
     The name of `file` gives the format, since the draft's may be that of a link's target.
     """
-    corpus = _as_cells(source.for_one_pass(with_places=True))
+    corpus = _as_cells(source.for_one_pass(with_positions=True))
     scratch, folder = draft.work / "unsorted", draft.work / "sorted"
     copied = [*corpus.copied]
-    results = run_over(replace(corpus, copied=[*copied, PLACE]), sheet.output.job(corpus.facts))
+    results = run_over(replace(corpus, copied=[*copied, POSITION]), sheet.output.job(corpus.facts))
     summary, rejects = write_to_scratch(source, sheet.output, results, scratch)
     if summary["rows_out"]:
         _sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)

@@ -236,7 +236,7 @@ def _themes_in(
     """Return the themes that grow from the seed words, the clearest first, and none of `known`."""
     lifts = _lifts(model)
     test = RareTest(known, model.vocabulary.lexicon.terms, lifts)
-    is_taken = test.chances(pool.documents).sum(axis=1) > 0.5
+    is_taken = test.probabilities(pool.documents).sum(axis=1) > 0.5
     is_bad, is_tried = pool.ranks < _BAD_RANK * RANKS, is_taken.copy()
     grower, found = _Grower(pool, lifts), []
     starts, rows = grower.by_word.indptr, grower.by_word.indices
@@ -339,7 +339,7 @@ def _counted(
     found = _themes_in(pool, seeds, model, [*model.rare.values(), *listed])
 
     counted = []
-    is_member = RareTest(listed, terms, _lifts(model)).chances(documents) > 0.5
+    is_member = RareTest(listed, terms, _lifts(model)).probabilities(documents) > 0.5
     for theme, more in zip(listed, map(int, copies @ is_member), strict=True):
         count = theme.documents + more
         share = theme.share * count / theme.documents
@@ -366,7 +366,7 @@ def _review(
     return {NEW_THEMES: [theme._asdict() | {"documents_in_this_run": n} for theme, n in largest]}
 
 
-def watching(output: Output, model: TopicModel, settings: JobSettings) -> Output:
+def with_theme_review(output: Output, model: TopicModel, settings: JobSettings) -> Output:
     """Return the output, set to keep the texts that fit worst and to look there for new themes.
 
     A model of graphs, or one from a release that kept no fits, cannot tell what is new.

@@ -75,7 +75,7 @@ def _closest_merged(model: TopicModel, fixed: int) -> TopicModel:
     return model.regrouped(Layer(tuple(numbers.tolist())), model.learnt_size - 1)
 
 
-def admitted(model: TopicModel, themes: Sequence[RareTheme], plan: TopicPlan) -> TopicModel:
+def admit_themes(model: TopicModel, themes: Sequence[RareTheme], plan: TopicPlan) -> TopicModel:
     """Note the new themes, while there is room. With a fixed number of topics, merges make it."""
     found, earlier = found_in(model), plan.earlier.rare.values() if plan.earlier else ()
     is_fixed, size = plan.options.topics not in (None, "auto"), model.learnt_size + len(found)
@@ -212,6 +212,6 @@ def with_messages(model: TopicModel, sample: Sample, plan: TopicPlan) -> TopicMo
             left = 1 - bags[is_member].sum(axis=0) / (bags.sum(axis=0) + 1)
             counts = csr_array(diags_array(left) @ model.topics.counts).sorted_indices()
             others = replace(model, topics=model.topics._replace(counts=counts))
-            grown = admitted(others, [theme], plan)
+            grown = admit_themes(others, [theme], plan)
             model = grown if len(found_in(grown)) > len(found_in(model)) else model
     return model

@@ -11,7 +11,7 @@ from scipy.sparse import csr_array, diags_array
 
 from topicscan.lda.model import LdaModel
 from topicscan.passes.discovery import search_corpus
-from topicscan.passes.rare_topics import admitted, found_in
+from topicscan.passes.rare_topics import admit_themes, found_in
 from topicscan.spark.cluster import cluster_cores, spark_progress
 from topicscan.spark.driver import Sample, check_fits
 from topicscan.spark.jobs import Corpus, run_over
@@ -38,10 +38,10 @@ from topicscan_udfs.runtime.jobs import OK, STATUS
 from topicscan_udfs.text.wording import (
     Reader,
     Reading,
+    agreement_weights,
     idf_from,
     rows_and_lengths,
     weighted_rows,
-    weights_from,
 )
 from topicscan_udfs.themes.head import Head, fits, laid_out, scores_of
 from topicscan_udfs.themes.updates import Tally, scores_without_own
@@ -102,7 +102,7 @@ def _reweighted(
     squares = counts.power(2).sum(axis=1) * np.square(frequencies / counts.sum(axis=1).clip(1e-9))
     alike = (squares - frequencies) / np.maximum(frequencies * (frequencies - 1), 1)
     cosines = (alike - by_chance) / max(1 - by_chance, 1e-9)
-    new = weights_from(idf_from(frequencies, sizes.sum()), cosines, frequencies)
+    new = agreement_weights(idf_from(frequencies, sizes.sum()), cosines, frequencies)
     return new, csr_array(diags_array(new / weights.clip(1e-9)) @ counts)
 
 
@@ -193,7 +193,7 @@ def _one_pass(
         moved = _moved_share(before.topics.counts, model.topics.counts)
         known = [*(plan.earlier.rare.values() if plan.earlier else ()), *found_in(model)]
         themes = search_corpus(bags, model, sample.texts[:_RANKING_DOCUMENTS], known)
-        model = admitted(model, themes, plan)
+        model = admit_themes(model, themes, plan)
     log.info("%.1f%% of the words changed their topic.", 100 * moved)
     found = len(found_in(model)) - len(found_in(before))
     return model.noting(passes=[*done, Pass(moved=moved, rare_themes=found)])

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from topicscan.input.small_files import SmallFiles, read_class_words
 from topicscan.output.drafts import Draft
-from topicscan.output.rows import give_schema, rows_folder, write_rows
+from topicscan.output.rows import rows_folder, write_rows, write_schema_file
 from topicscan.relevance.classifier import Training, fit_classifier
 from topicscan.relevance.labels import (
     Classes,
@@ -291,7 +291,7 @@ def write_review(review: Results, draft: Draft) -> int:
     draft.folder.make_folder()
     with spark_progress(spark, "Reviewing the labels"):
         if not write_rows(review, scratch)["rows_in"]:
-            give_schema(review, scratch)
+            write_schema_file(review, scratch)
         rows = spark.read.parquet(rows_folder(scratch).literal_uri)
         rows.drop(TEXT_HASH).write.parquet((draft.folder / DOCUMENTS).uri)
         doubted, identity = rows.where("likely_wrong").drop("likely_wrong"), column(rows.columns[0])

@@ -11,7 +11,7 @@ from topicscan_udfs.kernels.compiler import in_threads, kernel, tight_kernel, un
 from topicscan_udfs.kernels.lanes import (
     LANES,
     aligned_zeros,
-    parts_of,
+    csr_arrays,
     serial_blas,
     spaced_zeros,
     times,
@@ -153,7 +153,7 @@ def bayes_left_out(rows: csr_array, probabilities: np.ndarray, threads: int = 1)
     shares = _two_best(probabilities)
     counts, gains = _counts_and_gains(rows, shares)
     scores = np.ascontiguousarray(times(rows, np.log1p(counts * gains), threads))
-    _leave_out(parts_of(rows), parts_of(shares), counts, gains, scores)
+    _leave_out(csr_arrays(rows), csr_arrays(shares), counts, gains, scores)
     return scores
 
 
@@ -228,7 +228,7 @@ class Teacher:
     ) -> None:
         self._graph, self._text = pool.layout.graph, features[:, :words]
         self._classes, self._cost, self._threads = classes, cost, threads
-        self._sparse, self._dense = features, _LAYOUT_LENGTH * pool.layout.places
+        self._sparse, self._dense = features, _LAYOUT_LENGTH * pool.layout.vectors
         self._embeddings = None
         if pool.embeddings is not None:
             self._embeddings = centred(unit_rows(pool.embeddings))

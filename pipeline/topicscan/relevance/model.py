@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from topicscan.output.records import Output, Sheet, parquet_file, ranked
+from topicscan.output.records import Output, Sheet, fields_at_rank, parquet_file
 from topicscan.sections import LABEL_COLUMN, LABELS_AND_ROWS, ClassifyMethod, JobSettings
-from topicscan.spark.driver import CorpusFacts, Summary, account
+from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.spark.progress import log
 from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
 from topicscan.topics.base import Model, WrongLabels, clipped
@@ -61,7 +61,7 @@ class Origin(NamedTuple):
     id_column: str
 
 
-def last_name(path: str) -> str:
+def last_path_part(path: str) -> str:
     """Return a path's last part. An input may have moved, or be named from another folder."""
     return path.rstrip("/").rpartition("/")[2]
 
@@ -74,7 +74,7 @@ def _wrong_label(found: Summary, input_path: str) -> Summary:
         "label": clipped(found["label"]),
         "suggested": _DROP if suggested is None else clipped(suggested),
         "probability": found["label_probability"],
-        ORIGIN: Origin(found.get(TEXT_HASH), last_name(input_path), id_column),
+        ORIGIN: Origin(found.get(TEXT_HASH), last_path_part(input_path), id_column),
     }
 
 
@@ -116,7 +116,7 @@ def _f1_scores(hits: int, true: int, predicted: int) -> dict[str, float]:
 
 def _class_scores(name: str, classes: pa.Array, totals: Summary, sums: pa.Table) -> Summary:
     """Return the accuracy and F1 from a `MatchJob`'s sums. A row with no prediction is wrong."""
-    if not (documents := account(totals)["rows_out"]):
+    if not (documents := summarise_totals(totals)["rows_out"]):
         raise InputError(f"{name} has no labelled rows. Check ", LABELS_AND_ROWS, ".")
     if len(sums) >= _MOST_LABELS_SEEN:
         raise InputError(
@@ -136,7 +136,7 @@ def _class_scores(name: str, classes: pa.Array, totals: Summary, sums: pa.Table)
 
 
 def _sheet_columns(rows: pa.Table, is_multi_label: bool) -> list[pa.ChunkedArray]:
-    columns = [*ranked(rows["label_scores"], 0), *ranked(rows["label_scores"], 1)]
+    columns = [*fields_at_rank(rows["label_scores"], 0), *fields_at_rank(rows["label_scores"], 1)]
     if is_multi_label:
         columns.append(pc.binary_join(rows["predicted_labels"].cast(pa.list_(pa.string())), " | "))
     return [*columns, rows[STATUS]]

@@ -11,7 +11,7 @@ from pyspark.sql import types as T
 from topicscan.input.source import Source
 from topicscan.output.rows import set_rejects_aside, side_table
 from topicscan.relevance.estimation import text_hash
-from topicscan.relevance.model import ORIGIN, Origin, last_name
+from topicscan.relevance.model import ORIGIN, Origin, last_path_part
 from topicscan.report.findings import Findings, Grouping, Groups, candidates_each, findings_of
 from topicscan.report.formats import Format, render
 from topicscan.report.periods import by_period
@@ -193,7 +193,10 @@ def _by_hash(corpus: Corpus, wrong: WrongLabels) -> list[str | None]:
 def _by_id(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> list[str | None]:
     """Find the texts by their ids, for a model without hashes. That needs the very same input."""
     origin: Origin = wrong.rows[0][ORIGIN]
-    same_ids = (origin.input_name, origin.id_column) == (last_name(corpus.name), corpus.copied[0])
+    same_ids = (origin.input_name, origin.id_column) == (
+        last_path_part(corpus.name),
+        corpus.copied[0],
+    )
     if derived_ids or not same_ids:
         log.warning(
             "The model is too old to tell whether an id of %s still stands for the same text, so "

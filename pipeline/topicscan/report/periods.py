@@ -16,8 +16,8 @@ from topicscan.report.times import (
     MISSING,
     TIME_FORMAT,
     UNREADABLE,
+    best_pattern,
     is_written,
-    settle,
     spellings_of,
     time_column,
 )
@@ -254,7 +254,7 @@ def _times_and_census(
         read = sum(each.rows for each in census if each.grain >= 0)
         least = max(read + 1, (read + unread) / 2)  # It must beat ISO 8601, and read half the rows.
         where = f"the column {name!r} of {corpus.name}"
-        if pattern := settle(spellings_of(corpus, name, zones), least, where):
+        if pattern := best_pattern(spellings_of(corpus, name, zones), least, where):
             times = time_column(corpus, name, pattern, zones)
             census = _census(corpus, name, times)
     if first := next((each for each in census if each.grain >= 0), None):

@@ -106,7 +106,7 @@ def _check_no_doubt(
     )
 
 
-def settle(spellings: Mapping[str, int], least_rows: float, where: str) -> str | None:
+def best_pattern(spellings: Mapping[str, int], least_rows: float, where: str) -> str | None:
     """Return the pattern that reads the most rows, if enough. `spellings` is commonest first."""
     dates, rows = pa.array(spellings, pa.string()), np.array([*spellings.values()])
     best, *rivals = sorted(_readings(dates), key=lambda each: -rows[each.fits].sum())
@@ -272,7 +272,7 @@ def _named_times(labels: Sequence[str]) -> dict[int, float]:
 def _dated_times(labels: Sequence[str]) -> dict[int, float]:
     values = pd.Series(labels, dtype=object)
     try:
-        pattern = settle(Counter(spellings(values)), len(labels) / 2, "the column")
+        pattern = best_pattern(Counter(spellings(values)), len(labels) / 2, "the column")
     except InputError:  # Day and month cannot be told apart, so no order is known.
         return {}
     if not pattern or pattern in SINCE_1970:  # Long numbers among categories are more likely ids.

@@ -18,7 +18,7 @@ from topicscan.output.sheet_formats import CSV_ADVICE, MOST_ROWS
 from topicscan.output.sheets import is_workbook, write_table
 from topicscan.search.index import document_key
 from topicscan.spark.cluster import from_arrow, spark_progress
-from topicscan.spark.jobs import PLACE, Corpus, column
+from topicscan.spark.jobs import POSITION, Corpus, column
 from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.runtime.locations import Location
@@ -149,7 +149,7 @@ def write_expansions(expansions: Sequence[Expansion], folder: Location) -> None:
 
 def _free_names(copied: Sequence[str]) -> list[str]:
     """Rename the kept columns that clash with ours: `score` becomes `document_score`."""
-    ours, names = {*_FIRST, _LAST, PLACE}, []
+    ours, names = {*_FIRST, _LAST, POSITION}, []
     taken = ours | {name.casefold() for name in copied}
     for name in copied:
         if name.casefold() in ours:
@@ -179,7 +179,7 @@ def _results(corpus: Corpus, expansions: Sequence[Expansion]) -> DataFrame:
         .join(F.broadcast(from_arrow(spark, pa.table(queries))), "number")
     )
     named = (F.col(f"c{at}").alias(name) for at, name in enumerate(_free_names(corpus.copied)))
-    return rows.select(*_FIRST, *named, _LAST, F.struct("number", "rank").alias(PLACE))
+    return rows.select(*_FIRST, *named, _LAST, F.struct("number", "rank").alias(POSITION))
 
 
 def write_results(corpus: Corpus, expansions: Sequence[Expansion], draft: Draft) -> None:
@@ -188,7 +188,7 @@ def write_results(corpus: Corpus, expansions: Sequence[Expansion], draft: Draft)
     with spark_progress(corpus.spark, "Writing the results"):
         rows.write.parquet(scratch.uri)  # A sort would read the corpus twice.
         written = corpus.spark.read.schema(rows.schema).parquet(scratch.literal_uri)
-        written.sort(PLACE).drop(PLACE).write.parquet((draft.folder / RESULTS).uri)
+        written.sort(POSITION).drop(POSITION).write.parquet((draft.folder / RESULTS).uri)
 
 
 def _legend(expansions: Sequence[Expansion]) -> pa.Table:

@@ -74,7 +74,7 @@ class Sample(NamedTuple):
     vectors: pa.ChunkedArray | None = None  # the user's embeddings of the first texts
 
 
-def account(totals: Summary) -> Summary:
+def summarise_totals(totals: Summary) -> Summary:
     """Return what became of the rows and the words, from a job's totals."""
     statuses = *STATUSES, DROPPED, UNSURE
     by_status = {status: totals[status] for status in statuses if status in totals}

@@ -52,7 +52,7 @@ from topicscan_udfs.runtime.jobs import (
 )
 
 UNIT = "_unit"  # in an incremental pass: the hash of the row's unit
-PLACE = "_place"  # for a sheet: sorting by it gives the input's order
+POSITION = "_place"  # for a sheet: sorting by it gives the input's order
 TABLE = "_table"  # While they are written, it parts the result rows from the side tables.
 
 # With a neural network, a task of Spark's usual size would take hours.
@@ -95,13 +95,13 @@ class Corpus:
     def ready_tokens(self) -> bool:
         return isinstance(self.frame.schema[TEXT].dataType, ArrayType)
 
-    def with_places(self) -> "Corpus":
+    def with_positions(self) -> "Corpus":
         """Return the corpus with PLACE. Call this before any shuffle."""
         # Spark takes large files first, but each file's pieces in order. Names are unescaped, so
         # that they sort as the user's do. Only a URI has a slash.
         file = F.url_decode(F.replace(F.regexp_extract(SOURCE, "/.*", 0), F.lit("+"), F.lit("%2B")))
         position = F.struct(file.alias("file"), F.monotonically_increasing_id().alias("row"))
-        return replace(self, frame=self.frame.withColumn(PLACE, position))
+        return replace(self, frame=self.frame.withColumn(POSITION, position))
 
     def copying_nothing(self) -> "Corpus":
         return replace(self, copied=[])

@@ -22,7 +22,7 @@ from topicscan_udfs.kernels.documents import (
     keep_tokens,
     offsets_of,
     owners,
-    places_in,
+    token_positions,
 )
 from topicscan_udfs.text.boilerplate import (
     SHINGLE,
@@ -88,7 +88,7 @@ def words_of(parts: Iterable[Cleaned], codes_of: Callable[..., np.ndarray]) -> W
 
 def run_hashes(documents: Documents, length: int) -> tuple[np.ndarray, np.ndarray]:
     """Return where each run of `length` words of one document starts, and its hash."""
-    starts = np.flatnonzero(places_in(documents) >= length - 1) - (length - 1)
+    starts = np.flatnonzero(token_positions(documents) >= length - 1) - (length - 1)
     words, hashes = documents.words.astype(np.uint64), np.zeros(len(starts), np.uint64)
     for step in range(length):
         hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + words[starts + step]
@@ -179,7 +179,7 @@ class _Judge:
         rows, (codes, offsets) = rows[:_COMPARED_DOCUMENTS], self._words.documents
         lengths = (offsets[rows + 1] - offsets[rows]).clip(max=_COMPARED_WORDS)
         starts = Documents(np.repeat(offsets[rows], lengths), offsets_of(lengths))
-        positions = starts.words + places_in(starts)
+        positions = starts.words + token_positions(starts)
         kept = keep_tokens(Documents(codes[positions], starts.offsets), is_counted[positions])
         vectors = csr_array(weighted_rows(kept, self._idf)[kept.lengths > 0])
         return (vectors @ vectors.T).toarray()[np.triu_indices(vectors.shape[0], 1)]

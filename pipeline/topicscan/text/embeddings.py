@@ -20,10 +20,10 @@ from topicscan_udfs.kernels.lanes import (
     LANES,
     LINE,
     count_at_most,
+    csr_arrays,
     in_blocks,
     load,
     padded,
-    parts_of,
     serial_blas,
     times,
 )
@@ -31,7 +31,7 @@ from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.encoder import Encoder
 from topicscan_udfs.text.noise import without_blanks
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.wording import idf, weighted_rows, weights_from
+from topicscan_udfs.text.wording import agreement_weights, idf, weighted_rows
 from topicscan_udfs.text.words import in_runs
 
 _TEXTS_PER_TASK = 500
@@ -191,7 +191,7 @@ def nearest(
     size = rows.shape[0]
     found, nearness = np.zeros((size, count), np.int32), np.zeros((size, count), np.float32)
     share = 1.0 if embeddings is None else _WORDS_SHARE
-    queries, postings = parts_of(rows), parts_of(csr_array(rows.T) * share)
+    queries, postings = csr_arrays(rows), csr_arrays(csr_array(rows.T) * share)
     if embeddings is not None:
         others = np.zeros((padded(size), embeddings.shape[1]), np.float32)
         others[:size] = (1 - share) * embeddings
@@ -241,7 +241,7 @@ _OWN_SHARE = 0.1
 
 class Layout(NamedTuple):
     graph: csr_array
-    places: np.ndarray  # centred unit vectors
+    vectors: np.ndarray  # centred unit vectors
     embeddings: np.ndarray | None = None  # the same, but not smoothed
 
 
@@ -257,7 +257,7 @@ def topical_weights(
     postings.data[:] = 1
     counts, sums = np.diff(postings.indptr).astype(float), times(postings, vectors, threads)
     cosines = (np.einsum("ij,ij->i", sums, sums) - counts) / np.maximum(counts * (counts - 1), 1)
-    return weights_from(idf(documents, size), cosines, counts)
+    return agreement_weights(idf(documents, size), cosines, counts)
 
 
 def lay_out(
@@ -277,15 +277,15 @@ def lay_out(
         return Layout(graph, centred(smooth(graph, vectors, _STEPS, _OWN_SHARE, threads)))
 
     first = by_words(np.sqrt(idf(stems, size)))
-    weights = topical_weights(stems, size, first.places, threads)
+    weights = topical_weights(stems, size, first.vectors, threads)
     if embeddings is None:
         return by_words(weights)
     embeddings = centred(unit_rows(embeddings.astype(np.float32)))
     rows = weighted_rows(stems, weights)
     graph = neighbour_graph(rows, min(most, _EMBEDDED_NEIGHBOURS), embeddings, threads)
     vectors = principal_rows(embeddings, DIMENSIONS)
-    places = centred(smooth(graph, vectors, _EMBEDDED_STEPS, _OWN_SHARE, threads))
-    return Layout(graph, places, embeddings)
+    vectors = centred(smooth(graph, vectors, _EMBEDDED_STEPS, _OWN_SHARE, threads))
+    return Layout(graph, vectors, embeddings)
 
 
 # Group unit vectors by spherical k-means, several times over, and take what the runs agree on.
@@ -301,7 +301,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def each(threads: int, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def map_in_threads(
+    threads: int, work: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """Return the result of `work` for each item, in order, worked out on several threads."""
     results: dict[int, Result] = {}
 
@@ -375,9 +377,9 @@ def group(
         return k_means(vectors, anchors, first_centres(vectors, anchors, count, stream))
 
     run_count = int(np.clip(_RUN_CELLS // (len(vectors) * count), _LEAST_RUNS, _MOST_RUNS))
-    runs = each(threads, run, random.spawn(run_count))
+    runs = map_in_threads(threads, run, random.spawn(run_count))
     votes = csr_array(vstack([members_of(groups, count) for groups in runs]))
-    agreed = each(threads, partial(_agree, votes, anchors), runs[:_AGREEING_STARTS])
+    agreed = map_in_threads(threads, partial(_agree, votes, anchors), runs[:_AGREEING_STARTS])
     return max(agreed, key=lambda result: result[0])[1]
 
 

@@ -35,7 +35,7 @@ from topicscan_udfs.readers.layout import plain_name
 from topicscan_udfs.report.job import Quotations
 from topicscan_udfs.runtime.jobs import first_bytes, holds_tokens
 from topicscan_udfs.runtime.locations import Location
-from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, Table, passages_of
+from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, PassageTable, passages_of
 from topicscan_udfs.text.cleaner import Cleaner
 from topicscan_udfs.text.noise import KINDS
 from topicscan_udfs.text.rules import HANGUL, KOREAN_ADVICE, Spelling, TextRules, fold, fold_dotless
@@ -288,7 +288,7 @@ def _removed_shares(texts: pa.ChunkedArray, rules: TextRules) -> dict[str, float
 
 def passages_in(texts: pa.ChunkedArray, passages: Sequence[Passage]) -> Documents:
     """Return for each text a passage's number for each of its words that is in one."""
-    table = Table.of(tuple(passages))
+    table = PassageTable.of(tuple(passages))
     found = concatenate(
         Documents(passages_of(data, spans, offsets, table), offsets)
         for data, _, spans, offsets, _ in Cleaner().in_runs(texts)
@@ -348,7 +348,7 @@ def without_copies(texts: pa.ChunkedArray, settled: Settled) -> pa.ChunkedArray:
     """Empty the copies of a long document, but for as many as keep its words in the vocabulary."""
     if not settled.copied:
         return texts
-    table, originals = Table.of(settled.copied), []
+    table, originals = PassageTable.of(settled.copied), []
     for data, _, spans, offsets, _ in settled.rules.cleaner.in_runs(texts):
         passages = Documents(passages_of(data, spans, offsets, table), offsets)
         rows, first = owners(passages), np.full(passages.size, NO_PASSAGE)

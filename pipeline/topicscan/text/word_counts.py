@@ -47,7 +47,7 @@ _DEFAULT_MAX_DOC_SHARE = 0.5
 
 # A text that so many rows have is an alert or a choice on a form, and not one person's own.
 # Fewer are enough in a corpus that is made of such texts.
-_STOCK_COPIES, _STOCK_COPIES_IF_USUAL = 50, 5
+_STOCK_COPIES, _STOCK_COPIES_IF_USUAL = 50, 3
 
 _LEAST_NPMI = 0.5  # of a phrase's two parts
 _LEAST_PHRASE_DOCUMENTS = (3, 10)  # in a small sample, and in a large one

@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from topicscan.text.embeddings import (
     Layout,
     centres_of,
-    each,
     first_centres,
     group_repeated,
     k_means,
+    map_in_threads,
     members_of,
 )
 from topicscan_udfs.errors import InputError
@@ -95,7 +95,7 @@ def _natural_groups(layout: Layout, random: np.random.Generator, threads: int) -
         centres = first_centres(points, free, cells, stream)
         return _merge_cells(graph, k_means(points, free, centres, _CELL_STEPS))
 
-    groups = sorted(each(threads, run, random.spawn(_RUNS)), key=np.max)[_RUNS // 2]
+    groups = sorted(map_in_threads(threads, run, random.spawn(_RUNS)), key=np.max)[_RUNS // 2]
     groups = k_means(points, free, centres_of(points, groups, max(groups.max() + 1, 1)))
     return np.unique(groups, return_inverse=True)[1]
 
@@ -171,5 +171,5 @@ def find_groups(
             "No document of the sample fits any of the given themes. Ask for more topics."
         )
     held = np.where(anchors == FREE, FREE, np.searchsorted(numbers, anchors))
-    groups = group_repeated(layout.places, held, repeats, len(numbers), random, threads)
+    groups = group_repeated(layout.vectors, held, repeats, len(numbers), random, threads)
     return Clustering(count, numbers[groups], anchors)

@@ -32,7 +32,7 @@ from topicscan.themes.groups import Clustering, Constraints, Start, Topics, find
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import FREE, Documents, renumber, take
-from topicscan_udfs.kernels.lanes import in_blocks, parts_of, serial_blas
+from topicscan_udfs.kernels.lanes import csr_arrays, in_blocks, serial_blas
 from topicscan_udfs.runtime.jobs import first_bytes
 from topicscan_udfs.text.privacy import may_be_in_number
 from topicscan_udfs.text.tokeniser import Lexicon
@@ -109,7 +109,7 @@ def teach(rows: csr_array, groups: np.ndarray, count: int) -> Taught:
     usual = float(totals.sum() / max(np.count_nonzero(sizes), 1) / BETA)
     gains = np.repeat(usual / np.maximum(totals, 1e-3), np.diff(counts.indptr))
     counts.data = np.log1p(counts.data * gains).astype(np.float32)
-    own_scores = _left_out_scores(parts_of(rows), parts_of(members), rows.shape[1], usual)
+    own_scores = _left_out_scores(csr_arrays(rows), csr_arrays(members), rows.shape[1], usual)
     biases = np.log((sizes + 1e-6) / len(groups)).astype(np.float32)
     return Taught(csr_array(counts.T), biases, own_scores)
 
@@ -408,7 +408,7 @@ def fit_themes(
     asked = topics if isinstance(topics, int) else None
     layout = lay_out(stems, wording.stem_count, embeddings, asked, threads)
     grouped = take(features, first)
-    weights = topical_weights(grouped, wording.size, layout.places, threads)
+    weights = topical_weights(grouped, wording.size, layout.vectors, threads)
     weights = np.maximum(weights, earlier.weights) if earlier else weights
     progress(3, _PROGRESS_STEPS)
 

@@ -18,7 +18,7 @@ from topicscan.themes.groups import Start
 from topicscan.themes.head import MOST_GROUPED, fit_themes, in_terms, regrouped
 from topicscan.topics.base import WrongLabels
 from topicscan.topics.model import TopicModel
-from topicscan.topics.plan import Material, TopicPlan, new_model, planned_seeds
+from topicscan.topics.plan import TopicPlan, TrainingData, new_model, planned_seeds
 from topicscan.topics.storage import Parts, matrix_from, matrix_table, wording_from, wording_parts
 from topicscan.topics.word_topics import Layer
 from topicscan_udfs.kernels.documents import FREE, Documents, owners
@@ -28,7 +28,7 @@ from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.themes.head import Head, Scorer, ThemesJob
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
 from topicscan_udfs.topics.jobs import NOTHING, Asked, ScanJob
-from topicscan_udfs.topics.rare import ordinary_and_rare, with_chances
+from topicscan_udfs.topics.rare import ordinary_and_rare, with_rare_weights
 
 # A short text is nearly always about one theme, so its prior weighs less than a word does.
 _ALPHA_TOTAL = 0.5
@@ -136,8 +136,8 @@ def start_from(earlier: TopicModel, texts: pa.ChunkedArray) -> Start:
         if head:
             tokenised, weights, confidence = score(batch)
             if rare:
-                probabilities = rare.chances(tokenised.documents)
-                weights = with_chances(weights, [*earlier.rare], probabilities)
+                probabilities = rare.probabilities(tokenised.documents)
+                weights = with_rare_weights(weights, [*earlier.rare], probabilities)
                 confidence = np.maximum(confidence, probabilities.max(axis=1))
         else:
             weights = expected(tokenise.documents(batch), topics, 5)
@@ -193,7 +193,7 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     counts = theme_counts(documents, themes, (words, head.topics))
     if earlier:
         counts = _with_absent_themes(counts, earlier.counts_in(vocabulary))
-    material = Material(vocabulary, documents)
+    material = TrainingData(vocabulary, documents)
     model = new_model(
         ThemesModel, counts, sample, material, seeds, plan, method="direct", head=head
     )

@@ -16,7 +16,7 @@ from scipy.sparse import csr_array
 
 from topicscan.output.records import Output, Sheet
 from topicscan.sections import JobSettings
-from topicscan.spark.driver import CorpusFacts, Summary, account
+from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.spark.progress import log
 from topicscan.text.vocabulary import Vocabulary, smoothed_rows
 from topicscan.topics.provenance import Provenance
@@ -73,7 +73,7 @@ def drift_of(totals: Summary, unknown_share: float, perplexity: float | None) ->
 
     Return None if there was no word. Not every job scores the fit.
     """
-    summary = account(totals)
+    summary = summarise_totals(totals)
     if not summary["tokens"]:
         return None
     share = summary["unknown_word_share"]

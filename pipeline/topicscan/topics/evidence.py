@@ -29,7 +29,7 @@ from topicscan_udfs.kernels.documents import (
     keep_tokens,
     offsets_of,
     owners,
-    places_in,
+    token_positions,
 )
 from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.cleaner import Cleaner
@@ -117,7 +117,7 @@ class Cooccurrences(NamedTuple):
     def of(cls, documents: Documents, vocabulary_size: int) -> Self:
         lengths, owner = documents.lengths, owners(documents)
         cuts = -(-lengths // _PASSAGE_TOKENS)
-        rows = offsets_of(cuts)[owner] + places_in(documents) * cuts[owner] // lengths[owner]
+        rows = offsets_of(cuts)[owner] + token_positions(documents) * cuts[owner] // lengths[owner]
         shape = int(cuts.sum()), vocabulary_size
         has = csr_array((np.ones(len(rows)), (rows, documents.words)), shape)
         has.data[:] = 1
@@ -128,7 +128,7 @@ class Cooccurrences(NamedTuple):
     def total(self) -> float:
         return max(float(self.passages.nnz), 1)
 
-    def meetings(self, words: np.ndarray, parts: np.ndarray) -> PairWeights:
+    def pair_weights(self, words: np.ndarray, parts: np.ndarray) -> PairWeights:
         """Return how much each two of `words` co-occur. Each counts by its part, from 0 to 1."""
         has = self.passages
         found = _count_cooccurrences(has.indices, has.indptr, self.weights, words.astype(np.int64))
@@ -152,8 +152,8 @@ class Cooccurrences(NamedTuple):
         """
         words = np.argsort(-self.counts, kind="stable")[:_COMMONEST_WORDS]
         whole = np.ones(len(words))
-        found, by_chance = self.meetings(words, whole)
-        in_one_passage = self._replace(weights=self.weights**2).meetings(words, whole)
+        found, by_chance = self.pair_weights(words, whole)
+        in_one_passage = self._replace(weights=self.weights**2).pair_weights(words, whole)
         lifts = (found**2 - in_one_passage.found) / by_chance.clip(1e-12)
         # Of a word's n passages, n − 1 are others.
         others = 1 - 1 / self.counts[words].clip(1)
@@ -219,7 +219,7 @@ def subjects_of(
     cooccurrences: Cooccurrences, words: np.ndarray, parts: np.ndarray, share: float
 ) -> list[np.ndarray]:
     """Return the large groups of a topic's words that co-occur, and avoid its other words."""
-    pairs = cooccurrences.meetings(words, parts)
+    pairs = cooccurrences.pair_weights(words, parts)
     sizes = cooccurrences.counts[words] * parts
     most_lift = _MOST_LIFT_IF_LARGE if share >= _LARGE_SHARE else _MOST_LIFT
     groups, subjects = _agglomerate(pairs.found.copy(), pairs.by_chance.copy(), most_lift), []
@@ -359,7 +359,7 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
     uses, topics, telling = np.bincount(documents.words, minlength=size), [], []
     for words in _ranked(counts):
         top, own = words.at(slice(TOP_WORDS)), _telling(words, tokens)
-        pairs = cooccurrences.meetings(top.numbers, top.parts)
+        pairs = cooccurrences.pair_weights(top.numbers, top.parts)
         is_inside = (words.parts >= _CIRCLE_PART) & (uses[words.numbers] >= _CIRCLE_USES)
         is_inside[:_CIRCLE_WORDS] = True
         subjects = subjects_of(cooccurrences, own.numbers, own.parts, words.counts.sum() / tokens)
@@ -367,7 +367,7 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray) -> Evidence:
             uses=round(float((cooccurrences.counts[top.numbers] * top.parts).sum())),
             lift=round(pairs.lift(), 2),
             surprise=round(cooccurrences.surprise(pairs), 1),
-            telling_lift=round(cooccurrences.meetings(own.numbers, own.parts).lift(), 2),
+            telling_lift=round(cooccurrences.pair_weights(own.numbers, own.parts).lift(), 2),
             removed=top.mean(removed[top.numbers]),
             copied=top.mean(copied[top.numbers]),
             closed=top.mean(neighbours.shares_within(top.numbers, words.numbers[is_inside])),

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.output.records import WITH_NAMES, Output, Sheet, ranked
+from topicscan.output.records import WITH_NAMES, Output, Sheet, fields_at_rank
 from topicscan.sections import JobSettings, ScanSettings
-from topicscan.spark.driver import CorpusFacts, Summary, account
+from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.text.vocabulary import Vocabulary, fingerprint
 from topicscan.topics.base import MOST_NAME_CHARACTERS, Model, WrongLabels, clipped, drift_of
 from topicscan.topics.commands import without_folders
@@ -59,7 +59,7 @@ def layout_of(settings: ScanSettings, names: Sequence[str] = ()) -> MixtureLayou
     return MixtureLayout(settings.top, settings.token_topics, names if settings.names else None)
 
 
-def for_sheet(settings: ScanSettings) -> ScanSettings:
+def sheet_settings(settings: ScanSettings) -> ScanSettings:
     """Return the settings of the scan that fills a sheet."""
     return settings.but(top=2, names=False, token_topics=False)
 
@@ -74,7 +74,7 @@ def sheet_columns(rows: pa.Table, names: Sequence[str]) -> list[pa.ChunkedArray]
     """Return those columns, from `rows` that have each text's two largest topics."""
     columns = []
     for rank in range(2):
-        topics, weights = ranked(rows["top_topics"], rank)
+        topics, weights = fields_at_rank(rows["top_topics"], rank)
         columns += [topics, pa.array(names, pa.string()).take(topics), weights]
     return columns + [rows[name] for name in (CONFIDENCE, STATUS) if name in rows.column_names]
 
@@ -234,7 +234,7 @@ class TopicModel(WordTopics, Model):
         return self.output_of("mixtures", "Scanning", job, decisive).recording(record)
 
     def sheet(self, settings: JobSettings) -> Sheet:
-        output = self.output(settings._replace(own=for_sheet(settings.own)))
+        output = self.output(settings._replace(own=sheet_settings(settings.own)))
         names = sheet_names(settings.own.min_confidence is not None)
         columns = partial(sheet_columns, names=self.names)
         legend = {
@@ -280,7 +280,7 @@ class TopicModel(WordTopics, Model):
             ),
             "method": self.scoring_method(settings),
             "model_id": self.model_id,
-            **account(totals),
+            **summarise_totals(totals),
             "topics": [diagnosis._asdict() | {"top_words": words} for diagnosis, words in topics],
         }
 

@@ -230,7 +230,7 @@ def planned_seeds(vocabulary: Vocabulary, plan: TopicPlan) -> Seeds:
     return seeds
 
 
-class Material(NamedTuple):
+class TrainingData(NamedTuple):
     """What a learner learns from."""
 
     vocabulary: Vocabulary
@@ -247,7 +247,7 @@ def new_model(
     kind: type[SomeModel],
     counts: TopicCounts,
     sample: Sample,
-    material: Material,
+    material: TrainingData,
     seeds: Seeds,
     plan: TopicPlan,
     **own: Any,

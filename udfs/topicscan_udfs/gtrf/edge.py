@@ -171,7 +171,7 @@ def _infer(
         size = iterate_expected(topics, forest.documents.words[first:last], passes[0], 0, scratch)
         _set_theta(scratch.counts, topics.alpha, tree.theta)
         own = out.own[:size]
-        model = _Model(out.phi, scratch.places, full.rho) if len(own) else full
+        model = _Model(out.phi, scratch.indices, full.rho) if len(own) else full
         own[:] = 0
         for done in range(passes[1]):
             if len(own):

@@ -131,7 +131,7 @@ def first_coupling(name: str, relations: Sequence[str], lambda2: float) -> Coupl
     return Coupling(name, relations, rho, lambda2 if name == "global" else 1.0)
 
 
-def copying(forest: Forest, coupling: Coupling) -> np.ndarray:
+def copy_probabilities(forest: Forest, coupling: Coupling) -> np.ndarray:
     """Return ρ of each token's link to its head. That of a root has no meaning."""
     rho = coupling.rho[forest.links]
     if not len(coupling.pulls):

@@ -18,7 +18,7 @@ from topicscan_udfs.gtrf.forests import (
     Findings,
     Forest,
     add_copies,
-    copying,
+    copy_probabilities,
     lay_out,
     left_out,
     pulls_of,
@@ -96,7 +96,10 @@ def infer_into(
 
     `learning` is the counts behind `topics`, if these documents gave them.
     """
-    cuts, rho = even_cuts(forest.documents.offsets, len(findings)), copying(forest, coupling)
+    cuts, rho = (
+        even_cuts(forest.documents.offsets, len(findings)),
+        copy_probabilities(forest, coupling),
+    )
 
     def work(thread: int) -> None:
         rows, found = (int(cuts[thread]), int(cuts[thread + 1])), findings[thread]
@@ -139,7 +142,7 @@ def score(
     if coupling.name == "global":
         score_global(forest, topics, coupling.lambda2, found)
     else:
-        score_edge(forest, topics, copying(forest, coupling), found)
+        score_edge(forest, topics, copy_probabilities(forest, coupling), found)
     return found
 
 

@@ -46,7 +46,7 @@ from topicscan_udfs.text.tokeniser import (
     SKIPPED,
     OpenVocabulary,
     Tokeniser,
-    places,
+    original_spans,
     sentence_numbers,
 )
 
@@ -129,7 +129,7 @@ def _tree_graphs(
     # A form that is not spelt out in the text, like "de" in French "du", keeps the whole span.
     spans = tokens.spans[token_of]
     is_spelt = (np.diff(tokens.spans)[:, 0] == [*map(len, strings)])[token_of]
-    inner = places(forms, are_tokens=False)[is_spelt[is_word]]
+    inner = original_spans(forms, are_tokens=False)[is_spelt[is_word]]
     spans[is_word & is_spelt] = spans[is_word & is_spelt, :1] + inner
 
     nodes = Graphs(
@@ -158,7 +158,7 @@ def _chain_graphs(texts: pa.Array, tokenise: Tokeniser) -> _Parsed:
     heads[documents.offsets[:-1][documents.lengths > 0]] = ROOT
     graphs = Graphs(
         documents,
-        places(forms, are_tokens).take(kept, axis=0),
+        original_spans(forms, are_tokens).take(kept, axis=0),
         sentences,
         heads,
         np.zeros(len(kept), np.int32),

@@ -85,7 +85,7 @@ def owners(documents: Documents) -> np.ndarray:
     return np.repeat(np.arange(documents.size), documents.lengths)
 
 
-def places_in(documents: Documents) -> np.ndarray:
+def token_positions(documents: Documents) -> np.ndarray:
     """Return each token's position in its document."""
     return np.arange(len(documents.words)) - np.repeat(documents.offsets[:-1], documents.lengths)
 

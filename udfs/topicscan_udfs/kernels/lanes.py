@@ -216,7 +216,7 @@ def _sum_rows(
                 k += LINE
 
 
-def parts_of(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def csr_arrays(matrix: csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return offsets, columns and values in fixed types, so that a kernel is compiled once."""
     return (
         matrix.indptr.astype(np.int64, copy=False),
@@ -231,7 +231,7 @@ def times(sparse: csr_array, dense: np.ndarray, threads: int = 1) -> np.ndarray:
     if width != padded(width):
         dense = np.pad(dense, [(0, 0), (0, padded(width) - width)])
     dense = np.ascontiguousarray(dense, np.float32)
-    offsets, columns, values = parts_of(sparse)
+    offsets, columns, values = csr_arrays(sparse)
     out = np.zeros((sparse.shape[0], dense.shape[1]), np.float32)
 
     def work(rows: slice) -> None:

@@ -290,7 +290,7 @@ def _block(
         [row[at] or None for row in rows]
         if not more
         else [_value(row, [at, *more], between) for row in rows]
-        for (at, *more), between in zip(body.places, body.between, strict=True)
+        for (at, *more), between in zip(body.indices, body.between, strict=True)
     ]
     block = Block([pa.array(each, pa.string()) for each in columns], len(rows))
     return [block, *last] if rows else [*last]
@@ -368,7 +368,7 @@ def file_records(
         if isinstance(row, _Misfit):
             yield fault(file, row.reason, row.content, dialect.is_tolerant)
         elif isinstance(row, list):
-            yield [*map(_value, repeat(row), body.places, body.between)]
+            yield [*map(_value, repeat(row), body.indices, body.between)]
         else:
             yield row
     report(body.skipped)

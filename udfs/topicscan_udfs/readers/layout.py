@@ -252,7 +252,7 @@ def _plain_cells(row: Row) -> Cells:
 
 
 class Body:
-    """The rows under a header, and in `places` the indices of each wanted column.
+    """The rows under a header, and in `indices` the positions of each wanted column.
 
     A name may stand over several columns, as JIRA's Comment does. That is allowed for the texts and
     for the columns in `lists`, and `between` has what joins their cells.
@@ -277,8 +277,8 @@ class Body:
 
     def _use(self, header: Header) -> None:
         self.width = len(header.rows[0])
-        self.places = [header.indices(name, self._file) for name in self._wanted]
-        for name, indices, is_text in zip(self._wanted, self.places, self._are_texts, strict=True):
+        self.indices = [header.indices(name, self._file) for name in self._wanted]
+        for name, indices, is_text in zip(self._wanted, self.indices, self._are_texts, strict=True):
             if not (is_text or name in self._lists):
                 _check_single(indices, name, self._file)
 
@@ -311,7 +311,7 @@ class Body:
 
     def _has_text(self, row: Row) -> bool:
         """Tell whether a text column has more than a count."""
-        texts = compress(self.places, self._are_texts) if len(row) == self.width else ()
+        texts = compress(self.indices, self._are_texts) if len(row) == self.width else ()
         cells = _filled([row[at] for indices in texts for at in indices])
         return not all(map(_NUMBER.fullmatch, cells))
 

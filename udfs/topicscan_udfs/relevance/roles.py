@@ -380,7 +380,7 @@ def keyword_scores(
     return scores
 
 
-def fit_here(
+def fit_in_process(
     plan: Plan, sets: Sequence[RelevantSet], frequencies: np.ndarray, total: float, threads: int = 1
 ) -> RoleCounts:
     """Run the whole fit in this process, with no Spark."""

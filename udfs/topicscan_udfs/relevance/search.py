@@ -23,7 +23,7 @@ from topicscan_udfs.relevance.roles import (
     Plan,
     RelevantSet,
     RolePriors,
-    fit_here,
+    fit_in_process,
     relevant_set,
     usual_alpha,
 )
@@ -316,7 +316,7 @@ def query_topics(
     relevant_sets = [_weighted_set(number, feedback, seed) for number, feedback in enumerate(sets)]
     priors = RolePriors(usual_alpha(counts.all_tokens / counts.all_documents), _BETA, _BETA_TOTAL)
     plan = Plan(is_batch, _SWEEPS, priors, seed)
-    topics = fit_here(plan, relevant_sets, counts.tokens, counts.all_tokens, threads).relevant
+    topics = fit_in_process(plan, relevant_sets, counts.tokens, counts.all_tokens, threads).relevant
     topics.data *= counts.idf[topics.indices]
     return topics
 

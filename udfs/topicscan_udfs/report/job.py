@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, places_in
+from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, token_positions
 from topicscan_udfs.runtime.jobs import (
     DROPPED,
     STATUS,
@@ -22,7 +22,7 @@ from topicscan_udfs.runtime.jobs import (
     holds_tokens,
     runs,
 )
-from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, Table, passages_of
+from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, PassageTable, passages_of
 from topicscan_udfs.text.cleaner import WIDE_AS_SPACES, Cleaner
 from topicscan_udfs.text.jobs import NO_TOPIC, TOKEN_COLUMNS, Coloured, ModelJob, Weighed
 from topicscan_udfs.text.noise import without_blanks
@@ -66,7 +66,7 @@ class Quotations:
     """Quotes the first passages of boilerplate, each from its document with the smallest draw."""
 
     def __init__(self, boilerplate: tuple[Passage, ...], most: int = _MOST_QUOTED) -> None:
-        self._table = Table.of(boilerplate[:most])
+        self._table = PassageTable.of(boilerplate[:most])
         self._draws = np.full(min(len(boilerplate), most), _UNSEEN)
         self.found: dict[int, tuple[int, str]] = {}
 
@@ -142,7 +142,7 @@ def _ranks_in_topics(topics: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def _shingles(documents: Documents) -> Documents:
     """Replace each word by a hash of it and the two before it."""
     words = documents.words.astype(np.uint64) + np.uint64(1)
-    positions = places_in(documents)
+    positions = token_positions(documents)
     hashes = np.zeros(len(words), np.uint64)
     for back, mixer in enumerate(_MIXERS):
         hashes = (hashes ^ (np.roll(words, back) * (positions >= back))) * mixer

@@ -26,7 +26,7 @@ class Passage(NamedTuple):
     share: float  # of the sample's documents that have it
 
 
-class Table(NamedTuple):
+class PassageTable(NamedTuple):
     """Some passages' hashes, arranged for searching."""
 
     hashes: np.ndarray  # in order
@@ -101,7 +101,9 @@ def stretch_hashes(
 
 
 @kernel
-def _mark(shingles: np.ndarray, clauses: np.ndarray, sizes: np.ndarray, table: Table) -> np.ndarray:
+def _mark(
+    shingles: np.ndarray, clauses: np.ndarray, sizes: np.ndarray, table: PassageTable
+) -> np.ndarray:
     hashes, numbers, is_possible = table
     passages = np.full(len(sizes), NO_PASSAGE, np.int32)
     for word in range(len(sizes)):
@@ -114,7 +116,7 @@ def _mark(shingles: np.ndarray, clauses: np.ndarray, sizes: np.ndarray, table: T
 
 
 def passages_of(
-    data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, table: Table
+    data: np.ndarray, spans: np.ndarray, offsets: np.ndarray, table: PassageTable
 ) -> np.ndarray:
     """Return the number of each word's passage, or NO_PASSAGE."""
     words, starts = word_hashes(data, spans), clause_starts(data, spans, offsets)

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, tight_kernel, unsigned
-from topicscan_udfs.text.boilerplate import Passage, Table, passages_of, without_passages
+from topicscan_udfs.text.boilerplate import Passage, PassageTable, passages_of, without_passages
 from topicscan_udfs.text.noise import (
     ALPHANUMERIC,
     BLOBS,
@@ -357,7 +357,7 @@ class Cleaner:
     """Blanks the noise and the given boilerplate in texts, and finds the words that are left."""
 
     def __init__(self, boilerplate: tuple[Passage, ...] = ()) -> None:
-        self._table = Table.of(boilerplate) if boilerplate else None
+        self._table = PassageTable.of(boilerplate) if boilerplate else None
 
     def __call__(self, texts: pa.Array) -> Cleaned:
         raw, edges = bytes_and_edges(texts)

@@ -22,7 +22,13 @@ from topicscan_udfs.kernels.documents import (
 from topicscan_udfs.runtime.jobs import STATUS, Columns, Job, holds_tokens, lists_of, statuses_of
 from topicscan_udfs.text.privacy import NumberFinder, bag_hashes, outside_numbers
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.tokeniser import Lexicon, OpenVocabulary, Tokenised, Tokeniser, places
+from topicscan_udfs.text.tokeniser import (
+    Lexicon,
+    OpenVocabulary,
+    Tokenised,
+    Tokeniser,
+    original_spans,
+)
 from topicscan_udfs.text.words import MOST_FORMS
 
 TOKEN_COLUMNS = pa.schema([("token_count", pa.int32()), ("unknown_token_count", pa.int32())])
@@ -79,7 +85,7 @@ class ModelJob(Job):
 def known_words(tokenise: Tokeniser, texts: pa.Array) -> tuple[Documents, np.ndarray]:
     """Return the known words of the texts, and their spans."""
     forms = tokenise.forms(texts)
-    spans = places(forms, holds_tokens(texts.type))[forms.codes >= 0]
+    spans = original_spans(forms, holds_tokens(texts.type))[forms.codes >= 0]
     return tokenise(texts).documents, spans
 
 

@@ -268,7 +268,7 @@ def _character_spans(forms: Forms) -> np.ndarray:
     return spans
 
 
-def places(forms: Forms, are_tokens: bool) -> np.ndarray:
+def original_spans(forms: Forms, are_tokens: bool) -> np.ndarray:
     """Return each word's start and end: in its text's characters, or in its list of tokens."""
     if not are_tokens:
         return _character_spans(forms)

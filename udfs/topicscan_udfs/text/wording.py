@@ -236,7 +236,7 @@ def idf(documents: Documents, size: int) -> np.ndarray:
     return idf_from(document_frequencies(documents, size), documents.size).astype(np.float32)
 
 
-def weights_from(idfs: np.ndarray, cosines: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+def agreement_weights(idfs: np.ndarray, cosines: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
     """Return √(idf × agreement), from the mean cosine of two documents with each feature."""
     agreement = np.maximum(cosines, 0) * frequencies / (frequencies + _DOUBT_DOCUMENTS)
     return np.sqrt(idfs * (agreement + _LEAST_AGREEMENT)).astype(np.float32)

@@ -24,10 +24,10 @@ from topicscan_udfs.kernels.lanes import (
     LINE,
     add_product,
     aligned_zeros,
+    csr_arrays,
     in_blocks,
     load,
     padded,
-    parts_of,
     spread,
     store,
 )
@@ -79,7 +79,7 @@ def laid_out(table: csr_array, dense_cells: int = _DENSE_CELLS) -> Table:
     cells = table[fullest].tocoo()
     dense[cells.row, cells.col] = np.minimum(np.rint(cells.data / _STEP), 0xFFFF)
     dense_starts[fullest] = np.arange(len(fullest)) * width
-    return Table(dense_starts, dense, parts_of(table), topics)
+    return Table(dense_starts, dense, csr_arrays(table), topics)
 
 
 @kernel
@@ -116,7 +116,7 @@ def _sum_table(rows: tuple[np.ndarray, ...], table: Table, scores: np.ndarray) -
 def scores_of(rows: csr_array, table: Table) -> np.ndarray:
     """Return s_k = Σ_f x_f W_fk for each row."""
     scores = np.empty((rows.shape[0], table.topics), np.float32)
-    _sum_table(parts_of(rows), table, scores)
+    _sum_table(csr_arrays(rows), table, scores)
     return scores
 
 
@@ -272,7 +272,9 @@ class ThemesJob(ModelJob):
         if self.min_confidence is None:
             return weighed
         if state.scan.rare:
-            confidence = np.maximum(confidence, state.scan.rare.chances(tokenised.documents).max(1))
+            confidence = np.maximum(
+                confidence, state.scan.rare.probabilities(tokenised.documents).max(1)
+            )
         has_words = tokenised.documents.lengths > 0
         is_unsure = has_words & (confidence < np.float32(self.min_confidence))
 

@@ -99,7 +99,7 @@ class Scratch(NamedTuple):
 
     words: np.ndarray  # its distinct words
     repeats: np.ndarray  # c_w
-    places: np.ndarray  # word -> its index in `words`; stale entries are told by looking there
+    indices: np.ndarray  # word -> its index in `words`; stale entries are told by looking there
     theta: np.ndarray
     counts: np.ndarray  # n_k
 
@@ -113,7 +113,7 @@ def scratch_for(topics: Topics) -> Scratch:
 @inlined
 def _count_distinct(tokens: np.ndarray, scratch: Scratch) -> int:
     """Put the distinct words and their repeats in the scratch, and return their number."""
-    words, repeats, indices = scratch.words, scratch.repeats, scratch.places
+    words, repeats, indices = scratch.words, scratch.repeats, scratch.indices
     size = 0
     for token in tokens:
         index = np.int64(indices[unsigned(token)])

@@ -19,7 +19,7 @@ from topicscan_udfs.text.jobs import (
     known_words,
     token_columns,
 )
-from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser, places
+from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser, original_spans
 from topicscan_udfs.topics.inference import (
     Inference,
     TopicCounts,
@@ -42,7 +42,7 @@ from topicscan_udfs.topics.rare import (
     RareTheme,
     WorstTexts,
     ordinary_and_rare,
-    with_chances,
+    with_rare_weights,
 )
 from topicscan_udfs.topics.scores import (
     COMPLETION_COLUMNS,
@@ -155,14 +155,16 @@ class ScanJob(ModelJob):
         """Return all that follows from the mixtures, however they were found."""
         documents, phi = tokenised.documents, state.topics.phi
         if state.rare:
-            mixtures = with_chances(mixtures, [*self.rare], state.rare.chances(documents))
+            mixtures = with_rare_weights(
+                mixtures, [*self.rare], state.rare.probabilities(documents)
+            )
         if state.worst:
             state.worst.add(tokenised, texts)
         shown = self.layout.shown(mixtures)
 
         def token_topics() -> TokenTopics:
             forms, are_tokens = state.tokenise.forms(texts), holds_tokens(texts.type)
-            spans = stored_spans(texts, *stored) if stored else places(forms, are_tokens)
+            spans = stored_spans(texts, *stored) if stored else original_spans(forms, are_tokens)
             topics, weights = self._token_topics(documents, phi, mixtures)
             return TokenTopics(spans[forms.codes >= 0], topics, weights)
 

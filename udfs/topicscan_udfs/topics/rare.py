@@ -129,7 +129,7 @@ class RareTest:
             found[np.bincount(own.indices, minlength=len(found)) == 0, column] = -np.inf
         return found
 
-    def chances(self, documents: Documents) -> np.ndarray:
+    def probabilities(self, documents: Documents) -> np.ndarray:
         """Return documents x themes of probabilities. Only the few likely ones need topics."""
         bags = bags_of(documents, self._size)
         at_best = self._log_odds(bags * _LEAST_LIFT)[:, 1:].max(axis=1, initial=-np.inf)
@@ -148,7 +148,7 @@ def ordinary_and_rare(
     return topics, RareTest([*rare.values()], terms, Lifts(model, topics)) if rare else None
 
 
-def with_chances(mixtures: np.ndarray, topics: Sequence[int], rare: np.ndarray) -> np.ndarray:
+def with_rare_weights(mixtures: np.ndarray, topics: Sequence[int], rare: np.ndarray) -> np.ndarray:
     """Put the probabilities of the rare `topics` into the mixtures, and scale the rest to fit."""
     is_empty = np.isnan(mixtures[:, :1])
     mixtures[:, topics] = 0

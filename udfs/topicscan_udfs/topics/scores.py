@@ -13,7 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, unsigned, vector_kernel
-from topicscan_udfs.kernels.documents import Documents, keep_tokens, offsets_of, places_in, take
+from topicscan_udfs.kernels.documents import (
+    Documents,
+    keep_tokens,
+    offsets_of,
+    take,
+    token_positions,
+)
 from topicscan_udfs.runtime.jobs import Columns
 from topicscan_udfs.topics.inference import TopicCounts, Topics, expected
 
@@ -34,7 +40,7 @@ _EPSILON = 1e-12
 
 def halves(documents: Documents) -> tuple[Documents, Documents]:
     """Return the words at even positions, to infer from, and those at odd ones, to score."""
-    is_odd = (places_in(documents) & 1).astype(bool)
+    is_odd = (token_positions(documents) & 1).astype(bool)
     return keep_tokens(documents, ~is_odd), keep_tokens(documents, is_odd)
 
 
@@ -67,7 +73,7 @@ def completion_columns(scored: Documents, logs: np.ndarray, unigram: np.ndarray)
 
 def _scorable(documents: Documents, is_common: np.ndarray) -> Documents:
     common = keep_tokens(documents, is_common[documents.words])
-    return keep_tokens(common, places_in(common) < _DOCUMENT_TOKENS)
+    return keep_tokens(common, token_positions(common) < _DOCUMENT_TOKENS)
 
 
 def fit_of(
