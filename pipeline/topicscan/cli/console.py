@@ -165,9 +165,9 @@ def print_new_themes(summary: dict[str, Any], source: str, model: str, record: s
     if themes and not record.startswith("table:"):
         from topicscan.topics.commands import spell
 
-        words, out = ["learn", source, "--from", model], f"{model.rstrip('/')}-2"
+        start, out = ["learn", source, "--from", model], f"{model.rstrip('/')}-2"
         print("To give each a topic, run this with your flags for reading the input:")
-        print(f"  {printable(spell(words, {'learn.new_themes': record}, out))}")
+        print(f"  {printable(spell(start, {'learn.new_themes': record}, out))}")
 
 
 def _print_drift(drift: dict[str, Any]) -> None:
