@@ -51,6 +51,7 @@ _SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a s
 # How much of the sample is searched for phrases.
 _BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
 _FIT_DOCUMENTS, _FIT_BYTES = 10_000, 4 << 20  # of the sample, to find its usual fits
+_CELLS_AT_ONCE = 1 << 22  # documents x topics
 
 
 class TopicPlan(NamedTuple):
@@ -362,11 +363,28 @@ def _as_successor(model: SomeModel, earlier: TopicModel) -> SomeModel:
     )
 
 
+def top_topics(model: TopicModel, texts: pa.ChunkedArray) -> np.ndarray:
+    """Return each text's largest topic as a scan would give it, or FREE where it gets none."""
+    job = model.job(
+        CorpusFacts("the sample", holds_tokens(texts.type)), JobSettings(ScanSettings())
+    )
+    state, step = job.prepare(), _CELLS_AT_ONCE // max(model.size, 128)
+    found = np.full(len(texts), FREE)
+    for first in range(0, len(texts), step):
+        weights = job.weigh(state, 1, texts[first : first + step].combine_chunks()).weights
+        found[first : first + step] = np.where(
+            np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)
+        )
+    return found
+
+
 def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     """Measure and name a learner's topics, and give them an earlier model's edits."""
     vocabulary = model.vocabulary
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
+    topics = top_topics(model, sample.texts)
     model = model.noting(
+        topic_documents=np.bincount(topics[topics != FREE], minlength=model.size).tolist(),
         expected_perplexity=expected_perplexity(documents, vocabulary.is_common, model.topics),
         usual_fits=_usual_fits(model, sample),
         npmi=np.round(coherence(documents, model.coherence_words()), 4).tolist(),
