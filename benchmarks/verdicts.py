@@ -47,7 +47,7 @@ def _junk_by_npmi(model: LdaModel) -> np.ndarray:
         np.mean(
             [word.isascii() and (len(word) <= 3 or not word.isalpha()) for word in words or "-"]
         )
-        for words in model.top_words(10)
+        for words in model.frequent_words(10)
     ]
     faults = np.array(fragments) >= 0.7, np.array(model.provenance.npmi) < -0.05
     return np.any([fault & (fault.mean() < 0.5) for fault in faults], axis=0)

@@ -249,7 +249,6 @@ def fit_texts(
         flags["embedding.column"] = "embeddings", "embeddings"
     with spelling_arguments():
         settings, array = resolve_settings(flags=flags), texts_to_learn(texts, more.get(LISTS))
-        settings.learn.required_topics()
         corpus = CorpusFacts(_NAME, holds_tokens(array.type))
         plan = plan_learning(corpus, settings, SmallFiles())
         if plan.encoder and (fault := plan.encoder.lacking()):

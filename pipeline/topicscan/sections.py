@@ -185,7 +185,7 @@ Learner = Literal["auto", "lda", "themes"]
 class LearnSettings(DriverSettings):
     """How topics are learnt."""
 
-    topics: int | list[int] | Literal["auto"] | None = None
+    topics: int | list[int] | Literal["auto"] | None = None  # auto, or an earlier model's
     learner: Learner = "auto"
     seed_words: str | None = None
     compress: bool = False
@@ -209,11 +209,6 @@ class LearnSettings(DriverSettings):
                 "as 10,20,50, or auto"
             )
         return sorted(set(counts)) if len(set(counts)) > 1 else counts[0]
-
-    def required_topics(self) -> int | list[int] | str:
-        if self.topics is None:
-            raise InputError("Give the number of topics, or auto, with ", TOPICS, ".")
-        return self.topics
 
     def one_count(self, case: str) -> int | None:
         if isinstance(self.topics, list | str):

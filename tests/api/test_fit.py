@@ -170,7 +170,6 @@ def test_a_new_lda_model_gives_one_answer_whatever_the_seed(model_folder):
 @pytest.mark.parametrize(
     ("texts", "arguments", "message"),
     [
-        (TEXTS, {}, "number of topics, or auto, with topics"),
         (TABLE.to_pandas(), {"topics": 2}, "give one column"),
         ([None, ""], {"topics": 2}, "no text to learn from. Check texts.$"),
         (TEXTS, {"topics": 2, "embeddings": np.eye(3)}, "300 texts, but embeddings has 3 rows"),

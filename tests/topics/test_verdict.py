@@ -61,7 +61,7 @@ def with_warning(model, kind):
 def sample_npmi(model):
     known = {*model.vocabulary.words}
     tokens = [[word for word in text.split() if word in known] for text in prose()]
-    return gensim_npmi(model.top_words(10), tokens)
+    return gensim_npmi(model.frequent_words(10), tokens)
 
 
 def with_junk(kind):

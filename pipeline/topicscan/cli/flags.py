@@ -202,7 +202,7 @@ TEXT = (
     ),
 )
 WARM_START = (
-    Flag("--topics", "learn.topics", str, "K", "How many: a number, a list to try, or auto."),
+    Flag("--topics", "learn.topics", str, "K", "A number, a list to try, or auto (the default)."),
     Flag("--seed-words", "learn.seed_words", str, "FILE", "A line of `name: words` pins a topic."),
     Flag("--compress", "learn.compress", bool, None, "Summarise all documents, and not sample."),
     Flag(

@@ -159,8 +159,6 @@ def gtrf(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn topics in which linked words tend to agree. A run that was stopped goes on."""
-    if not start:
-        settings.learn.required_topics()
     from topicscan import method_workflows
 
     model = method_workflows.gtrf(path, out, settings, overwrite, start)

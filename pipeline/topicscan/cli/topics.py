@@ -50,7 +50,6 @@ def run(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn, scan and report, into DIR/model, DIR/mixtures and DIR/report.html."""
-    settings.learn.required_topics()
     from topicscan import workflows
 
     done = workflows.run(path, out, settings, overwrite, export)
@@ -88,8 +87,6 @@ def learn(
     overwrite: Overwrite = False,
 ) -> None:
     """Learn topics from a random sample."""
-    if not earlier:
-        settings.learn.required_topics()
     from topicscan import workflows
 
     model = workflows.learn(path, out, settings, overwrite, earlier)

@@ -235,7 +235,7 @@ def _fit(
         known = earlier.topics._replace(counts=earlier.counts_in(material.vocabulary))
         start = Start(known, novel_words(documents, known, earlier.topics.counts.sum()), seeds.pins)
         return _learn_from_earlier(documents, start, options, seed, curve), facts
-    if not isinstance(topics := options.required_topics(), int):
+    if not isinstance(topics := options.topics, int):
         topics, facts["candidates"] = choose_topics(
             run_tasks, material.sample, words, options, seed, len(seeds.names) + 1
         )

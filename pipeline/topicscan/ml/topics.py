@@ -136,13 +136,20 @@ class TopicParams(StageParams):
     topicDistributionCol, getTopicDistributionCol, setTopicDistributionCol = param(
         "topicDistributionCol", "The mixture, as a vector. All zeros if no word is known."
     )
+    topicNameCol, getTopicNameCol, setTopicNameCol = param(
+        "topicNameCol", "If named, a column of the largest topic's name, or null if there is none."
+    )
     completionCol, getCompletionCol, setCompletionCol = param(
         "completionCol", "If named, a column of held-out scores, for PerplexityEvaluator."
     )
 
     def _defaults(self) -> dict[str, object]:
         own = {"k": 10, "topicDistributionCol": "topicDistribution", "completionCol": ""}
-        return super()._defaults() | own
+        return super()._defaults() | own | {"topicNameCol": ""}
+
+    def _flags(self, names: Mapping[str, str]) -> Flags:
+        flags = super()._flags(names)
+        return flags | {"scan.names": ("topicNameCol", bool(self.getTopicNameCol()))}
 
 
 class TopicsModel(TopicParams, StoredModel[_Fitted]):
@@ -177,7 +184,8 @@ class TopicsModel(TopicParams, StoredModel[_Fitted]):
         with working_on(dataset):
             features, topics = self._features(dataset), self.getK()
             scan = self._model().job(features.facts, self._job_settings())
-            more = self._more_columns()
+            named = self._more_columns() | {self.getTopicNameCol(): "topic_name"}
+            more = {name: result for name, result in named.items() if name}
             found = features.results(scan, "topics", *more.values())
             weights = F.coalesce(found["topics"], F.array_repeat(F.lit(0.0), topics))
             outputs = [
@@ -294,12 +302,13 @@ class ThemesModel(_ThemesParams, TopicsModel[StoredThemes]):
     _KINDS = (StoredThemes,)
 
     def _more_columns(self) -> dict[str, str]:
-        named = {self.getPredictionCol(): "top_topic", self.getConfidenceCol(): CONFIDENCE}
-        return {name: result for name, result in named.items() if name}
+        return {self.getPredictionCol(): "top_topic", self.getConfidenceCol(): CONFIDENCE}
 
 
 class Themes(_ThemesParams, Estimator[ThemesModel], DefaultParamsReadable, DefaultParamsWritable):
     """Finds `k` themes in short texts or lists of tokens, and gives each row one of them.
+
+    `k` is `"auto"` by default, as it is for the commands.
 
     A row below `minConfidence` gets no theme. To learn from embeddings, name a
     sentence-transformers model as `encoder`, or a column of vectors as `embeddingCol`.
@@ -310,6 +319,9 @@ class Themes(_ThemesParams, Estimator[ThemesModel], DefaultParamsReadable, Defau
     """
 
     _SETTING_OF: ClassVar = {"k": "learn.topics", **_ThemesParams._SETTING_OF}
+
+    def _defaults(self) -> dict[str, object]:
+        return super()._defaults() | {"k": "auto"}
 
     def _fit(self, dataset: DataFrame) -> ThemesModel:
         settings = self._settings()

@@ -173,7 +173,7 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     words = len(vocabulary.words)
     log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
     seeds = planned_seeds(vocabulary, plan)
-    topics = options.topics if earlier else options.required_topics()
+    topics = options.topics
     _check_memory(documents, topics, options)
     embeddings = sample_embeddings(sample, plan.rules, plan.encoder, plan.embedding.docs)
     with progress("Learning themes", "steps") as report:

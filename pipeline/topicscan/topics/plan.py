@@ -140,6 +140,7 @@ def plan_topics(
             options = options.but(topics=options.topics + earlier.learnt_size - earlier.size)
     else:
         rules = first_rules(text, corpus.ready_tokens, files)
+        options = options.but(topics=options.topics or "auto")
     plan = TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)
     return plan._replace(new_themes=_new_themes_in(options.new_themes, files))
 

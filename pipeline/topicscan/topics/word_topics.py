@@ -17,6 +17,7 @@ from topicscan_udfs.topics.mixtures import Regrouping, regrouping_of
 from topicscan_udfs.topics.scores import TOP_WORDS, TopWords, top_words_of
 
 DROPPED = -1
+_RELEVANCE_WEIGHT = 0.6  # λ, at which Sievert and Shirley's readers best told topics apart
 
 # The files that hold a topic model's names and edits. docs/formats.md describes them.
 _NAMING, _EDITS = "naming.json", "edit_history.json"
@@ -195,10 +196,26 @@ class WordTopics:
         return self.shown.counts.sum(axis=0) / self.topics.counts.sum(axis=0).sum()
 
     def top_numbers(self, count: int) -> list[np.ndarray]:
+        """Return the numbers of each topic's most frequent words, which coherence is defined on."""
         return ranked_columns(self.shown.counts.T.tocsr(), count)
 
+    def _spelt(self, rows: Sequence[np.ndarray]) -> list[list[str]]:
+        return [[self.vocabulary.words[word] for word in row] for row in rows]
+
+    def frequent_words(self, count: int) -> list[list[str]]:
+        return self._spelt(self.top_numbers(count))
+
     def top_words(self, count: int) -> list[list[str]]:
-        return [[self.vocabulary.words[word] for word in row] for row in self.top_numbers(count)]
+        """Return the words that best tell each topic from the others.
+
+        They are ranked by relevance, log p(w | k) - (1 - λ) log p(w) (Sievert and Shirley, 2014).
+        """
+        counts, _, beta = self.shown
+        scores, sizes = counts.T.tocsr(), counts.sum(axis=0)
+        weights = (sizes / (sizes + counts.shape[0] * beta)).clip(1e-9)
+        overall = counts @ weights + beta * weights.sum()  # p(w), but for a constant factor
+        scores.data = (scores.data + beta) / overall[scores.indices] ** (1 - _RELEVANCE_WEIGHT)
+        return self._spelt(ranked_columns(scores, count))
 
     def coherence_words(self) -> TopWords:
         return top_words_of(self.top_numbers(TOP_WORDS), len(self.vocabulary.words))
@@ -233,7 +250,8 @@ def with_stored_edits(model: SomeTopics, parts: Parts) -> SomeTopics:
     edits = tuple(map(Edit.of, parts.get(_EDITS, ())))
     model = replace(model, edits=edits, name_phrases=_phrases_from(parts, model.learnt_size))
     default, given = Names.of(parts[_NAMING]) if _NAMING in parts else Names({}, {})
-    default = default if len(default) == model.size else model.word_names() | default
+    if len(default) != model.size:  # The first formats named a topic by its most frequent words.
+        default = dict(enumerate(map(", ".join, model.frequent_words(3)))) | default
     typed = {
         topic: name
         for topic, name in (given | parts[NAMES]).items()
