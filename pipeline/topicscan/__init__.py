@@ -1,6 +1,7 @@
 """Topic models for text collections of any size, on Spark.
 
-    >>> model = topicscan.fit(texts, topics=20)  # or topicscan.load("out/model")
+    >>> model = topicscan.fit(texts)  # or topicscan.load("out/model")
+    >>> model.topics()
     >>> model.label(["some text"])
 
 What this module and `topicscan.ml` export is public. Every other module is internal.
@@ -15,7 +16,7 @@ from topicscan.version import __version__ as __version__
 from topicscan_udfs.errors import InputError
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Iterable, Mapping, Sequence
     from os import PathLike
 
     from topicscan.api import ClassModel, TopicModel
@@ -48,16 +49,19 @@ def fit(
     texts: Texts,
     topics: int | Sequence[int] | str | None = None,
     *,
+    stop_words: Iterable[str] | None = None,
     learner: str | None = None,
     encoder: str | PathLike[str] | None = None,
     embeddings: Any = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> TopicModel:
-    """Learn the model that `topicscan learn` would, from a list or a Series. No JVM is needed.
+    """Learn the model that `topicscan learn` would, with no JVM.
 
-    `topics` is a number, a list of them to choose from, or "auto". `embeddings` has a vector for
-    each text. `settings` takes any other setting by its key, as in {"text.stem": True}.
+    `texts` is a list, a DataFrame's column or an Arrow array. `topics` is a number, a list of them
+    to choose from, or by default "auto". `stop_words` are left out, besides the language's own.
+    `embeddings` has a vector for each text. `settings` takes any other setting by its key, as in
+    {"text.stem": True}.
     """
     from topicscan.api import fit_texts
 
@@ -67,4 +71,4 @@ def fit(
         "embedding.encoder": encoder and str(encoder),
         "seed": seed,
     }
-    return fit_texts(texts, embeddings, arguments, settings or {})
+    return fit_texts(texts, embeddings, stop_words, arguments, settings or {})

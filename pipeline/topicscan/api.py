@@ -1,8 +1,9 @@
 """The Python front: `topicscan.fit`, `topicscan.load`, and the models that they return."""
 
+import html
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -30,6 +31,7 @@ from topicscan.report.formats import format_of, render, report_target, warn_of_l
 from topicscan.sections import ClassifyMethod, Method
 from topicscan.settings import own_settings, resolve_settings
 from topicscan.spark.driver import CorpusFacts, announced, run_in_memory, sample_in_memory
+from topicscan.text.rules import with_listed_stop_words
 from topicscan.topics.edits import Changes, EditRequest, edit_model, keep_typed_names
 from topicscan.topics.model import TopicModel as StoredTopics
 from topicscan.topics.model import sheet_columns, sheet_names
@@ -42,6 +44,7 @@ from topicscan_udfs.themes.head import CONFIDENCE
 
 Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
 
+_WORDS_SHOWN, _MOST_ROWS_SHOWN = 10, 300  # in a notebook
 
 _ARGUMENT_OF: dict[str, str | None] = {
     "embedding.column": "embeddings",
@@ -83,6 +86,15 @@ def _as_frame(table: pa.Table) -> "pd.DataFrame":
     import pandas as pd  # It takes a while to import, and `infer` does not need it.
 
     return table.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
+
+
+def _as_html(table: "pd.DataFrame", caption: str) -> str:
+    """Return a table for a notebook. No name or word becomes markup, nor a formula of MathJax's."""
+    cells = table.astype(object).where(table.notna(), "")
+    for name in table.select_dtypes("float"):
+        cells[name] = table[name].map("{:.1%}".format)
+    rows = cells.to_html(index=False, border=0, max_rows=_MOST_ROWS_SHOWN)
+    return f'<div class="tex2jax_ignore mathjax_ignore">{rows}<p>{html.escape(caption)}</p></div>'
 
 
 class _LoadedModel(Generic[Kind]):
@@ -142,6 +154,22 @@ class TopicModel(_LoadedModel[StoredTopics]):
     def topic_names(self) -> list[str]:
         """The topics' names, as the model's names.json gives them."""
         return list(self._model.names)
+
+    def topics(self) -> "pd.DataFrame":
+        """Return each `topic` with its `topic_name`, `documents`, their `share`, and its `words`.
+
+        The documents are the sample's. If some got no topic, a last row counts them. A model of
+        release 0.1 has no counts, so those are missing, and there is a `share_of_words`.
+        """
+        legend = self._model.legend().rename_columns({"top_words": "words"})
+        if counts := self._model.sample_counts():
+            return _as_frame(counts.added_to(legend).drop_columns("share_of_words"))
+        unknown = [pa.nulls(len(legend), pa.float64())]
+        return _as_frame(legend.add_column(2, "documents", unknown).add_column(3, "share", unknown))
+
+    def _repr_html_(self) -> str:
+        table = self.topics().dropna(axis="columns", how="all")
+        return _as_html(table, f"{self!r} {self._model.counts_note()}")
 
     def infer(
         self, texts: Texts, *, method: Method | None = None, seed: int | None = None
@@ -223,6 +251,10 @@ class ClassModel(_LoadedModel[RelevanceModel]):
         """The classes' labels, in the order of `topic_word`'s rows and of `infer`'s columns."""
         return self._model.labels.to_pylist()
 
+    def _repr_html_(self) -> str:
+        table = pd.DataFrame(self._model.table_rows(_WORDS_SHOWN))
+        return _as_html(table, f"{self!r} The shares are of the labelled documents.")
+
     def infer(self, texts: Texts, *, method: ClassifyMethod = "linear") -> np.ndarray:
         """Return the n x C float32 scores of `topicscan classify`, with NaN for its nulls."""
         return self._weights(texts, method=method)
@@ -237,7 +269,11 @@ _NAME = "the list of texts"
 
 
 def fit_texts(
-    texts: Texts, embeddings: Any, arguments: Mapping[str, Any], more: Mapping[str, Any]
+    texts: Texts,
+    embeddings: Any,
+    stop_words: Iterable[str] | None,
+    arguments: Mapping[str, Any],
+    more: Mapping[str, Any],
 ) -> TopicModel:
     """Learn a model in memory. Both mappings go by the settings' keys, and None means not set."""
     flags = own_settings({key: more[key] for key in more if key != LISTS}) | {
@@ -251,6 +287,8 @@ def fit_texts(
         settings, array = resolve_settings(flags=flags), texts_to_learn(texts, more.get(LISTS))
         corpus = CorpusFacts(_NAME, holds_tokens(array.type))
         plan = plan_learning(corpus, settings, SmallFiles())
+        if stop_words is not None:
+            plan = plan._replace(rules=with_listed_stop_words(plan.rules, stop_words))
         if plan.encoder and (fault := plan.encoder.lacking()):
             raise InputError(fault)
         ids = id_strings(texts, len(array))

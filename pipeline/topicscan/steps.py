@@ -12,7 +12,7 @@ from topicscan.input.files import is_table
 from topicscan.input.source import Source, with_labels
 from topicscan.output.drafts import Draft, Target, checked_drafts, publish_whole
 from topicscan.output.folders import save_output
-from topicscan.output.records import Output, mark_complete, output_target
+from topicscan.output.records import DocumentCounts, Output, mark_complete, output_target
 from topicscan.output.rows import drafting as drafting
 from topicscan.output.rows import set_rejects_aside, write_output
 from topicscan.output.sheets import check_sheet, is_sheet, save_sheet, sheet_target, write_sheet
@@ -33,7 +33,7 @@ from topicscan.spark.storage import storage_of
 from topicscan.spark.tasks import prepare_executors
 from topicscan.topics.base import Model, Rounds
 from topicscan.topics.commands import Invocation, reading_of
-from topicscan.topics.corpus import evaluate, scan_and_refine
+from topicscan.topics.corpus import count_topics, evaluate, scan_and_refine
 from topicscan.topics.corpus import sample_input as sample_input
 from topicscan.topics.edits import keeping_edits
 from topicscan.topics.model import TopicModel, layout_of, sheet_names, sheet_settings
@@ -157,7 +157,8 @@ def _save_as_sheet(
         raise _refuse_for_sheet("--token-topics", out)
     if "top" in options.own.model_fields_set and options.own.top != 2:
         log.warning("A sheet has the two best of each row, so --top is not used.")
-    return save_sheet(source, model.sheet(options), source.locate(out), overwrite)
+    sheet, file = model.sheet(options), source.locate(out)
+    return save_sheet(source, sheet, file, settings.report.snippets, overwrite)
 
 
 def apply_model(
@@ -251,7 +252,7 @@ def _check_run(source: Source, export: Location | None, settings: Settings) -> N
     check_no_collision(source.corpus, [*columns, CONFIDENCE] if has_confidence else columns)
     if export:
         check_no_collision(source.corpus, layout_of(sheet_settings(settings.scan)).columns.names)
-        check_sheet(source.corpus, sheet_names(has_confidence), export)
+        check_sheet(source, sheet_names(has_confidence), export)
 
 
 @contextmanager
@@ -283,6 +284,13 @@ def scan_with_notes(
     summary = write_output(source, output, draft, partial(notes.run, topics=model.size))
     mark_complete(draft.folder, output.kind, summary)
     return summary
+
+
+def count_mixtures(source: Source, model: TopicModel, drafts: RunDrafts) -> DocumentCounts:
+    """Count the published rows by topic. That reads one small column, and needs no report."""
+    folder = drafts.targets["mixtures"].location
+    rows = source.spark.read.schema("top_topic int").parquet(folder.literal_uri)
+    return count_topics(rows, model.size)
 
 
 def publish_report(
@@ -322,5 +330,6 @@ def publish_export(
     sheet = model.sheet(settings.for_model(model))
     # The first scan has warned of any drift.
     sheet = sheet._replace(output=sheet.output._replace(findings=lambda _: {}))
-    write_sheet(source, sheet, drafts.targets["export"].location, drafts.export)
+    file = drafts.targets["export"].location
+    write_sheet(source, sheet, file, settings.report.snippets, drafts.export)
     drafts.publish("export")

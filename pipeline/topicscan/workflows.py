@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from topicscan.input.small_files import command_locator
 from topicscan.output.drafts import publishing
+from topicscan.output.records import DocumentCounts
 from topicscan.passes.rare_topics import admit_themes, with_messages, with_rare_topics
 from topicscan.registry import KINDS, TOPIC_KINDS, WORD_TOPIC_KINDS, choose_learner, read_model
 from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
@@ -19,7 +20,13 @@ from topicscan.settings import Settings, with_flag
 from topicscan.spark.driver import Sample, Summary
 from topicscan.topics.edits import EditRequest, copy_folder, edit_model, keep_typed_names
 from topicscan.topics.model import TopicModel
-from topicscan.topics.plan import TopicPlan, finished, with_numbers_kept, with_text_rules
+from topicscan.topics.plan import (
+    TopicPlan,
+    counted_anew,
+    finished,
+    with_numbers_kept,
+    with_text_rules,
+)
 from topicscan.topics.storage import model_target, read_model_folder
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.locations import local_location
@@ -30,6 +37,7 @@ class Run(NamedTuple):
 
     model: TopicModel
     summary: Summary  # of the scan
+    counts: DocumentCounts  # of the rows that it wrote
     report_failure: str | None  # A report that fails loses neither the model nor the rows.
 
 
@@ -51,9 +59,10 @@ def run(
         model = steps.write_topics(fit(sample, plan), settings, drafts.model)
         summary = steps.scan_with_notes(source, model, settings, notes, drafts.mixtures)
         drafts.publish_model_and_mixtures()
+        counts = steps.count_mixtures(source, model, drafts)
         failure = steps.publish_report(source, model, settings, notes, asked, drafts)
         steps.publish_export(source, model, settings, drafts)
-    return Run(model, summary, failure)
+    return Run(model, summary, counts, failure)
 
 
 def learn(
@@ -72,6 +81,7 @@ def learn(
 
 def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
     """Learn a model from a sample that is on the driver."""
+    drawn = sample.texts
     sample, plan, cleaned = with_text_rules(sample, plan)
     learner = choose_learner(sample, plan)
     if plan.options.passes:
@@ -85,7 +95,9 @@ def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
     model = with_rare_topics(admit_themes(model, plan.new_themes, plan), plan)
     if plan.earlier:
         model = with_numbers_kept(model, plan.earlier)
-    return finished(model.noting(cleaned=cleaned), sample, plan)
+    model = finished(model.noting(cleaned=cleaned), sample, plan)
+    # Copies that were left out of learning still count as documents.
+    return model if sample.texts is drawn else counted_anew(model, drawn)
 
 
 def scan(

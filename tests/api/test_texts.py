@@ -14,6 +14,8 @@ SHAPES = {
     "dict": lambda texts: dict(enumerate(texts)),
     "series": pd.Series,
     "categories": lambda texts: pd.Series(texts, dtype="category"),
+    "arrow series": lambda texts: pd.Series(texts, dtype=pd.ArrowDtype(pa.string())),
+    "arrow views": lambda texts: pa.array(texts, pa.string_view()),
     "numpy": np.array,
     "arrow": pa.array,
     "chunks": lambda texts: pa.chunked_array([texts[:1], texts[1:]]),

@@ -23,9 +23,9 @@ def test_run_prints_topics_and_writes_a_model_and_mixtures(cli, spark, corpus_fi
         "run", corpus_file, "--topics", 4, "--keep", "theme", "--seed", 5, "--out", tmp_path
     )
     header, *topics = result.out.splitlines()[:5]
-    words = [line[header.index("words") :].split()[:8] for line in topics]
-    assert sorted(map(sorted, words)) == sorted(map(sorted, THEMES.values()))
-    shares = [float(line.split()[1].rstrip("%")) for line in topics]
+    words = {int(line[:5]): line[header.index("words") :].split()[:8] for line in topics}
+    assert sorted(map(sorted, words.values())) == sorted(map(sorted, THEMES.values()))
+    shares = [float(line.split()[2].rstrip("%")) for line in topics]
     assert sum(shares) == pytest.approx(100, abs=0.3)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["mixtures", "model", "report.html"]
 
@@ -206,7 +206,6 @@ def test_an_earlier_output_outlives_a_refusal_and_a_failure(
 
 def test_missing_things_are_named(attempt, corpus_file, model_folder, tmp_path):
     out = ["--out", tmp_path / "out"]
-    assert "--topics" in attempt("run", corpus_file, *out).error
     assert (
         "nowhere does not exist"
         in attempt("scan", tmp_path / "nowhere", "--model", model_folder, *out).error

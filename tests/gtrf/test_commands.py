@@ -42,6 +42,8 @@ def test_graphs_texts_and_python_give_one_result(cli, folder, tmp_path):
     texts = pq.read_table(folder / "texts.parquet")["text"].to_pylist()
     model = topicscan.load(folder / "model")
     assert model.infer(texts)[:-2].tolist() == a["topics"].to_pylist()[:-2]
+    counts = np.bincount(a["top_topic"].drop_null()).tolist()
+    assert model.topics().documents.tolist() == [*counts, 2]
     for text, tokens in zip(texts[:20], a["token_topics"].to_pylist(), strict=False):
         assert {text[each["start"] : each["end"]].lower() for each in tokens} <= {*model.vocabulary}
     # A sentence has one theme, so only its context tells the topic of "shared".

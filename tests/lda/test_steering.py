@@ -108,8 +108,8 @@ def test_compressing_sees_every_document_in_any_layout(cli, monkeypatch, tmp_pat
     assert sorted(sorted(top_words(model, k)) for k in range(4)) == sorted(
         map(sorted, THEMES.values())
     )
-    shares = [float(line.split()[1].strip("%")) for line in printed.splitlines()[1:5]]
-    assert shares == pytest.approx([30, 30, 30, 10], abs=2)
+    assert model._model.shares() == pytest.approx([0.3, 0.3, 0.3, 0.1], abs=0.02)
+    assert "the model's sample, 100 documents" in printed
     facts = json.loads((tmp_path / "many-model/manifest.json").read_text())["provenance"]
     assert facts["sample_tokens"] == pytest.approx(100 * 30, rel=0.1)
 

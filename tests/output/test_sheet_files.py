@@ -17,7 +17,7 @@ from topicscan_udfs.errors import InputError
 
 PIECES = [*"=+-@＝;,\"' \t\r\n\0\x1ba1é😀\uffff", "_x000D_", "<r>", "</r>", "http://a.b", "{=1}"]
 TEXTS = st.lists(st.lists(st.sampled_from(PIECES), min_size=1).map("".join), min_size=1)
-LEGEND = pa.table({"topic": [0], "share": [1.0], "top_words": ["a"]})
+LEGEND = pa.table({"topic": [0], "top_words": ["a"], "share_of_words": [1.0]})
 
 
 def cells_of(values):

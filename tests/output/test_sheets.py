@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import topicscan
-from tests.planted import planted_table
+from tests.planted import planted_table, short_table
 from tests.released.stored import FIXTURES
 from tests.released.test_stored_increments import COMMANDS, restore
 from topicscan.registry import read_model
@@ -52,8 +52,11 @@ def test_a_workbook_has_the_inputs_rows_and_the_topics(cli, model_folder, tmp_pa
     assert (book.sheetnames, page.freeze_panes) == (["documents", "topics"], "A2")
     assert page.column_dimensions["A"].width > len(str(2**60))
     topics = pd.read_excel(out, "topics")
-    assert topics.topic_name.tolist() == topicscan.load(model_folder).topic_names
-    assert topics.documents.tolist() == [(sheet.top_topic == k).sum() for k in range(4)]
+    assert sheet.text.fillna("").tolist() == [text or "" for text in texts]
+    assert [*topics][:5] == ["topic", "topic_name", "documents", "share", "top_words"]
+    assert [*topics.topic_name] == [*topicscan.load(model_folder).topic_names, "(no topic)"]
+    assert [*topics.documents] == [*((sheet.top_topic == k).sum() for k in range(4)), 1]
+    np.testing.assert_allclose(topics.share, topics.documents / 3)
     assert {each.name for each in tmp_path.iterdir()} == {"in.parquet", "Out.XLSX"}
 
 
@@ -113,7 +116,72 @@ def test_a_classifiers_sheet(cli, tmp_path, name):
     if "multi" in name:
         chosen = [row[: max(1, n)] for row, n in zip(labels, (best >= 0.5).sum(1), strict=True)]
         assert [*sheet.predicted_labels[ok]] == [" | ".join(map(str, row)) for row in chosen]
-    assert pd.read_excel(out, "classes").label.tolist() == model.labels
+    legend = pd.read_excel(out, "classes")
+    assert legend.label[:-1].tolist() == model.labels
+    assert "(no label)" in legend.iloc[-1].tolist()
+    pivot = [(sheet.predicted_label == label).sum() for label in model.labels]
+    assert legend.documents.tolist() == [*pivot, (~ok).sum()]
+    assert (legend.share.sum(), [*sheet][1]) == (pytest.approx(1), "text")
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_a_text_is_cut_only_if_no_cell_can_hold_it(cli, model_folder, tmp_path, name):
+    texts = ["=1+1 oven", "é" * 32_767, "oven " * 7_000, "😀" * 16_384, "😀 bank" * 9_000]
+    pd.DataFrame({"Body": texts}).to_parquet(tmp_path / "in.parquet")
+    flags = "--model", model_folder, "--text-column=body", "--out", tmp_path / name
+    cli("scan", tmp_path / "in.parquet", *flags)
+    sheet = (pd.read_csv if name == "out.csv" else pd.read_excel)(tmp_path / name)
+    assert [*sheet.Body[:2]] == ["'" * (name == "out.csv") + texts[0], texts[1]]
+    for text, cell in zip(texts[2:], sheet.Body[2:], strict=True):
+        assert cell.endswith(" … [cut]")
+        assert text.startswith(cell.removesuffix(" … [cut]"))
+        assert 30_000 < len(cell.encode("utf-16-le")) / 2 <= 32_767
+
+
+LONG = "comet " * 6_000
+ROW = {"id": 1, "title": "Oven", "Topic_Name": "bank", "words": ["oven", "flour"], "long": LONG}
+ROW |= {"post": {"replies": ["The comet is in its orbit again.", "So is the planet, they say."]}}
+
+
+@pytest.mark.parametrize(
+    ("flags", "cells"),
+    [
+        ("--text-column=title --no-snippets", {}),
+        ("--text-column=words", {"words": "oven flour"}),
+        ("--text-column=topic_name", {"Topic_Name (text)": "bank"}),
+        ("--text-column=long --keep=long", {"long": f"{LONG[:32_000]} … [cut]"}),
+        (
+            "--text-column=post.replies --text-column=title --keep=title",
+            {"title": "Oven", "post.replies": "\n\n".join(ROW["post"]["replies"])},
+        ),
+    ],
+    ids=["none", "tokens", "named like a result", "kept", "several"],
+)
+def test_each_text_column_is_in_the_sheet_once(cli, model_folder, tmp_path, flags, cells):
+    pq.write_table(pa.Table.from_pylist([ROW]), file := tmp_path / "in.parquet")
+    cli("scan", file, "--model", model_folder, *flags.split(), "--out", tmp_path / "out.xlsx")
+    [row] = pd.read_excel(tmp_path / "out.xlsx").to_dict("records")
+    assert [*row.items()][1:-7] == [*cells.items()]
+
+
+def test_a_bare_run_prints_the_sheets_pivot_even_if_its_report_fails(
+    attempt, tmp_path, monkeypatch
+):
+    texts = [*short_table(300)["text"].to_pylist(), None, "", "zebra"]
+    pd.DataFrame({"text": texts}).to_parquet(file := tmp_path / "in.parquet")
+    monkeypatch.setattr("topicscan.steps.page_after_scan", lambda *_: 1 / 0)
+    flags = "--sample-docs=200", "--out", tmp_path / "out", "--export", tmp_path / "rows.csv"
+    result = attempt("run", file, *flags)
+    assert "The report could not be made" in result.err
+    sheet = pd.read_csv(tmp_path / "rows.csv")
+    pivot = sheet.top_topic.value_counts()
+    header, *lines, rest = (line.split() for line in result.out.split("\n\n")[0].splitlines())
+    assert header[:3] == ["topic", "documents", "share"]
+    assert {int(line[0]): int(line[1]) for line in lines} == pivot.to_dict()
+    assert [line[2] for line in lines] == [f"{count / 303:.1%}" for count in pivot]
+    assert (int(rest[0]), rest[2:]) == (sheet.top_topic.isna().sum(), ["(no", "topic)"])
+    assert "text" in sheet
+    assert "text" not in pd.read_parquet(tmp_path / "out/mixtures")
 
 
 @pytest.mark.slow
@@ -156,7 +224,7 @@ def test_only_our_own_sheet_is_replaced_and_broken_rows_go_beside_it(
     assert pd.read_csv(tmp_path / f"{name}.rejects.csv").content[0].strip() == "2,oven,flour"
     assert "Add --overwrite" in attempt(*command).error
     cli(*command, "--overwrite", "--where", "id = '9'")
-    assert read(tmp_path / name).shape == (0, 8)
+    assert read(tmp_path / name).shape == (0, 9)
 
     edited = read(tmp_path / name).assign(notes=None)
     (edited.to_csv if name == "out.csv" else edited.to_excel)(tmp_path / name, index=False)

@@ -673,7 +673,8 @@ def themes_and_sheets(client):
     assert [*workbook["documents"]["topic_name"]] == [row["topic_name"] for row in rows]
     assert [*workbook["topics"]["documents"]] == [SIZE // 3] * 3
 
-    flags = ["--model", model, "--method", "direct"]
+    # Later releases put the text in a sheet. This is their upgrade step, which 0.1.0 also takes.
+    flags = ["--model", model, "--method", "direct", *set_all({"report.snippets": "false"})]
     sheet = pd.read_csv(client.make("sheet.csv", "scan", corpus, *reading, *flags))
     assert [*sheet.columns] == ["key", "theme", *LABELS, "scan_status"]
     assert [*sheet["key"]] == [*frame["key"]]

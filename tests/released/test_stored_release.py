@@ -132,13 +132,17 @@ def tables_of(sheet):
 def test_a_stored_sheet_is_written_again_as_it_was(name, cli, tmp_path):
     flags = ["--model", STORED / "models/edited", "--keep", "text"]
     cli("scan", TEXTS_FILE, *flags, "--out", tmp_path / name)
-    found = tables_of(tmp_path / name)
-    for title, expected in tables_of(STORED / name).items():
-        pd.testing.assert_frame_equal(found[title][[*expected]], expected, atol=ROUNDING)
+    found, stored = tables_of(tmp_path / name), tables_of(STORED / name)
+    pd.testing.assert_frame_equal(found["documents"], stored["documents"], atol=ROUNDING)
+    if "topics" in stored:  # Its words are now ranked otherwise, and `share` is of the documents.
+        expected = stored["topics"].drop(columns="top_words")
+        expected = expected.rename(columns={"share": "share_of_words"})
+        legend = found["topics"].dropna(subset="topic").astype({"topic": int})
+        pd.testing.assert_frame_equal(legend[[*expected]], expected, atol=ROUNDING)
 
 
 @pytest.mark.slow
 def test_a_stored_workbook_can_be_replaced(cli, tmp_path):
     out = shutil.copy(STORED / "sheet.xlsx", tmp_path)
     cli("scan", TEXTS_FILE, "--model", STORED / "models/lda", "--out", out, "--overwrite")
-    assert len(tables_of(tmp_path / "sheet.xlsx")["topics"]) == 4
+    assert len(tables_of(tmp_path / "sheet.xlsx")["topics"].topic.dropna()) == 4

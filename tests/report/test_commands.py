@@ -78,6 +78,7 @@ def test_the_commands_of_a_run_relabel_and_report_as_shown(tmp_path):
     assert found["rows"] == found["documents"] + found["dropped"] == 320
     assert (unpacked(found["periods"]) == pd.crosstab(sheet.year, sheet.top_topic)).all(axis=None)
     assert found["examples"][0][0]["passage"] is None
+    assert "The text" not in sheet
 
 
 def test_a_report_that_shows_less_than_the_one_it_replaces_says_so(

@@ -83,6 +83,11 @@ def test_the_table_keeps_its_mean_weights_and_gains_counts(cli, tickets, model_f
             counts = np.bincount(rows.topic[own == label].astype(int), minlength=4)
             assert [*table[f"documents with {column}: {label}"]] == [*counts]
     assert (table.input_documents.sum(), {*table.input_where}) == (len(rows), {"kept"})
+    assert [*table][:6] == ["topic", "name", "documents", "document_share", "share", "top_words"]
+    assert ([*table.documents], {*table.counted_in}) == ([*table.input_documents], {"input"})
+    [rest], kept = {*table.documents_without_topic}, tickets[1].kept.sum()
+    assert rest == kept - len(rows)
+    np.testing.assert_allclose(table.document_share, table.documents / kept, atol=1e-5)
 
     said = cli("report", "--model", model_folder, "--out", tmp_path / "a.csv", "--overwrite").err
     assert "a.csv had shares of INPUT and trends" in said

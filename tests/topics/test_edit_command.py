@@ -33,9 +33,12 @@ def test_edit_prints_and_stores_the_map_and_a_scan_follows(
     options = ["--merge", "1,3", "--drop", 0, "--name", "3=A = b", "--out", tmp_path / "m"]
     lines = cli("edit", "--model", model_folder, *options).out.splitlines()
     old = topicscan.load(model_folder)
-    assert [line.split(None, 3)[::2] for line in lines[1:3]] == [["0", "1,3"], ["1", "2"]]
+    assert [line.split()[:4] for line in lines[1:4]] == [
+        ["0", "300", "50.0%", "1,3"], ["1", "150", "25.0%", "2"], ["150", "25.0%", "(no", "topic)"],
+    ]  # fmt: skip
+    assert "sample, 600 documents. They are summed from before the edits" in lines[4]
     assert lines[1].endswith("A = b")
-    assert lines[3] == f"Dropped: 0 {old.topic_names[0]}"
+    assert lines[5] == f"Dropped: 0 {old.topic_names[0]}"
     [stored] = json.loads((tmp_path / "m/edit_history.json").read_text())
     assert (stored["edited_from"], stored["old_to_new"]) == (old.model_id, [None, 0, 1, 0])
 

@@ -12,6 +12,7 @@ import typer
 
 if TYPE_CHECKING:  # These would bring Numba into --help.
     from topicscan.gtrf.model import GtrfModel
+    from topicscan.output.records import DocumentCounts
     from topicscan.relevance.model import RelevanceModel
     from topicscan.search.queries import Expansion
     from topicscan.topics.model import TopicModel
@@ -20,7 +21,7 @@ if TYPE_CHECKING:  # These would bring Numba into --help.
 
 _QUERIES_SHOWN, _TOPICS_SHOWN = 10, 3
 _WORDS_SHOWN = 10
-_WIDEST_NAME = 28
+_WIDEST_NAME = 40
 _RELATIONS_SHOWN = 15
 
 
@@ -37,18 +38,47 @@ def _print_candidates(candidates: list[TriedCount]) -> None:
     print()
 
 
-def print_topics(model: TopicModel) -> None:
+def _sizes(model: TopicModel, counts: DocumentCounts | None) -> list[str]:
+    """Return how a table's lines start: the heading, each topic's, and that of the other rows."""
+    if not counts:
+        shares = (f"{topic:5}  {share:14.1%}" for topic, share in enumerate(model.shares()))
+        return ["topic  share of words", *shares]
+    numbers, documents = [*range(model.size), ""], [*counts.by_topic, counts.rest]
+    lines = (
+        f"{number:5}  {count:9,}  {share:6.{2 if 0 < share < 0.001 else 1}%}"
+        for number, count, share in zip(numbers, documents, counts.shares(), strict=True)
+    )
+    return ["topic  documents   share", *lines]
+
+
+def _print_table(
+    model: TopicModel, scanned: DocumentCounts | None, heading: str, lines: list[str]
+) -> None:
+    """Print a line for each topic, the largest first, after its documents and their share."""
+    from topicscan.output.records import NO_TOPIC_NAME
+
+    counts = scanned or model.sample_counts()
+    first, *starts = _sizes(model, counts)
+    sizes = counts.by_topic if counts else model.shares()
+    print(f"{first}  {heading}")
+    for topic in sorted(range(model.size), key=lambda topic: -sizes[topic]):
+        print(f"{starts[topic]}  {lines[topic]}")
+    if counts:
+        print(f"{starts[-1]}  {NO_TOPIC_NAME}")
+    if not scanned:
+        print(model.counts_note())
+
+
+def print_topics(model: TopicModel, scanned: DocumentCounts | None = None) -> None:
+    """Print the topics, with a scan's counts or else the sample's."""
     if candidates := model.provenance.candidates:
         _print_candidates(candidates)
     separator = ", " if model.vocabulary.lexicon.phrases else " "
     names = [*map(printable, model.names)]
     width = min(max(map(len, [*names, "name"])), _WIDEST_NAME)
-    print(f"topic   share  {'name':{width}}  words")
-    rows = zip(model.shares(), names, model.top_words(_WORDS_SHOWN), strict=True)
-    rare = model.rare_topics
-    for topic, (share, name, words) in enumerate(rows):
-        shown = f"{share:6.2%}" if topic in rare else f"{share:6.1%}"
-        print(f"{topic:5}  {shown}  {name:{width}}  {printable(separator.join(words))}")
+    rows = zip(names, model.top_words(_WORDS_SHOWN), strict=True)
+    lines = [f"{name:{width}}  {printable(separator.join(words))}" for name, words in rows]
+    _print_table(model, scanned, f"{'name':{width}}  words", lines)
 
 
 def print_verdict(model: TopicModel, path: str) -> None:
@@ -69,7 +99,7 @@ def print_changes(model: TopicModel) -> None:
         f"{facts.new_words:,} words and lost {facts.dropped_words:,}."
     )
     if changed:
-        print("topic  change          share       similarity  name")
+        print("topic  change      share of words  similarity  name")
     for each in changed:
         shares = f"{each.earlier_share:6.1%} to {each.share:6.1%}"
         name = printable(model.names[each.topic])
@@ -78,7 +108,7 @@ def print_changes(model: TopicModel) -> None:
 
 def print_run(run: Run, out: str, also: str | None) -> None:
     """Print a run's topics and where its results are. Exit 1 if its report failed."""
-    print_topics(run.model)
+    print_topics(run.model, run.counts)
     print_verdict(run.model, posixpath.join(out, "model"))
     print()
     print_rows(run.summary, posixpath.join(out, "mixtures"))
@@ -97,9 +127,9 @@ def print_edit(old: TopicModel, new: TopicModel) -> None:
     origins = sources(old, new)
     was = [",".join(map(str, topics)) or "dropped" for topics in origins]
     width = min(max(map(len, [*was, "was"])), 24)
-    print(f"topic   share  {'was':{width}}  name")
-    for topic, (share, name) in enumerate(zip(new.shares(), new.names, strict=True)):
-        print(f"{topic:5}  {share:6.1%}  {was[topic]:{width}}  {printable(name)}")
+    rows = zip(was, new.names, strict=True)
+    lines = [f"{before:{width}}  {printable(name)}" for before, name in rows]
+    _print_table(new, None, f"{'was':{width}}  name", lines)
     for topic in sorted({*range(old.size)}.difference(*origins)):
         print(f"Dropped: {topic} {printable(old.names[topic])}")
 

@@ -293,6 +293,15 @@ STEMMER = (
     Flag("--language", "text.language", list[str], "CODE", "The stemmer's. Default: the model's."),
 )
 
+SNIPPETS = (
+    Flag(
+        "--snippets/--no-snippets",
+        "report.snippets",
+        bool,
+        None,
+        "Show documents' text, in a report or a sheet. Default: yes.",
+    ),
+)
 REPORT = (
     Flag("--time-column", "report.time_column", str, "NAME", "Show topics over time.", "Report"),
     Flag(
@@ -327,14 +336,7 @@ REPORT = (
         "Show topics by this column's values. Repeatable.",
         "Report",
     ),
-    Flag(
-        "--snippets/--no-snippets",
-        "report.snippets",
-        bool,
-        None,
-        "Quote from example documents. Default: yes.",
-        "Report",
-    ),
+    *SNIPPETS,
 )
 
 Command = Callable[..., None]

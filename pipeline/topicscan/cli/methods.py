@@ -82,7 +82,7 @@ def keywords(
 
 
 @app.command()
-@with_settings(*flags.CLASSIFY, *flags.INCREMENTAL, *flags.RECORD, *flags.INPUT)
+@with_settings(*flags.CLASSIFY, *flags.SNIPPETS, *flags.INCREMENTAL, *flags.RECORD, *flags.INPUT)
 def classify(
     path: Input, model: Model, out: RowsOut, settings: Settings, overwrite: Overwrite = False
 ) -> None:

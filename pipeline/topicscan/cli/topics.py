@@ -98,7 +98,7 @@ def learn(
 
 @app.command()
 @with_settings(
-    *(*flags.METHOD, *flags.TOP, *flags.NAMES, *flags.TOKENS),
+    *(*flags.METHOD, *flags.TOP, *flags.NAMES, *flags.TOKENS, *flags.SNIPPETS),
     *(*flags.INCREMENTAL, *flags.RECORD, *flags.PARSER_MODEL, *flags.INPUT),
 )
 def scan(

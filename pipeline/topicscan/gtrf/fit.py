@@ -20,8 +20,10 @@ from topicscan.sections import (
     TOPICS,
     DriverSettings,
     GtrfSettings,
+    JobSettings,
     LearnSettings,
     ParseSettings,
+    ScanSettings,
     TextSettings,
 )
 from topicscan.spark.cluster import kept_on_disk, spark_progress
@@ -39,7 +41,7 @@ from topicscan.text.rules import (
     with_more_stop_words,
 )
 from topicscan.topics.base import Rounds
-from topicscan.topics.corpus import sample_input
+from topicscan.topics.corpus import count_topics, sample_input
 from topicscan.topics.evidence import OWN_SAMPLE, measured_anew
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import TopicPlan, seed_words_in
@@ -98,6 +100,13 @@ def _expect(forests: Resident[bytes], parameters: Parameters) -> tuple[csr_array
     return counts, Sums(*sums)
 
 
+def _counted(model: GtrfModel, graphs: Corpus) -> GtrfModel:
+    """Note how many of the graphs each learnt topic has. EM has learnt from all of them."""
+    scan = replace(model, edits=()).job(graphs.facts, JobSettings(ScanSettings(top=1)))
+    by_topic, rest = count_topics(run_over(graphs.copying_nothing(), scan).rows, model.learnt_size)
+    return model.noting(topic_documents=by_topic.tolist(), documents_without_topic=rest)
+
+
 def fit_gtrf(
     corpus: Corpus,
     model: GtrfModel,
@@ -132,7 +141,7 @@ def fit_gtrf(
         log.info("EM stopped at gtrf.rounds = %d, before it converged.", options.rounds)
     with spark_progress(corpus.spark, "Measuring the topics"):
         texts = draw_sample(corpus, OWN_SAMPLE, model.seed).texts
-    model = measured_anew(model, texts)
+    model = _counted(measured_anew(model, texts), corpus)
     return replace(model, settings=model.settings | {"gtrf": options.model_dump()})
 
 

@@ -7,7 +7,7 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from numbers import Number
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -92,10 +92,16 @@ def advice(option: str) -> str:
 def _rows_of(texts: Texts) -> list[object]:
     if isinstance(texts, str | bytes):
         raise InputError(f"{_WANTED}. Put a single text in a list.")
-    if hasattr(texts, "columns"):  # Iterating over a DataFrame would give its columns' names.
+    if hasattr(type(texts), "getField") or hasattr(type(texts), "sparkSession"):
+        raise InputError(f"{_WANTED}. For a DataFrame of Spark's, use topicscan.ml.")
+    if hasattr(type(texts), "columns"):  # Iterating over a DataFrame would give its columns' names.
         raise InputError(f"{_WANTED}. Of a DataFrame, give one column, such as frame['text'].")
     if isinstance(texts, pa.Array | pa.ChunkedArray):
         return texts.to_pylist()
+    if hasattr(
+        type(texts), "to_list"
+    ):  # Iterating over polars' lists would give a Series for each.
+        return cast(Any, texts).to_list()
     if isinstance(texts, Mapping):
         if "text" in texts:
             raise InputError(f"{_WANTED}. Of a dict of columns, give one, such as data['text'].")

@@ -319,6 +319,14 @@ class Source:
         return names[require_column(wanted, names, self.path, " Check ", Setting(key), ".")]
 
     @property
+    def text_names(self) -> list[str]:
+        """The columns that hold the text that a person would read, as the input spells them."""
+        wanted = self.reading.text_columns
+        if wanted == ["conllu"] and self.has_files and self.listing.format == "conllu":
+            wanted = ["text"]
+        return [*dict.fromkeys(self._named(name, "input.text_column") for name in wanted)]
+
+    @property
     def _id_name(self) -> str:
         if self.derives_ids:
             return "id"

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -27,6 +28,8 @@ _SMALL_TABLE = "part-0.parquet"
 _INCREMENTAL_NAME = re.compile(
     rf"part-[0-9a-f]{{32}}-.*\.parquet|_state|_SUCCESS|{PENDING}|{REJECTS}|{RUN_RECORD}"
 )
+
+NO_TOPIC_NAME = "(no topic)"
 
 WITH_NAMES = "choice of --names"
 # What is true of an output that was made before the choice existed, and so does not record it.
@@ -57,6 +60,34 @@ class Output(NamedTuple):
         return self._replace(record=self.record | facts)
 
 
+class DocumentCounts(NamedTuple):
+    """Whole documents, by their largest topic or their best class."""
+
+    by_topic: np.ndarray
+    rest: int  # the rows that got none
+
+    @property
+    def rows(self) -> int:
+        return int(self.by_topic.sum()) + self.rest
+
+    def shares(self) -> np.ndarray:
+        """Return each topic's share of all the rows, and last that of the rest."""
+        return np.append(self.by_topic, self.rest) / max(self.rows, 1)
+
+    def added_to(self, legend: pa.Table, no_answer: str = NO_TOPIC_NAME) -> pa.Table:
+        """Put `documents` and `share` before a legend's last two columns.
+
+        Any rows without a topic get a last line, as in a pivot table.
+        """
+        if self.rest:
+            first_text = next(each.name for each in legend.schema if each.type == pa.string())
+            line = pa.Table.from_pylist([{first_text: no_answer}], legend.schema)
+            legend = pa.concat_tables([legend, line])
+        at, documents = len(legend.schema) - 2, np.append(self.by_topic, self.rest)
+        legend = legend.add_column(at, "share", [self.shares()[: len(legend)]])
+        return legend.add_column(at, "documents", [documents[: len(legend)]])
+
+
 class Sheet(NamedTuple):
     """What a model puts in a sheet."""
 
@@ -65,6 +96,7 @@ class Sheet(NamedTuple):
     columns: Callable[[pa.Table], Sequence[pa.ChunkedArray]]  # those, from the output's rows
     legend_title: str
     legend: pa.Table  # a row for each topic or class. Its first column is that of `columns`.
+    no_answer: str = NO_TOPIC_NAME  # what the legend calls the rows that got none
 
 
 def fields_at_rank(pairs: pa.ChunkedArray, rank: int) -> list[pa.ChunkedArray]:

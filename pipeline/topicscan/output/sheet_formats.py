@@ -16,13 +16,14 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from xlsxwriter import Workbook
 from xlsxwriter.exceptions import FileCreateError
 from xlsxwriter.format import Format
 
-from topicscan.output.records import ARCHIVE_COMMENT, Sheet
+from topicscan.output.records import ARCHIVE_COMMENT, DocumentCounts, Sheet
 from topicscan.spark.driver import scratch_folder
 from topicscan_udfs.errors import InputError
 
@@ -96,16 +97,18 @@ class Page(NamedTuple):
     title: str
     names: Sequence[str]
     tables: Iterable[pa.Table]
+    float_format: str = "General"
 
 
 class _PageWriter:
     """Writes a worksheet. A cell's type is its column's, whatever its text looks like."""
 
-    def __init__(self, book: Workbook, title: str, names: Sequence[str]) -> None:
-        self._book, self._page, self._names = book, book.add_worksheet(title), names
+    def __init__(self, book: Workbook, page: Page) -> None:
+        self._book, self._page, self._names = book, book.add_worksheet(page.title), page.names
+        self._float_format = page.float_format
         self._rows, self._writers = 0, list[_WriteCell]()
         bold = book.add_format({"bold": True, "bottom": 1})
-        for column, name in enumerate(names):
+        for column, name in enumerate(page.names):
             self._page.write_string(0, column, name, bold)
         self._page.freeze_panes(1, 0)
 
@@ -133,7 +136,7 @@ class _PageWriter:
         for is_kind, write, number_format in (
             (pa.types.is_integer, self._write_exact, "0"),
             (pa.types.is_decimal, self._write_exact, "General"),
-            (pa.types.is_floating, self._write_float, "General"),
+            (pa.types.is_floating, self._write_float, self._float_format),
             (pa.types.is_date, self._write_time, "yyyy-mm-dd"),
             (pa.types.is_timestamp, self._write_time, "yyyy-mm-dd hh:mm:ss"),
         ):
@@ -176,9 +179,9 @@ def _model_pages(names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet)
             yield table
 
     yield Page("documents", names, counted())
-    documents = [counts[key] for key in sheet.legend[0].to_pylist()]
-    legend = sheet.legend.add_column(len(sheet.legend.schema) - 2, "documents", [documents])
-    yield Page(sheet.legend_title, legend.column_names, [legend])
+    documents = np.array([counts[key] for key in sheet.legend[0].to_pylist()])
+    legend = DocumentCounts(documents, counts[None]).added_to(sheet.legend, sheet.no_answer)
+    yield Page(sheet.legend_title, legend.column_names, [legend], "0.0%")
 
 
 def workbook_chunks(
@@ -193,9 +196,9 @@ def pages_chunks(pages: Iterable[Page]) -> Iterator[bytes]:
     with tempfile.TemporaryDirectory(dir=scratch_folder()) as folder:
         file = Path(folder, "book.xlsx")
         book = Workbook(file, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-        for title, names, tables in pages:
-            writer = _PageWriter(book, title, names)
-            for table in tables:
+        for page in pages:
+            writer = _PageWriter(book, page)
+            for table in page.tables:
                 writer.add(table)
         try:
             book.close()

@@ -18,6 +18,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from topicscan.input.files import is_table
+from topicscan.input.lists import BETWEEN_PASSAGES
 from topicscan.input.source import Source
 from topicscan.output.drafts import Draft, Target
 from topicscan.output.records import ARCHIVE_COMMENT, Sheet, parquet_file
@@ -33,10 +34,11 @@ from topicscan.output.sheet_formats import (
 )
 from topicscan.spark.cluster import spark_progress, to_arrow
 from topicscan.spark.driver import Summary
-from topicscan.spark.jobs import POSITION, Corpus, check_no_collision, column, run_over
+from topicscan.spark.jobs import POSITION, Corpus, check_no_collision, column, run_over, text_in
 from topicscan.spark.progress import progress
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.drafts import checksum
+from topicscan_udfs.runtime.jobs import TEXT
 from topicscan_udfs.runtime.locations import Location, contents
 
 _HEADER_BYTES = 1 << 16
@@ -47,7 +49,9 @@ _OWN_HEADER = re.compile(
     rb"scan_status)\r\n"
 )
 _PART = re.compile(r"part-(\d+)-.*c(\d+)\..*parquet")
-_FILE_ROWS, _BATCH_ROWS = 50_000, 2_000  # The driver holds one file at a time.
+_FILE_ROWS, _BATCH_ROWS = 20_000, 2_000  # The driver holds one file at a time, texts and all.
+# A text that is cut stops short of a cell's limit, which leaves room for the mark.
+_CUT_CHARACTERS, _CUT_MARK = 32_000, " … [cut]"
 _FIT_FOR_A_CELL = T.NumericType, T.BooleanType, T.DateType, T.TimestampType, T.TimestampNTZType
 
 
@@ -150,12 +154,46 @@ def _as_cells(corpus: Corpus) -> Corpus:
     return replace(corpus, frame=corpus.frame.select(*cells))
 
 
+def _cell_size(text: Column) -> Column:
+    """Return a text's length as Excel counts it, where an emoji is two characters."""
+    return (F.length(F.encode(text, "UTF-16LE")) / 2).cast("int")
+
+
+def _cut_to_fit(text: Column) -> Column:
+    """Return a text whole if a cell can hold it, and otherwise its start with a mark."""
+    start = F.substring(text, 1, _CUT_CHARACTERS)
+    emoji = _cell_size(start) - F.length(start)
+    length = F.greatest(_CUT_CHARACTERS - emoji, F.lit(_CUT_CHARACTERS // 2))
+    cut = F.concat(start.substr(F.lit(1), length), F.lit(_CUT_MARK))
+    fits = (F.octet_length(text) <= MOST_CELL_CHARACTERS) | (
+        _cell_size(text) <= MOST_CELL_CHARACTERS
+    )
+    return F.when(fits, text).otherwise(cut)
+
+
+def _sheet_corpus(source: Source, file: Location, snippets: bool) -> tuple[Corpus, list[str]]:
+    """Return INPUT as cells. Text columns that are not kept are copied last: also return those."""
+    texts, kept = source.text_names, source.corpus.copied
+    added = [name for name in texts if snippets and name not in kept]
+    if len(texts) > 1 or source.reading.text_column == "conllu":  # TEXT is not such a column.
+        source = replace(source, more_columns={f"input.text_column[{n}]": n for n in added})
+    corpus = _as_cells(source.for_one_pass(with_positions=True))
+    between, cells = " " if corpus.ready_tokens else BETWEEN_PASSAGES, {}
+    for number, name in enumerate(added):  # Under other names, since a result may have theirs.
+        parts = text_in(corpus.frame, name if source.more_columns else TEXT, corpus.name)
+        cells[f"{TEXT}{number}"] = _cut_to_fit(F.nullif(F.concat_ws(between, parts), F.lit("")))
+    # A CSV file can hold a kept text whole.
+    cut = {n: _cut_to_fit(column(n)) for n in texts if n in kept and is_workbook(file.name)}
+    return replace(
+        corpus, frame=corpus.frame.withColumns(cells | cut), copied=[*kept, *cells]
+    ), added
+
+
 def _check_fits_excel(corpus: Corpus, file: Location) -> None:
     """Refuse too many rows, or too long a cell. It reads no more rows than a workbook can hold."""
 
     def or_too_long(found: Column, index: int) -> Column:
-        # Excel counts an emoji as two characters.
-        size = F.length(F.encode(column(corpus.copied[index]).cast("string"), "UTF-16LE")) / 2
+        size = _cell_size(column(corpus.copied[index]).cast("string"))
         return F.coalesce(found, F.when(size > MOST_CELL_CHARACTERS, index))
 
     first_too_long = reduce(or_too_long, range(len(corpus.copied)), F.lit(None).cast("int"))
@@ -174,28 +212,30 @@ def _check_fits_excel(corpus: Corpus, file: Location) -> None:
         )
 
 
-def check_sheet(corpus: Corpus, names: Sequence[str], file: Location) -> None:
+def check_sheet(source: Source, names: Sequence[str], file: Location) -> None:
     """Check all that can be known before the long work. `names` are the model's columns."""
-    check_no_collision(corpus, [*names, POSITION])
+    check_no_collision(corpus := source.corpus, [*names, POSITION])
     if is_workbook(file.name):
-        _check_fits_excel(_as_cells(corpus), file)
+        never_cut = [name for name in corpus.copied if name not in source.text_names]
+        _check_fits_excel(_as_cells(replace(corpus, copied=never_cut)), file)
 
 
 def write_sheet(
-    source: Source, sheet: Sheet, file: Location, draft: Draft
+    source: Source, sheet: Sheet, file: Location, snippets: bool, draft: Draft
 ) -> tuple[Summary, pa.Table]:
     """Write a model's sheet into a draft, and return the summary and the rejects.
 
     The name of `file` gives the format, since the draft's may be that of a link's target.
     """
-    corpus = _as_cells(source.for_one_pass(with_positions=True))
+    corpus, texts = _sheet_corpus(source, file, snippets)
     scratch, folder = draft.work / "unsorted", draft.work / "sorted"
     copied = [*corpus.copied]
     results = run_over(replace(corpus, copied=[*copied, POSITION]), sheet.output.job(corpus.facts))
     summary, rejects = write_to_scratch(source, sheet.output, results, scratch)
     if summary["rows_out"]:
         _sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)
-    names = [*copied, *sheet.names]
+    headings = (f"{name} (text)" if name.casefold() in sheet.names else name for name in texts)
+    names = [*source.corpus.copied, *headings, *sheet.names]
 
     def tables() -> Iterator[pa.Table]:
         done = 0
@@ -212,12 +252,14 @@ def write_sheet(
     return summary, rejects
 
 
-def save_sheet(source: Source, sheet: Sheet, file: Location, overwrite: bool) -> Summary:
+def save_sheet(
+    source: Source, sheet: Sheet, file: Location, snippets: bool, overwrite: bool
+) -> Summary:
     """Publish a model's sheet for an INPUT, and return its summary."""
     beside = [rejects_target(file)] if source.settings.max_rejects else []
     with drafting(source, [sheet_target(file), *beside], overwrite) as [draft, *rejects_drafts]:
-        check_sheet(source.corpus, sheet.names, file)
-        summary, rejects = write_sheet(source, sheet, file, draft)
+        check_sheet(source, sheet.names, file)
+        summary, rejects = write_sheet(source, sheet, file, snippets, draft)
         for each in rejects_drafts:
             write_csv(each, csv_chunks(rejects.column_names, [rejects]))
     return summary | {"rejects_file": str(rejects_target(file).location)}

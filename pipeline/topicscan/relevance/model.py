@@ -274,7 +274,7 @@ class RelevanceModel(Model):
         rows = pa.Table.from_pylist(self.table_rows(_KEYWORDS))
         legend = rows.select(["label", "labelled_documents", "keywords"])
         names = [*_SHEET_COLUMNS, "predicted_labels"] if self.is_multi_label else _SHEET_COLUMNS
-        return Sheet(output, [*names, STATUS], columns, "classes", legend)
+        return Sheet(output, [*names, STATUS], columns, "classes", legend, "(no label)")
 
     def label_column(self, given: str | None) -> str:
         """Return the column of true labels: the one given, or the one that was learnt from."""

@@ -19,7 +19,7 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from topicscan.output.drafts import Target
-from topicscan.output.records import ARCHIVE_COMMENT
+from topicscan.output.records import ARCHIVE_COMMENT, DocumentCounts
 from topicscan.output.sheet_formats import guarded
 from topicscan.report.content import content
 from topicscan.report.findings import Findings
@@ -33,7 +33,10 @@ Format = Literal["html", "csv", "npz"]
 
 # A report of ours is known by its start, and only such a file may be overwritten.
 _PAGE_START = b'<!doctype html>\n<html lang="en" data-made-by="topicscan">'
-_TABLE_STARTS = ("topic,name,share,top_words,", "class,label,share,keywords,")
+_TABLE_STARTS = (
+    *("topic,name,documents,document_share,", "class,label,documents,document_share,"),
+    *("topic,name,share,top_words,", "class,label,share,keywords,"),  # as release 0.1 wrote them
+)
 _MOST_BYTES_TO_READ = 256 << 20
 _PAGE_DATA = re.compile(rb'id="data">(.*?)</script>', re.DOTALL)
 _TABLE_WORDS = 10  # for each topic
@@ -128,8 +131,25 @@ def _input_columns(findings: Findings) -> list[tuple[str, np.ndarray | list[str]
     return [*shares, *counts, *where]
 
 
+def _counted_rows(model: Model, findings: Findings | None) -> list[dict[str, object]]:
+    """Return the model's table, with the documents of INPUT, or else of the sample, or blanks."""
+    counts, place = model.sample_counts(), "sample"
+    if findings:
+        rest = findings.tallies["rows"] - int(findings.counts.sum())
+        counts, place = DocumentCounts(findings.counts, rest), "input"
+    blanks = [None] * model.size
+    documents, shares = (counts.by_topic, counts.shares()) if counts else (blanks, blanks)
+    last = {"documents_without_topic": counts and counts.rest, "counted_in": counts and place}
+    return [
+        dict([*row.items()][:2]) | {"documents": count, "document_share": share} | row | last
+        for row, count, share in zip(
+            model.table_rows(_TABLE_WORDS), documents, shares, strict=False
+        )
+    ]
+
+
 def _topic_table(model: Model, findings: Findings | None) -> bytes:
-    rows = model.table_rows(_TABLE_WORDS)
+    rows = _counted_rows(model, findings)
     added = _input_columns(findings) if findings else []
     text = io.StringIO()
     writer = csv.writer(text)

@@ -5,7 +5,7 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import resources
 from importlib.util import find_spec
@@ -131,6 +131,15 @@ def text_rules(
         ready_tokens=ready_tokens,
         spelling=None if ready_tokens else Spelling(dotless_i=is_turkish),
     )
+
+
+def with_listed_stop_words(rules: TextRules, words: Iterable[str]) -> TextRules:
+    """Add stop words that a program gave. Each is read as a line of a file of them would be."""
+    is_list = isinstance(words, Iterable) and not isinstance(words, str | bytes)
+    lines = [*words] if is_list else []
+    if not (is_list and all(isinstance(line, str) for line in lines)):
+        raise InputError('stop_words takes a list of words, such as ["acme"].')
+    return replace(rules, stop_words=rules.stop_words | {*map(fold, _entries([*enumerate(lines)]))})
 
 
 def with_more_stop_words(rules: TextRules, text: TextSettings, files: SmallFiles) -> TextRules:

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.output.records import Output, Sheet
+from topicscan.output.records import DocumentCounts, Output, Sheet
 from topicscan.sections import JobSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.spark.progress import log
@@ -208,6 +208,10 @@ class Model(ABC):
         """Return what `evaluate` prints, from that job's totals and sums."""
 
     # What it shows in a report.
+
+    def sample_counts(self) -> DocumentCounts | None:
+        """Return its sample's documents by topic, if it has counted them."""
+        return None
 
     def wrong_labels(self, folder: Location) -> WrongLabels | None:
         """Read the labels that it doubts from its folder."""

@@ -163,9 +163,10 @@ def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
     applying = [shown_path(asked.input, "INPUT"), "--model", edited]
     sheet = edited + (".xlsx" if rows <= _MOST_WORKBOOK_ROWS else ".csv")
     reporting = {**asked.scanning, **asked.reporting}
+    snippets = {"report.snippets": asked.reporting.get("report.snippets")}
     commands = {
         "edit": spell(["edit", "--model", model, "--edits", "edits.json"], {}, edited),
-        "scan": spell(["scan", *applying], asked.scanning, sheet),
+        "scan": spell(["scan", *applying], {**asked.scanning, **snippets}, sheet),
         "report": spell(["report", *applying], reporting, f"{edited}.html"),
     }
     return {"model": model} | {name: f"{each} --overwrite" for name, each in commands.items()}

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from topicscan.input.source import Source, choose_shards
 from topicscan.output.drafts import Draft
-from topicscan.output.records import mark_complete
+from topicscan.output.records import DocumentCounts, mark_complete
 from topicscan.output.rows import set_rejects_aside, side_table, write_output
 from topicscan.sections import JobSettings, TextSettings
 from topicscan.spark.cluster import spark_progress, to_arrow
@@ -25,7 +25,7 @@ from topicscan.text.word_counts import TermCounts, choose_vocabulary, count_term
 from topicscan.topics.base import Model
 from topicscan.topics.evidence import OWN_SAMPLE, measured_anew
 from topicscan.topics.model import TopicModel
-from topicscan.topics.plan import TopicPlan
+from topicscan.topics.plan import TopicPlan, counted_anew
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import LABELS
 from topicscan_udfs.text.jobs import WordCountJob
@@ -111,7 +111,11 @@ def refined_model(model: TopicModel, task_counts: DataFrame, corpus_name: str) -
     refined = replace(model, topics=model.topics._replace(counts=counts))
     # The measures were those of other top words.
     return refined.noting(
-        refined_from=model.model_id, refined_on=corpus_name, npmi=None, evidence=None
+        refined_from=model.model_id,
+        refined_on=corpus_name,
+        npmi=None,
+        evidence=None,
+        topic_documents=[],
     )
 
 
@@ -125,7 +129,7 @@ def _measured(model: TopicModel, source: Source) -> TopicModel:
         return model  # A table, or one huge file, would be read whole again.
     with spark_progress(source.spark, "Measuring the refined model"):
         texts = draw_sample(source.corpus, OWN_SAMPLE, model.seed).texts
-    return measured_anew(model, texts)
+    return counted_anew(measured_anew(model, texts), texts)
 
 
 def scan_and_refine(
@@ -144,6 +148,13 @@ def scan_and_refine(
     summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
     mark_complete(draft.folder, output.kind, summary)
     return refined, summary
+
+
+def count_topics(rows: DataFrame, topics: int) -> DocumentCounts:
+    """Count a scan's rows by their largest topic."""
+    with spark_progress(rows.sparkSession, "Counting each topic's documents"):
+        found = dict(map(tuple, rows.groupBy("top_topic").count().collect()))
+    return DocumentCounts(np.array([found.get(k, 0) for k in range(topics)]), found.get(None, 0))
 
 
 def evaluate(corpus: Corpus, model: Model, settings: JobSettings) -> Summary:

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.output.records import WITH_NAMES, Output, Sheet, fields_at_rank
+from topicscan.output.records import WITH_NAMES, DocumentCounts, Output, Sheet, fields_at_rank
 from topicscan.sections import JobSettings, ScanSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.text.vocabulary import Vocabulary, fingerprint
@@ -237,13 +237,36 @@ class TopicModel(WordTopics, Model):
         output = self.output(settings._replace(own=sheet_settings(settings.own)))
         names = sheet_names(settings.own.min_confidence is not None)
         columns = partial(sheet_columns, names=self.names)
-        legend = {
-            "topic": range(self.size),
-            "topic_name": self.names,
-            "share": pa.array(self.shares(), pa.float32()),
-            "top_words": [", ".join(words) for words in self.top_words(_LEGEND_WORDS)],
-        }
-        return Sheet(output, names, columns, "topics", pa.table(legend))
+        return Sheet(output, names, columns, "topics", self.legend())
+
+    def legend(self) -> pa.Table:
+        """Return each topic's number, name and top words, and its share of the model's words."""
+        return pa.table(
+            {
+                "topic": pa.array(range(self.size), pa.int32()),
+                "topic_name": self.names,
+                "top_words": [", ".join(words) for words in self.top_words(_LEGEND_WORDS)],
+                "share_of_words": pa.array(self.shares(), pa.float32()),
+            }
+        )
+
+    def sample_counts(self) -> DocumentCounts | None:
+        """Return the sample's documents by shown topic. A dropped topic's have none."""
+        facts = self.provenance
+        if len(facts.topic_documents) != self.learnt_size:
+            return None
+        learnt = np.array(facts.topic_documents)
+        shown = np.array([learnt[parts].sum() for parts in self.layer.parts])
+        dropped = int(learnt.sum() - shown.sum())
+        return DocumentCounts(shown, facts.documents_without_topic + dropped)
+
+    def counts_note(self) -> str:
+        """Say what `sample_counts` are of, for those who are shown them."""
+        if not (counts := self.sample_counts()):
+            return "The model has no counts of documents, so the shares are of its words."
+        note = f"The counts are of the model's sample, {counts.rows:,} documents."
+        moves = " They are summed from before the edits, so a scan may move some."
+        return note if self.layer.is_plain else note + moves
 
     def unigram(self) -> np.ndarray:
         """Return each word's probability regardless of topic: the baseline for perplexity."""

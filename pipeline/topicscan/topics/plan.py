@@ -379,13 +379,22 @@ def top_topics(model: TopicModel, texts: pa.ChunkedArray) -> np.ndarray:
     return found
 
 
+def _with_counts(model: SomeModel, topics: np.ndarray) -> SomeModel:
+    counts = np.bincount(topics[topics != FREE], minlength=model.learnt_size).tolist()
+    return model.noting(topic_documents=counts, documents_without_topic=len(topics) - sum(counts))
+
+
+def counted_anew(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
+    """Note how many of these texts each learnt topic has, in place of the sample's counts."""
+    return _with_counts(model, top_topics(replace(model, edits=()), texts))
+
+
 def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     """Measure and name a learner's topics, and give them an earlier model's edits."""
     vocabulary = model.vocabulary
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
     topics = top_topics(model, sample.texts)
-    model = model.noting(
-        topic_documents=np.bincount(topics[topics != FREE], minlength=model.size).tolist(),
+    model = _with_counts(model, topics).noting(
         expected_perplexity=expected_perplexity(documents, vocabulary.is_common, model.topics),
         usual_fits=_usual_fits(model, sample),
         npmi=np.round(coherence(documents, model.coherence_words()), 4).tolist(),

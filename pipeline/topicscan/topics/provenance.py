@@ -130,7 +130,8 @@ class Provenance(_Record):
     usual_fits: list[list[float]] = []
 
     # What its names and its verdict rest on.
-    topic_documents: list[int] = []  # of the sample, by learnt topic. The rest got no topic.
+    topic_documents: list[int] = []  # of the sample, by learnt topic
+    documents_without_topic: int = 0  # the rest of the sample
     no_reason_topic: int | None = None  # the learnt topic of the rows that give only an opinion
     signing_words: list[int] = []  # the numbers of the words of signatures
     npmi: list[float] | None = None  # by learnt topic
