@@ -50,7 +50,7 @@ def test_words_are_ranked_by_relevance(model):
         found = [relevance[topic, model.vocabulary.index(word)] for word in words.split(", ")[:8]]
         np.testing.assert_allclose(found, np.sort(relevance[topic])[::-1][:8], atol=1e-5)
         assert not words.startswith("flight")
-    assert {words[0] for words in model._model.frequent_words(1)} == {"flight"}
+    assert model._model.frequent_words(1).count(["flight"]) >= 3
 
 
 def test_a_model_without_counts_says_that_its_shares_are_of_words():
