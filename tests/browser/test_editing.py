@@ -25,7 +25,7 @@ NAME = '</script><i> "Café" $& 😀'
 
 
 def shares_listed(page):
-    rows = page.locator(".topic-row > .number:nth-child(3)").all_text_contents()
+    rows = page.locator(".topic-row > .share").all_text_contents()
     return dict(zip(listed(page), [float(each[:-1]) / 100 for each in rows], strict=True))
 
 
@@ -46,7 +46,8 @@ def test_the_saved_file_gives_the_model_that_the_page_shows(show, six, tmp_path)
     edited = six.model.edit(edits=tmp_path / "edits.json")
     assert edited.topic_names == [names[0], names[1], NAME]
     edited.report(tmp_path / "edited.html", six.texts)
-    truth = [topic["share"] for topic in data_of(tmp_path / "edited.html")["topics"]]
+    before = six.model.label(six.texts).top_topic
+    truth = [before.isin(parts).mean() for parts in ([0], [1, 4, 5], [3])]
     np.testing.assert_allclose([shares[0], shares[1], shares[3]], truth, atol=7e-4)
     assert [*shares.values()] == sorted(shares.values(), reverse=True)
     expect(page.locator(".tile")).to_have_count(3)
@@ -201,7 +202,7 @@ def largest_group(report):
     """Its number, and its topics from the smallest up."""
     data = data_of(report.file)
     number, group = max(enumerate(data["groups"]), key=lambda each: len(each[1]["topics"]))
-    return number, sorted(group["topics"], key=lambda topic: data["topics"][topic]["share"])
+    return number, sorted(group["topics"], key=data["corpus"]["counts"].__getitem__)
 
 
 @pytest.mark.parametrize("button", ["#merge", "#merge-groups"])

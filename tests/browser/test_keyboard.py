@@ -51,6 +51,17 @@ def test_topics_can_be_found_renamed_merged_and_dropped_by_keyboard(show, six):
     expect(page.locator("#name")).to_have_value("Keyed in")
 
 
+@pytest.mark.parametrize("width", [1400, 320])
+def test_arrow_keys_keep_the_whole_row_in_the_window(show, forty, width):
+    page = show(forty.file, width)
+    page.set_viewport_size({"width": width, "height": 560})
+    page.click("#as-topics")
+    press(page, "Tab", "Home")
+    for key in [*["ArrowDown"] * 12, "End", "PageUp", "Home"]:
+        press(page, key)
+        expect(page.locator("[aria-selected=true]")).to_be_in_viewport(ratio=0.99, timeout=500)
+
+
 def test_arrow_keys_open_and_close_a_group(show, forty):
     page = show(forty.file)
     group = page.locator(".group-row").first

@@ -1,3 +1,4 @@
+import csv
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from tests.browser.pages import data_of, drop, merge, row, visit_every_tab, with
 from tests.browser.test_legibility import LEGIBLE, illegible
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table
+from tests.report.test_report import FIXTURES
 from topicscan.registry import read_model
 from topicscan.report.content import content
 from topicscan.report.formats import page as page_of
@@ -45,7 +47,8 @@ def test_text_stays_text_and_the_right_words_are_coloured(show, folder, width):
     text = texts[example.locator(".note bdi").text_content()]
     assert example.locator(".passage").text_content() == text
     marked = [word.lower() for word in example.locator("mark").all_text_contents()]
-    assert marked == [word for word in text.lower().strip(".").split() if word in THEME_WORDS]
+    [own] = [words for words in THEMES.values() if page.inner_text(".word >> nth=0") in words]
+    assert marked == [word for word in text.lower().strip(".").split() if word in own]
     assert illegible(page) == LEGIBLE
     assert page.locator(".category-bars bdi").first.text_content().startswith(MARKUP)
     expect(page.locator(".left-out")).to_have_text("Left out: 1 row with no time.")
@@ -59,13 +62,62 @@ def test_trends_follow_a_merge_and_a_drop(show, folder):
     top = topicscan.load(folder / "model").label(frame.text).top_topic.to_numpy()
     drop(page, 0)
     merge(page, 1, 3)
-    expect(page.locator(".heading .figures")).to_contain_text(f"of it{np.isin(top, [1, 3]).sum()}")
+    expect(page.locator(".heading .figures")).to_contain_text(f"about {np.isin(top, [1, 3]).sum()}")
     bars = page.locator(".category-bars > div")
     for label, own in pd.Series(top).groupby(frame["<i>"]):
         if size := (own != 0).sum():
             shown = bars.filter(has_text=label[len(MARKUP) :])
             expect(shown).to_contain_text(f"{own.isin([1, 3]).sum()} of {size}")
     visit_every_tab(page)
+
+
+def sizes_listed(page):
+    """The documents and the share in each line of the list, those under it too."""
+    lines = page.locator(".topic-row, .rest").all()
+    return [
+        (
+            int(line.locator(".documents").inner_text().lstrip("≈\xa0")),
+            line.locator(".share").inner_text(),
+        )
+        for line in lines
+    ]
+
+
+def test_the_list_equals_a_pivot_of_the_rows_and_accounts_for_them_all(show, six, tmp_path):
+    texts = [*six.texts[:150], *["zebra"] * 30, *[None] * 20]
+    six.model.report(tmp_path / "a.html", texts)
+    pivot = six.model.label(texts).top_topic.value_counts().tolist()
+    page = show(tmp_path / "a.html")
+    assert sizes_listed(page) == [(count, f"{count / 200:.1%}") for count in [*pivot, 50]]
+    expect(page.locator("#totals")).to_contain_text("with no topic50")
+    drop(page, 0)
+    merge(page, 1, 2)
+    assert sum(count for count, _ in sizes_listed(page)) == 200
+
+
+def test_a_model_alone_counts_its_sample_and_an_old_one_only_its_words(show, six, tmp_path):
+    six.model.edit(merge=[[0, 1]], drop=[2]).report(tmp_path / "a.html")
+    top = six.model.label(six.texts).top_topic.replace(1, 0)
+    page = show(tmp_path / "a.html")
+    counts = [count for count, _ in sizes_listed(page)]
+    assert counts == [*top[top != 2].value_counts(), (top == 2).sum()]
+    expect(page.locator("#list-note")).to_contain_text("the model's sample of 300 rows")
+    topicscan.load(FIXTURES / "lda-v1").report(tmp_path / "old.html")
+    page = show(tmp_path / "old.html")
+    expect(page.locator("#list-note")).to_contain_text("By share of the words, not of documents")
+    expect(page.locator(".documents, #no-topic")).to_have_count(0)
+    visit_every_tab(page)
+
+
+def test_trends_say_how_many_rows_got_no_topic(cli, show, folder, tmp_path):
+    frame = pd.read_parquet(folder / "in.parquet")[1:]
+    frame.loc[[45, 46, 399], "text"] = "zebra"
+    frame.to_parquet(corpus := tmp_path / "in.parquet")
+    options = ["--model", folder / "model", "--time-column", "year", "--out", tmp_path / "a.html"]
+    cli("report", corpus, *options)
+    page = show(tmp_path / "a.html", address="#tab=trends")
+    expect(page.locator(".left-out")).to_have_text("Left out: 3 rows with no topic.")
+    expect(page.locator("tfoot td")).to_have_text([*"0200000001"])
 
 
 def test_the_policy_lets_the_page_load_nothing(show, folder):
@@ -157,6 +209,14 @@ def test_the_slider_ranks_words_by_relevance(show, thousand):
         )
 
 
+def exported(page):
+    page.click("nav [value='wrong labels']")
+    with page.expect_download() as download:
+        page.click("#export-wrong-labels")
+    with open(download.value.path(), encoding="utf-8-sig", newline="") as file:
+        return [*csv.DictReader(file)]
+
+
 def test_a_relevance_model_shows_keywords_and_the_wrong_label(cli, show, tmp_path):
     frame = planted_table(200).to_pandas()
     frame.loc[3, "theme"] = "food"
@@ -170,6 +230,8 @@ def test_a_relevance_model_shows_keywords_and_the_wrong_label(cli, show, tmp_pat
     page.click("nav [value=keywords]")
     keywords = page.locator("tbody tr", has_text="sport").locator(".chips > *").all_text_contents()
     assert {*keywords[:8]} == {*THEMES["sport"]}
+    phone = show(tmp_path / "a.html", 320, "#tab=keywords")
+    assert phone.locator(".scroll").first.evaluate("each => each.scrollWidth <= each.clientWidth")
     page.click("nav [value='wrong labels']")
     cells = page.locator("tbody tr").first.locator("td").all_text_contents()
     assert cells[:2] + cells[3:] == ["00003", f"food{MARKUP}", f"sky{MARKUP}", frame.text[3]]
@@ -177,7 +239,15 @@ def test_a_relevance_model_shows_keywords_and_the_wrong_label(cli, show, tmp_pat
     private = ["--no-snippets", "--out", tmp_path / "b.html"]
     cli("report", corpus, "--model", tmp_path / "model", *private)
     assert frame.text[3][:30] not in (tmp_path / "b.html").read_text("utf-8")
-    visit_every_tab(show(tmp_path / "b.html"))
+    visit_every_tab(private := show(tmp_path / "b.html"))
+    assert [*exported(private)[0]] == ["id", "label", "label_probability", "suggested_label"]
+
+    row = {"label": '=1,"é"', "suggested": "a;@b", "probability": 1e-7, "text": "x\ny"}
+    many = {"total": 250, "rows": [row | {"id": f"{-number}"} for number in range(250)]}
+    rows = exported(show(with_data(tmp_path / "a.html", tmp_path, wrongLabels=many)))
+    assert [[*each.values()] for each in rows] == [
+        [f"{-number}", '\'=1,"é"', "1e-7", "a;'@b", "x\ny"] for number in range(250)
+    ]
 
     unasked = show(with_data(tmp_path / "a.html", tmp_path, labelsWereGiven=False))
     expect(unasked.locator("nav button")).to_have_text(["Classes", "Keywords"])

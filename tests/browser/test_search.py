@@ -8,8 +8,9 @@ import pyarrow as pa
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser.pages import listed, rename, report_on
-from tests.planted import THEMES
+import topicscan
+from tests.browser.pages import drop, listed, rename, report_on
+from tests.planted import THEMES, planted_table
 
 SUBJECTS = [
     ["exchange rate", "currency", "euro", "dollar", "café", "Straße", "İstanbul", "ΟΔΟΣ"],
@@ -111,6 +112,30 @@ def test_an_exact_name_comes_first(show, stemmed):
         rename(page, topic, name)
     page.fill("#search", "top-UP")
     assert [*listed(page)] == [exactly, nearly, partly, holder]
+
+
+def test_after_a_drop_a_search_stays_among_its_results(show, stemmed):
+    page = show(stemmed.file)
+    first, *_, last = listed(page)
+    for topic in (first, last):
+        rename(page, topic, f"Zebra {topic}")
+    page.fill("#search", "zebra")
+    drop(page, first)
+    assert [*listed(page)] == [last]
+    expect(page.locator("#name")).to_have_value(f"Zebra {last}")
+
+
+def test_a_dropped_topics_word_is_not_given_to_one_that_hardly_has_it(show, tmp_path):
+    texts = planted_table(400)["text"].to_pylist()
+    model = topicscan.fit(texts, 4, learner="themes", settings={"text.max_doc_share": 0.9})
+    model.report(tmp_path / "whole.html")
+    model.edit(drop=[int(main_topic(model, "comet"))]).report(tmp_path / "edited.html")
+    whole, edited = show(tmp_path / "whole.html"), show(tmp_path / "edited.html")
+    drop(whole, main_topic(model, "comet"))
+    for page in (whole, edited):
+        page.fill("#search", "comet")
+        expect(page.locator("#list-note")).to_contain_text("“comet” are in dropped topics")
+        assert sum(map(int, re.findall(r"has (\d+)%", page.inner_text("#topic-list")))) < 30
 
 
 def test_ready_tokens_are_not_split(show, tmp_path):

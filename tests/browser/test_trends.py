@@ -140,8 +140,8 @@ def test_after_a_merge_or_a_drop_no_count_looks_exact(trends, change):
 
     def counts_shown():
         page.evaluate("go({ tab: 'topics', topic: 0 })")
-        figure = page.locator(".figures div", has_text="documents mainly of it").locator("dd")
-        shown = figure.all_text_contents()
+        figure = page.locator(".heading .figures div", has_text="documents").locator("dd")
+        shown = [figure.text_content(), *page.locator(".topic-row .documents").all_text_contents()]
         page.click("nav [value=trends]")
         cells = page.locator("td.count:has(b), .group-size").all_text_contents()
         return shown + cells + re.findall(r"\((.*?) of", page.inner_text(".rising li"))

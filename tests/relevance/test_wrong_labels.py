@@ -60,6 +60,22 @@ def test_a_text_is_its_own_documents_after_the_file_has_lost_rows(spark, learnt,
         assert shown[f"in.csv#{row}"]["text"][:200] == rows["text"][row][:200]
 
 
+def test_a_page_has_more_wrong_labels_than_an_older_model_kept_hashes_for(
+    spark, learnt, tmp_path, monkeypatch
+):
+    model = shutil.copytree(learnt[0], tmp_path / "model")
+    few, shown = (pd.read_parquet(model / "_wrong_labels" / name) for name in ("", "_shown"))
+    more = few.iloc[[-1] * 200].assign(id=[f"more{number}" for number in range(200)])
+    shutil.rmtree(model / "_wrong_labels")
+    (model / "_wrong_labels/_shown").mkdir(parents=True)
+    for name, table in (("a", few), ("b", more), ("_shown/a", shown)):
+        table.to_parquet(model / f"_wrong_labels/{name}.parquet", index=False)
+    rows = page_rows(spark, model, learnt[0].parent / "in.csv")
+    assert (len(rows), sum(row["text"] is not None for row in rows)) == (203, 3)
+    monkeypatch.setattr("topicscan.relevance.model.MOST_SHOWN", 150)
+    assert len(page_rows(spark, model, learnt[0].parent / "in.csv")) == 150
+
+
 def test_a_model_without_hashes_quotes_only_by_the_inputs_own_ids(spark, learnt, tmp_path):
     model, rows = shutil.copytree(learnt[0], tmp_path / "model"), learnt[1]
     shutil.rmtree(model / "_wrong_labels/_shown")

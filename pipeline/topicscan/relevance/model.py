@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -42,7 +43,8 @@ from topicscan_udfs.runtime.locations import Location
 
 WRONG_LABELS = "_wrong_labels"
 # Inside that table's folder, where its readers pass it over: its first rows, with TEXT_HASH.
-SHOWN, TEXT_HASH, MOST_SHOWN = "_shown", "_text_hash", 100
+SHOWN, TEXT_HASH = "_shown", "_text_hash"
+MOST_SHOWN = 20_000  # With the openings of their texts, so many add about 7 MB to a page.
 ORIGIN = "origin"  # in a row, and never in the page
 _DROP = "(remove the label)"
 
@@ -83,21 +85,33 @@ def _parquet_files(folder: Location) -> Iterator[pq.ParquetFile]:
         yield parquet_file((folder / name).read())
 
 
+def _first_rows(folder: Location) -> Iterator[Summary]:
+    """Yield the first MOST_SHOWN rows of a sorted table."""
+    batches = (each for file in _parquet_files(folder) for each in file.iter_batches(MOST_SHOWN))
+    return islice((row for batch in batches for row in batch.to_pylist()), MOST_SHOWN)
+
+
+def _key_of(found: Summary) -> tuple[str, object, float]:
+    return repr(next(iter(found.values()))), found["label"], found["label_probability"]
+
+
 def _read_wrong_labels(model_folder: Location, input_path: str) -> WrongLabels | None:
     """Read the likely wrong labels. Their table may have been deleted, for the ids it holds."""
     folder = model_folder / WRONG_LABELS
-    rows: list[Summary] = []
     try:
         if not folder.entry():
             return None
         total = sum(file.metadata.num_rows for file in _parquet_files(folder))
-        for file in _parquet_files(folder / SHOWN if (folder / SHOWN).entry() else folder):
-            if first := next(file.iter_batches(MOST_SHOWN), None):  # Each file is sorted.
-                rows += (_wrong_label(found, input_path) for found in first.to_pylist())
+        # Release 0.1.0 kept only 100 rows there, so the rest come from the table, without a hash.
+        hashed = _first_rows(folder / SHOWN) if (folder / SHOWN).entry() else ()
+        shown = {_key_of(row): row for row in hashed}
+        rows = [
+            _wrong_label(shown.get(_key_of(row), row), input_path) for row in _first_rows(folder)
+        ]
     except (OSError, KeyError, pa.ArrowException) as error:
         raise InputError(f"Cannot read {folder}: {error}") from None
     rows.sort(key=lambda row: (row["probability"], row["id"]))
-    return WrongLabels(total, rows[:MOST_SHOWN])
+    return WrongLabels(total, rows)
 
 
 def _for_page(wrong: WrongLabels) -> Summary:

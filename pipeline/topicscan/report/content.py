@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 from scipy.cluster import hierarchy
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 from scipy.spatial.distance import squareform
 
 from topicscan.report.findings import Breakdown, Findings
@@ -15,6 +15,7 @@ from topicscan.topics.base import Model, WrongLabels, clipped
 from topicscan.topics.commands import Invocation, next_commands
 from topicscan.topics.names import topic_tree
 from topicscan.topics.provenance import Provenance
+from topicscan.topics.word_topics import DROPPED, WordTopics
 from topicscan.version import __version__
 
 _SLIDER_STOPS = np.linspace(0, 1, 11)  # the values of λ that the page offers
@@ -72,9 +73,12 @@ def word_data(model: Model) -> tuple[Data, list[int]]:
         in_topic = (counts.data[start:end] + beta) / smoothed_sizes[topic]
         best = _most_relevant(in_topic, overall[own], shown)
         chosen.append((own[best], in_topic[best]))
-    common = np.argsort(-overall, kind="stable")[:_COMMON_WORDS]
-    listed = np.unique(np.concatenate([common, *(own for own, _ in chosen)]))
     by_word = counts.T.tocsr()
+    if isinstance(model, WordTopics):  # A word's uses in dropped topics count as one more topic's.
+        is_dropped = np.array(model.layer.numbers) == DROPPED
+        by_word = hstack([by_word, csr_array(model.topics.counts @ is_dropped[:, None])], "csr")
+    common = np.argsort(-by_word.sum(axis=1), kind="stable")[:_COMMON_WORDS]
+    listed = np.unique(np.concatenate([common, *(own for own, _ in chosen)]))
     return {
         "shown": shown,
         "sizes": _rounded(sizes / sizes.sum()),
@@ -162,6 +166,7 @@ def _breakdown(breakdown: Breakdown) -> Data:
         "labels": breakdown.labels,
         **_counts(breakdown.counts),
         "leftOut": breakdown.left_out,
+        "withoutTopic": breakdown.without_topic,
         "inTime": breakdown.in_time,
         "partial": breakdown.partial,
         "overlaps": breakdown.overlaps,
@@ -202,6 +207,14 @@ def _documents_learnt_from(facts: Provenance) -> int | None:
     return facts.documents or sample or None
 
 
+def _sample(model: Model) -> Data | None:
+    """Return the sample's rows, and each topic's documents among them, if the model has them."""
+    if not isinstance(model, WordTopics) or not (learnt := model.provenance.topic_documents):
+        return None
+    counts = [sum(learnt[part] for part in parts) for parts in model.layer.parts]
+    return {"rows": model.provenance.sample_documents, "counts": counts}
+
+
 def content(
     model: Model,
     findings: Findings | None,
@@ -210,7 +223,7 @@ def content(
 ) -> Data:
     """Return the page's data. Without `findings`, it tells of the model alone."""
     own = model.report_content(wrong)
-    shares = np.array([topic["share"] for topic in own["topics"]])
+    sizes = findings.counts if findings else np.array([topic["share"] for topic in own["topics"]])
     source = model.provenance.refined_on or model.provenance.input or "a corpus"
     commands = next_commands(asked or Invocation(), findings.tallies["rows"] if findings else 0)
     words, listed = word_data(model)
@@ -226,6 +239,7 @@ def content(
         "cleaning": _cleaning(model, findings),
         "words": words,
         "search": search_data(model, listed),
-        "map": _topic_map(model.word_counts()[0], shares),
+        "map": _topic_map(model.word_counts()[0], sizes),
+        "sample": _sample(model),
         "corpus": findings and _corpus(findings),
     }

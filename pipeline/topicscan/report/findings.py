@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from topicscan.spark.driver import draws_of, run_in_memory
 from topicscan.spark.progress import log
 from topicscan.topics.base import clipped
+from topicscan_udfs.kernels.documents import from_lists, owners
 from topicscan_udfs.report.job import (
     BOILERPLATE,
     COUNT,
@@ -25,6 +26,7 @@ from topicscan_udfs.report.job import (
     TALLIES,
     WEIGHT_SCALE,
     NotesJob,
+    readability,
 )
 from topicscan_udfs.runtime.jobs import side_column
 from topicscan_udfs.text.jobs import ModelJob
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
 MOST_CROSSED_COUNTS = 400_000
 
 _MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
-_CANDIDATES_FOR_AN_EXAMPLE = 5  # since some are near copies
+_CANDIDATES_FOR_AN_EXAMPLE = 8  # They show what is usual in the topic, and some are near copies.
 _NEAR_COPY_OVERLAP = 0.25  # of the smaller set of shingles
 _LEAST_SHARED_SHINGLES = 3  # Short texts that only open alike are no copies.
 _PHRASE_WORDS = 5  # in a shingle of a passage
@@ -63,6 +65,7 @@ class Breakdown(NamedTuple):
     partial: Sequence[tuple[int, str]]  # periods that the times cover in part, and how
     overlaps: bool  # A document may be in several groups.
     over_time: dict[int, np.ndarray]  # by a category's index: its counts, as periods x topics
+    without_topic: Sequence[int] = ()  # rows, by group
 
 
 class Findings(NamedTuple):
@@ -163,15 +166,34 @@ def _phrases(passage: str | None) -> set[int]:
     return {hash(tuple(words[end - _PHRASE_WORDS : end])) for end in ends}
 
 
+def _typicality(candidates: list[dict[str, Any]], topics: int) -> np.ndarray:
+    """Return each candidate's mean cosine with the others of its topic, by their words' IDF."""
+    documents = from_lists([each["words"] for each in candidates])
+    own, rows = np.array([each["topic"] for each in candidates], np.int64), owners(documents)
+    values = np.log((documents.size + 1) / np.bincount(documents.words)[documents.words])
+    values /= np.sqrt(np.bincount(rows, values**2))[rows]
+    _, cells = np.unique(documents.words * np.int64(topics) + own[rows], return_inverse=True)
+    others = np.bincount(cells, values)[cells] - values
+    return np.bincount(rows, values * others, documents.size) / np.bincount(own)[own]
+
+
+def _typical_first(candidates: list[dict[str, Any]], topics: int) -> list[dict[str, Any]]:
+    """Sort the candidates by how typical, how pure and how easy to read they are."""
+    drawn = sorted(candidates, key=lambda each: (each["cost"], each["draw"]))
+    worth = _typicality(drawn, topics) * [each["weight"] for each in drawn]
+    worth *= readability(np.array([len(each["words"]) for each in drawn]))
+    return [drawn[at] for at in np.argsort(-worth, kind="stable")]
+
+
 def distinct_examples(candidates: list[dict[str, Any]], topics: int) -> list[list[Example]]:
-    """Choose each topic's examples from its candidates, passing over copies and near copies.
+    """Choose each topic's first candidates as its examples, passing over copies and near copies.
 
     Passages must differ too, since two replies that share little else may quote one message.
     """
     examples: list[list[Example]] = [[] for _ in range(topics)]
     documents, passages = _Seen(_LEAST_SHARED_SHINGLES), _Seen()
     best: dict[int, Example] = {}
-    for each in sorted(candidates, key=lambda each: (each["cost"], each["draw"])):
+    for each in candidates:
         example = Example(each["id"] or "", each["weight"], each["passage"], each["marks"])
         best.setdefault(each["topic"], example)
         chosen = examples[each["topic"]]
@@ -222,6 +244,7 @@ def _breakdown(
         grouping.partial,
         grouping.overlaps,
         {group - first: own for group, own in over_time.items() if first <= group < end},
+        (_tally(sums, "rows") - _tally(sums, "documents"))[first:end].tolist(),
     )
 
 
@@ -251,7 +274,7 @@ def findings_of(
         dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
         _means(sums[:1])[0],
         counts[0],
-        distinct_examples(candidates.to_pylist(), topics),
+        distinct_examples(_typical_first(candidates.to_pylist(), topics), topics),
         trends,
         breakdowns,
         dict(zip(quoted["key"].to_pylist(), quoted["passage"].to_pylist(), strict=True)),

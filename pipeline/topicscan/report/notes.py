@@ -1,5 +1,6 @@
 """Take a report's notes on a corpus, in a pass that can also be the scan."""
 
+import json
 from dataclasses import dataclass, replace
 from typing import Self, cast
 
@@ -24,7 +25,14 @@ from topicscan.topics.base import MOST_LABEL_CHARACTERS, Model, WrongLabels, cli
 from topicscan.topics.commands import Invocation
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import plain_name, require_column
-from topicscan_udfs.report.job import EXAMPLE, EXAMPLE_COLUMNS, NOTE_COLUMNS, NOTES_TABLE, NotesJob
+from topicscan_udfs.report.job import (
+    EXAMPLE,
+    EXAMPLE_COLUMNS,
+    NOTE_COLUMNS,
+    NOTES_TABLE,
+    NotesJob,
+    without_entities,
+)
 from topicscan_udfs.runtime.jobs import TEXT, Job
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
@@ -164,25 +172,28 @@ class Notes:
         return findings_of(merged, topics, self.name, self.groups, self.where)
 
 
-def _openings(corpus: Corpus, key: Column, wanted: list[str] | list[int]) -> dict[object, str]:
+def _openings(corpus: Corpus, key: Column, wanted: list[str]) -> list[str | None]:
     """Return the opening of each wanted text, by its key. A key that several have gets none."""
     text = F.concat_ws(" ", TEXT) if corpus.ready_tokens else F.col(TEXT)
     opening = F.substring(text, 1, _OPENING_CHARACTERS + 1)
+    # One literal holds all the keys, since each literal costs a call to the JVM.
+    keys = F.explode(F.from_json(F.lit(json.dumps(wanted)), "array<string>")).alias("key")
     found = (
-        corpus.frame.select(key.alias("key"), opening.alias("opening"))
-        .where(F.col("key").isin(*wanted))
+        corpus.frame.select(key.cast("string").alias("key"), opening.alias("opening"))
+        .join(F.broadcast(corpus.spark.range(1).select(keys)), "key", "left_semi")
         .groupBy("key")
         .agg(F.min("opening"), F.max("opening"))
         .collect()
     )
-    return {each: clipped(low, _OPENING_CHARACTERS) for each, low, high in found if low == high}
+    texts = {each: clipped(low, _OPENING_CHARACTERS) for each, low, high in found if low == high}
+    return [without_entities(texts[each])[0] if each in texts else None for each in wanted]
 
 
 def _by_hash(corpus: Corpus, wrong: WrongLabels) -> list[str | None]:
     """Find the texts by their hashes, even where a row has moved and has another derived id."""
     hashes = [row[ORIGIN].text_hash for row in wrong.rows]
-    texts = [*map(_openings(corpus, text_hash(), hashes).get, hashes)]
-    if lacking := texts.count(None):
+    texts = _openings(corpus, text_hash(), [*map(str, hashes)])
+    if lacking := texts.count(None) - hashes.count(None):
         log.warning(
             f"{corpus.name} lacks the texts of {lacking} likely wrong label(s), as they were when "
             "the model was learnt, so the report does not quote them."
@@ -204,15 +215,14 @@ def _by_id(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> list[str | 
             corpus.name,
         )
         return [None] * len(wrong.rows)
-    ids = [row["id"] for row in wrong.rows]
-    return [*map(_openings(corpus, short_id(corpus), ids).get, ids)]
+    return _openings(corpus, short_id(corpus), [row["id"] for row in wrong.rows])
 
 
 def with_texts(corpus: Corpus, wrong: WrongLabels, derived_ids: bool) -> WrongLabels:
     """Give each likely wrong label its `text`: None, unless the corpus has the one labelled."""
     if not wrong.rows:
         return wrong
-    has_hashes = wrong.rows[0][ORIGIN].text_hash is not None
+    has_hashes = any(row[ORIGIN].text_hash is not None for row in wrong.rows)
     texts = _by_hash(corpus, wrong) if has_hashes else _by_id(corpus, wrong, derived_ids)
     rows = [row | {"text": text} for row, text in zip(wrong.rows, texts, strict=True)]
     return wrong._replace(rows=rows)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan_udfs.kernels.documents import Documents, count_words, offsets_of, token_positions
+from topicscan_udfs.kernels.documents import Documents, offsets_of, token_positions
 from topicscan_udfs.runtime.jobs import (
     DROPPED,
     STATUS,
@@ -25,7 +25,7 @@ from topicscan_udfs.runtime.jobs import (
 from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, PassageTable, passages_of
 from topicscan_udfs.text.cleaner import WIDE_AS_SPACES, Cleaner
 from topicscan_udfs.text.jobs import NO_TOPIC, TOKEN_COLUMNS, Coloured, ModelJob, Weighed
-from topicscan_udfs.text.noise import without_blanks
+from topicscan_udfs.text.noise import unglued, without_blanks
 
 NOTES_TABLE = "notes"
 EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT = range(5)  # the kinds of note
@@ -38,6 +38,7 @@ EXAMPLE_COLUMNS = pa.schema(
         ("passage", pa.string()),
         ("marks", pa.list_(pa.int32())),
         ("sketch", pa.list_(pa.int64())),
+        ("words", pa.list_(pa.int32())),  # the distinct ones of its opening
     ]
 )
 # An EXAMPLE's key is its slot, a SUM's or a COUNT's its group, and BOILERPLATE's its passage's
@@ -52,11 +53,14 @@ _NOTES_PER_BATCH = 2_000
 _MOST_QUOTED, _MOST_QUOTED_WORDS = 40, 60  # passages of boilerplate, and words of each
 _UNSEEN = np.iinfo(np.int64).max  # in place of a draw
 
-_PASSAGE_CHARACTERS, _LEAD_CHARACTERS = 520, 100  # of an example, and before its topic's first word
+_PASSAGE_CHARACTERS, _LEAD_CHARACTERS = 300, 70  # of an example, and before its topic's first word
+_ENTITY = re.compile(r"&(?:amp;)?#?[0-9A-Za-z]{1,31};")  # Some exports escape twice.
 _SENTENCE_START = re.compile(r".*(?:[.!?]\s|。|\n\s*\n)\W*", re.DOTALL)
 # A document's opening says what it is, so it wins if it has this much of the best passage's words.
 _GOOD_OPENING = 0.75
-_ENOUGH_WORDS = 40  # distinct ones; an example with fewer loses in proportion
+# Stop words aside, a text with fewer words says little, and one with more overflows its passage.
+_ENOUGH_WORDS, _READABLE_WORDS = 5, 30
+_OPENING_WORDS = 200  # These show what a text is about, and bound the size of its note.
 _BUCKETS, _LENGTH_RATIO = 6, 1.3  # These make the slots.
 _SKETCH_SIZE = 64  # Near copies share many of their smallest shingles, and other texts hardly any.
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
@@ -93,12 +97,24 @@ class Quotations:
                     self._draws[number], self.found[number] = own[at], (own[at], text)
 
 
+def without_entities(text: str, positions: Any = 0) -> tuple[str, np.ndarray]:
+    """Return a text with "&" for `&amp;` and so on, and where these positions have moved to."""
+    edges, lost = [(0, 0)], 0
+    for entity in _ENTITY.finditer(text):
+        edges.append((entity.start(), entity.start() - lost))
+        lost += len(entity[0]) - len(unglued(entity[0]))
+        edges.append((entity.end(), entity.end() - lost))
+    before, after = np.transpose([*edges, (len(text), len(text) - lost)])
+    moved = np.interp(positions, before, after).astype(np.int64)
+    return _ENTITY.sub(lambda entity: unglued(entity[0]), text), moved
+
+
 def _as_string(document: Coloured) -> tuple[str, np.ndarray]:
     if isinstance(document.text, str):
-        return document.text, document.spans
+        return without_entities(document.text, document.spans)
     tokens = [token or "" for token in document.text]
     starts = offsets_of([len(token) + 1 for token in tokens])
-    return " ".join(tokens), starts[document.spans] - [0, 1]
+    return without_entities(" ".join(tokens), starts[document.spans] - [0, 1])
 
 
 def _best_start(text: str, hits: np.ndarray) -> int:
@@ -125,12 +141,14 @@ def _passage_of(document: Coloured, topic: int) -> tuple[str, np.ndarray]:
         end = space
     before, after = "… " if start > 0 else "", " …" if end < len(text) else ""
     inside = (spans[:, 0] >= start) & (spans[:, 1] <= end) & (document.topics != NO_TOPIC)
+    inside &= spans[:, 0] < spans[:, 1]  # Without cleaning, the "amp" of an entity is a word.
     marks = np.column_stack([spans[inside] - start + len(before), document.topics[inside]])
     return before + text[start:end] + after, marks.ravel().astype(np.int32)
 
 
-def _substance(word_counts: np.ndarray) -> np.ndarray:
-    return np.minimum(1, word_counts / _ENOUGH_WORDS)
+def readability(words: np.ndarray) -> np.ndarray:
+    """Return 1 for texts whose number of words suits an example, and less for the others."""
+    return np.minimum(words / _ENOUGH_WORDS, _READABLE_WORDS / np.maximum(words, 1)).clip(max=1)
 
 
 def _ranks_in_topics(topics: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -335,15 +353,19 @@ class _Notes:
         tokens: np.ndarray,
         known: np.ndarray,
     ) -> None:
+        """Draw candidates at random, as the rows with the largest weights would be extreme ones.
+
+        This is priority sampling (Duffield and others, 2007): score = suitability / uniform.
+        """
         topics, weights = weighed.weights.argmax(axis=1), weighed.weights.max(axis=1)
-        purity = weights * (known / np.maximum(tokens, 1))
-        bounds = purity * _substance(known)
+        suitability = weights * (known / np.maximum(tokens, 1)) * readability(tokens)
+        scores = suitability / ((draws & 0xFFFFFFFF) + 1)
         # The most promising go first. They raise the bar, and most others are then not looked at.
-        is_promising = _ranks_in_topics(topics, bounds) < 2 * self._job.candidates
+        is_promising = _ranks_in_topics(topics, scores) < 2 * self._job.candidates
         for is_due in (is_promising, ~is_promising):
-            can_enter = bounds >= self._shortlist.least_scores[topics]
-            if len(rows := np.flatnonzero(is_due & can_enter & (weights > 0) & (known > 0))):
-                self._offer(weighed, rows, ids, draws[rows], purity[rows], known[rows])
+            can_enter = scores >= self._shortlist.least_scores[topics]
+            if len(rows := np.flatnonzero(is_due & can_enter & (scores > 0))):
+                self._offer(weighed, rows, ids, draws[rows], scores[rows])
 
     def _offer(
         self,
@@ -351,20 +373,18 @@ class _Notes:
         rows: np.ndarray,
         ids: pa.Array,
         draws: np.ndarray,
-        purity: np.ndarray,
-        known: np.ndarray,
+        scores: np.ndarray,
     ) -> None:
         weights = weighed.weights[rows]
         topics = weights.argmax(axis=1)
         documents = self.scan_state.tokenise(weighed.texts(rows)).documents
         hashed = _shingles(documents)
-        distinct, _ = count_words(documents, int(documents.words.max(initial=0)) + 1)
-        scores = purity * _substance(np.minimum(distinct.lengths, known))
         entered = self._shortlist.offer(topics, _slots_of(hashed), scores, draws)
         for index, details in entered.items():
             details["id"], details["weight"] = ids[rows[index]].as_py(), weights[index].max()
-            own = hashed.words[hashed.offsets[index] : hashed.offsets[index + 1]]
-            details["sketch"] = np.unique(own)[:_SKETCH_SIZE]
+            own = slice(*documents.offsets[index : index + 2])
+            details["sketch"] = np.unique(hashed.words[own])[:_SKETCH_SIZE]
+            details["words"] = np.unique(documents.words[own][:_OPENING_WORDS])
         if self._job.snippets and entered:
             passages = weighed.colour(rows[[*entered]])
             for (index, details), document in zip(entered.items(), passages, strict=True):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from topicscan_udfs.kernels.documents import Documents, from_lists, offsets_of, take
+from topicscan_udfs.kernels.documents import Documents, from_lists, offsets_of, owners, take
 from topicscan_udfs.readers.graphs import stored_spans, with_stored_statuses
 from topicscan_udfs.runtime.jobs import SUMS_TABLE, Columns, Job, SideRows, holds_tokens
 from topicscan_udfs.text.jobs import (
+    NO_TOPIC,
     TOKEN_COLUMNS,
     Coloured,
     ModelJob,
@@ -59,6 +60,8 @@ COUNTS_TABLE = "counts"
 FIT_COLUMNS = pa.schema({"_scored_tokens": pa.int64(), "_log_likelihood": pa.int64()})
 _WINDOW_SUMS = pa.schema([("cell", pa.int64()), ("windows", pa.int64())])
 _LEAST_PHI = 1e-12  # so that a rare theme gives every word some probability
+# A word tells of a topic if it is so many times as common there as elsewhere, and is no rarity.
+_TELLING_LIFT, _TELLING_SHARE = 3, 0.002
 
 
 class Asked(NamedTuple):
@@ -144,6 +147,13 @@ class ScanJob(ModelJob):
             documents = documents._replace(words=indices.astype(np.int32))
         return self.layout.token_topics(documents, phi, mixtures)
 
+    def _is_telling(self, documents: Documents, mixtures: np.ndarray) -> np.ndarray:
+        """Return whether each token sets its document's largest topic apart from the others."""
+        counts, topics = self.counts.counts, mixtures.argmax(axis=1)[owners(documents)]
+        sizes, own = counts.sum(axis=0), counts[documents.words, topics]
+        elsewhere = (counts.sum(axis=1)[documents.words] - own) / (sizes.sum() - sizes[topics] + 1)
+        return own >= sizes[topics] * np.maximum(_TELLING_LIFT * elsewhere, _TELLING_SHARE)
+
     def weighed(
         self,
         state: Prepared,
@@ -176,7 +186,8 @@ class ScanJob(ModelJob):
         def colour(rows: np.ndarray) -> list[Coloured]:
             chosen = texts.take(rows)
             words, spans = known_words(state.tokenise, chosen)
-            topics, _ = self._token_topics(words, phi, mixtures[rows])
+            largest = shown[rows].argmax(axis=1)[owners(words)]
+            topics = np.where(self._is_telling(words, mixtures[rows]), largest, NO_TOPIC)
             return coloured(chosen, words.offsets, spans, topics)
 
         return Weighed(shown, columns, texts.take, colour)

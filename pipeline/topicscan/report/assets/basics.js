@@ -5,7 +5,14 @@ const { corpus, words } = data;
 const hasClasses = data.kind === "relevance";
 const [noun, nouns] = hasClasses ? ["class", "classes"] : ["topic", "topics"];
 
-// `data.topics` stays as the model gave it, while these two follow the edits. A topic's `parts` are
+// The rows that the shares are of: the corpus's, or else the sample's. Where there are none, the
+// model's own shares stand, which are of its words or of its labels.
+const census = corpus ?? data.sample;
+const sharesAreOf = corpus ? "all rows" : census ? "the sample" : hasClasses ? "the labels" : "the words";
+const withoutTopic = census ? census.rows - census.counts.reduce((sum, count) => sum + count, 0) : 0;
+if (census) for (const each of data.topics) each.share = census.counts[each.topic] / (census.rows || 1);
+
+// `data.topics` stays as it is now, while these two follow the edits. A topic's `parts` are
 // the model's numbers that it stands for. It is `partOf` itself or a merged topic, and is `shownAs`
 // that, or as null if it is dropped.
 const topics = data.topics.map((each) => ({ ...each, parts: [each.topic], partOf: each.topic, shownAs: each.topic }));
@@ -46,6 +53,18 @@ function percent(share) {
   return `${(100 * share).toFixed(share > 0 && share < 0.00995 ? 2 : 1)}%`;
 }
 
+const documentsIn = (share) => Math.round(share * census.rows);
+const sizeInWords = (share) =>
+  `${census ? `${about()}${counted(documentsIn(share), "document")}, or ` : ""}${percent(share)} of ${sharesAreOf}`;
+const sizeFigures = (share) => [
+  census && ["documents", documentCount(documentsIn(share))],
+  [`of ${sharesAreOf}`, percent(share)],
+];
+const sizeCells = (share, sign = estimateSign()) => [
+  census && el("b", { class: "number documents" }, sign, whole(documentsIn(share))),
+  el("span", { class: "note number share" }, percent(share)),
+];
+
 function setText(node, text) {
   if (node.textContent !== text) node.textContent = text;
 }
@@ -79,6 +98,10 @@ function topicLink(number, kind = "link") {
   const topic = topics[number].partOf;
   return linkTo({ tab: nouns, topic, group: null }, `${kind} clip`,
     !hasClasses && `${topic} · `, nameOf(topic));
+}
+
+function download(name, text, type) {
+  el("a", { href: URL.createObjectURL(new Blob([text], { type })), download: name }).click();
 }
 
 function bar(share, behind = 0, colour = "") {

@@ -130,7 +130,7 @@ function resetName({ topic, parts }) {
 // A page is never told whether a download was allowed, so it does not claim that one was saved.
 function saveEdits() {
   if (readJournal()) redraw();
-  download(EDITS_FILE, editsText(journal.edits));
+  download(EDITS_FILE, editsText(journal.edits), "application/json");
   go({ tab: "edits" });
   say(`Your browser was asked to download ${EDITS_FILE}. Check that it arrived.`);
 }

@@ -58,8 +58,3 @@ async function readEditsFile(file) {
   });
   return editsIn(text);
 }
-
-function download(name, text) {
-  const href = URL.createObjectURL(new Blob([text], { type: "application/json" }));
-  el("a", { href, download: name }).click();
-}

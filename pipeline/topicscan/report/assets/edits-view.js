@@ -18,7 +18,7 @@ function commandBox(command, label = "the command") {
 function changeRow(topic) {
   const { topic: number, parts, shownAs } = topic;
   const [kind, detail, label, revert] =
-    shownAs == null ? ["Dropped", `${percent(topic.share)} of the words${parts.length > 1 ? `, in topics ${inWords(parts)}` : ""}`, "Restore", restoreTopic]
+    shownAs == null ? ["Dropped", `${capital(sizeInWords(topic.share))}${parts.length > 1 ? `, in topics ${inWords(parts)}` : ""}`, "Restore", restoreTopic]
     : parts.length > 1 ? ["Merged", `From topics ${inWords(parts)}`, "Split", splitTopic]
     : ["Renamed", `Was ${quoted(modelName(parts))}`, "Reset", resetName];
   return el("li", {},

@@ -1,4 +1,4 @@
-// Example documents, with their words coloured by topic.
+// Example documents, with the words that put each in its topic.
 
 const OTHER_TOPICS_COLOURED = 3;
 const MOST_EXAMPLES = 6;
@@ -23,8 +23,8 @@ function mainTopics(marks, topic) {
   return [topic, ...others.slice(0, OTHER_TOPICS_COLOURED)];
 }
 
-function colouredPassage(example, topic) {
-  const marks = marksOf(example, topic);
+function colouredPassage(example, topic, showsAllTopics) {
+  const marks = marksOf(example, topic).filter(([, , each]) => showsAllTopics || each === topic);
   const shaded = mainTopics(marks, topic);
   const shade = (each) => `shade-${shaded.includes(each) ? shaded.indexOf(each) : "other"}`;
   const characters = [...example.passage]; // Marks count code points, not UTF-16 units.
@@ -41,19 +41,19 @@ function colouredPassage(example, topic) {
     [...others].map(([each, own]) => el("p", {}, topicLink(each), `: ${[...own].join(", ")}`)));
   return [
     el("p", { class: "passage", dir: "auto" }, parts, between(done)),
-    !hasClasses && el("div", { class: "legend" },
+    showsAllTopics && el("div", { class: "legend" },
       shaded.map((each) => topicLink(each, shade(each))), others.size > 0 && otherTopics()),
   ];
 }
 
 // `part` is the model's topic that the document was chosen for. Its weight in the others is not known.
-function exampleOf({ example, part }) {
+function exampleOf({ example, part }, showsAllTopics = false) {
   const topic = topics[part].partOf;
   const least = topics[topic].parts.length > 1 ? "at least " : "";
   const weight = `${least}${percent(example.weight)} ${hasClasses ? "probable" : `topic ${topic}`}`;
   return el("article", { class: "example" },
     note(el("b", {}, el("bdi", {}, example.id || "(no id)")), ` · ${weight}`),
-    example.passage != null && colouredPassage(example, topic));
+    example.passage != null && colouredPassage(example, topic, showsAllTopics));
 }
 
 // Each part's best example comes before any part's second best.
@@ -69,8 +69,8 @@ function examplesCard({ parts }) {
   if (!examples.length) {
     return card("Examples", `No distinct document in ${corpus.name} is mainly of this ${noun}.`);
   }
-  const colouring = hasClasses ? "The class's keywords are marked." : "Words are coloured by topic.";
+  const colouring = `Typical documents, with the words that put them in this ${noun}.`;
   return card("Examples",
     examples[0].example.passage == null ? "This report was made without the documents' text." : colouring,
-    pair(examples.map(exampleOf)));
+    pair(examples.map((each) => exampleOf(each))));
 }

@@ -26,7 +26,7 @@ function groupHeading(group) {
       el("h2", { id: "topic-heading", class: "note" }, `A group of ${members.length} topics that use like words`),
       el("p", { class: "name", dir: "auto" }, name)),
     actions(action(`Merge these ${members.length} topics`, merge, { id: "merge" })),
-    el("dl", { class: "figures" }, figures([["of the words", percent(share)], documentsFigure(parts)])),
+    el("dl", { class: "figures" }, figures(sizeFigures(share))),
     el("p", { class: "note wide" }, `Top words: ${topWordsText(parts, 12)}`));
 }
 
@@ -34,6 +34,6 @@ function membersCard({ members }) {
   const list = el("ul", { class: "members" });
   const more = inLots(members, 8, list, (topic) => el("li", {},
     el("div", {}, topicLink(topic.topic), " ", topic.warnings.map(badge), note(topWordsText(topic.parts))),
-    el("span", { class: "note number" }, percent(topic.share))));
-  return card("Topics in this group", "By share of the words.", list, more);
+    el("span", { class: "size" }, sizeCells(topic.share))));
+  return card("Topics in this group", sizesExplained(), list, more);
 }

@@ -21,8 +21,11 @@ function rowsToList() {
   });
 }
 
+// The topic to show when this one is dropped. A search's results come first, since they are on show.
 function neighbourInList(topic) {
-  const family = showsGroups() && groupOf(topic).members.length > 1 ? groupOf(topic).members : byShare;
+  const found = listing.found?.matches.map((match) => topics[match.topic]).filter(Boolean) ?? [];
+  const family = [found, showsGroups() ? groupOf(topic).members : [], byShare]
+    .find((each) => each.some((other) => other !== topic));
   const at = family.indexOf(topic);
   return (family[at + 1] ?? family[at - 1]).topic;
 }
@@ -41,7 +44,7 @@ function listRow(row, longest) {
   el("span", { class: "named" }, isGroup ? el("bdi", {}, name) : nameOf(row.topic), " ",
     isGroup ? el("span", { class: "tag" }, counted(members.length, "topic"))
     : [parts.length > 1 && el("span", { class: "tag merged" }, `${parts.length} merged`), warnings.map(badge)]),
-  el("span", { class: "note number" }, percent(share)),
+  sizeCells(share),
   el("span", { class: "note match", dir: "auto" }, detail),
   bar(share / longest, 0, familyColour(isGroup ? members[0].topic : row.topic, 48)));
 }
@@ -69,8 +72,29 @@ function markChosenRow(scrolls) {
   list.scrollTop = Math.min(row.offsetTop, Math.max(list.scrollTop, below));
 }
 
+function sizesExplained() {
+  if (corpus) return `Documents, and their share of all ${counted(corpus.rows, "row")}.`;
+  if (census) return `Documents in the model's sample of ${counted(census.rows, "row")}, and their share of it.`;
+  return `By share of ${sharesAreOf}, not of documents. To count those, give topicscan report a corpus.`;
+}
+
+// What the list lacks to make up all the rows.
+function restOfRows() {
+  const dropped = droppedTopics();
+  const { unsure = 0, dropped: gone = 0 } = corpus ?? {};
+  const causes = [[unsure, "unsure"], [gone, "of dropped topics"], [withoutTopic - unsure - gone, "empty, too long or with no known word"]]
+    .filter(([count]) => corpus && count > 0).map(([count, cause]) => `${whole(count)} ${cause}`);
+  return [
+    dropped.length > 0 && el("div", { id: "dropped-topics", class: "rest" },
+      el("span", {}, linkTo({ tab: "edits" }, "link", counted(dropped.length, "dropped topic"))),
+      sizeCells(total(dropped.map((topic) => topic.share)))),
+    census && el("div", { id: "no-topic", class: "rest" },
+      el("span", {}, `No ${noun}`), sizeCells(withoutTopic / (census.rows || 1), ""), causes.length > 0 && note(causes.join(" · "))),
+  ];
+}
+
 function listNote() {
-  if (!listing.found) return `By share of the ${hasClasses ? "labels" : "words"}`;
+  if (!listing.found) return sizesExplained();
   const { matches, remarks } = listing.found;
   const count = matches.filter((match) => match.topic != null).length;
   const lead = count || !matches.length ? `${count ? counted(count, noun, nouns) : `No ${noun}`} found.` : "";
@@ -131,6 +155,9 @@ function onListClick(event) {
   else revealTopic();
 }
 
+// The list may reach below the window, so it is not enough to scroll within it.
+const revealFocusedRow = () => document.activeElement.closest("[role=treeitem]")?.scrollIntoView({ block: "nearest" });
+
 function onListKey(event) {
   const [row, at] = rowAt(event.target);
   if (!row || hasModifier(event)) return;
@@ -150,6 +177,7 @@ function onListKey(event) {
     else focusOnView();
   } else return;
   event.preventDefault();
+  revealFocusedRow();
 }
 
 function onSearchKey(event) {
@@ -157,6 +185,7 @@ function onSearchKey(event) {
   event.preventDefault();
   if (listing.found) chooseRow(listing.rows[0]);
   else listStop().focus();
+  revealFocusedRow();
 }
 
 function levelSwitch() {
@@ -177,7 +206,6 @@ function finder() {
   function onscroll({ target: list }) {
     if (list.scrollTop + 2 * list.clientHeight > list.scrollHeight) drawRowsTo(listing.drawn + ROWS_IN_A_LOT);
   }
-  const dropped = droppedTopics();
   return el("aside", { class: "card finder" },
     el("input", {
       id: "search", type: "search", value: state.query, placeholder: "Find a word or a name",
@@ -190,8 +218,7 @@ function finder() {
       id: "topic-list", role: "tree", "aria-label": capital(nouns), "aria-describedby": "list-keys",
       onclick: onListClick, onkeydown: onListKey, onscroll,
     }),
-    dropped.length > 0 && note(linkTo({ tab: "edits" }, "link", counted(dropped.length, "dropped topic")),
-      `, with ${percent(total(dropped.map((topic) => topic.share)))} of the words`),
+    restOfRows(),
     showsGroups() && action("Merge each group into one topic", mergeGroups, { id: "merge-groups" }),
     el("p", { id: "list-keys", class: "note" },
       `Arrows move · Enter opens${hasClasses ? "" : " · F2 renames"} · Esc returns`));

@@ -51,8 +51,8 @@ function showTotals() {
   const toQuality = (text) => linkTo({ tab: "quality" }, "link", text);
   refill(byId("totals"), figures([
     [byShare.length === 1 ? noun : nouns, whole(byShare.length)],
-    corpus && ["documents", whole(corpus.rows)],
-    corpus?.dropped > 0 && ["in dropped topics", documentCount(corpus.dropped)],
+    census && [corpus ? "rows" : "rows in the sample", whole(census.rows)],
+    census && [`with no ${noun}`, whole(withoutTopic)],
     knownShare != null && ["of words known", percent(knownShare)],
     warned > 0 && ["with warnings", toQuality(whole(warned))],
     data.verdict && ["quality", toQuality(capital(data.verdict.grade))],

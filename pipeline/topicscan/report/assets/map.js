@@ -140,7 +140,7 @@ function mapCard() {
     },
     onmouseover(event) {
       const { topic } = placeAt(event);
-      setText(pointed, topic ? `${titleOf(+topic)}: ${percent(topics[topic].share)}` : "");
+      setText(pointed, topic ? `${titleOf(+topic)}: ${sizeInWords(topics[topic].share)}` : "");
     },
     onmouseleave: () => setText(pointed, ""),
   });
@@ -155,6 +155,6 @@ function mapCard() {
   });
   const extent = count < byShare.length ? ` These are the ${whole(count)} largest.` : "";
   return card(`${capital(noun)} map`,
-    `Area is share. ${capital(nouns)} that use like words lie together, in one colour.${extent}`,
+    `Area is the share of ${sharesAreOf}. ${capital(nouns)} that use like words lie together, in one colour.${extent}`,
     el("div", { class: "map-frame" }, holder, pointed), count > 40 && !groups.length && familyLegend(families));
 }

@@ -27,7 +27,7 @@ function openMergeDialog(topic) {
     confirm.textContent = chosen.size ? `Merge ${members.length} topics` : "Merge";
     summary.textContent = !chosen.size ? "Tick one topic or more."
       : `Topics ${inWords(ascending(members.map((each) => each.topic)))} become `
-        + `${quoted(nameForMerge(members))}, with ${percent(total(members.map((each) => each.share)))} of the words.`;
+        + `${quoted(nameForMerge(members))}, with ${sizeInWords(total(members.map((each) => each.share)))}.`;
   }
 
   function choice(each) {

@@ -1,7 +1,7 @@
 // How far to trust the model: the verdict, warnings, convergence, coverage, and each topic's measures.
 
 const MEASURES = {
-  share: ["Share", "Of the words that the model was learnt from.", percent],
+  share: ["Share", `Of ${sharesAreOf}.`, percent],
   npmi: ["Coherence", "NPMI in the sample, from -1 to 1. Above 0, the top words occur together "
     + "more than by chance.", decimal],
   exclusivity: ["Exclusivity", "From 0 to 1: how far the top words belong to this topic alone.", decimal],
@@ -94,10 +94,10 @@ function coverageCard() {
       shareRow("Expected in new text", expected), knownShare != null && shareRow(`In ${corpus.name}`, knownShare)),
     knownShare != null && knownShare < expected - POOR_COVERAGE_MARGIN && el("p", { class: "warning" },
       "The model knows far fewer of these words than expected. Learn it again from texts like these."),
-    without > 0 && note(`${rowsOf(without)} had no known word, or too long a text, and so no part in the shares.`),
-    unsure > 0 && note(`${rowsOf(unsure)} got no topic, under --min-confidence.`),
+    without > 0 && note(`${rowsOf(without)} had no known word, or too long a text, and so got no ${noun}.`),
+    unsure > 0 && note(`${rowsOf(unsure)} fitted no ${noun} well enough, and got none. --min-confidence sets the limit.`),
     dropped > 0 && note(`${rowsOf(dropped)} belonged mostly to topics that were dropped from the model, and `
-      + "had no part in the shares."));
+      + "so got none."));
 }
 
 function cleaningCard() {

@@ -111,7 +111,7 @@ function colouredDocumentsCard() {
   }
   // The coupling shows best where topics meet.
   const mixed = examples.sort((a, b) => a.example.weight - b.example.weight).slice(0, 4);
-  return card("Coloured documents", COLOURINGS[data.coupling], mixed.map(exampleOf));
+  return card("Coloured documents", COLOURINGS[data.coupling], mixed.map((each) => exampleOf(each, true)));
 }
 
 const relationsView = () => el("div", { class: "stack" },

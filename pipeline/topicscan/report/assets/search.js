@@ -7,12 +7,14 @@ const loosely = (text) => unaccented(fold(text));
 const looseSpellings = words.texts.map(loosely);
 const termByStem = numbered((rules.stems ?? []).map(loosely));
 
-// For each word, the share of its uses that each topic has, as far as the page knows.
+// For each word, the share of its uses that each topic has, as far as the page knows. The number
+// after the last topic's stands for those that were dropped from the model.
 const usesOfWord = words.mainTopics.map((main) =>
   new Map(main.flatMap((topic, at) => (at % 2 ? [] : [[topic, main[at + 1] / 100]]))));
 words.byTopic.forEach(([numbers, shares], topic) => numbers.forEach((word, at) => {
   if (!usesOfWord[word].has(topic)) {
-    usesOfWord[word].set(topic, Math.min(1, shares[at] * words.sizes[topic] / words.overall[word]));
+    const kept = 1 - (usesOfWord[word].get(topics.length) ?? 0);
+    usesOfWord[word].set(topic, kept * Math.min(1, shares[at] * words.sizes[topic] / words.overall[word]));
   }
 }));
 
@@ -79,7 +81,7 @@ function holdersOf(found) {
   for (const word of found) {
     const shares = new Map();
     for (const [part, share] of usesOfWord[word]) {
-      const topic = topics[part].shownAs;
+      const topic = topics[part]?.shownAs;
       if (topic != null) shares.set(topic, (shares.get(topic) ?? 0) + share);
     }
     for (const [topic, share] of shares) {
@@ -123,6 +125,12 @@ function remarkOn({ word, term, skipped, isGuess, found }) {
   return spellings[term] === word ? "" : `The model counts ${quoted(word)} as ${quoted(spellings[term])}.`;
 }
 
+// Or else a topic that hardly has the word would seem to be the one about it.
+function droppedRemark({ word, found }) {
+  const inDropped = (each) => total([...usesOfWord[each]].map(([part, share]) => (topics[part]?.shownAs == null ? share : 0)));
+  return total(found.map(inDropped)) > found.length / 2 ? `Most uses of ${quoted(word)} are in dropped topics.` : "";
+}
+
 function reasonFor(held) {
   const each = held.map(({ word, share }) =>
     `${Math.min(100, Math.round(100 * share)) || "under 1"}% of the uses of ${quoted(words.texts[word])}`);
@@ -136,10 +144,11 @@ function search(text) {
   const sought = soughtIn(query);
   const holders = sought.map((each) => holdersOf(each.found));
   const numbered = !hasClasses && /^\d+$/.test(query) ? topics[+query]?.shownAs : null;
-  const matches = byShare.map(({ topic, name, share }) => {
+  const matches = byShare.map(({ topic, name, parts }) => {
+    const size = total(parts.map((part) => words.sizes[part]));
     const held = holders.map((each) => each.get(topic)).filter(Boolean);
     // As if the words met by chance within a topic: a large one does not win by having all words.
-    const worth = held.reduce((product, each) => product * each.uses / share, share);
+    const worth = held.reduce((product, each) => product * each.uses / size, size);
     return { topic, byName: nameMatch(name, query) || (topic === numbered ? 3 : 0), held, worth };
   });
   const groupMatches = shownGroups().filter(({ members }) => members.length > 1)
@@ -148,6 +157,6 @@ function search(text) {
     matches: [...matches, ...groupMatches]
       .filter(({ byName, held }) => byName || held.length)
       .sort((a, b) => b.byName - a.byName || b.held.length - a.held.length || b.worth - a.worth || 0),
-    remarks: [...new Set(sought.map(remarkOn))].filter(Boolean).slice(0, 3),
+    remarks: [...new Set([...sought.map(droppedRemark), ...sought.map(remarkOn)])].filter(Boolean).slice(0, 3),
   };
 }

@@ -1,8 +1,5 @@
 // The main view: the list, and beside it the chosen topic or group.
 
-const documentsFigure = (parts) => corpus
-  && ["documents mainly of it", documentCount(total(parts.map((part) => corpus.counts[part])))];
-
 function takenNameNote(topic) {
   const other = namesakeOf(topic);
   return other && el("div", { class: "warning" },
@@ -60,13 +57,12 @@ function mergedParts(topic) {
 function topicFacts(topic) {
   if (hasClasses) {
     const documents = data.labelsWereGiven === false ? "documents found for it" : "labelled documents";
-    return [["of the labels", percent(topic.share)], [documents, whole(topic.documents)]];
+    return [...sizeFigures(topic.share), [documents, whole(topic.documents)]];
   }
   const nearest = topics[topic.nearest_topic]?.shownAs;
   const group = topic.shownAs != null && groupOf(topic);
   return [
-    ["of the words", percent(topic.share)],
-    documentsFigure(topic.parts),
+    ...sizeFigures(topic.share),
     topic.npmi != null && ["coherence", decimal(topic.npmi)],
     topic.exclusivity != null && ["exclusivity", decimal(topic.exclusivity)],
     nearest != null && ["most like", topicLink(nearest)],

@@ -34,11 +34,13 @@ function countsOnShow(groups, kept = null) {
     for (const part of topics[number].parts) addPackedCounts(groups.counts[part], counts);
     return counts;
   }
-  return { sizes, of, dropped: total(groups.documents) - total(sizes) };
+  return { sizes, of, without: groups.withoutTopic, dropped: total(groups.documents) - total(sizes) };
 }
 
 function leftOutNote(breakdown, dropped) {
   const parts = Object.entries(breakdown.leftOut).map(([why, rows]) => `${counted(rows, "row")} with ${why}`);
+  const without = total(breakdown.withoutTopic);
+  if (without) parts.push(breakdown.overlaps ? `the rows with no ${noun} (${whole(withoutTopic)} in all)` : `${counted(without, "row")} with no ${noun}`);
   if (dropped && !breakdown.overlaps) parts.push(`${about()}${counted(dropped, "document")} of dropped topics`);
   else if (dropped) parts.push("the documents of dropped topics");
   return parts.length > 0 && el("p", { class: "note left-out" }, `Left out: ${parts.join("; ")}.`);

@@ -5,7 +5,7 @@ const DEEPEST_SHADE_RATIO = 3;
 const SHADES_EXPLAINED = "Blue is well above the row's overall share, and orange well below it.";
 
 // `rowOf` gives an item's heading and its cells.
-function pinnedTable(description, corner, columns, items, rowOf) {
+function pinnedTable(description, corner, columns, items, rowOf, foot = null) {
   const body = el("tbody");
   const more = inLots(items, 50, body, (item) => {
     const [heading, cells] = rowOf(item);
@@ -14,7 +14,7 @@ function pinnedTable(description, corner, columns, items, rowOf) {
   const headings = [corner, ...columns].map((each) => el("th", { scope: "col" }, each));
   return [
     el("div", { class: "pinned", role: "region", tabindex: 0, "aria-label": description },
-      el("table", {}, el("thead", {}, el("tr", {}, headings)), body)),
+      el("table", {}, el("thead", {}, el("tr", {}, headings)), body, foot)),
     more,
   ];
 }
@@ -54,11 +54,13 @@ function heatCells(counts, sizes, showsSizes = false) {
 }
 
 // Topics by groups. `order` has the places of the groups to show.
-function topicsByGroups(description, labels, { sizes, of }, order = [...labels.keys()]) {
+function topicsByGroups(description, labels, { sizes, of, without }, order = [...labels.keys()]) {
   const ordered = (values) => order.map((at) => values[at]);
   const columns = order.map((at) => sizedHeading(labels[at], sizes[at]));
+  const foot = without?.some(Boolean) && el("tfoot", {}, el("tr", {},
+    el("th", { scope: "row" }, `No ${noun}, besides those`), ordered(without).map((count) => numberCell(whole(count)))));
   return pinnedTable(description, capital(noun), columns, byShare,
-    ({ topic }) => [topicLink(topic), heatCells(ordered(of(topic)), ordered(sizes))]);
+    ({ topic }) => [topicLink(topic), heatCells(ordered(of(topic)), ordered(sizes))], foot);
 }
 
 // One topic's numbers, with a row for each group.
