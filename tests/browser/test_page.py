@@ -19,7 +19,6 @@ from topicscan.topics.provenance import Provenance
 from topicscan_udfs.runtime.locations import local_location
 
 MARKUP = "</script><!--<script>alert(1)</script><img src=x onerror=alert(2)>\u2028$data 😀"
-THEME_WORDS = {word for words in THEMES.values() for word in words}
 
 
 @pytest.fixture(scope="module")

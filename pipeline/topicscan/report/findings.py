@@ -168,7 +168,7 @@ def _phrases(passage: str | None) -> set[int]:
 
 def _typicality(candidates: list[dict[str, Any]], topics: int) -> np.ndarray:
     """Return each candidate's mean cosine with the others of its topic, by their words' IDF."""
-    documents = from_lists([each["words"] for each in candidates])
+    documents = from_lists([sorted({*each["words"]}) for each in candidates])
     own, rows = np.array([each["topic"] for each in candidates], np.int64), owners(documents)
     values = np.log((documents.size + 1) / np.bincount(documents.words)[documents.words])
     values /= np.sqrt(np.bincount(rows, values**2))[rows]

@@ -38,7 +38,7 @@ EXAMPLE_COLUMNS = pa.schema(
         ("passage", pa.string()),
         ("marks", pa.list_(pa.int32())),
         ("sketch", pa.list_(pa.int64())),
-        ("words", pa.list_(pa.int32())),  # the distinct ones of its opening
+        ("words", pa.list_(pa.int32())),  # of its opening
     ]
 )
 # An EXAMPLE's key is its slot, a SUM's or a COUNT's its group, and BOILERPLATE's its passage's
@@ -384,7 +384,7 @@ class _Notes:
             details["id"], details["weight"] = ids[rows[index]].as_py(), weights[index].max()
             own = slice(*documents.offsets[index : index + 2])
             details["sketch"] = np.unique(hashed.words[own])[:_SKETCH_SIZE]
-            details["words"] = np.unique(documents.words[own][:_OPENING_WORDS])
+            details["words"] = documents.words[own][:_OPENING_WORDS].copy()
         if self._job.snippets and entered:
             passages = weighed.colour(rows[[*entered]])
             for (index, details), document in zip(entered.items(), passages, strict=True):
