@@ -58,7 +58,7 @@ def test_examples_are_usual_rows_and_not_the_longest_or_the_barest(tmp_path):
 @pytest.mark.parametrize("clean", [True, False])
 def test_only_telling_words_are_marked_and_entities_are_read(tmp_path, clean):
     random, themes = np.random.default_rng(0), [*THEMES.values()]
-    joints = [" &amp; ", " &amp;amp; ", " &lt;3 ", " flight ", " &#x1F600; ", " AT&T &c; "]
+    joints = [" &amp; ", " &amp;amp; ", " &lt;3 ", " flight ", " &#x1F600; ", " &; "]
     texts = [
         "".join(word + random.choice(joints) for word in random.choice(themes[row % 4], 8))
         for row in range(400)

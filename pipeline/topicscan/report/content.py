@@ -207,14 +207,6 @@ def _documents_learnt_from(facts: Provenance) -> int | None:
     return facts.documents or sample or None
 
 
-def _sample(model: Model) -> Data | None:
-    """Return the sample's rows, and each topic's documents among them, if the model has them."""
-    if not isinstance(model, WordTopics) or not (learnt := model.provenance.topic_documents):
-        return None
-    counts = [sum(learnt[part] for part in parts) for parts in model.layer.parts]
-    return {"rows": model.provenance.sample_documents, "counts": counts}
-
-
 def content(
     model: Model,
     findings: Findings | None,
@@ -227,6 +219,7 @@ def content(
     source = model.provenance.refined_on or model.provenance.input or "a corpus"
     commands = next_commands(asked or Invocation(), findings.tallies["rows"] if findings else 0)
     words, listed = word_data(model)
+    sample = model.sample_counts()
     return own | {
         "version": __version__,
         "modelId": model.model_id,
@@ -240,6 +233,6 @@ def content(
         "words": words,
         "search": search_data(model, listed),
         "map": _topic_map(model.word_counts()[0], sizes),
-        "sample": _sample(model),
+        "sample": {"rows": sample.rows, "counts": sample.by_topic.tolist()} if sample else None,
         "corpus": findings and _corpus(findings),
     }
