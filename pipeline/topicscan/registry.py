@@ -45,7 +45,9 @@ LEARNERS: dict[str, Learn] = {
 }
 
 _LDA_ONLY = ("sweeps", "compress", "grouped_start", "alpha", "beta")
-_MOST_WORDS_OF_SHORT = 80  # in the median document, stop words included
+# Tickets, reviews, posts and news are about one thing, and themes agree better with their labels.
+# Papers and books are longer than this, and mix subjects.
+_MOST_WORDS_OF_SHORT = 800  # in the median document, stop words included
 _DOCUMENTS_MEASURED = 2_000
 
 

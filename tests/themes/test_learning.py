@@ -5,9 +5,12 @@ import pytest
 from sklearn.metrics import normalized_mutual_info_score as nmi
 from sklearn.metrics import roc_auc_score
 
+import topicscan
 from tests.themes.planted import VAGUE, column, learn, lexicon_of, planted, word
 from topicscan.themes import head as distilling
 from topicscan.themes import head as learning
+from topicscan.themes.head import fit_themes
+from topicscan.themes.model import start_from
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.themes.head import Scorer
 
@@ -128,3 +131,44 @@ def test_progress_runs_to_its_end():
     learn(TEXTS[:50], 2, progress=lambda *call: calls.append(call))
     assert calls == sorted(calls)
     assert calls[-1][0] == calls[-1][1]
+
+
+def reviews(size=600):
+    """Each has a mood, whatever its subject. A third have nothing else."""
+    texts, labels = planted(3, size)
+    moods = ["great awesome excellent", "worst terrible awful", "good nice", "bad poor"]
+    random = np.random.default_rng(0)
+    labels[::3] = 3
+    subjects = ["app" if label == 3 else text for text, label in zip(texts, labels, strict=True)]
+    texts = [f"{random.choice(moods)} {subject}" for subject in subjects]
+    texts[0:60:6], texts[3:60:6] = ["supar app"] * 10, ["is supar"] * 10
+    return texts, labels
+
+
+@pytest.mark.parametrize("topics", [4, None])
+def test_moods_make_no_themes_and_bare_opinions_make_one(topics):
+    texts, labels = reviews()
+    learnt = learn(texts, topics)
+    assert learnt.head.topics == 4
+    assert [*(learnt.themes == learnt.no_reason)] == [*(labels == 3)]
+    assert len({*zip(labels, learnt.themes, strict=True)}) == 4
+
+
+def test_the_theme_with_no_reason_keeps_its_number():
+    texts, labels = reviews()
+    model = topicscan.fit(texts, 4)
+    [topic] = model.label(np.array(texts)[labels == 3])["top_topic"].unique()
+    assert model.topic_names[topic] == "no reason given"
+    start = start_from(model._model, column(texts))
+    later = fit_themes(column(texts), model._model.vocabulary.lexicon, None, 1, start=start)
+    assert (later.no_reason, later.head.topics) == (topic, 4)
+
+
+def test_a_corpus_of_nothing_but_opinions_is_grouped_by_them():
+    themes = learn(["great good", "good nice", "bad awful", "awful poor"] * 9, 2).themes
+    assert themes[0] == themes[1] != themes[2] == themes[3]
+
+
+@pytest.mark.parametrize("themes", [2, 3])
+def test_a_few_large_themes_are_not_split(themes):
+    assert learn(planted(themes, 3000)[0], None).head.topics == themes

@@ -17,6 +17,7 @@ from topicscan.spark.driver import Sample, check_fits
 from topicscan.spark.jobs import Corpus, run_over
 from topicscan.spark.progress import ShowProgress, log, progress
 from topicscan.spark.resident import Resident
+from topicscan.text.opinions import Opinions
 from topicscan.text.vocabulary import with_phrases_of
 from topicscan.themes.head import BETA, pruned
 from topicscan.themes.model import ThemesModel
@@ -95,14 +96,18 @@ def _counts_behind(head: Head, documents: float, mass: float) -> tuple[csr_array
 
 
 def _reweighted(
-    weights: np.ndarray, counts: csr_array, sizes: np.ndarray, frequencies: np.ndarray
+    weights: np.ndarray,
+    factors: np.ndarray,
+    counts: csr_array,
+    sizes: np.ndarray,
+    frequencies: np.ndarray,
 ) -> tuple[np.ndarray, csr_array]:
     """Weigh each feature by how far its documents share a theme. Return the weights, and new N."""
     by_chance = np.square(sizes / sizes.sum()).sum()
     squares = counts.power(2).sum(axis=1) * np.square(frequencies / counts.sum(axis=1).clip(1e-9))
     alike = (squares - frequencies) / np.maximum(frequencies * (frequencies - 1), 1)
     cosines = (alike - by_chance) / max(1 - by_chance, 1e-9)
-    new = agreement_weights(idf_from(frequencies, sizes.sum()), cosines, frequencies)
+    new = factors * agreement_weights(idf_from(frequencies, sizes.sum()), cosines, frequencies)
     return new, csr_array(diags_array(new / weights.clip(1e-9)) @ counts)
 
 
@@ -141,7 +146,10 @@ def _themes_pass(
         words = words + counts[len(by_feature) :]
         sizes, frequencies = sizes + by_theme, frequencies + by_feature
         report(part + 1, PARTS)
-    weights, features = _reweighted(head.weights, features, sizes, frequencies)
+    languages = model.settings["text"]["language"]
+    opinions = Opinions.find(reading.tokenised.documents, model.vocabulary.lexicon, languages)
+    factors = opinions.factors(head.wording)
+    weights, features = _reweighted(head.weights, factors, features, sizes, frequencies)
     tally = Tally(*_taught_by(head._replace(weights=weights), features, sizes), 1, pins)
     alpha = model.topics.alpha.sum() * (sizes + 1) / (sizes + 1).sum()
     topics = model.topics._replace(counts=(words / COUNT_SCALE).sorted_indices(), alpha=alpha)

@@ -244,6 +244,13 @@ class Layout(NamedTuple):
     vectors: np.ndarray  # centred unit vectors
     embeddings: np.ndarray | None = None  # the same, but not smoothed
 
+    def among(self, rows: np.ndarray, size: int) -> "Layout":
+        """Return the layout of `size` documents, of which these `rows` are laid out already."""
+        ones = np.ones(len(rows), np.float32)
+        spread = csr_array((ones, (rows, np.arange(len(rows)))), (size, len(rows)))
+        embeddings = None if self.embeddings is None else spread @ self.embeddings
+        return Layout(csr_array(spread @ self.graph @ spread.T), spread @ self.vectors, embeddings)
+
 
 def topical_weights(
     documents: Documents, size: int, vectors: np.ndarray, threads: int = 1

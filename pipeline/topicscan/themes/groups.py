@@ -21,8 +21,11 @@ from topicscan_udfs.kernels.documents import FREE
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.themes.head import Head
 
-# Merging stops below this ratio of links to chance. At 1 it would maximise modularity.
-_LEAST_RATIO = 0.7
+# Merging stops below this ratio of links to chance. At 1 it would maximise modularity, which
+# gives themes too broad to act on. A new subject must stand out more clearly than a theme need.
+_THEME_RATIO, _NEW_SUBJECT_RATIO = 1.4, 0.7
+# Two groups are one, however large, if their links are this share of what an even mix would have.
+_MIXED_RATIO = 0.3
 _RUNS, _MOST_COUNTING_CELLS, _CELL_STEPS = 5, 300, 8  # of the k-means that gives cells to merge
 _SURE = 0.5  # an earlier model's confidence
 # A group is new to the earlier model if it is sure of less than this share of the group.
@@ -39,6 +42,7 @@ class Start(NamedTuple):
     themes: np.ndarray  # the top one, or FREE where it knows no word
     confidence: np.ndarray
     model: tuple[Lexicon, Head] | None = None  # to keep the themes that the sample lacks
+    no_reason: int | None = None  # its theme for the documents that give only an opinion
 
     def of(self, rows: np.ndarray) -> "Start":
         return self._replace(themes=self.themes[rows], confidence=self.confidence[rows])
@@ -50,14 +54,27 @@ class Constraints(NamedTuple):
     seeded: np.ndarray  # each document's theme by its seed words, or FREE
     start: Start | None
 
+    def of(self, rows: np.ndarray, spare_themes: int) -> "Constraints":
+        """Return those of some documents, which leave so many themes to the others."""
+        topics = None if self.topics is None else (np.array(self.topics) - spare_themes).tolist()
+        return Constraints(
+            topics, self.fixed, self.seeded[rows], self.start and self.start.of(rows)
+        )
+
 
 class Clustering(NamedTuple):
     topics: int
     groups: np.ndarray  # each document's
     anchors: np.ndarray  # the group that each document must stay in, or FREE
 
+    def among(self, rows: np.ndarray, themes: np.ndarray) -> "Clustering":
+        """Return it as that of these `rows` among more documents, which keep their `themes`."""
+        groups, anchors = themes.copy(), themes.copy()
+        groups[rows], anchors[rows] = self.groups, self.anchors
+        return Clustering(max(self.topics, int(themes.max()) + 1), groups, anchors)
 
-def _merge_cells(graph: csr_array, cells: np.ndarray) -> np.ndarray:
+
+def _merge_cells(graph: csr_array, cells: np.ndarray, least_ratio: float) -> np.ndarray:
     """Merge small groups while the graph of neighbours joins them, and return each document's.
 
     Groups a and b, with shares d_a and d_b of all links, would by chance have a share d_a d_b
@@ -70,10 +87,16 @@ def _merge_cells(graph: csr_array, cells: np.ndarray) -> np.ndarray:
     shares, merged = links.sum(axis=1), np.arange(count)
     is_linked = shares[cells] > 0
     shares += 1e-30
+    inside = links.diagonal().copy()
     np.fill_diagonal(links, 0)
     ratios = links / np.outer(shares, shares)
-    while ratios.flat[best := int(ratios.argmax())] > _LEAST_RATIO:
+    while ratio := ratios.flat[best := int(ratios.argmax())]:
         kept, gone = divmod(best, count)
+        together = inside[kept] + inside[gone] + 2 * links[kept, gone]
+        if_mixed = together / (shares[kept] + shares[gone]) ** 2
+        if ratio <= min(least_ratio, _MIXED_RATIO * if_mixed):
+            break
+        inside[kept] = together
         links[kept] += links[gone]
         links[kept, [kept, gone]] = links[gone] = 0
         shares[kept] += shares[gone]
@@ -86,14 +109,16 @@ def _merge_cells(graph: csr_array, cells: np.ndarray) -> np.ndarray:
     return groups
 
 
-def _natural_groups(layout: Layout, random: np.random.Generator, threads: int) -> np.ndarray:
+def _natural_groups(
+    layout: Layout, least_ratio: float, random: np.random.Generator, threads: int
+) -> np.ndarray:
     """Return each document's group, in as many groups as the median of several runs finds."""
     graph, points, _ = layout
     free, cells = np.full(len(points), FREE), min(_MOST_COUNTING_CELLS, 2 * isqrt(len(points)))
 
     def run(stream: np.random.Generator) -> np.ndarray:
         centres = first_centres(points, free, cells, stream)
-        return _merge_cells(graph, k_means(points, free, centres, _CELL_STEPS))
+        return _merge_cells(graph, k_means(points, free, centres, _CELL_STEPS), least_ratio)
 
     groups = sorted(map_in_threads(threads, run, random.spawn(_RUNS)), key=np.max)[_RUNS // 2]
     groups = k_means(points, free, centres_of(points, groups, max(groups.max() + 1, 1)))
@@ -143,33 +168,35 @@ def _continued(asked: Constraints, start: Start, natural: np.ndarray) -> tuple[i
     return count, np.where(is_new, new_anchors, anchors)
 
 
+def theme_count(
+    layout: Layout, asked: Constraints, random: np.random.Generator, threads: int
+) -> tuple[int, np.ndarray]:
+    """Return the number of themes, and the theme that each document must stay in, or FREE."""
+    topics, fixed, anchors, start = asked
+    if start is not None:
+        natural = _natural_groups(layout, _NEW_SUBJECT_RATIO, random, threads)
+        count, tied = _continued(asked, start, natural)
+        return count, np.where(anchors == FREE, tied, anchors)
+    if isinstance(topics, int):
+        return max(topics, fixed), anchors
+    found = int(_natural_groups(layout, _THEME_RATIO, random, threads).max()) + 1
+    return _closest_count(topics, found, fixed), anchors
+
+
 def find_groups(
     layout: Layout,
     repeats: np.ndarray,
-    asked: Constraints,
+    anchors: np.ndarray,
+    free_themes: range,
     random: np.random.Generator,
     threads: int,
-) -> Clustering:
-    """Group the documents, each of which counts `repeats` times over."""
-    topics, fixed, anchors, start = asked
-    if isinstance(topics, int) and start is None:
-        count = max(topics, fixed)
-    else:
-        natural = _natural_groups(layout, random, threads)
-        found = int(natural.max()) + 1
-        count = _closest_count(topics, found, fixed)
-        if start is not None:
-            count, tied = _continued(asked, start, natural)
-            anchors = np.where(anchors == FREE, tied, anchors)
-        elif count == found and not fixed:
-            return Clustering(count, natural, anchors)
-
+) -> np.ndarray:
+    """Return each document's theme. A document counts `repeats` times over."""
     # A fixed theme with no document here must stay empty, and not be given another meaning.
-    numbers = np.union1d(anchors[anchors != FREE], np.arange(fixed, count))
+    numbers = np.union1d(anchors[anchors != FREE], free_themes).astype(np.int64)
     if not len(numbers):
         raise InputError(
             "No document of the sample fits any of the given themes. Ask for more topics."
         )
     held = np.where(anchors == FREE, FREE, np.searchsorted(numbers, anchors))
-    groups = group_repeated(layout.vectors, held, repeats, len(numbers), random, threads)
-    return Clustering(count, numbers[groups], anchors)
+    return numbers[group_repeated(layout.vectors, held, repeats, len(numbers), random, threads)]

@@ -6,7 +6,7 @@ Themes are scaled to one size, or a large one would draw in every document with 
 wherever N is, so the table is sparse, and a document can be taken out of it exactly.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import compress, islice
 from typing import NamedTuple, TypeVar
 
@@ -27,8 +27,9 @@ from topicscan.text.embeddings import (
     smooth,
     topical_weights,
 )
+from topicscan.text.opinions import Opinions
 from topicscan.text.word_counts import choose_wording
-from topicscan.themes.groups import Clustering, Constraints, Start, Topics, find_groups
+from topicscan.themes.groups import Clustering, Constraints, Start, Topics, find_groups, theme_count
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import FREE, Documents, renumber, take
@@ -56,7 +57,8 @@ _MOST_TEACHING_BYTES, _BATCH_CELLS = 32 << 20, 1 << 22  # These bound the memory
 _CALIBRATING_ROWS, _CALIBRATING_CELLS, _SCALES = 4000, 200_000, (0.01, 100.0)
 _PROGRESS_STEPS = 6
 
-_RELABELLING_ROUNDS, _SHARPENING_ROUNDS = 6, 3
+_LEAST_NO_REASON, _LEAST_NO_REASON_SHARE = 3, 0.01  # documents, for a theme of their own
+_RELABELLING_ROUNDS, _SHARPENINGS, _SHARPENING_ROUNDS = 8, 2, 3
 _OWN_SHARE = 0.5  # that a document keeps when it is smoothed with its neighbours
 _EMBEDDING_WEIGHT = 0.5  # beside 1 for the wording, which says much of the same
 # A group that a round would cut to less than this share of its first size keeps its members.
@@ -187,7 +189,7 @@ def _sharpen(
     graph, points, _ = layout
     free, wanted = np.full(len(points), FREE), max(_GROUPS_PER_THEME * topics, _LEAST_GROUPS)
     count = min(wanted, _MOST_GROUPS, len(points) // _DOCUMENTS_PER_GROUP)
-    if count < 2 * topics:
+    if count < 2 * topics or layout.embeddings is not None:
         return layout
     groups = k_means(points, free, first_centres(points, free, count, random))
     groups = _relabel(rows, layout, groups, free, threads, _SHARPENING_ROUNDS)
@@ -338,6 +340,7 @@ class Learnt(NamedTuple):
     head: Head
     themes: np.ndarray  # int32, each document's top one by the head; -1 if it has no known word
     confidence: np.ndarray
+    no_reason: int | None  # the theme of the documents that give only an opinion
 
 
 def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -352,9 +355,14 @@ def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.
 
 
 def _labelled(
-    texts: pa.ChunkedArray, lexicon: Lexicon, head: Head, fixed: int, threads: int
+    texts: pa.ChunkedArray,
+    lexicon: Lexicon,
+    head: Head,
+    fixed: int,
+    no_reason: int | None,
+    threads: int,
 ) -> Learnt:
-    """Label the texts, and sort the themes by their known tokens. The first `fixed` stay."""
+    """Label the texts, and sort the themes by their documents. The first `fixed` stay."""
     score, sizes = Scorer(lexicon, head), np.zeros(head.topics)
     themes, confidence = np.empty(len(texts), np.int32), np.empty(len(texts), np.float32)
     step = _BATCH_CELLS // max(head.topics, 128)
@@ -363,10 +371,52 @@ def _labelled(
         tokenised, probabilities, confidence[batch] = score(texts[batch], threads)
         best, lengths = probabilities.argmax(axis=1), tokenised.documents.lengths
         themes[batch] = np.where(lengths, best, FREE)
-        sizes += np.bincount(best, lengths, head.topics)
+        sizes += np.bincount(best, lengths > 0, head.topics)
     order = np.r_[:fixed, fixed + np.argsort(-sizes[fixed:], kind="stable")]
     head = head._replace(table=head.table[:, order].sorted_indices(), biases=head.biases[order])
-    return Learnt(head, np.r_[np.argsort(order), FREE].astype(np.int32)[themes], confidence)
+    numbers = np.r_[np.argsort(order), FREE].astype(np.int32)
+    no_reason = None if no_reason is None else int(numbers[no_reason])
+    return Learnt(head, numbers[themes], confidence, no_reason)
+
+
+def _kept_apart(
+    gives_no_reason: np.ndarray, size: int, copies: np.ndarray, asked: Constraints
+) -> np.ndarray:
+    """Return the documents of the theme that gives no reason, if the first `size` call for one."""
+    first = gives_no_reason[:size]
+    if asked.start:
+        has_theme = asked.start.no_reason is not None
+    else:
+        has_room = asked.topics is None or np.min(asked.topics) > max(asked.fixed, 1)
+        least = max(_LEAST_NO_REASON, _LEAST_NO_REASON_SHARE * copies[:size].sum())
+        has_theme = bool(has_room and copies[:size][first].sum() >= least)
+    return gives_no_reason & (has_theme and first.any() and not first.all())
+
+
+class _Grouped(NamedTuple):
+    """The documents that are laid out."""
+
+    features: Documents
+    copies: np.ndarray
+    factors: np.ndarray  # of the features' weights
+    earlier: _Earlier | None
+
+
+def _group(
+    grouped: _Grouped, layout: Layout, asked: Constraints, seed: int, threads: int
+) -> tuple[Layout, Clustering, np.ndarray]:
+    """Count the themes, sharpen the layout and group it. Also return the features' weights."""
+    (features, copies, factors, earlier), random = grouped, np.random.default_rng(seed)
+    with serial_blas():
+        count, anchors = theme_count(layout, asked, random, threads)
+        for _ in range(_SHARPENINGS):
+            weights = factors * topical_weights(features, len(factors), layout.vectors, threads)
+            weights = np.maximum(weights, earlier.weights) if earlier else weights
+            layout = _sharpen(layout, weighted_rows(features, weights), count, random, threads)
+        # Copies count, but for less, or one form letter would take many themes' room.
+        repeats = np.rint(np.sqrt(copies / copies.min())).astype(np.int64)
+        groups = find_groups(layout, repeats, anchors, range(asked.fixed, count), random, threads)
+    return layout, Clustering(count, groups, anchors), weights
 
 
 def fit_themes(
@@ -379,12 +429,14 @@ def fit_themes(
     embeddings: np.ndarray | None = None,
     pins: np.ndarray | None = None,
     start: Start | None = None,
+    languages: Sequence[str] | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Learnt:
     """Learn themes from a shuffled sample. Seeded and earlier ones come first, the rest by size.
 
     `topics` is a number, or some to choose from, or None for as many as there are. `embeddings` are
     those of the first documents. `pins` has a theme, or -1, for each of the lexicon's terms.
+    Documents that give only an opinion are not laid out, and get one theme of their own.
     """
     teaching = first_bytes(texts, _MOST_TEACHING_BYTES)
     wording = choose_wording(teaching, lexicon)
@@ -403,31 +455,32 @@ def fit_themes(
         embeddings = embeddings[used[:size]]
         if not size or not np.isfinite(embeddings).all():
             raise InputError("The embeddings must be finite, and of some text with a known word.")
-    first = np.arange(size)
-    stems = renumber(take(terms, first), wording.stems)
-    asked = topics if isinstance(topics, int) else None
-    layout = lay_out(stems, wording.stem_count, embeddings, asked, threads)
-    grouped = take(features, first)
-    weights = topical_weights(grouped, wording.size, layout.vectors, threads)
-    weights = np.maximum(weights, earlier.weights) if earlier else weights
-    progress(3, _PROGRESS_STEPS)
-
     seeded = np.full(len(used), FREE) if pins is None else seed_anchors(terms, pins)
     fixed = max(0 if pins is None else int(pins.max()) + 1, start.topics if start else 0)
-    start = start.of(used[first]) if start else None
-    # Copies count, but for less, or one form letter would take many themes' room.
-    repeats = np.rint(np.sqrt(copies[first] / copies[first].min())).astype(np.int64)
-    constraints = Constraints(topics, fixed, seeded[first], start)
-    random = np.random.default_rng(seed)
-    with serial_blas():
-        if asked and embeddings is None:
-            layout = _sharpen(layout, weighted_rows(grouped, weights), asked, random, threads)
-        found = find_groups(layout, repeats, constraints, random, threads)
+    asked = Constraints(topics, fixed, seeded, start and start.of(used))
+    opinions = Opinions.find(terms, lexicon, languages)
+    is_apart = _kept_apart(opinions.give_no_reason(terms) & (seeded == FREE), size, copies, asked)
+    rows = np.flatnonzero(~is_apart[:size])
+    asked = asked.of(rows, spare_themes=int(is_apart.any() and not start))
+
+    subjects = renumber(take(terms, rows), np.where(opinions.is_opinion, ABSENT, wording.stems))
+    known = asked.topics if isinstance(asked.topics, int) else None
+    embeddings = None if embeddings is None else embeddings[rows]
+    layout = lay_out(subjects, wording.stem_count, embeddings, known, threads)
+    progress(3, _PROGRESS_STEPS)
+
+    grouped = _Grouped(take(features, rows), copies[rows], opinions.factors(wording), earlier)
+    layout, found, weights = _group(grouped, layout, asked, seed, threads)
+    no_reason = start.no_reason if start else None
+    if is_apart.any():
+        no_reason = found.topics if no_reason is None else no_reason
+        seeded[is_apart] = no_reason
+        layout, found = layout.among(rows, size), found.among(rows, seeded[:size])
     progress(4, _PROGRESS_STEPS)
 
     sample = _Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
     head = _distil(sample, layout, found, earlier, threads)
     progress(5, _PROGRESS_STEPS)
-    learnt = _labelled(texts, lexicon, head, fixed, threads)
+    learnt = _labelled(texts, lexicon, head, fixed, no_reason, threads)
     progress(_PROGRESS_STEPS, _PROGRESS_STEPS)
     return learnt

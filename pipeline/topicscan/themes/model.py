@@ -60,7 +60,11 @@ class ThemesModel(TopicModel):
 
     def regrouped(self, layer: Layer, size: int) -> Self:
         head = regrouped(self.head, layer.matrix(size))
-        return replace(super().regrouped(layer, size), head=head)
+        model = replace(super().regrouped(layer, size), head=head)
+        if (topic := self.provenance.no_reason_topic) is None:
+            return model
+        is_whole = layer.numbers.count(layer.numbers[topic]) == 1 and layer.numbers[topic] >= 0
+        return model.noting(no_reason_topic=layer.numbers[topic] if is_whole else None)
 
     def files(self) -> tuple[Summary, Parts]:
         (facts, parts), head = super().files(), self.head
@@ -145,7 +149,8 @@ def start_from(earlier: TopicModel, texts: pa.ChunkedArray) -> Start:
         themes.append(np.where(np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)))
         confidences.append(confidence)
     model = (lexicon, head) if head else None
-    return Start(earlier.learnt_size, np.concatenate(themes), np.concatenate(confidences), model)
+    found = np.concatenate(themes), np.concatenate(confidences)
+    return Start(earlier.learnt_size, *found, model, earlier.provenance.no_reason_topic)
 
 
 def _with_absent_themes(counts: TopicCounts, known: csr_array) -> TopicCounts:
@@ -177,7 +182,7 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     _check_memory(documents, topics, options)
     embeddings = sample_embeddings(sample, plan.rules, plan.encoder, plan.embedding.docs)
     with progress("Learning themes", "steps") as report:
-        head, themes, _ = fit_themes(
+        head, themes, _, no_reason = fit_themes(
             sample.texts,
             vocabulary.lexicon,
             None if isinstance(topics, str) else topics,
@@ -186,6 +191,7 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
             embeddings=embeddings,
             pins=seeds.pins,
             start=start_from(earlier, sample.texts) if earlier else None,
+            languages=plan.text.language,
             progress=report,
         )
     if not isinstance(topics, int):
@@ -201,4 +207,4 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     embedding = plan.embedding.model_dump(exclude={"column"}, exclude_none=True)
     model = replace(model, settings=model.settings | {"embedding": embedding})
     embedded = 0 if embeddings is None else len(embeddings)
-    return model.noting(embedded_documents=embedded)
+    return model.noting(embedded_documents=embedded, no_reason_topic=no_reason)
