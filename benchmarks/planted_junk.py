@@ -22,6 +22,10 @@ _MENU = (
     "Home", "About us", "Privacy policy", "Cookie preferences", "Newsletter signup", "Careers",
     "Sitemap", "Advertise with us", "Accessibility statement", "All rights reserved",
 )  # fmt: skip
+_TESTS = (
+    "test", "test test 123", "asdf", "asdf asdf", "testing", "testing 1 2 3", "this is a test",
+    "Test message, please ignore", "just testing", "qwerty", "hello test",
+)  # fmt: skip
 
 
 def _html(random: Generator) -> str:
@@ -87,14 +91,19 @@ def _babble(random: Generator) -> str:
     )
 
 
+def _test_message(random: Generator) -> str:
+    return random.choice(_TESTS) + random.choice(["", "", "!", f" {random.integers(100)}"])
+
+
 # Each kind, and whether it is added to a real text. Otherwise it is a document by itself.
 USUAL: dict[str, tuple[Junk, bool]] = {
     "HTML": (_html, True),
     "lorem ipsum": (_lorem, False),
     "keyboard mash": (_mash, False),
     "disclaimer": (_disclaimer, True),
+    "test messages": (_test_message, False),
 }
-# These go in a corpus of their own, since ten kinds at once would be most of the text.
+# These go in a corpus of their own, since all the kinds at once would be most of the text.
 OTHER: dict[str, tuple[Junk, bool]] = {
     "jumbled lorem ipsum": (_jumbled_lorem, True),
     "away notice": (_away_notice, False),

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import topicscan
 from benchmarks.planted_junk import OTHER, USUAL, Junk
 from topicscan.lda.model import LdaModel
+from topicscan.topics.plan import top_topics
 
 # The thresholds were set on the first of these, and never on the second.
 TUNING = ("short/banking", "short/agnews", "20news", "reuters", "cora", "cora in other letters")
@@ -115,6 +116,8 @@ def _plain_cases(data: Path, corpus: str, learner: str, seed: int) -> Iterator[C
     yield Case("too few", *clear, 2)
     yield Case("right number", *clear, subjects)
     yield Case("too many", *clear, 6 * subjects)
+    two = [row for row, label in enumerate(clear[1]) if label in sorted(set(clear[1]))[:2]]
+    yield Case("eight for two labels", *([each[row] for row in two] for each in clear), 8)
     if learner == "lda":
         yield Case("two sweeps", plain.texts, plain.labels, 20, {"learn.sweeps": 2})
 
@@ -132,7 +135,8 @@ def learnt(case: Case, learner: str, seed: int) -> tuple[LdaModel, list[Truth]]:
     fitted = topicscan.fit(
         case.texts, case.topics, learner=learner, seed=seed, settings=case.settings
     )
-    model, found = fitted._model, fitted.label(case.texts)["top_topic"].fillna(-1).to_numpy(int)
+    model = fitted._model
+    found = top_topics(model, pa.chunked_array([case.texts], pa.large_string()))
     tokenise, size = model.vocabulary.lexicon.tokeniser(), len(model.vocabulary.words)
 
     def counts(texts: list[str]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.bench import Bench, print_table
 from benchmarks.verdict_cases import HELD_OUT, TUNING, Truth, cases_of, learnt
 from topicscan.lda.model import LdaModel
-from topicscan.topics.diagnostics import DUPLICATE, JUNK, MIXED, Fault, faults_of
+from topicscan.topics.diagnostics import DUPLICATE, JUNK, MIXED, VAGUE, Fault, judge
 from topicscan.topics.verdict import TOO_FEW, TOO_MANY, Verdict, verdict_of
 
 _LEARNERS = ("themes", "lda")
@@ -57,7 +57,7 @@ def judged_models(data: Path, corpora: tuple[str, ...], seeds: range) -> Iterato
     for corpus, learner, seed in product(corpora, _LEARNERS, seeds):
         for case in cases_of(data, corpus, learner, seed):
             model, truths = learnt(case, learner, seed)
-            faults = [{fault.kind: fault for fault in own} for own in faults_of(model)]
+            faults = [{fault.kind: fault for fault in own} for own in judge(model).faults]
             topics = [*map(Topic, truths, faults, _junk_by_npmi(model).tolist())]
             yield Judged(corpus, case.name, verdict_of(model, "model"), topics)
 
@@ -102,29 +102,38 @@ def _print_junk(title: str, models: list[Judged]) -> None:
     print_table(f"Junk by kind, on {title}", ["planted", "recall"], rows)
 
 
-def _print_other_warnings(title: str, models: list[Judged]) -> None:
+def _warning_rows(models: list[Judged]) -> list[list[str]]:
     """By the corpora's labels, which may be coarser or finer than the subjects in the texts."""
-    mixed, twins = [], []  # whether it is so, and whether it has the warning
-    for topics in (each.topics for each in models if each.case in _FIVE_LABELS):
+    mixed, twins, vague = [], [], []  # whether it is so, and whether it has the warning
+    for topics in (each.topics for each in models):
         pure = Counter(topic.label for topic in topics if topic.has_purity(_PURE))
         for topic in topics:
             shares = [share for _, share in topic.truth.labels]
             is_mixed = len(shares) > 1 and shares[1] >= _SECOND_OF_MIXED
             if is_mixed or topic.has_purity(_PURE):
                 mixed.append((is_mixed, MIXED in topic.faults))
+            vague.append((not topic.has_purity(_REAL), VAGUE in topic.faults))
             if fault := topic.faults.get(DUPLICATE):
                 twins.append((topics[fault.twin or 0].label == topic.label, True))
             elif topic.has_purity(_PURE):
                 twins.append((pure[topic.label] > 1, False))
-    rows = [
+    return [
         [
             kind,
             _ratio([has_warning for is_so, has_warning in pairs if is_so]),
             _ratio([is_so for is_so, has_warning in pairs if has_warning]),
         ]
-        for kind, pairs in ((MIXED, mixed), (DUPLICATE, twins))
+        for kind, pairs in ((MIXED, mixed), (DUPLICATE, twins), (VAGUE, vague))
     ]
-    print_table(f"Other warnings, on {title}", ["warning", "recall", "precision"], rows)
+
+
+def _print_other_warnings(title: str, models: list[Judged]) -> None:
+    rows = [
+        [name, *row]
+        for name, cases in (("up to five", _FIVE_LABELS), ("all", ("as it is",)))
+        for row in _warning_rows([each for each in models if each.case in cases])
+    ]
+    print_table(f"Other warnings, on {title}", ["labels", "warning", "recall", "precision"], rows)
 
 
 def _print_verdicts(title: str, models: list[Judged]) -> None:

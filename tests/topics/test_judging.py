@@ -42,7 +42,7 @@ def test_evaluate_gives_gensims_npmi_whatever_the_layout(cli, model_folder, tmp_
     assert not any(topic["warnings"] for topic in result["topics"])
 
 
-def test_diagnostics_name_each_fault():
+def test_the_measures_need_no_evidence_and_only_a_dead_topic_is_found_without_it():
     words = [f"{letter}word" for letter in "abcdefghijkl"] + ["x1", "q", "zz"]
     counts = np.zeros((7, len(words)))
     counts[0, :3], counts[1, :3], counts[2, 2:6] = [90, 50, 10], [80, 60, 10], 40
@@ -51,9 +51,7 @@ def test_diagnostics_name_each_fault():
     topics = TopicCounts(csr_array(counts.T), np.ones(7), 0.01)
     model = LdaModel(vocabulary, topics, 0, {}, {"npmi": [0.2] * 6 + [-0.3]})
     found = diagnose(model)
-    assert [each.warnings for each in found] == [
-        ["near_duplicate"], ["near_duplicate"], [], [], ["junk"], ["dead"], [],
-    ]  # fmt: skip
+    assert [each.warnings for each in found] == [[], [], [], [], [], ["dead"], []]
     assert found[6].npmi == -0.3  # Real topics of short texts score as low, so it is no fault.
     assert found[0].nearest_topic == 1
     assert found[0].nearest_similarity == pytest.approx(1 - cosine(counts[0], counts[1]))

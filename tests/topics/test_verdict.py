@@ -11,13 +11,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from scipy.sparse import csr_array
 
 import topicscan
 from benchmarks.planted_junk import OTHER, USUAL
 from tests.topics.test_coherence import gensim_npmi
 from topicscan.sections import EmbeddingSettings, InputSettings
 from topicscan.topics.commands import learn_command, reading_of
-from topicscan.topics.diagnostics import diagnose
+from topicscan.topics.diagnostics import diagnose, judge
 from topicscan.topics.evidence import evidence_of
 from topicscan.topics.model import topic_rows, topics_content
 from topicscan.topics.verdict import TOO_FEW, TOO_MANY, verdict_of
@@ -58,6 +59,17 @@ def with_warning(model, kind):
     return [each.topic for each in diagnose(model._model) if kind in each.warnings]
 
 
+def warnings_by_topic(texts, topics):
+    """Judge six topics that have just these rows."""
+    model, texts = fitted(texts, 6, "lda")._model, pa.chunked_array([texts], pa.large_string())
+    documents = model.vocabulary.lexicon.tokeniser().documents(texts)
+    cells = documents.words, np.repeat(topics, documents.lengths)
+    counts = csr_array((np.ones(len(cells[0])), cells), model.topics.counts.shape)
+    model = replace(model, topics=model.topics._replace(counts=counts))
+    found = diagnose(model.noting(evidence=evidence_of(model, texts, topics)))
+    return {each.topic: each.warnings for each in found if each.warnings}
+
+
 def sample_npmi(model):
     known = {*model.vocabulary.words}
     tokens = [[word for word in text.split() if word in known] for text in prose()]
@@ -83,8 +95,40 @@ def test_two_topics_for_five_subjects_are_too_few(learner):
     assert "--topics auto" in verdict(model).command
     for each in diagnose(model._model):
         for reason in each.reasons:
-            groups = [group.split(", ") for group in reason.split(": ")[1].split("; ")]
-            assert len({word[:2] for group in groups for word in group}) == len(groups) > 1
+            one, other = ({w[:2] for w in g.split(", ")} for g in reason.split(": ")[1].split("; "))
+            assert not one & other
+
+
+@EITHER_LEARNER
+def test_eight_topics_for_two_subjects_are_near_duplicates_within_subjects(learner):
+    model = fitted([text for row, text in enumerate(prose(1500)) if row % 5 < 2], 8, learner)
+    assert (verdict(model).grade, TOO_MANY in said(model)) == ("mixed", True)
+    starts = [words[1][:2] for words in model._model.top_words(2)]
+    pairs = [(k, each.twin) for k, own in enumerate(judge(model._model).faults) for each in own]
+    assert all({starts[k], starts[twin]} != {"ka", "lo"} for k, twin in pairs if twin is not None)
+
+
+def test_a_word_and_its_plural_are_one_subject():
+    texts = [f"{text} kagon" if row % 2 else f"{text} kagons" for row, text in enumerate(prose())]
+    texts = [own if row % 5 == 0 else prose()[row] for row, own in enumerate(texts)]
+    topics = np.array([5 if row % 10 == 0 else row % 5 for row in range(600)])
+    assert warnings_by_topic(texts, topics) == {0: ["near_duplicate"], 5: ["near_duplicate"]}
+
+
+def test_a_topic_of_rows_from_everywhere_is_vague():
+    topics = np.array([5 if row % 13 == 0 else row % 5 for row in range(600)])
+    assert {k: own[0] for k, own in warnings_by_topic(prose(), topics).items()} == {5: "vague"}
+
+
+def test_merging_two_subjects_makes_a_mixed_topic():
+    merged = fitted(prose(), 5).edit(merge=[[1, 3]])
+    assert (with_warning(merged, "mixed"), verdict(merged).grade) == ([1], "mixed")
+
+
+def test_the_topic_of_rows_that_give_no_reason_has_no_warning():
+    model = fitted(with_junk("test messages"), 6)
+    [junk] = with_warning(model, "junk")
+    assert verdict_of(model._model.noting(no_reason_topic=junk), "m").grade == "good"
 
 
 def test_surplus_topics_are_merged_within_subjects_and_then_the_model_is_good():
@@ -96,7 +140,6 @@ def test_surplus_topics_are_merged_within_subjects_and_then_the_model_is_good():
     assert all(len({tops[topic][0][:2] for topic in group}) == 1 for group in merges)
     merged = model.edit(merge=merges, drop=with_warning(model, "dead"))
     assert (len(merged.topic_names), verdict(merged).grade) == (5, "good")
-    assert "judged by their parts" in said(merged)
     assert None in [each.npmi for each in diagnose(merged._model)]
 
 
@@ -111,7 +154,7 @@ def test_shuffled_words_are_poor(learner):
 def test_two_sweeps_call_for_more():
     model = fitted(prose(), 10, "lda", **{"learn.sweeps": 2, "text.stem": True})
     assert verdict(model).grade != "good"
-    assert "after 2 sweeps" in said(model)
+    assert "at sweep 2," in said(model)
     expected = "topicscan learn INPUT --topics 10 --stem --learner lda --out m-2"
     assert verdict(model).command == expected
 
@@ -129,11 +172,6 @@ def test_markup_calls_for_cleaning():
     assert verdict(model).command == "topicscan learn INPUT --topics 6 --learner themes --out m-2"
 
 
-def test_markup_in_every_text_is_noise_in_every_topic():
-    texts = [f"<div><span>{text}</span></div>" for text in prose()]
-    assert with_warning(fitted(texts, 5, **{"text.clean": False}), "noisy") == [0, 1, 2, 3, 4]
-
-
 def test_the_verdict_follows_a_drop_and_survives_saving(tmp_path):
     fitted(with_junk("made-up words"), 6).save(tmp_path / "model")
     model = topicscan.load(tmp_path / "model")
@@ -144,13 +182,6 @@ def test_the_verdict_follows_a_drop_and_survives_saving(tmp_path):
     assert verdict(model.edit(drop=[junk])).grade == "good"
     # A warning goes with its topic, whose number changes.
     assert with_warning(model.edit(drop=[0 if junk else 1]), "junk") == [max(junk - 1, 0)]
-
-
-def test_stop_words_of_an_unknown_language_call_for_leaving_out_common_words():
-    random, stops = np.random.default_rng(0), [f"za{ending}" for ending in ENDINGS[:20]]
-    texts = [" ".join([*text.split()[:10], *random.choice(stops, 12)]) for text in prose(1500)]
-    assert "--set text.max_doc_share=0.1 " in verdict(fitted(texts, 5)).command
-    assert verdict(fitted(texts, 5, **{"text.max_doc_share": 0.1})).grade == "good"
 
 
 def test_a_corpus_of_templates_has_no_junk():
@@ -169,18 +200,31 @@ def test_a_released_model_says_what_was_not_measured(name):
     assert "stored without the measures" in said(model)
 
 
+@pytest.mark.parametrize("name", ["lda", "themes", "gtrf", "edited"])
+def test_evidence_of_an_earlier_release_is_kept_and_not_judged(name, tmp_path):
+    folder = FIXTURES / "release-0.1.0/models" / name
+    model = topicscan.load(folder)
+    assert (verdict(model).grade, "without the measures" in said(model)) == ("unknown", True)
+    model.save(tmp_path / "again")
+    before, after = (
+        json.loads((each / "manifest.json").read_text())["provenance"]["evidence"]
+        for each in (folder, tmp_path / "again")
+    )
+    assert before == after
+    assert before["version"] == 1
+
+
 def test_evidence_is_numbers_and_the_same_on_any_threads():
     one, two = (fitted(prose(), 2, **{"learn.threads": n})._model.provenance for n in (1, 2))
     assert one.evidence == two.evidence
-    assert '"' not in json.dumps([*one.record()["evidence"]["topics"].values()])
+    assert '"' not in json.dumps([[*e.values()] for e in one.record()["evidence"]["topics"]])
 
 
 def test_a_bounded_part_of_a_large_sample_is_read():
     model, huge = fitted(prose(), 5)._model, " ".join(prose()) * 20
     texts = pa.chunked_array([[huge, None, *prose() * 100]], pa.large_string())
-    evidence = evidence_of(model, texts)
-    assert 10_000 < evidence.documents < 30_000
-    assert evidence.tokens < 14 * evidence.documents + 1_000
+    evidence = evidence_of(model, texts, None)
+    assert [each.rows for each in evidence.topics] == pytest.approx([1200] * 5, abs=2)
 
 
 def test_the_page_gets_the_verdict_and_a_reason_for_each_warning():
@@ -218,7 +262,7 @@ def test_a_refined_model_is_measured_anew(cli, tmp_path):
     model = topicscan.load(tmp_path / "refined")
     expected = sample_npmi(model._model)
     assert [each.npmi for each in diagnose(model._model)] == pytest.approx(expected, abs=1e-4)
-    assert (model._model.provenance.evidence.documents, verdict(model).grade) == (600, "good")
+    assert (judge(model._model).rows.tolist(), verdict(model).grade) == ([120] * 5, "good")
 
 
 @pytest.mark.slow

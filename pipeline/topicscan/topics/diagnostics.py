@@ -7,43 +7,32 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import rel_entr
 
-from topicscan.topics.provenance import Evidence, TopicEvidence
+from topicscan.topics.evidence import LEAST_ROWS, likeness
+from topicscan.topics.provenance import Evidence
 from topicscan.topics.word_topics import WordTopics
 from topicscan_udfs.topics.scores import TOP_WORDS
 
-JUNK, NOISY, VAGUE, MIXED = "junk", "noisy", "vague", "mixed"
-DUPLICATE, DEAD = "near_duplicate", "dead"
+JUNK, VAGUE, MIXED, DUPLICATE, DEAD = "junk", "vague", "mixed", "near_duplicate", "dead"
 _ADVICE = {
-    JUNK: "Such a topic is about no subject. Drop it, or clean the text and learn again.",
-    NOISY: "Such a topic has markup or boilerplate in its top words. Learn with --clean.",
-    VAGUE: "Such a topic gathers words that go with any subject. One or two do no harm. "
-    "To be rid of them, add their words with --stop-words.",
-    MIXED: "Such a topic holds subjects that have nothing in common. Learn more topics.",
-    DUPLICATE: "Another topic is about the same subject. Merge the two, or learn fewer topics.",
+    JUNK: "Such a topic is often about no subject. Read a few of its rows, and drop it if so.",
+    VAGUE: "Such a topic gathers rows that are more like those of other topics. Distrust its name.",
+    MIXED: "Such a topic holds subjects that have little in common. Learn more topics.",
+    DUPLICATE: "Another topic has rows much like its own. Merge them, unless the difference matters.",
     DEAD: "Such a topic has next to no share. Drop it, or learn fewer topics.",
 }
 WARNING_KINDS = {
     kind: {"name": kind.replace("_", " "), "advice": advice} for kind, advice in _ADVICE.items()
 }
-# The causes that call for something other than dropping the topic.
-UNCLEANED, CHANCE = "uncleaned", "chance"
 
-_LEAST_USES = 20  # of a topic's top words. With fewer, its measures are mostly noise.
-_LEAST_TOKENS = 2_000  # With fewer, real text too may show no structure.
-_LEAST_STRUCTURE, _STRUCTURE_MARGIN = 1.03, 22  # The margin falls with the root of the tokens.
-# A topic with a share s can have a lift of 1 / s at most, so less is asked of a large one.
-_LEAST_LIFT, _PART_OF_MOST_LIFT = 1.5, 0.15
-_LEAST_SURPRISE, _LEAST_TELLING_LIFT = 4.0, 1.35  # Either of these makes junk merely vague.
-_LARGE_SHARE = 0.2  # From here on, a low lift may come of holding several subjects.
-_REMOVED, _PARTLY_REMOVED = 0.5, 0.2
-# Each with the most that is usual. In a corpus made of templates, every topic is like that.
-_COPIED, _USUALLY_COPIED = 0.62, 0.2
-_CLOSED, _USUALLY_CLOSED = 0.75, 0.5
-# Relatedness times overlap. A learner may also deal one subject's words out to two topics, which
-# then have no overlap, so a relatedness of nearly 1 is enough by itself.
-_SAME_SUBJECT, _SURELY_SAME_SUBJECT = 0.5, 0.95
-_FRAGMENT_SHARE = 0.7  # of a topic's top words
-_SAME_WORDS = 0.85  # a cosine
+# These were set on the tuning corpora of benchmarks/verdicts.py.
+# Text is surely better than shuffled words above the first, and may be real up to the second.
+_LEAST_STRUCTURE, _USUAL_STRUCTURE = 1.05, 1.5
+_FILLER, _USUAL_FILLER = 0.7, 0.5  # In a corpus of forms or of keywords, every topic is like that.
+_LEAST_COHESION = 0.15
+_LEAST_LIKENESS = 0.2  # of the parts of one subject
+# Likeness times mingling. Among more topics some other is nearer by luck, so it grows with log K.
+_CLOSE, _CLOSE_PER_LOG = 0.15, 0.06
+_SURELY_SAME = 0.35  # Under this, fine topics are often two subjects, and no merge is proposed.
 _DEAD_SHARE = 0.05  # of an average topic's
 
 _DIVERSITY_WORDS = 25
@@ -66,13 +55,6 @@ def _nearest_by_cosine(model: WordTopics) -> tuple[np.ndarray, np.ndarray]:
         nearest.append(block.argmax(axis=1))
         cosines.append(block.max(axis=1).clip(0, 1))
     return _nearest.setdefault(model, (np.concatenate(nearest), np.concatenate(cosines)))
-
-
-def _overlaps(model: WordTopics, pairs: list[tuple[int, int]]) -> list[float]:
-    """Return Σ_w √(Φ_aw Φ_bw) for each pair. Unlike a cosine, no one word rules it."""
-    by_topic = model.shown.counts.T.tocsr()
-    roots = csr_array(by_topic.multiply(1 / by_topic.sum(axis=1).clip(1e-9)[:, None])).sqrt()
-    return [float(roots[[first]].multiply(roots[[second]]).sum()) for first, second in pairs]
 
 
 def diversity(model: WordTopics) -> float:
@@ -106,163 +88,105 @@ def _exclusivities(model: WordTopics) -> list[float]:
 class Fault(NamedTuple):
     kind: str
     reason: str
-    cause: str | None = None
     twin: int | None = None  # of a near duplicate
+    is_sure: bool = True
 
 
-def _has_structure(evidence: Evidence) -> bool:
-    margin = _STRUCTURE_MARGIN / max(evidence.tokens, 1) ** 0.5
-    return evidence.structure >= _LEAST_STRUCTURE + margin
+class Judgement(NamedTuple):
+    """What the evidence shows of the topics as they are shown."""
+
+    faults: list[list[Fault]]
+    rows: np.ndarray  # how many of each topic's were measured
+    unjudged: list[int]  # the topics with too few of them
+    is_noise: bool = False  # whether the text is no better than shuffled words
 
 
-def is_too_little(evidence: Evidence) -> bool:
-    """Say whether there is so little text that it cannot be told from shuffled words."""
-    return evidence.tokens < _LEAST_TOKENS and not _has_structure(evidence)
-
-
-def is_noise(evidence: Evidence) -> bool:
-    """Say whether there is enough text to call it no better than shuffled words."""
-    return evidence.tokens >= _LEAST_TOKENS and not _has_structure(evidence)
-
-
-def unjudged(model: WordTopics, evidence: Evidence) -> list[int]:
-    """Return the shown topics of which too little text was seen."""
-    rare = model.rare_topics
-    return [
-        topic
-        for topic, parts in enumerate(model.layer.parts)
-        if is_too_little(evidence)
-        or (topic not in rare and all(evidence.topics[part].uses < _LEAST_USES for part in parts))
-    ]
-
-
-def _learnt_faults(model: WordTopics, evidence: Evidence, shares: np.ndarray) -> list[Fault | None]:
-    """Return the worst fault that the evidence shows in each learnt topic, if any."""
-    seen = [each for each in evidence.topics if each.uses >= _LEAST_USES] or evidence.topics
-    usually_copied = np.quantile([each.copied for each in seen], 0.25, method="lower")
-    usually_closed = np.quantile([each.closed for each in seen], 0.5, method="lower")
-
-    def fault(own: TopicEvidence, share: float) -> Fault | None:
-        uncleaned = (
-            f"{own.removed:.0%} of the uses of its top words are in markup, links or boilerplate, "
-            "which cleaning would remove."
-        )
-        if own.removed >= _REMOVED:
-            return Fault(JUNK, uncleaned, UNCLEANED)
-        noisy = Fault(NOISY, uncleaned, UNCLEANED) if own.removed >= _PARTLY_REMOVED else None
-        if is_noise(evidence):
-            reason = "The words of the sample occur together no more than shuffled words do."
-            return noisy or Fault(JUNK, reason, CHANCE)
-        if own.uses < _LEAST_USES or is_too_little(evidence):
-            return noisy
-        if own.copied >= _COPIED and usually_copied <= _USUALLY_COPIED:
-            where = "in passages that many documents repeat word for word"
-            return Fault(JUNK, f"{own.copied:.0%} of the uses of its top words are {where}.")
-        if own.closed >= _CLOSED and usually_closed <= _USUALLY_CLOSED:
-            whose = "its own, as in code or filler and not in sentences"
-            return Fault(JUNK, f"{own.closed:.0%} of the words beside its top words are {whose}.")
-        if noisy:
-            return noisy
-        least = min(_LEAST_LIFT, 1 + _PART_OF_MOST_LIFT * (1 / max(share, 1e-9) - 1))
-        is_lone = share > 1 - 1e-9
-        if own.lift < least and not (is_lone or (own.subjects and share >= _LARGE_SHARE)):
-            if own.surprise < _LEAST_SURPRISE and own.telling_lift < _LEAST_TELLING_LIFT:
-                return Fault(JUNK, "Its top words occur together no more than by chance.", CHANCE)
-            often = f"just {own.lift:.1f} times as often as by chance"
-            return Fault(VAGUE, f"Its top words occur together {often}.", CHANCE)
-        if own.subjects:
-            words = model.vocabulary.words
-            groups = [", ".join(words[word] for word in each) for each in own.subjects]
-            reason = f"Its words fall into {len(groups)} groups that seldom meet"
-            return Fault(MIXED, f"{reason}: {'; '.join(groups)}.")
-        return None
-
-    return [*map(fault, evidence.topics, shares)]
-
-
-def _merged_fault(faults: list[Fault | None], parts: list[int], shares: np.ndarray) -> Fault | None:
-    """Return the fault that most of a merged topic's weight has, if any."""
-    for kind in (JUNK, NOISY, VAGUE, MIXED):
-        having = [part for part in parts if (fault := faults[part]) and fault.kind == kind]
-        if having and 2 * shares[having].sum() >= shares[parts].sum():
-            return faults[max(having, key=shares.__getitem__)]
+def _mixture(model: WordTopics, evidence: Evidence, parts: list[int]) -> Fault | None:
+    """Find two subjects in a topic: the halves of its largest part, or a part and the others."""
+    learnt = [evidence.topics[part] for part in parts]
+    rows, sums = np.array([e.rows for e in learnt]), np.array([e.direction for e in learnt])
+    largest = learnt[rows.argmax()]
+    if largest.halves < _LEAST_LIKENESS and 2 * largest.rows >= rows.sum():
+        one, other = (", ".join(model.vocabulary.words[w] for w in h) for h in largest.half_words)
+        return Fault(MIXED, f"Its rows fall into two unlike groups: {one}; {other}.")
+    for size, own in zip(rows, sums, strict=True):
+        sizes = np.array([size, rows.sum() - size])
+        is_cut = sizes.min() >= max(LEAST_ROWS, rows.sum() / 10)
+        if is_cut and likeness(np.array([own, sums.sum(axis=0) - own]), sizes)[0, 1] < 0:
+            return Fault(MIXED, "The topics that were merged into it have unlike rows.")
     return None
 
 
-def _is_fragment(word: str) -> bool:
-    return word.isascii() and (len(word) <= 2 or any(map(str.isdigit, word)))
+def _own_fault(model: WordTopics, evidence: Evidence, topic: int, cohesion: float) -> Fault | None:
+    """Return the worst fault of a topic that has enough rows, or of any that is filler."""
+    parts = model.layer.parts[topic]
+    learnt = [evidence.topics[part] for part in parts]
+    filler = np.average([e.filler for e in learnt], weights=[e.rows + 1 for e in learnt])
+    if (
+        filler >= _FILLER
+        and np.quantile([e.filler for e in evidence.topics], 0.25) <= _USUAL_FILLER
+    ):
+        where = "in copied text, or among a few words of its own and not in sentences"
+        return Fault(JUNK, f"{filler:.0%} of the uses of its top words are {where}.")
+    if sum(each.rows for each in learnt) < LEAST_ROWS:
+        return None
+    if cohesion < _LEAST_COHESION:
+        return Fault(VAGUE, "Nearly all of its rows' nearest neighbours are in other topics.")
+    return _mixture(model, evidence, parts)
 
 
-def _spelling_faults(model: WordTopics) -> list[Fault | None]:
-    """Find the topics of fragments and codes, unless most topics are like that."""
-    found = [
-        sum(map(_is_fragment, words)) >= _FRAGMENT_SHARE * max(len(words), 1)
-        for words in model.top_words(TOP_WORDS)
-    ]
-    fault = Fault(JUNK, "Its top words are mostly fragments and codes.")
-    return [fault if each and 2 * sum(found) < len(found) else None for each in found]
+def _closeness(model: WordTopics, evidence: Evidence, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return each shown topic's cohesion, and how nearly each two are one subject.
+
+    Cohesion is the share of a topic's links that stay in it, from 0 by chance to 1. Two topics'
+    mingling is the links between them, over what they would have if their rows were dealt at random.
+    """
+    sums, learnt = model.layer.matrix(model.size).T, evidence.topics
+    between = np.zeros((len(learnt), len(learnt)))
+    for topic, each in enumerate(learnt):
+        for other, weight in each.links:
+            between[topic, other] = between[other, topic] = weight
+    links, totals = sums @ (sums @ between).T, sums @ np.array([e.all_links for e in learnt]) + 1e-9
+    by_chance = totals / totals.sum()
+    cohesion = (links.diagonal() / totals - by_chance + 1e-6) / (1 - by_chance + 1e-6)
+    ends = links.diagonal()[:, None] + links
+    mingling = links * (ends + ends.T) / (ends * ends.T).clip(1e-9)
+    sameness = mingling * likeness(sums @ np.array([e.direction for e in learnt]), rows)
+    np.fill_diagonal(sameness, 0)
+    return cohesion, sameness
 
 
-def _relatives(model: WordTopics, evidence: Evidence, shares: np.ndarray) -> list[dict[int, float]]:
-    """Return how related shown topics are: the mean over their parts, with 0 if unrecorded."""
-    numbers, totals = model.layer.numbers, model.shares().clip(1e-9)
-    found: list[dict[int, float]] = [{} for _ in totals]
-    for topic, parts in enumerate(model.layer.parts):
-        for part in parts:
-            for relative, value in evidence.topics[part].relatives:
-                if (other := numbers[relative]) >= 0 and other != topic:
-                    weight = shares[part] / totals[topic] * shares[relative] / totals[other]
-                    found[topic][other] = found[topic].get(other, 0) + value * weight
-    return found
-
-
-def _duplicates(
-    model: WordTopics, relatives: list[dict[int, float]] | None, is_sound: list[bool]
-) -> dict[int, Fault]:
-    """Return a fault for each sound topic that has a sound near duplicate."""
-    found: dict[int, Fault] = {}
-
-    def note(topic: int, other: int, reason: str) -> None:
-        if is_sound[topic] and is_sound[other]:
-            for one, twin in ((topic, other), (other, topic)):
-                found.setdefault(one, Fault(DUPLICATE, reason.format(twin), twin=twin))
-
-    pairs = [(v, a, b) for a, own in enumerate(relatives or []) for b, v in own.items()]
-    pairs.sort(reverse=True)
-    overlaps = _overlaps(model, [(a, b) for _, a, b in pairs])
-    for (value, topic, other), overlap in zip(pairs, overlaps, strict=True):
-        if value * overlap >= _SAME_SUBJECT or value >= _SURELY_SAME_SUBJECT:
-            note(topic, other, "Its words turn up with those of topic {} as if the two were one.")
-    for topic, (other, cosine) in enumerate(zip(*_nearest_by_cosine(model), strict=True)):
-        # One very common word can make the cosine high, so it counts only for want of evidence.
-        is_merged = len(model.layer.parts[topic] + model.layer.parts[other]) > 2
-        if cosine >= _SAME_WORDS and (relatives is None or is_merged):
-            note(topic, int(other), "It has nearly the same words as topic {}.")
-    return found
-
-
-def faults_of(model: WordTopics) -> list[list[Fault]]:
-    """Return each shown topic's faults: at most one of its own, and being a duplicate."""
-    shares, evidence = model.shares(), model.provenance.evidence
-    spelling = _spelling_faults(model)
-    own, relatives = spelling.copy(), None
-    if evidence:
-        sizes = model.topics.counts.sum(axis=0)
-        learnt_shares = sizes / sizes.sum()
-        learnt = _learnt_faults(model, evidence, learnt_shares)
-        for topic, parts in enumerate(model.layer.parts):
-            measured = _merged_fault(learnt, parts, learnt_shares)
-            is_markup = measured and measured.kind == JUNK and measured.cause == UNCLEANED
-            if is_markup or not own[topic]:
-                own[topic] = measured
-        if not is_too_little(evidence):
-            relatives = _relatives(model, evidence, learnt_shares)
-    for topic in np.flatnonzero(shares <= _DEAD_SHARE * shares.mean()).tolist():
-        own[topic] = Fault(DEAD, f"Its share is under {_DEAD_SHARE:.0%} of an average topic's.")
-    for topic in model.rare_topics:  # The sample has too little of them to judge by.
-        own[topic] = spelling[topic]
-    twins = _duplicates(model, relatives, [not each or each.kind in (NOISY, MIXED) for each in own])
-    return [[*filter(None, (each, twins.get(topic)))] for topic, each in enumerate(own)]
+def judge(model: WordTopics) -> Judgement:
+    """Find each shown topic's faults: at most one of its own, and being a near duplicate."""
+    shares, facts = model.shares(), model.provenance
+    # Rare themes were not learnt from the sample, and rows that give no reason have no subject.
+    exempt = {*model.rare_topics}
+    exempt |= {k for k, parts in enumerate(model.layer.parts) if facts.no_reason_topic in parts}
+    topics = [topic for topic in range(model.size) if topic not in exempt]
+    dead = Fault(DEAD, f"Its share is under {_DEAD_SHARE:.0%} of an average topic's.")
+    own = {k: dead for k in topics if shares[k] <= _DEAD_SHARE * shares.mean()}
+    evidence = facts.evidence if isinstance(facts.evidence, Evidence) else None
+    low, high = (evidence and evidence.structure) or (0, np.inf)
+    is_noise = low < _LEAST_STRUCTURE and high < _USUAL_STRUCTURE
+    twins, rows = {}, np.zeros(model.size)
+    if evidence and (is_noise or low >= _LEAST_STRUCTURE):
+        rows = model.layer.matrix(model.size).T @ np.array([e.rows for e in evidence.topics])
+        cohesion, sameness = _closeness(model, evidence, rows)
+        chance = Fault(JUNK, "The words of the sample go together no more than shuffled words do.")
+        for k in topics:
+            if fault := chance if is_noise else _own_fault(model, evidence, k, cohesion[k]):
+                own.setdefault(k, fault)
+        is_sound = rows >= LEAST_ROWS
+        is_sound[[*exempt, *(k for k in own if own[k].kind in (JUNK, DEAD))]] = False
+        sameness *= np.outer(is_sound, is_sound)
+        least = max(_CLOSE, _CLOSE_PER_LOG * np.log(model.size))
+        for k in np.flatnonzero(sameness.max(axis=1) >= least).tolist():
+            twin = int(sameness[k].argmax())
+            reason = f"Its rows are much like those of topic {twin}."
+            twins[k] = Fault(DUPLICATE, reason, twin, sameness[k, twin] >= _SURELY_SAME)
+    faults = [[*filter(None, (own.get(k), twins.get(k)))] for k in range(model.size)]
+    unjudged = [k for k in topics if rows[k] < LEAST_ROWS and not faults[k]]
+    return Judgement(faults, rows, unjudged, is_noise)
 
 
 class Diagnosis(NamedTuple):
@@ -280,7 +204,7 @@ class Diagnosis(NamedTuple):
 
 def diagnose(model: WordTopics, npmi: np.ndarray | None = None) -> list[Diagnosis]:
     """Describe each shown topic. `npmi` is from other documents, and decides no warning."""
-    shares, faults = model.shares(), faults_of(model)
+    shares, faults = model.shares(), judge(model).faults
     learnt = model.provenance.npmi
     # A merged topic has other top words than its parts, so their coherence is not its own.
     noted = [learnt[each[0]] if learnt and len(each) == 1 else None for each in model.layer.parts]

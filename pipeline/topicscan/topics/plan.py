@@ -398,7 +398,7 @@ def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
         expected_perplexity=expected_perplexity(documents, vocabulary.is_common, model.topics),
         usual_fits=_usual_fits(model, sample),
         npmi=np.round(coherence(documents, model.coherence_words()), 4).tolist(),
-        evidence=evidence_of(model, sample.texts),
+        evidence=evidence_of(model, sample.texts, topics),
     )
     model = _with_name_phrases(model, sample.texts)
     if plan.earlier:

@@ -1,55 +1,35 @@
 """What a model records of how it was made, and of what was measured while text was at hand."""
 
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import BaseModel, ConfigDict, Field, PlainSerializer, PlainValidator
 
 from topicscan_udfs.topics.rare import RareTheme
-
-_EVIDENCE_VERSION = 1
-
-
-class TopicEvidence(NamedTuple):
-    """What was measured of one topic. The shares are of the uses of its top words."""
-
-    uses: int  # of its top words, in the text that was measured
-    lift: float  # how many times as often as by chance they share a passage
-    surprise: float  # how far that is above chance, in standard deviations
-    telling_lift: float  # the lift of the words that set it apart from the other topics
-    removed: float  # the share that cleaning would have removed
-    copied: float  # the share in passages that many documents have word for word
-    closed: float  # the share of their neighbours that are the topic's own words
-    subjects: list[list[int]]  # if it has several, the numbers of the first words of each
-    relatives: list[tuple[int, float]]  # the topics that are most related to it, and how far
-
-
-class Evidence(NamedTuple):
-    """The measurements behind a verdict. No threshold is applied to them yet."""
-
-    documents: int
-    tokens: int
-    structure: float  # of the text itself, where that of shuffled words is 1
-    topics: list[TopicEvidence]  # by learnt topic
-
-    def record(self) -> dict[str, object]:
-        """Return the stored form, which has one list for each measure."""
-        by_measure = zip(TopicEvidence._fields, zip(*self.topics, strict=True), strict=True)
-        topics = {measure: [*values] for measure, values in by_measure}
-        return {"version": _EVIDENCE_VERSION} | self._asdict() | {"topics": topics}
-
-    @classmethod
-    def of(cls, record: dict[str, Any] | None) -> Self | None:
-        """Read the stored form. Evidence of another version is as good as none."""
-        if not record or record.get("version") != _EVIDENCE_VERSION:
-            return None
-        columns = (record["topics"][measure] for measure in TopicEvidence._fields)
-        topics = [*map(TopicEvidence._make, zip(*columns, strict=True))]
-        return cls(record["documents"], record["tokens"], record["structure"], topics)
 
 
 class _Record(BaseModel):
     # Keys that this release does not know are kept, so a model that is saved again loses nothing.
     model_config = ConfigDict(frozen=True, extra="allow", defer_build=True)
+
+
+class TopicEvidence(_Record):
+    """What was measured of one topic's rows. evidence.py says how."""
+
+    rows: int = 0
+    filler: float = 0.0  # the share of the uses of its top words that are in copies or in filler
+    direction: list[float] = []  # the sum of the rows' unit vectors
+    halves: float = 1.0  # how alike the two sides of its best cut are, from -1 to 1
+    half_words: list[list[int]] = []  # the numbers of the words that tell the two sides apart
+    all_links: float = 0.0  # the weight of the links between the rows and their neighbours
+    links: list[tuple[int, float]] = []  # that weight by topic, for itself and the most linked
+
+
+class Evidence(_Record):
+    """The measurements behind a verdict. No threshold is applied to them yet."""
+
+    version: Literal[2]
+    structure: tuple[float, float] | None  # an interval, where that of shuffled words is 1
+    topics: list[TopicEvidence]  # by learnt topic
 
 
 class Sweep(_Record):
@@ -85,11 +65,8 @@ class TopicChange(_Record):
     share: float
 
 
-_StoredEvidence = Annotated[
-    Evidence | None,
-    PlainValidator(Evidence.of),
-    PlainSerializer(Evidence.record, when_used="unless-none"),
-]
+# Evidence of another version is kept as it was stored, and is as good as none.
+_StoredEvidence = Annotated[Evidence | dict[str, Any] | None, Field(union_mode="left_to_right")]
 _StoredTheme = Annotated[
     RareTheme, PlainValidator(RareTheme.of), PlainSerializer(lambda theme: theme._asdict())
 ]
