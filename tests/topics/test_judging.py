@@ -49,7 +49,7 @@ def test_the_measures_need_no_evidence_and_only_a_dead_topic_is_found_without_it
     counts[3, 6:9], counts[4, 12:], counts[5, :3], counts[6, 9:12] = 50, 50, 0.1, 50
     vocabulary = Vocabulary(Lexicon(TextRules(), words), words, *[np.ones(len(words))] * 2, 0.0)
     topics = TopicCounts(csr_array(counts.T), np.ones(7), 0.01)
-    model = LdaModel(vocabulary, topics, 0, {}, {"npmi": [0.2] * 6 + [-0.3]})
+    model = LdaModel(vocabulary, topics, 0, {}, Provenance(npmi=[0.2] * 6 + [-0.3]))
     found = diagnose(model)
     assert [each.warnings for each in found] == [[], [], [], [], [], ["dead"], []]
     assert found[6].npmi == -0.3  # Real topics of short texts score as low, so it is no fault.

@@ -103,7 +103,7 @@ def test_two_topics_for_five_subjects_are_too_few(learner):
 def test_eight_topics_for_two_subjects_are_near_duplicates_within_subjects(learner):
     model = fitted([text for row, text in enumerate(prose(1500)) if row % 5 < 2], 8, learner)
     assert (verdict(model).grade, TOO_MANY in said(model)) == ("mixed", True)
-    starts = [words[1][:2] for words in model._model.top_words(2)]
+    starts = [words[0][:2] if words else "" for words in model._model.top_words(1)]
     pairs = [(k, each.twin) for k, own in enumerate(judge(model._model).faults) for each in own]
     assert all({starts[k], starts[twin]} != {"ka", "lo"} for k, twin in pairs if twin is not None)
 
@@ -182,6 +182,18 @@ def test_the_verdict_follows_a_drop_and_survives_saving(tmp_path):
     assert verdict(model.edit(drop=[junk])).grade == "good"
     # A warning goes with its topic, whose number changes.
     assert with_warning(model.edit(drop=[0 if junk else 1]), "junk") == [max(junk - 1, 0)]
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [["cat"] * 200, ["cat dog", "dog cat", "", None] * 60, [text.split() for text in prose(200)]],
+    ids=["one word", "two words", "tokens"],
+)
+@pytest.mark.parametrize("topics", [1, 3])
+def test_odd_samples_get_a_verdict_that_is_not_good(texts, topics):
+    model = fitted(texts, topics)
+    assert verdict(model).grade != "good"
+    json.dumps(model._model.provenance.record(), allow_nan=False)
 
 
 def test_a_corpus_of_templates_has_no_junk():

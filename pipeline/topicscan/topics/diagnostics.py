@@ -17,7 +17,7 @@ _ADVICE = {
     JUNK: "Such a topic is often about no subject. Read a few of its rows, and drop it if so.",
     VAGUE: "Such a topic gathers rows that are more like those of other topics. Distrust its name.",
     MIXED: "Such a topic holds subjects that have little in common. Learn more topics.",
-    DUPLICATE: "Another topic has rows much like its own. Merge them, unless the difference matters.",
+    DUPLICATE: "Another topic has much the same rows. Merge them, unless the difference matters.",
     DEAD: "Such a topic has next to no share. Drop it, or learn fewer topics.",
 }
 WARNING_KINDS = {
@@ -139,7 +139,7 @@ def _closeness(model: WordTopics, evidence: Evidence, rows: np.ndarray) -> tuple
     """Return each shown topic's cohesion, and how nearly each two are one subject.
 
     Cohesion is the share of a topic's links that stay in it, from 0 by chance to 1. Two topics'
-    mingling is the links between them, over what they would have if their rows were dealt at random.
+    mingling is the links between them, over what they would have if their rows were shuffled.
     """
     sums, learnt = model.layer.matrix(model.size).T, evidence.topics
     between = np.zeros((len(learnt), len(learnt)))
@@ -179,6 +179,8 @@ def judge(model: WordTopics) -> Judgement:
         is_sound = rows >= LEAST_ROWS
         is_sound[[*exempt, *(k for k in own if own[k].kind in (JUNK, DEAD))]] = False
         sameness *= np.outer(is_sound, is_sound)
+        is_vague = cohesion < _LEAST_COHESION  # Such a topic has some of every other's rows.
+        sameness[np.ix_(~is_vague, is_vague)] = 0
         least = max(_CLOSE, _CLOSE_PER_LOG * np.log(model.size))
         for k in np.flatnonzero(sameness.max(axis=1) >= least).tolist():
             twin = int(sameness[k].argmax())

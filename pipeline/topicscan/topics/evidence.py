@@ -73,8 +73,8 @@ def likeness(sums: np.ndarray, sizes: np.ndarray) -> np.ndarray:
 def structure(rows: csr_array) -> tuple[float, float] | None:
     """Return how alike rows are in half of the words, if they are neighbours by the other half.
 
-    It is a ratio to chance, as an interval of three standard errors each way. It owes nothing to the
-    topics, which can always be fitted to the accidents of a sample.
+    It is a ratio to chance, as an interval of three standard errors each way. It owes nothing to
+    the topics, which can always be fitted to the accidents of a sample.
     """
     links, checking = nearest(rows[:, ::2], _CHECKED_NEIGHBOURS) > 0, rows[:, 1::2]
     usual = checking @ checking.mean(axis=0)  # Long rows are like any other.
