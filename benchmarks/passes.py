@@ -75,7 +75,7 @@ def learn_themes(bench: Bench, corpus: Path, seed: int = 0, **options: int) -> T
 
 
 def top_topics(model: TopicModel, texts: list[str]) -> np.ndarray:
-    return np.nan_to_num(model.infer(texts)).argmax(axis=1)
+    return np.nan_to_num(model.infer(texts, min_confidence=0)).argmax(axis=1)
 
 
 def passes_themes(bench: Bench) -> None:

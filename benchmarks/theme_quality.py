@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import combinations, product
 
 import numpy as np
+import pandas as pd
 from sklearn.metrics import normalized_mutual_info_score, roc_auc_score
 
 import topicscan
@@ -16,11 +17,18 @@ from benchmarks.short_texts import CORPORA, QUALITY, Part, embedded, parts, shor
 _TOMOTOPY_SWEEPS = 500
 _MLLIB = {"optimizer": "em", "maxIter": 50, "docConcentration": [1.05], "topicConcentration": 1.02}
 _HELD_OUT_SHARE = 0.25  # of the classes
+# The exports among the corpora of `unsure_rows`: each one's file, text and label.
+_EXPORTS = {
+    "app reviews": ("reviews/app.csv", "body", "stars"),
+    "airline": ("reviews/airline.csv", "ReviewBody", "SeatType"),
+    "hadoop": ("hadoop_bugs.csv", "Description", "Priority"),
+}
+_MOST_LEARNT, _TRIED = 4_000, 500
 
 
 def _top_topics(model: object, texts: list[str]) -> np.ndarray:
     """The rows that get no topic count as one more."""
-    return model.label(texts)["top_topic"].fillna(-1).to_numpy(int)
+    return model.label(texts, min_confidence=0)["top_topic"].fillna(-1).to_numpy(int)
 
 
 def _ours(bench: Bench, name: str, topics: int, seed: int) -> dict[str, np.ndarray]:
@@ -124,3 +132,45 @@ def theme_confidence(bench: Bench) -> None:
         ["encoder", *CORPORA, "mean"],
         ([name, *(f"{x:.2f}" for x in (*row, np.mean(row)))] for name, row in rows.items()),
     )
+
+
+def _subjects(bench: Bench) -> dict[str, pd.DataFrame]:
+    """Corpora on different subjects, shuffled. No `test` row is among them."""
+    frames = {}
+    for name in ("banking", "stackoverflow", "agnews", "20news"):
+        train, _ = parts(bench, name)
+        frames[name] = pd.DataFrame({"text": train.texts, "label": train.labels})
+    for name, (file, *columns) in _EXPORTS.items():
+        frames[name] = pd.read_csv(bench.data(file))[columns].set_axis(["text", "label"], axis=1)
+    return {
+        name: frame.dropna().astype(str).sample(frac=1, random_state=0)[: _TRIED + _MOST_LEARNT]
+        for name, frame in frames.items()
+    }
+
+
+def unsure_rows(bench: Bench) -> None:
+    subjects, file, out = (
+        _subjects(bench),
+        bench.scratch / "rows.parquet",
+        bench.scratch / "classes",
+    )
+
+    def classifier(rows: pd.DataFrame) -> object:
+        rows.to_parquet(file, index=False)
+        bench.write("relevance", file, "--label-column", "label", out=out)
+        return topicscan.load(out)
+
+    def answered(model: object) -> list[str]:
+        texts = [[*rows["text"][:_TRIED]] for rows in subjects.values()]
+        return [f"{np.isfinite(model.infer(each)[:, 0]).mean():.0%}" for each in texts]
+
+    learners = {
+        "themes": lambda rows: topicscan.fit([*rows["text"]], learner="themes"),
+        "a classifier": classifier,
+    }
+    for kind, learn in learners.items():
+        print_table(
+            f"Held-out rows of each corpus that get an answer from {kind}",
+            ["learnt from", *subjects],
+            ([name, *answered(learn(rows[_TRIED:]))] for name, rows in subjects.items()),
+        )

@@ -40,13 +40,14 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import holds_tokens, null_where, oversized
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
-from topicscan_udfs.themes.head import CONFIDENCE
+from topicscan_udfs.topics.jobs import CONFIDENCE
 
 Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
 
 _WORDS_SHOWN, _MOST_ROWS_SHOWN = 10, 300  # in a notebook
 
 _ARGUMENT_OF: dict[str, str | None] = {
+    "classify.min_confidence": "min_confidence",
     "embedding.column": "embeddings",
     "embedding.encoder": "encoder",
     "input.text_column": "texts",
@@ -172,21 +173,27 @@ class TopicModel(_LoadedModel[StoredTopics]):
         return _as_html(table, f"{self!r} {self._model.counts_note()}")
 
     def infer(
-        self, texts: Texts, *, method: Method | None = None, seed: int | None = None
+        self,
+        texts: Texts,
+        *,
+        method: Method | None = None,
+        seed: int | None = None,
+        min_confidence: float | None = None,
     ) -> np.ndarray:
         """Return the n x K float32 mixtures of `topicscan scan`, with NaN where it writes null.
 
         `method` and `seed` are the scan's `--method` and `--seed`. A graph model uses neither: it
-        parses the texts as its own were parsed.
+        parses the texts as its own were parsed. With `min_confidence=0`, no text is left unsure.
         """
-        return self._weights(texts, method=method, seed=seed)
+        return self._weights(texts, method=method, seed=seed, min_confidence=min_confidence)
 
     def label(
         self, texts: Texts, *, method: Method | None = None, min_confidence: float | None = None
     ) -> "pd.DataFrame":
         """Return a row for each text, with its two largest topics. A Series keeps its index.
 
-        With `min_confidence` there is also a column `confidence`, and rows below it are `unsure`.
+        A text that fits no theme is `unsure`. `min_confidence` replaces the model's own limit, and
+        adds the column `confidence`. At 0, every text with a known word gets its topics.
         """
         array = self._array(texts)
         job, prepared = self._job(method=method, min_confidence=min_confidence, top=2)
@@ -255,9 +262,18 @@ class ClassModel(_LoadedModel[RelevanceModel]):
         table = pd.DataFrame(self._model.table_rows(_WORDS_SHOWN))
         return _as_html(table, f"{self!r} The shares are of the labelled documents.")
 
-    def infer(self, texts: Texts, *, method: ClassifyMethod = "linear") -> np.ndarray:
-        """Return the n x C float32 scores of `topicscan classify`, with NaN for its nulls."""
-        return self._weights(texts, method=method)
+    def infer(
+        self,
+        texts: Texts,
+        *,
+        method: ClassifyMethod = "linear",
+        min_confidence: float | None = None,
+    ) -> np.ndarray:
+        """Return the n x C float32 scores of `topicscan classify`, with NaN for its nulls.
+
+        With `min_confidence=0`, no text is left unsure.
+        """
+        return self._weights(texts, method=method, min_confidence=min_confidence)
 
 
 def load(path: str | os.PathLike[str]) -> TopicModel | ClassModel:

@@ -152,7 +152,9 @@ def expand(
         rules = search_rules(settings.text, corpus.ready_tokens, source.small_files)
         topics, parses = None, _PARSES if source.more_columns else None
         if model:
-            scanning = settings.for_model(model)
+            # A document that fits no theme well may still be what a query seeks.
+            sure = settings.scan.with_defaults(min_confidence=0)
+            scanning = settings.but(scan=sure).for_model(model)
             topics = SearchModel(model, model.names, scanning, corpus, rules, parses)
 
         def search() -> list[Expansion]:

@@ -286,6 +286,7 @@ class ClassifySettings(Section):
     """How a classifier is applied."""
 
     method: ClassifyMethod = "linear"
+    min_confidence: Annotated[float, Field(ge=0, le=1)] | None = None  # the model's own
     top: PositiveInt = 5
 
 

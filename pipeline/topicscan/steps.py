@@ -42,7 +42,7 @@ from topicscan.topics.storage import model_target, read_model_folder
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernel_cache import announce_compiling, is_first_run
 from topicscan_udfs.runtime.locations import Location
-from topicscan_udfs.themes.head import CONFIDENCE
+from topicscan_udfs.topics.jobs import CONFIDENCE
 
 Kind = TypeVar("Kind", bound=Model)
 Topics = TypeVar("Topics", bound=TopicModel)

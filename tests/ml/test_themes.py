@@ -32,12 +32,14 @@ def test_themes_is_fit_on_a_dataframe(spark, tmp_path):
 
     texts = ["The oven of flour and dough", "Where on earth is my umbrella, said the coach", None]
     new = spark.createDataFrame(zip(texts), "text string").coalesce(1)
-    found = ThemesModel.load(tmp_path / "model").setMinConfidence(0.5).transform(new)
+    found = ThemesModel.load(tmp_path / "model").transform(new)
     sheet, (sure, unsure, empty) = reference.label(texts, min_confidence=0.5), found.collect()
     assert (sure.prediction, unsure.prediction) == (sheet.top_topic[0], None)
     assert [sure.confidence, unsure.confidence] == sheet.confidence[:2].tolist()
     assert [row.theme_name for row in (sure, unsure, empty)] == [sheet.topic_name[0], None, None]
     assert [sure.status, unsure.status, empty.status] == ["ok", "unsure", "empty"]
+    every = ThemesModel.load(tmp_path / "model").setMinConfidence(0).transform(new).collect()
+    assert [row.status for row in every] == ["ok", "ok", "empty"]
 
     # A program that loads what `topicscan learn` wrote goes on working, whatever the learner.
     reference.save(tmp_path / "learnt")

@@ -13,6 +13,7 @@ import topicscan
 from tests.conftest import exit_code
 from tests.planted import THEMES, planted_table
 from topicscan.input.columns import label_lists
+from topicscan.ml import RelevanceClassifierModel
 from topicscan.relevance.model import RelevanceModel
 from topicscan.sections import ClassifySettings, JobSettings
 from topicscan.spark.jobs import corpus_of, run_over
@@ -331,3 +332,27 @@ def test_a_model_of_the_wrong_kind(attempt, fitted, corpus_file, model_folder, t
         "no column 'kind'"
         in attempt("relevance", corpus_file, "--label-column", "kind", *out).error
     )
+
+
+def test_a_row_on_another_subject_gets_no_class_but_is_still_scored(cli, spark, fitted, tmp_path):
+    texts = ["comet orbit", "What is the weather like on Mars today, near the bank"]
+    file = saved(pd.DataFrame({"text": texts, "theme": ["sky", "money"]}), tmp_path / "in.parquet")
+    given, nightly = (file, "--model", fitted[0]), ("--incremental", "--out", tmp_path / "out")
+    cli("classify", *given, *nightly)
+    rows = pq.read_table(tmp_path / "out").sort_by("id").to_pandas()
+    assert [*rows.scan_status] == ["ok", "unsure"]
+    assert rows.loc[1, ["predicted_label", "predicted_labels", "label_scores"]].isna().all()
+    assert "confidence" not in rows
+    assert exit_code("classify", *given, *nightly, "--min-confidence", 0) == 2
+
+    for flags in ([], ["--overwrite"]):  # The second run must know the sheet for its own.
+        cli("classify", *given, "--min-confidence", 0, "--out", tmp_path / "all.csv", *flags)
+    sheet = pd.read_csv(tmp_path / "all.csv")
+    assert [*sheet.predicted_label] == ["sky", "money"]
+    assert sheet.confidence[0] > 0.5 > sheet.confidence[1]
+    assert json.loads(cli("evaluate", *given).out)["accuracy"] == 1
+
+    model = RelevanceClassifierModel.load(fitted[0])
+    frame = spark.createDataFrame(zip(texts), "text string").coalesce(1)
+    assert model.transform(frame).collect()[1].prediction == -1
+    assert model.setMinConfidence(0).transform(frame).collect()[1].predictedLabel == "money"

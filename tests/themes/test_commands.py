@@ -59,6 +59,16 @@ def test_run_gives_short_texts_their_themes_by_the_head(ran, corpus):
     assert texts[0].split()[1] in (ran / "report.html").read_text()
 
 
+def test_a_row_on_another_subject_is_unsure_by_default(cli, ran, tmp_path):
+    pq.write_table(pa.table({"text": ["comet orbit", STRANGE]}), tmp_path / "in.parquet")
+    cli("scan", tmp_path / "in.parquet", "--model", ran / "model", "--out", tmp_path / "out")
+    rows = rows_of(tmp_path / "out")
+    assert [*rows.scan_status] == ["ok", "unsure"]
+    assert [*rows.top_topic.isna()] == [False, True]
+    assert "confidence" not in rows
+    assert {*rows_of(ran / "mixtures").scan_status} == {"ok"}
+
+
 def test_a_row_below_the_least_confidence_is_unsure(cli, ran, tmp_path):
     texts = ["The rocket of orbit and comet lunar", STRANGE, "zebra"]
     pq.write_table(pa.table({"id": [0, 1, 2], "text": texts}), tmp_path / "in.parquet")

@@ -234,11 +234,12 @@ LEARN = (
 NEW_THEMES = (
     Flag("--new-themes", "learn.new_themes", str, "OUT", "Add those that a scan's output lists."),
 )
+_UNSURE = "Rows below it are unsure; 0 answers all. Default: the model's."
 METHOD = (
     Flag(
         "--method", "scan.method", str, "NAME", "direct, expected or gibbs. Default: the model's."
     ),
-    Flag("--min-confidence", "scan.min_confidence", float, "P", "Mark rows below it as unsure."),
+    Flag("--min-confidence", "scan.min_confidence", float, "P", _UNSURE),
 )
 TOP = (Flag("--top", "scan.top", int, "N", "Write each document's N largest topics only."),)
 NAMES = (Flag("--names", "scan.names", bool, None, "Also write topic_name and top_weight."),)
@@ -286,6 +287,7 @@ RELEVANCE = (
 )
 CLASSIFY = (
     Flag("--method", "classify.method", str, "NAME", "linear (the default) or bayes."),
+    Flag("--min-confidence", "classify.min_confidence", float, "P", _UNSURE),
     Flag("--top", "classify.top", int, "N", "How many scores to write. Default: 5."),
 )
 EXPAND = (Flag("--mode", "expand.mode", str, "NAME", "online (the default) or batch."),)

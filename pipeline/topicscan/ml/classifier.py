@@ -1,7 +1,7 @@
 """RelevanceClassifier: `relevance` as an Estimator, and `classify` as its Model."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -43,8 +43,8 @@ class _ClassifierParams(EmbeddingParams):
     )
     predictionCol, getPredictionCol, setPredictionCol = param(
         "predictionCol",
-        "The label as a double, or a string's index in labels. Lists give lists. A row with no "
-        "known word gets -1, or a number below every label.",
+        "The label as a double, or a string's index in labels. Lists give lists. A row that is "
+        "unsure, or has no known word, gets -1, or a number below every label.",
     )
     probabilityCol, getProbabilityCol, setProbabilityCol = param(
         "probabilityCol", "A vector with the probability of each of labels."
@@ -59,6 +59,13 @@ class _ClassifierParams(EmbeddingParams):
         "labelIndexCol", "For labels that are strings or lists, labelCol as evaluators take it."
     )
     maxIter, getMaxIter, setMaxIter = param("maxIter", "Gibbs sweeps.", TypeConverters.toInt)
+    minConfidence, getMinConfidence, setMinConfidence = param(
+        "minConfidence",
+        "A row below it gets no class. By default, the model's own limit.",
+        TypeConverters.toFloat,
+    )
+
+    _SETTING_OF: ClassVar[Mapping[str, str]] = {"minConfidence": "classify.min_confidence"}
 
     def _defaults(self) -> dict[str, object]:
         own = {f"{name}Col": name for name in _COLUMNS}
@@ -115,7 +122,7 @@ class RelevanceClassifierModel(_ClassifierParams, StoredModel[RelevanceModel]):
         return F.transform(labels, index_of)
 
     def _probabilities(self, scores: Column) -> Column:
-        """Return the scores in label order. A row with no known word gets the classes' shares."""
+        """Return the scores in label order. A row with no class gets the classes' shares."""
         model, seen = self._fitted, self._fitted.labels.to_pylist()
         if unseen := sorted(set(self.labels).difference(seen)):
             zeros = [{"label": label, "score": 0} for label in unseen]
@@ -179,7 +186,7 @@ class RelevanceClassifier(
         >>> model.transform(new_tickets).select("predictedLabel", "probability")
     """
 
-    _SETTING_OF: ClassVar = {"maxIter": "relevance.sweeps"}
+    _SETTING_OF: ClassVar = {"maxIter": "relevance.sweeps", **_ClassifierParams._SETTING_OF}
 
     def _fit(self, dataset: DataFrame) -> RelevanceClassifierModel:
         settings, labels, facts = self._settings(), None, {}

@@ -141,6 +141,7 @@ _ID = "id"
 _PARAM_OF: dict[str, str | None] = {
     "embedding.column": "embeddingCol",
     "embedding.encoder": "encoder",
+    "classify.min_confidence": "minConfidence",
     "scan.min_confidence": "minConfidence",
     "input.text_column": "featuresCol",
     "input.where": None,

@@ -51,7 +51,7 @@ from topicscan.topics.plan import TopicPlan
 from topicscan.workflows import fit
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import STATUS
-from topicscan_udfs.themes.head import CONFIDENCE
+from topicscan_udfs.topics.jobs import CONFIDENCE
 from topicscan_udfs.topics.scores import LOG_SCALE
 
 _COMPLETION_FIELDS = ("logLikelihood", "scoredTokens", "knownTokens")
@@ -278,19 +278,15 @@ class _ThemesParams(TopicParams, EmbeddingParams):
         "confidenceCol", "If named, a column of how surely the row is about any of the themes."
     )
     minConfidence, getMinConfidence, setMinConfidence = param(
-        "minConfidence", "A row below it is unsure, and gets no theme.", TypeConverters.toFloat
+        "minConfidence",
+        "A row below it gets no theme. By default, the model's own limit.",
+        TypeConverters.toFloat,
     )
 
     _SETTING_OF: ClassVar[Mapping[str, str]] = {"minConfidence": "scan.min_confidence"}
 
     def _defaults(self) -> dict[str, object]:
         return super()._defaults() | {"predictionCol": "prediction", "confidenceCol": ""}
-
-    def _flags(self, names: Mapping[str, str]) -> Flags:
-        flags = super()._flags(names)
-        if self.getConfidenceCol():
-            flags.setdefault("scan.min_confidence", ("confidenceCol", 0))
-        return flags
 
 
 class ThemesModel(_ThemesParams, TopicsModel[StoredThemes]):
@@ -300,6 +296,12 @@ class ThemesModel(_ThemesParams, TopicsModel[StoredThemes]):
     """
 
     _KINDS = (StoredThemes,)
+
+    def _flags(self, names: Mapping[str, str]) -> Flags:
+        flags, scope = super()._flags(names), self._fitted.scope
+        if self.getConfidenceCol():  # A limit asks for the column, so the model's own is given.
+            flags.setdefault("scan.min_confidence", ("confidenceCol", scope.limit if scope else 0))
+        return flags
 
     def _more_columns(self) -> dict[str, str]:
         return {self.getPredictionCol(): "top_topic", self.getConfidenceCol(): CONFIDENCE}

@@ -33,7 +33,7 @@ NO_TOPIC_NAME = "(no topic)"
 
 WITH_NAMES = "choice of --names"
 # What is true of an output that was made before the choice existed, and so does not record it.
-UNRECORDED = {WITH_NAMES: False}
+UNRECORDED = {WITH_NAMES: False, "--min-confidence": None}
 
 
 class Review(NamedTuple):

@@ -45,7 +45,7 @@ _HEADER_BYTES = 1 << 16
 _OWN_HEADER = re.compile(
     codecs.BOM_UTF8 + rb"(?:file,reason,content|"
     rb'query_id,query,rank,(?:[^\r\n"]|"[^"]*")*,score|'
-    rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight(?:,confidence)?|score(?:,predicted_labels)?),'
+    rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight|score(?:,predicted_labels)?)(?:,confidence)?,'
     rb"scan_status)\r\n"
 )
 _PART = re.compile(r"part-(\d+)-.*c(\d+)\..*parquet")

@@ -30,6 +30,7 @@ from topicscan.spark.progress import log, progress
 from topicscan.text.embeddings import lay_out
 from topicscan.text.vocabulary import Vocabulary
 from topicscan.text.word_counts import choose_wording, cut_offs
+from topicscan.topics.base import learn_scope
 from topicscan_udfs.kernels.documents import Documents, only_words, renumber, take
 from topicscan_udfs.relevance.classifier import (
     FOLDS,
@@ -43,6 +44,7 @@ from topicscan_udfs.relevance.classifier import (
 )
 from topicscan_udfs.text.wording import MOST_FEATURES, Reader, Wording
 from topicscan_udfs.text.wording import idf as idf_of
+from topicscan_udfs.topics.rare import Scope
 
 _FEW_LABELS = 1.5  # from this many rows for each label on, they are spread
 # Exact neighbours cost n², and more for long documents.
@@ -266,6 +268,8 @@ _MOST_WORDED_CELLS = 40_000_000  # features times classes
 _MOST_WEIGHTS = 10_000_000  # With many classes, all but the largest weights are dropped.
 # The features and a fold's copy; a few sets of weights; held-out margins and their probabilities.
 _BYTES_PER_FEATURE, _BYTES_PER_WEIGHT, _BYTES_PER_MARGIN = 32, 20, 20
+# By chance, a topic that is due 3 labels has none once in 20 times.
+_TIMES_FEWER, _LEAST_MISSING = 4, 3
 
 
 class Training(NamedTuple):
@@ -283,6 +287,7 @@ class Fitted(NamedTuple):
     held_out: np.ndarray  # the labelled documents' probabilities, from cross-validation
     doubting_odds: float
     embedded_documents: int
+    topics: np.ndarray  # each document's largest, of those behind the features
 
 
 def _check_fits(tokens: int, words: int, labels: tuple[int, int], settings: LearnSettings) -> None:
@@ -382,4 +387,25 @@ def fit_classifier(
     calibration = calibration._replace(offsets=calibration.offsets + _sampling_offsets(training))
     scorer = LinearScorer(features, _pruned(weights), calibration)
     embedded = len(pool.rows) if pool and training.embed else 0
-    return Fitted(scorer, calibration.probabilities(held_out), odds, embedded)
+    topics = np.ravel(rows[:, words:-1].argmax(axis=1))
+    return Fitted(scorer, calibration.probabilities(held_out), odds, embedded, topics)
+
+
+def classifier_scope(
+    texts: pa.ChunkedArray, vocabulary: Vocabulary, topics: np.ndarray, labelled: int
+) -> Scope:
+    """Learn what the classes are about. The first `labelled` texts surely belong to them.
+
+    The groups are topics, since a broad class says little of a text. An unlabelled text is taken to
+    be on another subject if its topic has far fewer labels than a labelled text's usually has.
+    """
+    sizes, own = np.bincount(topics), topics[:labelled]
+    labels = np.bincount(own, minlength=len(sizes))
+    usual = np.mean((labels[own] - 1) / np.maximum(sizes[own] - 1, 1))
+    is_other = (_TIMES_FEWER * labels + _LEAST_MISSING < usual * sizes)[topics]
+    is_other[:labelled] = False
+    rows = np.flatnonzero(~is_other)
+    members = csr_array((np.ones(len(rows)), (rows, topics[rows])), (len(topics), len(sizes)))
+    # Should a class's topic be left out by mistake, its labelled texts then lower the limit.
+    judged = rows[:labelled] if is_other.any() else rows
+    return learn_scope(vocabulary, texts, members, judged)

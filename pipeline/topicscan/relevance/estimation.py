@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 from topicscan.input.small_files import SmallFiles, read_class_words
 from topicscan.output.drafts import Draft
 from topicscan.output.rows import rows_folder, write_rows, write_schema_file
-from topicscan.relevance.classifier import Training, fit_classifier
+from topicscan.relevance.classifier import Training, classifier_scope, fit_classifier
 from topicscan.relevance.labels import (
     Classes,
     Embedder,
@@ -380,7 +380,9 @@ def learn_relevance(
     if embedding.given:
         embed = partial(embedder.of_rows, sample, rules)
         training = training._replace(embed=embed, most_embedded=embedding.docs)
-    linear, held_out, doubting_odds, embedded = fit_classifier(training, vocabulary, learn, seed)
+    fitted = fit_classifier(training, vocabulary, learn, seed)
+    # A search misses many of a class's texts, so a text that it missed may belong as well as any.
+    labelled = documents.size if options.class_words else len(is_trusted)
     counts = role_model.counts
     if options.keywords == "contrast":
         keywords = contrast_scores(documents, _trusted_labels(training), words)
@@ -399,25 +401,26 @@ def learn_relevance(
         keywords,
         counts.background,
         options.beta,
-        linear,
+        fitted.scorer,
         record,
         Provenance(
             input=corpus.name,
             labelled_documents=classes.labelled_documents,
             sample_documents=documents.size,
-            embedded_documents=embedded,
+            embedded_documents=fitted.embedded_documents,
             cleaned=cleaned,
         ),
+        classifier_scope(sample.texts, vocabulary, fitted.topics, labelled),
     )
     meant = meant_classes(classes.labels, classes.documents)
     job = ReviewJob(
         vocabulary.lexicon,
-        linear,
+        fitted.scorer,
         classes.labels,
         role_model,
-        _held_out(sample, held_out, meant),
+        _held_out(sample, fitted.held_out, meant),
         classes.documents,
-        doubting_odds,
+        fitted.doubting_odds,
         meant,
         model.labels_were_given,
     )

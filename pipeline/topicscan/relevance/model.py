@@ -1,7 +1,7 @@
 """A relevance model: the classes' topics, the background, and the classifier."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
@@ -23,6 +23,7 @@ from topicscan.topics.storage import (
     Parts,
     matrix_from,
     matrix_table,
+    scope_from,
     topics_from,
     topics_parts,
     vocabulary_from,
@@ -40,6 +41,8 @@ from topicscan_udfs.relevance.classifier import (
 from topicscan_udfs.relevance.jobs import ClassifyJob, MatchJob
 from topicscan_udfs.runtime.jobs import STATUS, Job
 from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.topics.jobs import CONFIDENCE, Doubt
+from topicscan_udfs.topics.rare import Scope
 
 WRONG_LABELS = "_wrong_labels"
 # Inside that table's folder, where its readers pass it over: its first rows, with TEXT_HASH.
@@ -153,7 +156,7 @@ def _sheet_columns(rows: pa.Table, is_multi_label: bool) -> list[pa.ChunkedArray
     columns = [*fields_at_rank(rows["label_scores"], 0), *fields_at_rank(rows["label_scores"], 1)]
     if is_multi_label:
         columns.append(pc.binary_join(rows["predicted_labels"].cast(pa.list_(pa.string())), " | "))
-    return [*columns, rows[STATUS]]
+    return columns + [rows[name] for name in (CONFIDENCE, STATUS) if name in rows.column_names]
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +175,7 @@ class RelevanceModel(Model):
     linear: LinearScorer
     settings: dict[str, Any]
     provenance: Provenance
+    scope: Scope | None = None
 
     @property
     def size(self) -> int:
@@ -197,6 +201,8 @@ class RelevanceModel(Model):
             arrays += [wording.stems, wording.pairs]
             if wording.stems_unknown_words:
                 numbers.append(_STEMS_UNKNOWN)
+        if self.scope:
+            numbers, arrays = [*numbers, *self.scope[1:]], [*arrays, self.scope.table]
         return fingerprint(self.vocabulary, numbers, arrays)
 
     def scorer(self, method: ClassifyMethod) -> Scorer:
@@ -264,6 +270,7 @@ class RelevanceModel(Model):
             LinearScorer(features, weights, calibration),
             manifest["settings"],
             Provenance.model_validate(manifest["provenance"]),
+            scope_from(parts),
         )
 
     def job(self, corpus: CorpusFacts, settings: JobSettings) -> ClassifyJob:
@@ -275,10 +282,12 @@ class RelevanceModel(Model):
             self.is_multi_label,
             settings.own.top,
             self.keyword_scores >= _LEAST_COLOURED_SCORE,
+            Doubt(self.scope, settings.own.min_confidence),
         )
 
     def output(self, settings: JobSettings) -> Output:
-        decisive = {"method": settings.own.method, "--top": settings.own.top}
+        own = settings.own
+        decisive = {"method": own.method, "--top": own.top, "--min-confidence": own.min_confidence}
         job = partial(self.job, settings=settings)
         return self.output_of("classes", "Classifying", job, decisive)
 
@@ -288,7 +297,10 @@ class RelevanceModel(Model):
         rows = pa.Table.from_pylist(self.table_rows(_KEYWORDS))
         legend = rows.select(["label", "labelled_documents", "keywords"])
         names = [*_SHEET_COLUMNS, "predicted_labels"] if self.is_multi_label else _SHEET_COLUMNS
-        return Sheet(output, [*names, STATUS], columns, "classes", legend, "(no label)")
+        confidence = [] if settings.own.min_confidence is None else [CONFIDENCE]
+        return Sheet(
+            output, [*names, *confidence, STATUS], columns, "classes", legend, "(no label)"
+        )
 
     def label_column(self, given: str | None) -> str:
         """Return the column of true labels: the one given, or the one that was learnt from."""
@@ -297,7 +309,8 @@ class RelevanceModel(Model):
         raise InputError("Name the column of the true labels with ", LABEL_COLUMN, ".")
 
     def scoring_job(self, corpus: CorpusFacts, settings: JobSettings) -> Job:
-        return MatchJob(self.job(corpus, settings))
+        """Return the job that scores it with every row given its class, however unsure."""
+        return MatchJob(replace(self.job(corpus, settings), doubt=Doubt(None, None)))
 
     def scores(
         self, corpus: CorpusFacts, settings: JobSettings, totals: Summary, sums: pa.Table

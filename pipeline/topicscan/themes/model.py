@@ -19,7 +19,14 @@ from topicscan.themes.head import MOST_GROUPED, fit_themes, in_terms, regrouped
 from topicscan.topics.base import WrongLabels
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import TopicPlan, TrainingData, new_model, planned_seeds
-from topicscan.topics.storage import Parts, matrix_from, matrix_table, wording_from, wording_parts
+from topicscan.topics.storage import (
+    Parts,
+    matrix_from,
+    matrix_table,
+    scope_from,
+    wording_from,
+    wording_parts,
+)
 from topicscan.topics.word_topics import Layer
 from topicscan_udfs.kernels.documents import FREE, Documents, owners
 from topicscan_udfs.lda.chain import counted_lists
@@ -27,8 +34,8 @@ from topicscan_udfs.lda.sampler import fit_beta, prior_limits
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.themes.head import Head, Scorer, ThemesJob
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
-from topicscan_udfs.topics.jobs import NOTHING, Asked, ScanJob
-from topicscan_udfs.topics.rare import ordinary_and_rare, with_rare_weights
+from topicscan_udfs.topics.jobs import NOTHING, Asked, Doubt, ScanJob
+from topicscan_udfs.topics.rare import Scope, ordinary_and_rare, with_rare_weights
 
 # A short text is nearly always about one theme, so its prior weighs less than a word does.
 _ALPHA_TOTAL = 0.5
@@ -46,12 +53,15 @@ class ThemesModel(TopicModel):
     HAS_HEAD: ClassVar[bool] = True
 
     head: Head
+    scope: Scope | None = None
 
     @cached_property
     def learnt_id(self) -> str:
         (counts, alpha, beta), (wording, *arrays, scale, usual_fit) = self.topics, self.head
         facts = [self.seed, beta, self.method, wording.words, scale, usual_fit, *self.rare.items()]
         arrays = [counts, alpha, wording.stems, wording.pairs, *arrays]
+        if self.scope:
+            facts, arrays = [*facts, *self.scope[1:]], [*arrays, self.scope.table]
         return fingerprint(self.vocabulary, facts, arrays)
 
     def in_words(self, vocabulary: Vocabulary) -> Self:
@@ -82,14 +92,15 @@ class ThemesModel(TopicModel):
         biases = np.array(numbers["biases"], np.float32)
         table = matrix_from(parts["head.parquet"], (wording.size, len(biases)))
         head = Head(wording, weights, table, biases, numbers["scale"], numbers["usual_fit"])
-        return super().from_files(manifest, parts, head=head)
+        return super().from_files(manifest, parts, head=head, scope=scope_from(parts))
 
     def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
         scan = cast(ScanJob, super().job(corpus, settings, asked))
         own = self.completed(settings.own)
-        if own.method != "direct" and own.min_confidence is None:
+        doubt = Doubt(self.scope, own.min_confidence)
+        if own.method != "direct" and doubt.limit is None:
             return scan
-        return ThemesJob(scan, self.head, own.method == "direct", own.min_confidence)
+        return ThemesJob(scan, self.head, own.method == "direct", doubt)
 
     def decisive(self, settings: JobSettings) -> Summary:
         own = self.completed(settings.own)

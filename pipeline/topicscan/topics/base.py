@@ -8,10 +8,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from importlib import resources
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, cast
 
 import numpy as np
 import pyarrow as pa
+import Stemmer
 from scipy.sparse import csr_array
 
 from topicscan.output.records import DocumentCounts, Output, Sheet
@@ -19,11 +21,13 @@ from topicscan.sections import JobSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.spark.progress import log
 from topicscan.text.vocabulary import Vocabulary, smoothed_rows
+from topicscan.text.word_counts import usual_min_docs
 from topicscan.topics.provenance import Provenance
 from topicscan.topics.storage import (
     Kind,
     Parts,
     read_model_folder,
+    scope_parts,
     vocabulary_parts,
     write_model_folder,
 )
@@ -31,7 +35,10 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import Job
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.text.privacy import LEAST_DOCUMENTS
+from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.topics.jobs import FIT_COLUMNS
+from topicscan_udfs.topics.rare import Scope, confidence_of, damped_bags
 from topicscan_udfs.topics.scores import LOG_SCALE
 
 if TYPE_CHECKING:
@@ -46,6 +53,16 @@ _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
 _LEAST_SCORED_TOKENS = 2_000  # With fewer, perplexity is mostly chance.
 _WARNING_RATIO = 1.5  # of the perplexity to the expected one
 _DRIFT_ADVICE = "This text may be in another language or on other subjects: consider a new model."
+
+_UNSURE_SHARE = 0.03  # of new texts like the sample, at most
+# A text with this share of the median fit has a confidence of 0.5, and no limit is set above that.
+# So where all of a sample fits well, no good row is made unsure just to fill the share.
+_HALFWAY = 0.5
+_JUDGED_DOCUMENTS = 5_000  # enough to find that share to a quarter of a point
+# Zipf's law gives a word's probability on any subject, from its rank among the everyday words. It
+# is set a few times too high, so that a word counts only where a group uses it far more than that.
+_ZIPF_SCALE, _ZIPF_SHIFT, _UNLISTED_RATE = 0.7, 100, 1e-4
+_PRIOR_WORDS = 50  # that each group has besides its own, so that a tiny one vouches for little
 
 
 def clipped(value: object, most: int = MOST_LABEL_CHARACTERS) -> str:
@@ -100,12 +117,71 @@ def drift_of(totals: Summary, unknown_share: float, perplexity: float | None) ->
     }
 
 
+def _everyday_rates(words: Sequence[str]) -> np.ndarray:
+    """Return each word's probability in text on any subject. Only English words differ in it."""
+    text = (resources.files("topicscan.text") / "everyday-words-en.txt").read_text("utf-8")
+    stems = Stemmer.Stemmer("english").stemWords
+    rank_of = {stem: rank for rank, stem in enumerate(stems(re.sub("#.*", "", text).split()))}
+    ranks = np.array([rank_of.get(stem, np.inf) for stem in stems(words)])
+    return _ZIPF_SCALE / (ranks + _ZIPF_SHIFT) + _UNLISTED_RATE
+
+
+def learn_scope(
+    vocabulary: Vocabulary,
+    texts: pa.ChunkedArray,
+    members: csr_array,
+    judged: np.ndarray,
+    earlier: csr_array | None = None,
+) -> Scope:
+    """Learn what a sample is about, and set the limit by the `judged` rows, each left out in turn.
+
+    `members` is documents x groups, with at most one 1 in a row, and just one in a judged row.
+    `earlier` has counts, as words x groups, which keep a subject that this sample lacks.
+    """
+    words = Tokenised.joined(map(vocabulary.lexicon.tokeniser(), texts.chunks))
+    bags = damped_bags(words.documents, len(vocabulary.words))
+    everyday = _everyday_rates(vocabulary.words)
+    counts = csr_array(bags.T @ members, dtype=float)
+    totals = counts.sum(axis=0) + _PRIOR_WORDS
+    if earlier is not None:
+        earlier = csr_array(earlier.multiply(_PRIOR_WORDS / earlier.sum(axis=0).clip(1e-9)))
+        earlier.resize(counts.shape)
+        counts = counts + earlier
+    ratios = counts.multiply(1 / totals).multiply(1 / everyday[:, None])
+    table = csr_array(ratios.log1p(), dtype=np.float32).sorted_indices()
+    scope = Scope(table, float(words.lengths.sum() / max(words.form_counts.sum(), 1)), 1.0, 0.0)
+
+    judged = judged[words.documents.lengths[judged] > 0]
+    judged = judged[:: len(judged) // _JUDGED_DOCUMENTS + 1]
+    # To its own documents, a word that only just made the vocabulary would be unknown.
+    least = max(usual_min_docs(bags.shape[0]), LEAST_DOCUMENTS)
+    is_known = vocabulary.document_counts > min(least, vocabulary.document_counts.min())
+    known, groups = bags[judged].multiply(is_known).tocoo(), members[judged].indices
+    if not known.sum():
+        return scope
+    sums, own = (known @ table).toarray(), groups[known.row]
+    rest = totals[groups] - bags[judged].sum(axis=1)
+    rates = (counts[known.col, own] - known.data).clip(0) / rest[known.row]
+    left_out = known.data * np.log1p(rates / everyday[known.col])
+    sums[np.arange(len(judged)), groups] = np.bincount(known.row, left_out, len(judged))
+    fits = sums.max(axis=1) / scope.lengths(bags, words)[judged]
+    if not fits.any():
+        return scope
+    # However long the sample's texts are, a word or two that lead a group must be enough.
+    leading = table.max(axis=0).data
+    halfway = float(f"{_HALFWAY * min(np.median(fits[fits > 0]), np.median(leading)):.4g}")
+    # The 0 stands for a new text, which may well fit worse than all of a small sample.
+    lowest = min(np.quantile(np.r_[0, fits], _UNSURE_SHARE), halfway)
+    return scope._replace(halfway=halfway, limit=round(float(confidence_of(lowest, halfway)), 4))
+
+
 class Model(ABC):
     """The base of all models. A subclass is a frozen dataclass, with a line in registry.py."""
 
     vocabulary: Vocabulary
     settings: dict[str, Any]  # those it was learnt with, for the record
     provenance: Provenance
+    scope: Scope | None = None  # LDA, graph models and all models of 0.1.0 have none.
 
     KIND: ClassVar[str]  # as its manifest gives it
     MADE_BY: ClassVar[str]  # the command
@@ -156,6 +232,7 @@ class Model(ABC):
             "settings": self.settings,
             "provenance": self.provenance.record(),
         }
+        parts = parts | scope_parts(self.scope)
         write_model_folder(folder, self.KIND, facts, {**vocabulary_parts(self.vocabulary), **parts})
 
     @classmethod

@@ -35,9 +35,8 @@ from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.lda.sampler import LEAST_ALPHA
 from topicscan_udfs.runtime.jobs import STATUS, Job
 from topicscan_udfs.text.jobs import ModelJob
-from topicscan_udfs.themes.head import CONFIDENCE
 from topicscan_udfs.topics.inference import Inference, Sweeps, TopicCounts
-from topicscan_udfs.topics.jobs import NOTHING, Asked, CompletionJob, ScanJob
+from topicscan_udfs.topics.jobs import CONFIDENCE, NOTHING, Asked, CompletionJob, ScanJob
 from topicscan_udfs.topics.mixtures import MixtureLayout
 from topicscan_udfs.topics.rare import RareTheme
 from topicscan_udfs.topics.scores import LOG_SCALE, TOP_WORDS, npmi
@@ -188,6 +187,8 @@ class TopicModel(WordTopics, Model):
         return with_stored_edits(cls(vocabulary, topics, seed, settings, provenance, **own), parts)
 
     def completed(self, own: ScanSettings) -> ScanSettings:
+        if not self.HAS_HEAD and own.min_confidence == 0:  # It gives every row its topics anyway.
+            own = own.but(min_confidence=None)
         if not self.HAS_HEAD and (key := own.needing_a_head()):
             value = " direct" if key == "scan.method" else ""
             lack = f" needs a model of themes, and this one is of kind {self.KIND!r}."

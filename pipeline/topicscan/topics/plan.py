@@ -3,10 +3,11 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from topicscan.input.small_files import SmallFiles, read_record, read_seed_words
 from topicscan.sections import (
@@ -21,7 +22,7 @@ from topicscan.spark.driver import CorpusFacts, Sample
 from topicscan.spark.progress import log
 from topicscan.text.rules import first_rules, settle_rules, with_more_stop_words, without_copies
 from topicscan.text.vocabulary import Vocabulary
-from topicscan.topics.base import Rounds
+from topicscan.topics.base import Rounds, learn_scope
 from topicscan.topics.evidence import evidence_of
 from topicscan.topics.model import SomeModel, TopicModel
 from topicscan.topics.names import common_phrases, name_phrases, with_default_names
@@ -389,8 +390,20 @@ def counted_anew(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
     return _with_counts(model, top_topics(replace(model, edits=()), texts))
 
 
+def _with_scope(model: SomeModel, texts: pa.ChunkedArray, earlier: TopicModel | None) -> SomeModel:
+    """Teach a model of themes, which has no edits yet, to know texts on other subjects."""
+    vocabulary, topics = model.vocabulary, top_topics(model, texts)
+    rows = np.flatnonzero(topics != FREE)
+    members = csr_array((np.ones(len(rows)), (rows, topics[rows])), (len(texts), model.size))
+    before = earlier.counts_in(vocabulary) if earlier else None
+    scope = learn_scope(vocabulary, texts, members, rows, before)
+    return replace(cast(Any, model), scope=scope)
+
+
 def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     """Measure and name a learner's topics, and give them an earlier model's edits."""
+    if model.HAS_HEAD:
+        model = _with_scope(model, sample.texts, plan.earlier)
     vocabulary = model.vocabulary
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
     topics = top_topics(model, sample.texts)

@@ -19,6 +19,7 @@ from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import Wording
 from topicscan_udfs.topics.inference import TopicCounts
+from topicscan_udfs.topics.rare import Scope
 
 MANIFEST = "manifest.json"
 NAMES = "names.json"  # It is the user's to edit, so it has no checksum.
@@ -222,6 +223,25 @@ def topics_parts(topics: TopicCounts) -> dict[str, object]:
 def topics_from(parts: Parts, words: int) -> TopicCounts:
     alpha, beta = np.array(parts["priors.json"]["alpha"]), parts["priors.json"]["beta"]
     return TopicCounts(matrix_from(parts["counts.parquet"], (words, len(alpha))), alpha, beta)
+
+
+def scope_parts(scope: Scope | None) -> dict[str, object]:
+    if not scope:
+        return {}
+    table, *numbers = scope
+    return {
+        "scope.parquet": matrix_table(table, "word", "group", "weight"),
+        "scope.json": dict(
+            zip(("shape", *Scope._fields[1:]), (table.shape, *numbers), strict=True)
+        ),
+    }
+
+
+def scope_from(parts: Parts) -> Scope | None:
+    if not (numbers := parts.get("scope.json")):
+        return None
+    table = matrix_from(parts["scope.parquet"], tuple(numbers["shape"]))
+    return Scope(table, *(numbers[name] for name in Scope._fields[1:]))
 
 
 def wording_parts(wording: Wording, weights: np.ndarray) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """A relevance model's jobs: to classify a corpus, to review its labels, and to score it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -22,6 +22,7 @@ from topicscan_udfs.relevance.classifier import (
 from topicscan_udfs.relevance.roles import RELEVANT
 from topicscan_udfs.runtime.jobs import (
     STATUS,
+    STATUSES,
     SUMS_TABLE,
     Columns,
     Job,
@@ -43,6 +44,7 @@ from topicscan_udfs.text.jobs import (
 )
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
 from topicscan_udfs.text.wording import Reader
+from topicscan_udfs.topics.jobs import Doubt
 
 _LEAST_CLASS_TO_DOUBT = 5  # documents; a smaller class is learnt too poorly to judge its labels
 _REVIEW_REALS = ("background_share", "relevant_share", "other_share", "label_probability")
@@ -102,13 +104,20 @@ class ClassifyJob(_ClassifierJob, ModelJob):
     is_multi_label: bool
     top: int
     keywords: csr_array  # classes x words: true for the words that a report colours
+    doubt: Doubt
 
     @property
     def columns(self) -> pa.Schema:
         label = self.labels.type
         scores = pa.list_(pa.struct([("label", label), ("score", pa.float32())]))
         predicted = [("predicted_label", label), ("predicted_labels", pa.list_(label))]
-        return pa.schema([*predicted, ("label_scores", scores), *TOKEN_COLUMNS])
+        return pa.schema(
+            [*predicted, ("label_scores", scores), *TOKEN_COLUMNS, *self.doubt.columns]
+        )
+
+    @property
+    def statuses(self) -> Sequence[str]:
+        return [*STATUSES, *self.doubt.statuses]
 
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Weighed:
         tokenised, probabilities = state.scored(texts, threads)
@@ -121,7 +130,14 @@ class ClassifyJob(_ClassifierJob, ModelJob):
             topics = np.where(self.keywords[classes, documents.words], classes, NO_TOPIC)
             return coloured(chosen, documents.offsets, spans, topics)
 
-        return Weighed(weights, lambda: self._columns(tokenised, probabilities), texts.take, colour)
+        found = Weighed(
+            weights, lambda: self._columns(tokenised, probabilities), texts.take, colour
+        )
+        if self.doubt.limit is None:
+            return found
+        scope = self.doubt.scope  # Without one, the best class's probability stands in.
+        confidence = scope.confidence(tokenised) if scope else probabilities.max(axis=1)
+        return self.doubt.applied(found, confidence, tokenised)
 
     def _columns(self, tokenised: Tokenised, probabilities: np.ndarray) -> Columns:
         ok = tokenised.documents.lengths > 0

@@ -7,6 +7,8 @@ also says how sure it is that a text belongs to any:
 
     fit = (max_k s_k − mean_k s_k) × √(weight per word) × √(share of words known)
     confidence = fit³ / (fit³ + (0.4 × the sample's median fit)³)
+
+That tells `learn --from` which texts are new. A scan goes by the model's Scope, if it has one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,7 +17,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, prefetch, unsigned, vector_kernel
@@ -31,13 +32,12 @@ from topicscan_udfs.kernels.lanes import (
     spread,
     store,
 )
-from topicscan_udfs.runtime.jobs import STATUS, UNSURE, Columns, SideRows, null_where
-from topicscan_udfs.text.jobs import TOKEN_COLUMNS, ModelJob, Weighed
+from topicscan_udfs.runtime.jobs import SideRows
+from topicscan_udfs.text.jobs import ModelJob, Weighed
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
 from topicscan_udfs.text.wording import Reader, Wording, rows_and_lengths
-from topicscan_udfs.topics.jobs import Prepared, ScanJob
-
-CONFIDENCE = "confidence"
+from topicscan_udfs.topics.jobs import Doubt, Prepared, ScanJob
+from topicscan_udfs.topics.rare import confidence_of
 
 # A whole row is quicker to add than a few cells are, for as long as the rows fit in the cache.
 _DENSE_CELLS = 1 << 23
@@ -181,12 +181,6 @@ def fits(
     return _leads(scores) * np.sqrt(lengths / (words + 1) * (known + 0.5) / (words + 0.5))
 
 
-def _confidence(fit: np.ndarray, usual_fit: float) -> np.ndarray:
-    ratios = fit / (_HALFWAY * usual_fit)
-    cubes = ratios * ratios * ratios
-    return cubes / (1 + cubes)
-
-
 class Scored(NamedTuple):
     tokenised: Tokenised
     probabilities: np.ndarray  # float32, texts x themes; NaN where the lexicon knows no word
@@ -213,7 +207,7 @@ class Scorer:
             scores = scores_of(rows, self._table)
             to_probabilities(scores, head.scale, head.biases, probabilities[block])
             fit = fits(scores, lengths, known[block], unknown[block])
-            confidence[block] = _confidence(fit, head.usual_fit)
+            confidence[block] = confidence_of(fit, _HALFWAY * head.usual_fit)
 
         in_blocks(threads, features.size, _DOCUMENTS_AT_ONCE, work)
         probabilities[known == 0], confidence[known == 0] = np.nan, 0
@@ -236,16 +230,15 @@ class ThemesJob(ModelJob):
     scan: ScanJob  # for all that the word counts give
     head: Head
     is_direct: bool  # Otherwise the head gives only the confidence.
-    min_confidence: float | None
+    doubt: Doubt
 
     @property
     def columns(self) -> pa.Schema:
-        own = [] if self.min_confidence is None else [(CONFIDENCE, pa.float32())]
-        return pa.schema([*self.scan.columns, *own])
+        return pa.schema([*self.scan.columns, *self.doubt.columns])
 
     @property
     def statuses(self) -> Sequence[str]:
-        return self.scan.statuses if self.min_confidence is None else [*self.scan.statuses, UNSURE]
+        return [*self.scan.statuses, *self.doubt.statuses]
 
     @property
     def summed(self) -> Sequence[str]:
@@ -269,26 +262,15 @@ class ThemesJob(ModelJob):
             weighed = self.scan.weighed(state.scan, tokenised, probabilities, texts, *stored)
         else:
             weighed = self.scan.weigh(state.scan, threads, texts, *stored)
-        if self.min_confidence is None:
+        if self.doubt.limit is None:
             return weighed
+        if self.doubt.scope:
+            confidence = self.doubt.scope.confidence(tokenised)
         if state.scan.rare:
             confidence = np.maximum(
                 confidence, state.scan.rare.probabilities(tokenised.documents).max(1)
             )
-        has_words = tokenised.documents.lengths > 0
-        is_unsure = has_words & (confidence < np.float32(self.min_confidence))
-
-        def columns() -> Columns:
-            found = weighed.columns()
-            answers = set(self.scan.layout.columns.names) - set(TOKEN_COLUMNS.names)
-            return found | {
-                **{name: null_where(is_unsure, found[name]) for name in answers},
-                STATUS: pc.if_else(is_unsure, UNSURE, found[STATUS]),
-                CONFIDENCE: pa.array(confidence, mask=~has_words),
-            }
-
-        weights = np.where(is_unsure[:, None], np.nan, weighed.weights)
-        return weighed._replace(weights=weights, columns=columns)
+        return self.doubt.applied(weighed, confidence, tokenised)
 
     def finish(self, state: _State) -> SideRows:
         return self.scan.finish(state.scan)

@@ -6,10 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from topicscan_udfs.kernels.documents import Documents, from_lists, offsets_of, owners, take
 from topicscan_udfs.readers.graphs import stored_spans, with_stored_statuses
-from topicscan_udfs.runtime.jobs import SUMS_TABLE, Columns, Job, SideRows, holds_tokens
+from topicscan_udfs.runtime.jobs import (
+    STATUS,
+    SUMS_TABLE,
+    UNSURE,
+    Columns,
+    Job,
+    SideRows,
+    holds_tokens,
+    null_where,
+)
 from topicscan_udfs.text.jobs import (
     NO_TOPIC,
     TOKEN_COLUMNS,
@@ -41,6 +51,7 @@ from topicscan_udfs.topics.rare import (
     Fits,
     RareTest,
     RareTheme,
+    Scope,
     WorstTexts,
     ordinary_and_rare,
     with_rare_weights,
@@ -56,7 +67,7 @@ from topicscan_udfs.topics.scores import (
     log_likelihoods,
 )
 
-COUNTS_TABLE = "counts"
+COUNTS_TABLE, CONFIDENCE = "counts", "confidence"
 FIT_COLUMNS = pa.schema({"_scored_tokens": pa.int64(), "_log_likelihood": pa.int64()})
 _WINDOW_SUMS = pa.schema([("cell", pa.int64()), ("windows", pa.int64())])
 _LEAST_PHI = 1e-12  # so that a rare theme gives every word some probability
@@ -72,6 +83,43 @@ class Asked(NamedTuple):
 
 
 NOTHING = Asked()
+
+
+class Doubt(NamedTuple):
+    """When a job of themes or of classes leaves a row unsure."""
+
+    scope: Scope | None  # A model of 0.1.0 has none.
+    min_confidence: float | None  # The user's own limit, which also asks for the column.
+
+    @property
+    def limit(self) -> float | None:
+        if self.scope and self.min_confidence is None:
+            return self.scope.limit
+        return self.min_confidence
+
+    @property
+    def columns(self) -> list[tuple[str, pa.DataType]]:
+        return [] if self.min_confidence is None else [(CONFIDENCE, pa.float32())]
+
+    @property
+    def statuses(self) -> list[str]:
+        return [] if self.limit is None else [UNSURE]
+
+    def applied(self, weighed: Weighed, confidence: np.ndarray, words: Tokenised) -> Weighed:
+        """Take the answers from the rows below the limit. Their counts of words stay."""
+        has_words = words.documents.lengths > 0
+        is_unsure = has_words & (confidence < np.float32(self.limit or 0))
+
+        def columns() -> Columns:
+            found = weighed.columns()
+            if is_unsure.any():
+                answers = found.keys() - {STATUS, *TOKEN_COLUMNS.names, *FIT_COLUMNS.names}
+                found |= {name: null_where(is_unsure, found[name]) for name in answers}
+                found[STATUS] = pc.if_else(is_unsure, UNSURE, found[STATUS])
+            return found | {name: pa.array(confidence, mask=~has_words) for name, _ in self.columns}
+
+        weights = np.where(is_unsure[:, None], np.nan, weighed.weights)
+        return weighed._replace(weights=weights, columns=columns)
 
 
 class Prepared(NamedTuple):

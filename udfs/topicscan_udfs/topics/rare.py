@@ -1,4 +1,4 @@
-"""Rare themes: the test that gives one to a document, and the documents that fit worst.
+"""What the ordinary topics miss: rare themes, the texts that fit worst, and other subjects.
 
 An ordinary topic wins some documents by chance. For a theme of 100 in a million, those would be
 most of what it has. So the odds that a document with L distinct words is about a rare theme are
@@ -19,9 +19,9 @@ from scipy.sparse import csr_array
 from scipy.special import softmax
 from xxhash import xxh64_intdigest
 
-from topicscan_udfs.kernels.compiler import kernel
+from topicscan_udfs.kernels.compiler import kernel, unsigned
 from topicscan_udfs.kernels.documents import Documents, count_words
-from topicscan_udfs.kernels.lanes import padded, times
+from topicscan_udfs.kernels.lanes import csr_arrays, padded, times
 from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.topics.inference import TopicCounts, Topics, expected, from_counts
@@ -44,6 +44,10 @@ BETWEEN_TOKENS = "\x1f"  # in the text that stands for a list of ready tokens
 _HIGHEST_RANK = RANKS // 3
 _MOST_CHARACTERS = 2_000
 _ROWS_AT_ONCE = 1_000
+
+# At 1 a word or two would fit as well as a page does, and at 0.5 any long text would fit.
+_LENGTH_POWER = 0.75
+_SKIPPED_WEIGHT = 2  # in unknown words, of a stop word beyond the sample's usual share
 
 
 class RareTheme(NamedTuple):
@@ -201,6 +205,63 @@ def ranks_of(fits: np.ndarray, usual: list[list[float]]) -> np.ndarray:
     """Return each document's rank among ordinary documents of its length."""
     values, lengths = fits
     return (np.array(usual)[lengths.astype(int)] < values[:, None]).sum(axis=1)
+
+
+@kernel
+def _best_sums(
+    bags: Documents, damped: np.ndarray, table: tuple[np.ndarray, ...], groups: int
+) -> np.ndarray:
+    """Return max_k Σ_w damped_w table_wk for each document."""
+    (words, offsets), (starts, columns, cells) = bags, table
+    sums, best = np.empty(groups, np.float32), np.zeros(len(offsets) - 1, np.float32)
+    for document in range(len(best)):
+        sums[:] = 0
+        for entry in range(offsets[document], offsets[document + 1]):
+            word, value = unsigned(words[entry]), damped[entry]
+            for cell in range(unsigned(starts[word]), unsigned(starts[word + 1])):
+                sums[unsigned(columns[cell])] += value * cells[cell]
+        for k in range(groups):
+            best[document] = max(best[document], sums[k])
+    return best
+
+
+def damped_bags(documents: Documents, size: int) -> csr_array:
+    """Return documents x words, where a word that is used n times counts 1 + ln n."""
+    bags, repeats = count_words(documents, size)
+    return csr_array((1 + np.log(repeats, dtype=np.float32), *bags), (documents.size, size))
+
+
+def confidence_of(fits: np.ndarray, halfway: float) -> np.ndarray:
+    """Return fit³ / (fit³ + halfway³), which is from 0 to 1."""
+    ratios = fits / halfway
+    cubes = ratios * ratios * ratios
+    return cubes / (1 + cubes)
+
+
+class Scope(NamedTuple):
+    """What a model's sample is about, by which it knows a text on another subject.
+
+        fit = max_k Σ_w log(1 + p(w | group k of the sample) / p(w | any subject)) / (words + 1)^¾
+
+    Unknown words add only to the length. So do stop words, where the sample has far fewer.
+    """
+
+    table: csr_array  # float32, words x groups: the logarithms
+    kept_share: float  # of the sample's words, those that are not skipped
+    halfway: float  # the fit that has a confidence of 0.5
+    limit: float  # the confidence below which a text is unsure, unless the user gives another
+
+    def lengths(self, bags: csr_array, words: Tokenised) -> np.ndarray:
+        """Return what each text's sum is divided by."""
+        skipped = (self.kept_share * words.form_counts - words.lengths).clip(0)
+        counts = bags.sum(axis=1) + words.unknown_counts + _SKIPPED_WEIGHT * skipped
+        return (counts + 1) ** _LENGTH_POWER
+
+    def confidence(self, words: Tokenised) -> np.ndarray:
+        size, groups = self.table.shape
+        bags = damped_bags(words.documents, size)
+        sums = _best_sums(_documents_of(bags), bags.data, csr_arrays(self.table), groups)
+        return confidence_of(sums / self.lengths(bags, words), self.halfway).astype(np.float32)
 
 
 class WorstTexts:
