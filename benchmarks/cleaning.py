@@ -54,9 +54,8 @@ def _nmi(bench: Bench, name: str, is_wrapped: bool, clean: bool, seed: int) -> f
         for n, part in enumerate((train, test))
     )
     own = {"learner": "themes", "seed": seed, "settings": {"text.clean": clean}}
-    found = topicscan.fit(learnt, len(set(test.labels)), **own).label(labelled, min_confidence=0)[
-        "top_topic"
-    ]
+    model = topicscan.fit(learnt, len(set(test.labels)), **own)
+    found = model.label(labelled, min_confidence=0)["top_topic"]
     return 100 * normalized_mutual_info_score(test.labels, found.fillna(-1).to_numpy(int))
 
 

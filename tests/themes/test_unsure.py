@@ -58,7 +58,7 @@ def test_the_confidence_follows_its_equation():
 
 def test_the_limit_holds_for_new_texts_of_uneven_fit():
     random, (texts, groups) = np.random.default_rng(0), planted(5, 5000)
-    noise = (random.integers(10, 25, random.geometric(0.15)) for _ in texts)
+    noise = (random.integers(10, 25, random.geometric(0.03)) for _ in texts)
     texts = [
         " ".join([text, *(word(theme, random.integers(676)) for theme in themes)])
         for text, themes in zip(texts, noise, strict=True)

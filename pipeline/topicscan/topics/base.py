@@ -167,8 +167,8 @@ def learn_scope(
     fits = sums.max(axis=1) / scope.lengths(bags, words)[judged]
     if not fits.any():
         return scope
-    # However long the sample's texts are, a word or two that lead a group must be enough.
-    leading = table.max(axis=0).data
+    # However long the sample's texts are, one leading word of a group must be well enough.
+    leading = table.max(axis=0).data / 2
     halfway = float(f"{_HALFWAY * min(np.median(fits[fits > 0]), np.median(leading)):.4g}")
     # The 0 stands for a new text, which may well fit worse than all of a small sample.
     lowest = min(np.quantile(np.r_[0, fits], _UNSURE_SHARE), halfway)
