@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -32,6 +33,7 @@ from topicscan.sections import ClassifyMethod, Method
 from topicscan.settings import own_settings, resolve_settings
 from topicscan.spark.driver import CorpusFacts, announced, run_in_memory, sample_in_memory
 from topicscan.text.rules import with_listed_stop_words
+from topicscan.topics.base import clipped
 from topicscan.topics.edits import Changes, EditRequest, edit_model, keep_typed_names
 from topicscan.topics.model import TopicModel as StoredTopics
 from topicscan.topics.model import sheet_columns, sheet_names
@@ -84,8 +86,6 @@ def _writing(target: Target, overwrite: bool) -> Iterator[Location]:
 
 
 def _as_frame(table: pa.Table) -> "pd.DataFrame":
-    import pandas as pd  # It takes a while to import, and `infer` does not need it.
-
     return table.to_pandas(types_mapper={pa.int32(): pd.Int32Dtype()}.get)
 
 
@@ -203,6 +203,25 @@ class TopicModel(_LoadedModel[StoredTopics]):
         ids = ids_of(texts, len(array))
         sheet.insert(0, "id", list(ids))
         return sheet.set_axis(ids)
+
+    def quotes(self, texts: Texts, n: int = 3) -> "pd.DataFrame":
+        """Return up to `n` typical and varied texts of each topic, as a report shows them.
+
+        The columns are `topic`, `topic_name`, `id`, `quote` and `weight`. A long text is cut to the
+        passage that shows most of its topic.
+        """
+        if not isinstance(n, Integral) or n < 1:
+            raise InputError(f"n must be a whole number of 1 or more, not {n!r}.")
+        array = self._array(texts)
+        ids = id_strings(texts, len(array))
+        id_of = dict(zip(map(clipped, ids.to_pylist()), ids_of(texts, len(array)), strict=True))
+        found = findings_in_memory(*self._job(), self._model.size, array, ids, True, n)
+        rows = [
+            (topic, self.topic_names[topic], id_of[each.id], each.passage, each.weight)
+            for topic, examples in enumerate(found.examples)
+            for each in examples[:n]
+        ]
+        return pd.DataFrame(rows, columns=["topic", "topic_name", "id", "quote", "weight"])
 
     def edit(
         self,

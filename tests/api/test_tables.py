@@ -1,6 +1,7 @@
 """What a model shows in Python: its topics, their words, and quotes."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import topicscan
@@ -69,6 +70,22 @@ def test_a_notebook_shows_the_table_and_no_name_becomes_markup(model):
     assert "sample, 302 documents" in shown
     classifier = topicscan.load(FIXTURES / "release-0.1.0/models/classifier")
     assert f"<td>{classifier.labels[0]}</td>" in classifier._repr_html_()
+
+
+@pytest.mark.parametrize("n", [1, 3, 6])
+def test_quotes_are_distinct_texts_of_their_topic_under_their_ids(model, n):
+    texts = pd.Series([*TEXTS, *TEXTS[:50], None], range(1_000, 1_351))
+    quotes, sheet = model.quotes(texts, n), model.label(texts)
+    assert [*quotes.topic] == [*np.repeat(range(4), n)]
+    assert [*quotes.quote] == [*texts[quotes.id]]
+    assert [*quotes.topic_name] == [*sheet.topic_name[quotes.id]]
+    assert quotes.quote.is_unique
+
+
+def test_texts_without_a_topic_give_no_quotes(model):
+    assert model.quotes([]).shape == model.quotes([None, "zebra"]).shape == (0, 5)
+    with pytest.raises(InputError, match="n must be"):
+        model.quotes(TEXTS, 0)
 
 
 def test_the_default_is_auto():

@@ -130,12 +130,12 @@ class Groups(NamedTuple):
         return in_turn[: MOST_CROSSED_COUNTS // (topics * self.period_count)]
 
 
-def _examples_each(topics: int) -> int:
-    return max(1, min(_MOST_EXAMPLES // topics, _MOST_EXAMPLES_OF_A_TOPIC))
+def _examples_each(topics: int, least: int) -> int:
+    return max(least, min(_MOST_EXAMPLES // topics, _MOST_EXAMPLES_OF_A_TOPIC))
 
 
-def candidates_each(topics: int) -> int:
-    return _CANDIDATES_FOR_AN_EXAMPLE * _examples_each(topics)
+def candidates_each(topics: int, least: int = 1) -> int:
+    return _CANDIDATES_FOR_AN_EXAMPLE * _examples_each(topics, least)
 
 
 class _Seen:
@@ -185,7 +185,9 @@ def _typical_first(candidates: list[dict[str, Any]], topics: int) -> list[dict[s
     return [drawn[at] for at in np.argsort(-worth, kind="stable")]
 
 
-def distinct_examples(candidates: list[dict[str, Any]], topics: int) -> list[list[Example]]:
+def distinct_examples(
+    candidates: list[dict[str, Any]], topics: int, least: int = 1
+) -> list[list[Example]]:
     """Choose each topic's first candidates as its examples, passing over copies and near copies.
 
     Passages must differ too, since two replies that share little else may quote one message.
@@ -197,7 +199,7 @@ def distinct_examples(candidates: list[dict[str, Any]], topics: int) -> list[lis
         example = Example(each["id"] or "", each["weight"], each["passage"], each["marks"])
         best.setdefault(each["topic"], example)
         chosen = examples[each["topic"]]
-        if len(chosen) == _examples_each(topics) or documents.has_one_like(each["sketch"]):
+        if len(chosen) == _examples_each(topics, least) or documents.has_one_like(each["sketch"]):
             continue
         if not passages.has_one_like(phrases := _phrases(example.passage)):
             documents.add(each["sketch"])
@@ -249,9 +251,14 @@ def _breakdown(
 
 
 def findings_of(
-    notes: pa.Table, topics: int, name: str, groups: Groups, where: str | None = None
+    notes: pa.Table,
+    topics: int,
+    name: str,
+    groups: Groups,
+    where: str | None = None,
+    least: int = 1,
 ) -> Findings:
-    """Return the findings in the merged notes of a scan."""
+    """Return the findings in a scan's merged notes, with room for `least` examples of a topic."""
     candidates, summed, counted, failures, quoted = (
         notes.filter(pc.field("kind") == kind)
         for kind in (EXAMPLE, SUM, COUNT, FAILURE, BOILERPLATE)
@@ -274,7 +281,7 @@ def findings_of(
         dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
         _means(sums[:1])[0],
         counts[0],
-        distinct_examples(_typical_first(candidates.to_pylist(), topics), topics),
+        distinct_examples(_typical_first(candidates.to_pylist(), topics), topics, least),
         trends,
         breakdowns,
         dict(zip(quoted["key"].to_pylist(), quoted["passage"].to_pylist(), strict=True)),
@@ -283,12 +290,21 @@ def findings_of(
 
 
 def findings_in_memory(
-    scan: ModelJob, prepared: object, topics: int, texts: pa.Array, ids: pa.Array, snippets: bool
+    scan: ModelJob,
+    prepared: object,
+    topics: int,
+    texts: pa.Array,
+    ids: pa.Array,
+    snippets: bool,
+    least: int = 1,
 ) -> Findings:
     """Scan texts that are on the driver. One task takes all the notes, so none are merged."""
-    job, names = NotesJob(scan, topics, 1, candidates_each(topics), snippets), ids.to_pylist()
+    job, names = (
+        NotesJob(scan, topics, 1, candidates_each(topics, least), snippets),
+        ids.to_pylist(),
+    )
     draws = pa.array(draws_of(texts.to_pylist(), names, 0))
     shown, groups = pa.array(map(clipped, names), pa.string()), pa.repeat([0], len(texts))
     rows = run_in_memory(job, prepared, texts, shown, draws, groups)
     notes = pa.Table.from_struct_array(pc.list_flatten(rows[side_column(NOTES_TABLE)]))
-    return findings_of(notes, topics, "the texts", Groups())
+    return findings_of(notes, topics, "the texts", Groups(), least=least)
