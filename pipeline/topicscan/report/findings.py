@@ -304,7 +304,8 @@ def findings_in_memory(
         ids.to_pylist(),
     )
     draws = pa.array(draws_of(texts.to_pylist(), names, 0))
-    shown, groups = pa.array(map(clipped, names), pa.string()), pa.repeat([0], len(texts))
+    shown = pa.array(map(clipped, names), pa.string())
+    groups = pa.array([[0]] * len(texts), pa.list_(pa.int64()))
     rows = run_in_memory(job, prepared, texts, shown, draws, groups)
-    notes = pa.Table.from_struct_array(pc.list_flatten(rows[side_column(NOTES_TABLE)]))
+    notes = pa.Table.from_struct_array(rows[side_column(NOTES_TABLE)].combine_chunks().flatten())
     return findings_of(notes, topics, "the texts", Groups(), least=least)
