@@ -175,6 +175,7 @@ def _cleaning_like(start: TopicModel, parsed_by: TextRules) -> TopicModel:
     if lexicon.rules.ready_tokens:
         return start
     rules = replace(lexicon.rules, clean=parsed_by.clean, boilerplate=parsed_by.boilerplate)
+    rules = replace(rules, masks=parsed_by.masks)
     vocabulary = replace(start.vocabulary, lexicon=lexicon._replace(rules=rules))
     return replace(start, vocabulary=vocabulary)
 
@@ -267,7 +268,8 @@ def _rules_for(source: Source, text: TextSettings, seed: int, kept: TextRules | 
         return rules
     if kept and kept.clean:
         found = kept.stop_words if text.language is None else frozenset()
-        return replace(rules, stop_words=rules.stop_words | found, boilerplate=kept.boilerplate)
+        rules = replace(rules, boilerplate=kept.boilerplate, masks=kept.masks)
+        return replace(rules, stop_words=rules.stop_words | found)
     part, _ = source.within_budget(_READ_BYTES, seed)
     return settled_on(part.corpus, rules, text, seed).rules
 

@@ -6,13 +6,19 @@ tell nothing of their subjects: they must be hardly more alike than any document
 A pasted error message can pass both tests, so each passage of a sentence or more is then reviewed
 for signs that it is content. In doubt it stays: a footer's topic can be seen and dropped, and a
 deleted message cannot.
+
+A form's headings and a publisher's masks go with some subjects, so they are told by their shape.
 """
 
-from collections.abc import Callable, Iterable
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import scipy
 from scipy.sparse import csr_array
 
@@ -31,7 +37,7 @@ from topicscan_udfs.text.boilerplate import (
     stretch_hashes,
     word_hashes,
 )
-from topicscan_udfs.text.cleaner import Cleaned
+from topicscan_udfs.text.cleaner import Cleaned, Cleaner
 from topicscan_udfs.text.wording import idf, weighted_rows
 
 # Two shingles are of one passage if each nearly always has the other beside it.
@@ -52,6 +58,21 @@ _NEARLY_ALL = 0.8
 _LEAST_AT_EACH_END, _LEAST_AT_EACH_END_BY_SHARE = 0.03, 0.25
 _LEAST_MESSAGES, _LEAST_SHARE_OF_MESSAGE = 20, 0.01
 _MOST_SHARE_IF_NEWS = 0.5  # A new passage that more documents have is a new footer.
+
+# "User Agent" or "What did you expect?", but not a name from a program, such as "TypeError".
+_TITLE = r"(?![a-z]|\w*[a-z][A-Z]\w*:)[^\W\d_][\w'’/()? -]{1,60}+"
+_HEADING = re.compile(
+    rf"^[ \t]*+(?:#{{1,6}} |h[1-6]\. |\*\*)[ *]*+({_TITLE})[:* \r]*+$"  # marked as one
+    rf"|^[ \t*]*+({_TITLE})\**+:[* \r]*+$"  # alone on its line
+    rf"|(?:^[ \t*-]*+|[.?!] ++)({_TITLE})\**+:\**+\s",  # before its answer
+    re.MULTILINE,
+)
+_LEAST_IN_ONE_FORM = 1 / 3  # of the documents of each of two headings. Fields may be left out.
+
+# What tools that hide personal data write in its place. The first need no brackets.
+_BARE_MASKS = "EMAIL|NUMBER|PHONE|PERSON|REDACTED|MASKED"
+_MASKS = f"{_BARE_MASKS}|NAME|ADDRESS|URL|LINK|USER|DATE|LOCATION|ORG|CARD|SSN|PII|REMOVED|DELETED"
+_BRACKETED = re.compile(r"[\[<{]([A-Za-z][\w ]{1,30})[\]>}]")
 
 
 class Words(NamedTuple):
@@ -332,3 +353,56 @@ def judge_passages(words: Words, are_new: bool = False) -> Verdicts:
         elif len(rows) >= many:
             messages.append(each)
     return Verdicts(*(tuple(map(judge.passage, each)) for each in (boilerplate, copied, messages)))
+
+
+def form_headings(texts: Sequence[str], known: Iterable[Passage]) -> list[Passage]:
+    """Find the headings that recur, but for those that are `known` to be boilerplate.
+
+    One that is followed by its answer must go with another heading. Alone, as in "Billing: I paid
+    twice", it tells the subject.
+    """
+    rows, own_lines = defaultdict(set), Counter[str]()
+    for row, text in enumerate(texts):
+        for marked, alone, answered in _HEADING.findall(text):
+            title = (marked or alone or answered).strip().lower()
+            rows[title].add(row)
+            own_lines[title] += not answered
+    least = max(_LEAST_DOCUMENTS, _LEAST_SHARE_IF_LONG * len(texts))
+    titles = sorted(title for title in rows if len(rows[title]) >= least)
+
+    def is_heading(title: str) -> bool:
+        own, others = rows[title], (rows[other] for other in titles if other != title)
+        return 2 * own_lines[title] >= len(own) or any(
+            len(own & other) >= _LEAST_IN_ONE_FORM * max(len(own), len(other)) for other in others
+        )
+
+    found, seen = [], {0, *(each for passage in known for each in passage.hashes)}
+    for title in filter(is_heading, titles):
+        [(data, _, spans, offsets, _)] = Cleaner().in_runs(pa.chunked_array([[title]]))
+        words, starts = word_hashes(data, spans), clause_starts(data, spans, offsets)
+        if hashes := {*np.concatenate(stretch_hashes(words, starts, offsets)[:2]).tolist()} - seen:
+            found.append(Passage(tuple(sorted(hashes)), round(len(rows[title]) / len(texts), 4)))
+            seen |= hashes
+    return found
+
+
+def masks_in(texts: pa.ChunkedArray) -> frozenset[str]:
+    """Find the spellings that stand for what was hidden, such as "XXXX" and "[REDACTED]"."""
+
+    def having(pattern: str) -> list[str]:
+        return texts.filter(pc.match_substring_regex(texts, pattern)).to_pylist()
+
+    def documents(pattern: str, among: Iterable[str]) -> Counter[str]:
+        find = re.compile(rf"(?<![^\W_]){pattern}(?![^\W_])").findall
+        return Counter(form for text in among for form in {*find(text)})
+
+    # "XX" is a mask only where "XXXX" is one, and capitals stand out only after small letters.
+    crosses = documents("[Xx]{2,}", having("[Xx]{2}"))
+    masks = {*crosses} if any(len(form) >= len("XXXX") for form in crosses) else set()
+    masks.update(documents(rf"\w*[a-z]\W{{1,2}}({_BARE_MASKS})", having(_BARE_MASKS)))
+    is_mask = re.compile(rf"(?:^|[_ ])(?:{_MASKS})(?:$|[_ \d])", re.IGNORECASE).search
+    inside = (filter(is_mask, _BRACKETED.findall(text)) for text in having(_BRACKETED.pattern))
+    for form, count in documents("[A-Za-z]{2,}", map(" ".join, inside)).items():
+        if count >= _LEAST_DOCUMENTS and 2 * count > len(having(rf"(\b|_){form}(\b|_)")):
+            masks.add(form)
+    return frozenset(masks)

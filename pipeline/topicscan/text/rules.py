@@ -1,4 +1,4 @@
-"""The text rules for a sample: its languages, its stop words, its spelling and its boilerplate.
+"""The text rules for a sample: its languages, its stop words, its spelling, masks and boilerplate.
 
 `first_rules` takes what the settings give, and `settle_rules` learns the rest from the sample.
 """
@@ -21,7 +21,7 @@ from scipy.sparse import csr_array
 from topicscan.input.small_files import Line, SmallFiles, fields_of, numbered_lines, read_lines
 from topicscan.sections import TextSettings
 from topicscan.spark.progress import log
-from topicscan.text.boilerplate import judge_passages, words_of
+from topicscan.text.boilerplate import form_headings, judge_passages, masks_in, words_of
 from topicscan.text.word_counts import discover_words, numbering_tokeniser, usual_min_docs
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.documents import (
@@ -42,6 +42,13 @@ from topicscan_udfs.text.rules import HANGUL, KOREAN_ADVICE, Spelling, TextRules
 
 _NO_LANGUAGE, _ENGLISH, _KOREAN, _TURKISH = "none", "en", "ko", "tr"
 _LANGUAGE = Setting("text.language")
+# Hindi is often typed in Latin letters. These of its small words are no English ones.
+_LATIN_HINDI = (
+    "hai hain tha thi hota hoti hote hoga hua ho hu hun ka ki ke ko se mein mai pe aur bhi toh ye "
+    "yah yeh wo vo jo koi kuch kya kyu kyon kaise jab tak ek mera meri mere mujhe apna apne aap "
+    "hum iska isme isse ise kar karo kare karna karne karta karte kiya raha rahi rahe rha gaya "
+    "diya liye lekin agar abhi sab nahi nhi"
+)
 
 # Stop-word files, as people export them.
 _HEADERS = {f"stop{gap}word{s}" for gap in ("", " ", "_", "-") for s in ("", "s")}
@@ -88,7 +95,7 @@ def _language_list(language: str) -> set[str]:
         known = " ".join(sorted(stopwordsiso.langs()))
         advice = f" {language!r}. Choose {_NO_LANGUAGE}, or from: {known}."
         raise InputError("There is no stop list for ", _LANGUAGE, advice)
-    return stopwordsiso.stopwords(language)
+    return stopwordsiso.stopwords(language) | {*(_LATIN_HINDI.split() if language == "hi" else ())}
 
 
 def _languages(settings: TextSettings) -> list[str]:
@@ -339,10 +346,15 @@ def settle_rules(
         rules, text = _with_languages(rules, text, found), text.but(language=found)
     if rules.spelling and not is_continued:
         rules = replace(rules, spelling=_spelling_of(texts, text.language or [], rules.spelling))
+    if masks := masks_in(texts):
+        log.info("These are masks, and no words: %s.", ", ".join(sorted(masks)))
+        rules = replace(rules, masks=rules.masks | masks)
     numbering, _ = numbering_tokeniser(rules)
     words = words_of(rules.cleaner.in_runs(texts), numbering.codes)
     boilerplate, copied, messages = judge_passages(words, is_continued)
-    rules = replace(rules, boilerplate=(*rules.boilerplate, *boilerplate)[:_MOST_PASSAGES])
+    passages = [*rules.boilerplate, *boilerplate]
+    passages += form_headings(texts.fill_null("").to_pylist(), passages)
+    rules = replace(rules, boilerplate=tuple(passages[:_MOST_PASSAGES]))
     shares = _removed_shares(texts, rules)
     said = [f"{kind} {share:.1%}" for kind, share in shares.items() if share >= 0.0005]
     if said:

@@ -167,6 +167,7 @@ class TextRules:
     ready_tokens: bool = False  # the user split the text, so case, digits and length are theirs
     clean: bool = False
     boilerplate: tuple[Passage, ...] = ()
+    masks: frozenset[str] = frozenset()  # as they are spelt: "EMAIL" may be one, and "email" a word
     spelling: Spelling | None = None  # Ready tokens have none, nor has a model before version 4.
     # It is not stored. It goes with the rules from the driver to the executors.
     stemmer_version: str = field(default_factory=lambda: installed_version(STEMMER), compare=False)
@@ -181,7 +182,9 @@ class TextRules:
         ]
         if not self.clean:
             del record["clean"], record["boilerplate"]
-        del record["spelling"], record["stemmer_version"]
+        del record["masks"], record["spelling"], record["stemmer_version"]
+        if self.clean and self.masks:
+            record["masks"] = sorted(self.masks)
         if self.spelling:
             record["spelling"] = self.spelling.record()
         return record
@@ -192,7 +195,7 @@ class TextRules:
             Passage(tuple(int(part, 16) for part in each["hashes"].split()), each["share"])
             for each in record.get("boilerplate", ())
         )
-        given = record.copy()
+        given = record | {"masks": frozenset(record.get("masks", ()))}
         given.update(stop_words=frozenset(record["stop_words"]), boilerplate=boilerplate)
         if "spelling" in record:
             given["spelling"] = Spelling.of(record["spelling"])
@@ -203,9 +206,14 @@ class TextRules:
         return Cleaner(self.boilerplate)
 
     def spellings_of(self, forms: pa.Array) -> pa.Array:
-        """Give back to each form the signs that cleaning glued, and its entities' characters."""
+        """Give back to each form the signs that cleaning glued, and its entities' characters.
+
+        A mask is spelt as nothing, so it is no word of any kind.
+        """
         if not self.clean:
             return forms
+        if self.masks:
+            forms = pc.if_else(pc.is_in(forms, pa.array(self.masks, forms.type)), "", forms)
         return _changed(forms, pc.match_substring_regex(forms, _GLUED), unglued)
 
     def folded(self, forms: pa.Array) -> pa.Array:
