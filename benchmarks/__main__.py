@@ -13,7 +13,7 @@ from benchmarks.chart import CHART, draw_chart
 _MODULES = {
     "theme_quality": ("theme_agreement", "theme_steadiness", "theme_confidence", "unsure_rows"),
     "theme_speed": ("theme_scan_speed", "theme_learning_speed"),
-    "names": ("names",),
+    "names": ("names", "true_names"),
     "few_labels": ("few_labels",),
     "cleaning": ("cleaning_quality", "cleaning_speed"),
     "verdicts": ("verdicts",),

@@ -1,9 +1,10 @@
-"""Default names beside BERTopic's, by their likeness to the names of the true labels."""
+"""Default names, by their likeness to the names of the true labels, and to their own rows."""
 
 from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from sentence_transformers import SentenceTransformer
 
 import topicscan
@@ -25,6 +26,8 @@ _NUMBERED = {
     ),
     "agnews": "world sports business science-technology",
 }
+
+_ROW_JUDGE, _JUDGED_ROWS = "sentence-transformers/all-MiniLM-L6-v2", 500
 
 Named = tuple[Sequence[str], np.ndarray]  # the topics' names, and each document's topic or -1
 
@@ -82,3 +85,41 @@ def names(bench: Bench) -> None:
             for values in [[pair[place] for pair in both]]
         ]
         print_table(f"Default names: {title}", ["names", *SHORT, "mean"], rows)
+
+
+def _exports(bench: Bench) -> dict[str, tuple[Sequence[str], int]]:
+    """Return raw texts, and a number of topics for each."""
+    app, airline, complaints, bugs = (
+        pd.read_csv(bench.data(f"{name}.csv"), keep_default_na=False)
+        for name in ("reviews/app", "reviews/airline", "reviews/complaints", "hadoop_bugs")
+    )
+    short = {"banking": 50, "stackoverflow": 20, "agnews": 20}
+    return {
+        "app": (app["body"].tolist(), 20),
+        "app, 1-2 stars": (app["body"][app["stars"] <= 2].tolist(), 15),
+        "airline": (airline["ReviewBody"].tolist(), 15),
+        "complaints": (complaints["Consumer complaint narrative"].tolist(), 8),
+        "hadoop": ((bugs["Summary"] + "\n\n" + bugs["Description"]).tolist(), 20),
+        **{name: (parts(bench, name)[0].texts, size) for name, size in short.items()},
+    }
+
+
+def true_names(bench: Bench) -> None:
+    """Print the share of rows whose nearest name, by an encoder, is that of their own topic."""
+    judge, rows = SentenceTransformer(_ROW_JUDGE), []
+    judge.max_seq_length = 128
+    for corpus, (texts, size) in _exports(bench).items():
+        model = topicscan.fit(texts, size, learner="themes")
+        weights = model.infer(texts)
+        judged = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(weights[:, 0])))
+        judged = judged[:_JUDGED_ROWS]
+        vectors = judge.encode([texts[row] for row in judged])
+        words = [", ".join(each) for each in model._model.top_words(3)]
+        nearest = (
+            (vectors @ judge.encode(each, normalize_embeddings=True).T).argmax(axis=1)
+            for each in (model.topic_names, words)
+        )
+        own = weights[judged].argmax(axis=1)
+        rows.append((corpus, *(f"{np.mean(found == own):.1%}" for found in nearest)))
+        print(f"{corpus}: {'; '.join(model.topic_names)}")
+    print_table("Rows nearest to their own name", ["corpus", "names", "three words"], rows)

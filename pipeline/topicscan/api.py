@@ -65,6 +65,7 @@ _ARGUMENT_OF: dict[str, str | None] = {
     "--reduce": "reduce",
     "--edits": "edits",
     "--name-with": "name_with",
+    "--show-rows": "texts",
     "--undo": "undo",
 }
 
@@ -232,16 +233,20 @@ class TopicModel(_LoadedModel[StoredTopics]):
         reduce: int | None = None,
         edits: str | os.PathLike[str] | None = None,
         name_with: str | None = None,
+        texts: Texts | None = None,
         undo: bool = False,
     ) -> "TopicModel":
         """Return the model that `topicscan edit` would write. This one stays as it is.
 
         The numbers are this model's. The topics that are left are numbered from 0, in their order.
+        With `texts`, the language model `name_with` is also sent a few of them for each topic.
         """
         changes = Changes(merge, drop, {} if names is None else names, reduce)
         with spelling_arguments():
             file = program_location(edits) if edits else None
-            return TopicModel(edit_model(self._model, EditRequest(changes, file, name_with, undo)))
+            shown = None if texts is None else pa.chunked_array([self._array(texts)])
+            request = EditRequest(changes, file, name_with, undo, texts=shown)
+            return TopicModel(edit_model(self._model, request))
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the folder that the commands and `topicscan.load` read."""

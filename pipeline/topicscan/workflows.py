@@ -16,9 +16,17 @@ from topicscan.output.records import DocumentCounts
 from topicscan.passes.rare_topics import admit_themes, with_messages, with_rare_topics
 from topicscan.registry import KINDS, TOPIC_KINDS, WORD_TOPIC_KINDS, choose_learner, read_model
 from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
-from topicscan.settings import Settings, with_flag
+from topicscan.settings import Settings, resolve_settings, with_flag
 from topicscan.spark.driver import Sample, Summary
-from topicscan.topics.edits import EditRequest, copy_folder, edit_model, keep_typed_names
+from topicscan.spark.jobs import draw_sample
+from topicscan.topics.edits import (
+    EditRequest,
+    check_shows_rows,
+    copy_folder,
+    edit_model,
+    keep_typed_names,
+)
+from topicscan.topics.llm_names import SEARCHED_ROWS
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import (
     TopicPlan,
@@ -161,6 +169,24 @@ def evaluate(path: str, model_path: str, settings: Settings, method: str | None 
     with steps.open_with_model(path, model_path, KINDS, settings) as (source, model):
         settings = with_flag(settings, f"{model.SECTION}.method", "--method", method)
         return steps.score_model(source, model, settings)
+
+
+def with_rows(
+    request: EditRequest, path: str, model_path: str, columns: list[str] | None, remote: str | None
+) -> EditRequest:
+    """Give a request a sample of INPUT, which is read and filtered as the model's input was."""
+    from topicscan import steps
+
+    check_shows_rows(request)
+    locate = command_locator(model_path, {"spark.remote": remote} if remote else {})
+    made = read_model_folder(locate(model_path), TOPIC_KINDS).provenance
+    given = {key: value for key, value in made.reading.items() if key.startswith("input.")}
+    given |= {"input.where": made.where, "spark.remote": remote, "learn.sample_docs": SEARCHED_ROWS}
+    given |= {"input.text_column": columns} if columns else {}
+    flags = {key: (key, value) for key, value in given.items() if value is not None}
+    settings = resolve_settings(flags=flags)
+    with steps.open_with_model(path, model_path, TOPIC_KINDS, settings) as (source, _):
+        return request._replace(texts=draw_sample(source.corpus, settings.learn, 0).texts)
 
 
 def edit(

@@ -82,6 +82,30 @@ def test_only_words_are_sent_and_the_users_names_stay(server, name, four, plante
     assert four.edit(name_with="tiny").topic_names[1:] == model.topic_names[1:]
 
 
+def examples_sent(server):
+    questions = [request["messages"][-1]["content"] for request in server.asked]
+    return [question.split("\nExample: ")[1:] for question in questions]
+
+
+def test_a_topics_own_rows_are_sent_when_asked_for(server, four, planted):
+    four.edit(name_with="tiny", texts=[None, "", *(f"{text}\n" * 9 for text in planted)])
+    for topic, rows in enumerate(examples_sent(server)):
+        assert [*map(len, {*rows})] == [300] * 5
+        assert four.infer(rows).argmax(axis=1).tolist() == [topic] * 5
+    with pytest.raises(topicscan.InputError, match="texts is only for name_with"):
+        four.edit(drop=[0], texts=planted)
+
+
+def test_the_command_says_that_it_sends_rows(server, name, planted, tmp_path, spark):
+    (tmp_path / "rows.csv").write_text("\n".join(["body", *(f'"{text}"' for text in planted)]))
+    rows = "--show-rows", tmp_path / "rows.csv", "--text-column", "body"
+    assert "--show-rows is only for --name-with" in name(*rows).err
+    result = name("--name-with", "tiny", *rows)
+    assert "Up to 5 of its rows are sent too, cut to 300 characters." in result.err
+    assert "No document" not in result.err
+    assert [*map(len, examples_sent(server))] == [5] * 4
+
+
 @pytest.mark.parametrize(
     "bad",
     [

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 import topicscan
 from tests.planted import THEMES
-from topicscan.topics.names import LEAST_DOCUMENTS, common_phrases
+from topicscan.topics.names import LEAST_DOCUMENTS, NO_REASON, common_phrases, with_default_names
 from topicscan_udfs.text.rules import TextRules
 
 PHRASES = {
@@ -37,6 +38,48 @@ def names_by_theme(model):
 def test_a_name_is_the_phrase_that_only_its_documents_use(learner, tmp_path):
     topicscan.fit(with_phrases(), 4, learner=learner).save(tmp_path / "model")
     assert names_by_theme(topicscan.load(tmp_path / "model")) == [*PHRASES.values()]
+
+
+def saying(sentences, size=800):
+    """Give each document words of its theme, and one of that theme's sentences."""
+    random = np.random.default_rng(0)
+    return [
+        f"{', '.join(random.choice(THEMES[theme], 3))}. {random.choice(sentences[theme])}."
+        for theme in random.choice([*THEMES], size)
+    ]
+
+
+def test_a_name_keeps_its_negation_and_is_no_opinion():
+    sentences = {
+        "sky": ["It is not working", "It is not working", "It isn't even working"],
+        "food": ["I can't log in", "I can't log in", "Unable to log in", "I am not able to log in"],
+        "sport": ["The worst app, with no response", "Worst app. No response"],
+        "money": ["Very good", "Excellent"],
+    }
+    sky, food, sport, money = names_by_theme(topicscan.fit(saying(sentences), 4, learner="lda"))
+    firsts = [name.split(", ")[0].lower() for name in (sky, food, sport)]
+    assert firsts == ["not working", "can't log in", "no response"]
+    assert "worst" not in sport.lower()
+    assert {*money.split(", ")} <= {*THEMES["money"]}
+
+
+def test_a_name_has_parts_where_no_phrase_fits_most_rows_and_a_merged_one_covers_both():
+    sentences = {theme: [phrase] for theme, phrase in PHRASES.items()}
+    sentences["sky"] = ["Lunar module", "Space walk"] * 6 + ["Space walk", "Hubble mirror flaw"]
+    model = topicscan.fit(saying(sentences), 4, learner="lda")
+    sky, food, sport, _ = names_by_theme(model)
+    assert {"Lunar module", "Space walk"} <= {*sky.split(", ")}
+    assert "Hubble" not in sky
+    merged = model.edit(merge=[[*map(model.topic_names.index, (food, sport))]])
+    assert {food, sport} <= {*names_by_theme(merged)[1].split(", ")}
+
+
+def test_the_topic_of_no_reason_says_so_while_it_is_whole(four):
+    stored = replace(four._model.noting(no_reason_topic=2), default_names={})
+    model = type(four)(with_default_names(stored))
+    assert model.topic_names.index(NO_REASON) == 2
+    assert model.edit(merge=[[0, 1]]).topic_names.index(NO_REASON) == 1
+    assert NO_REASON not in model.edit(merge=[[0, 2]]).topic_names
 
 
 def test_the_model_holds_no_phrase_of_a_few_documents_or_of_copies():

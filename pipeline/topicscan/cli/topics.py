@@ -184,6 +184,13 @@ def edit(
             metavar="LLM", help="Send each topic's words to this model at OPENAI_BASE_URL, to name."
         ),
     ] = None,
+    show_rows: Annotated[
+        str | None,
+        typer.Option(metavar="INPUT", help="Also send the LLM a few of each topic's rows."),
+    ] = None,
+    text_column: Annotated[
+        Repeated, typer.Option(metavar="NAME", help="Of --show-rows. Default: as in learning.")
+    ] = None,
     timeout: Annotated[
         float, typer.Option(metavar="SECONDS", min=0.1, max=3600, help="For each LLM's answer.")
     ] = 60,
@@ -199,5 +206,7 @@ def edit(
     drops = [topic for each in drop or () for topic in _numbers("--drop", each)]
     changes = Changes(merges, drops, _names(name or []), reduce)
     request = EditRequest(changes, llm=name_with, undo=undo, timeout=timeout)
+    if show_rows:
+        request = workflows.with_rows(request, show_rows, model, text_column, remote)
     console.print_edit(*workflows.edit(model, out, request, overwrite, edits, remote))
     print(f"Wrote {out}")

@@ -8,6 +8,8 @@ from itertools import count
 from numbers import Integral
 from typing import NamedTuple, TypeGuard
 
+import pyarrow as pa
+
 from topicscan.spark.progress import log
 from topicscan.topics.base import MOST_NAME_CHARACTERS
 from topicscan.topics.llm_names import USUAL_TIMEOUT, llm_names
@@ -51,6 +53,7 @@ class EditRequest(NamedTuple):
     llm: str | None = None  # the language model that names the topics
     undo: bool = False
     timeout: float = USUAL_TIMEOUT
+    texts: pa.ChunkedArray | None = None  # of which the language model may see a few
 
 
 def _is_whole(number: object) -> TypeGuard[int]:
@@ -199,7 +202,7 @@ def _with_edits(model: TopicModel, edits: tuple[Edit, ...], names: Names) -> Top
     )
 
 
-def _edited(model: TopicModel, changes: Changes, llm: str | None, timeout: float) -> TopicModel:
+def _edited(model: TopicModel, changes: Changes, request: EditRequest) -> TopicModel:
     """Return the model with one more edit: merges and drops, then the reduction, then names."""
     changes = _checked(changes, model.size)
     groups = _groups(model, changes)
@@ -209,7 +212,7 @@ def _edited(model: TopicModel, changes: Changes, llm: str | None, timeout: float
     names = Names(kept, _given_names(model, groups, changes.names))
     edit = Edit(model.model_id, step.record(), model.layer.then(step), before, names)
     new = _with_edits(model, (*model.edits, edit), names)
-    suggested = llm_names(new, llm, timeout) if llm else {}
+    suggested = llm_names(new, request.llm, request.timeout, request.texts) if request.llm else {}
     names = Names(new.default_names | suggested, new.given_names)
     new = _with_edits(model, (*model.edits, edit._replace(names_after=names)), names)
     for name, uses in Counter(new.names).items():
@@ -243,9 +246,16 @@ def sources(old: TopicModel, new: TopicModel) -> list[list[int]]:
     ]
 
 
+def check_shows_rows(request: EditRequest) -> None:
+    if not request.llm:
+        raise InputError(Setting("--show-rows"), " is only for ", Setting("--name-with"), ".")
+
+
 def edit_model(model: TopicModel, request: EditRequest) -> TopicModel:
     """Return the model with the edit that is asked for, or without its last one."""
-    changes, file, llm, undo, timeout = request
+    changes, file, llm, undo, *_ = request
+    if request.texts is not None:
+        check_shows_rows(request)
     own = _checked(changes._replace(reduce=None), model.size)._replace(reduce=changes.reduce)
     is_asked = own.merge or own.drop or own.names or own.reduce is not None or file or llm
     if undo and is_asked:
@@ -259,7 +269,7 @@ def edit_model(model: TopicModel, request: EditRequest) -> TopicModel:
         saved = _read_edits(file, model)
         merge, drop = [*saved.merge, *own.merge], [*saved.drop, *own.drop]
         own = Changes(merge, drop, {**saved.names, **own.names}, own.reduce)
-    return _edited(model, own, llm, timeout)
+    return _edited(model, own, request)
 
 
 # Keep the names and edits of a model that is about to be overwritten.

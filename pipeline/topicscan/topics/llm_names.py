@@ -2,12 +2,16 @@
 
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
 
 from topicscan.spark.progress import log, progress
 from topicscan.topics.model import TopicModel
-from topicscan.topics.names import best_phrases
+from topicscan.topics.names import NO_REASON, best_phrases
+from topicscan.topics.plan import top_topics
 from topicscan_udfs.errors import InputError, Setting
 
 if TYPE_CHECKING:
@@ -17,12 +21,15 @@ _NAME_WITH = Setting("--name-with")
 USUAL_TIMEOUT = 60.0
 
 _WORDS_SENT, _PHRASES_SENT = 12, 6
+_ROWS_SENT, _CHARACTERS_SENT = 5, 300  # for each topic, and of each row. Small models read no more.
+SEARCHED_ROWS = 10_000  # A topic of one row in a thousand still has enough.
 _MOST_WORDS, _MOST_CHARACTERS = 8, 60
 _MOST_FAILURES_IN_A_ROW = 3
 
 _TASK = (
-    "You name groups of documents. Given a group's words and phrases, answer with one name of "
-    "two to four words, in the same language. Write nothing but the name."
+    "You name groups of documents. Given a group's words and phrases, and perhaps some examples, "
+    "answer with one name of two to five words, in the same language, that is true of most of the "
+    "group. Name the subject, not the mood, and keep any negation. Write nothing but the name."
 )
 _EXAMPLE = "Words: bag, luggage, lost, claim, baggage, waiting\nPhrases: lost my bag; baggage claim"
 # The opening tag is often part of the prompt's template, and so is missing from the answer.
@@ -81,12 +88,25 @@ def _ask(client: "OpenAI", llm: str, question: str) -> str:
         return ""
 
 
-def _questions(model: TopicModel) -> dict[int, str]:
+def _examples(model: TopicModel, texts: pa.ChunkedArray) -> dict[int, list[str]]:
+    """Return a few different rows of each topic, at random, each on one short line."""
+    texts = texts.take(np.random.default_rng(model.seed).permutation(len(texts))[:SEARCHED_ROWS])
+    examples: dict[int, list[str]] = defaultdict(list)
+    for topic, text in zip(top_topics(model, texts).tolist(), texts.to_pylist(), strict=True):
+        if text and len(shown := examples[topic]) < _ROWS_SENT:
+            words = text.split() if isinstance(text, str) else filter(None, text)
+            if (line := " ".join(words)[:_CHARACTERS_SENT]) not in shown:
+                shown.append(line)
+    return examples
+
+
+def _questions(model: TopicModel, examples: dict[int, list[str]]) -> dict[int, str]:
     rows = zip(model.top_words(_WORDS_SENT), best_phrases(model, _PHRASES_SENT), strict=True)
     questions = {}
     for topic, (words, phrases) in enumerate(rows):
-        if words and topic not in model.given_names:
+        if words and topic not in model.given_names and model.names[topic] != NO_REASON:
             more = f"\nPhrases: {'; '.join(phrases)}" if phrases else ""
+            more += "".join(f"\nExample: {line}" for line in examples.get(topic, ()))
             questions[topic] = f"Words: {', '.join(words)}{more}"
     return questions
 
@@ -113,17 +133,27 @@ def _answers(
     return answers, reason
 
 
-def llm_names(model: TopicModel, llm: str, timeout: float = USUAL_TIMEOUT) -> dict[int, str]:
-    """Return names for the topics that nobody has named. One with no usable answer is left out."""
-    client, questions = _client(timeout), _questions(model)
+def llm_names(
+    model: TopicModel,
+    llm: str,
+    timeout: float = USUAL_TIMEOUT,
+    texts: pa.ChunkedArray | None = None,
+) -> dict[int, str]:
+    """Return names for the topics that nobody has named. One with no usable answer is left out.
+
+    Only with `texts` is the language model shown any rows.
+    """
+    client = _client(timeout)
+    questions = _questions(model, {} if texts is None else _examples(model, texts))
     if not questions:
         log.warning("Every topic has a name that you gave, so %r is not asked.", llm)
         return {}
     address = str(client.base_url.copy_with(userinfo=b"", query=None))
+    rows = f"Up to {_ROWS_SENT} of its rows are sent too, cut to {_CHARACTERS_SENT} characters."
     log.info(
         f"Sending to {llm!r} at {address}: for each of {len(questions)} topics, its {_WORDS_SENT} "
-        f"top words and up to {_PHRASES_SENT} phrases that several documents share. No document "
-        "is sent."
+        f"top words and up to {_PHRASES_SENT} phrases that several documents share. "
+        + ("No document is sent." if texts is None else rows)
     )
     answers, failure = _answers(client, llm, questions, address)
     names, taken = {}, Counter(name.casefold() for name in model.names)

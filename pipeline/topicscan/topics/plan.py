@@ -25,7 +25,7 @@ from topicscan.text.vocabulary import Vocabulary
 from topicscan.topics.base import Rounds, learn_scope
 from topicscan.topics.evidence import evidence_of
 from topicscan.topics.model import SomeModel, TopicModel
-from topicscan.topics.names import common_phrases, name_phrases, with_default_names
+from topicscan.topics.names import common_phrases, name_phrases, opinions_of, with_default_names
 from topicscan.topics.provenance import Provenance, TopicChange
 from topicscan.topics.word_topics import Layer, WordTopics
 from topicscan_udfs.errors import InputError, Setting
@@ -327,7 +327,7 @@ def _with_name_phrases(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
     state = job.prepare()
     texts = first_bytes(texts, min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES))
     lexicon = model.vocabulary.lexicon
-    common = common_phrases(texts, lexicon.rules)
+    common = common_phrases(texts, lexicon.rules, opinions_of(model))
     phrases = name_phrases(
         texts, common, lexicon, model.topics.counts, lambda some: job.weigh(state, 1, some).weights
     )

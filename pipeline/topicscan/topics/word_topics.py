@@ -25,7 +25,7 @@ _PHRASES, _PHRASE_COUNTS = "name_phrases.parquet", "name_counts.parquet"
 
 
 class NamePhrases(NamedTuple):
-    """The phrases from which topics' names are chosen."""
+    """The phrases from which topics' names are chosen. The empty one counts their documents."""
 
     texts: list[str]
     sizes: np.ndarray  # in words
