@@ -312,10 +312,6 @@ def name_phrases(
     return found.only(_shortlist(_phrase_scores(found, lexicon, word_counts), found.counts, _KEPT))
 
 
-def opinions_of(model: WordTopics) -> frozenset[str]:
-    return opinion_words(model.settings.get("text", {}).get("language"))
-
-
 def _stems(name: str, stop_words: Collection[str]) -> frozenset[str]:
     """Return what names that read alike have in common."""
     words = re.findall(r"[\w+#']+", fold(name))
@@ -396,7 +392,8 @@ def _phrase_names(candidates: list[_Part]) -> Iterator[str]:
 
 def _word_name(model: WordTopics, counts: csr_array, taken: Collection[str]) -> str:
     """Name a topic by its first three words, or by more if that is taken. Opinions come last."""
-    signing, opinions = set(model.provenance.signing_words), opinions_of(model)
+    signing = set(model.provenance.signing_words)
+    opinions = opinion_words(model.settings.get("text", {}).get("language"))
     ranked = ranked_columns(counts, _KEPT + len(signing))[0]
     words = [model.vocabulary.words[word] for word in ranked if word not in signing]
     words.sort(key=lambda word: not opinions.isdisjoint(word.split()))

@@ -20,12 +20,13 @@ from topicscan.sections import (
 )
 from topicscan.spark.driver import CorpusFacts, Sample
 from topicscan.spark.progress import log
+from topicscan.text.opinions import Opinions
 from topicscan.text.rules import first_rules, settle_rules, with_more_stop_words, without_copies
 from topicscan.text.vocabulary import Vocabulary
 from topicscan.topics.base import Rounds, learn_scope
 from topicscan.topics.evidence import evidence_of
 from topicscan.topics.model import SomeModel, TopicModel
-from topicscan.topics.names import common_phrases, name_phrases, opinions_of, with_default_names
+from topicscan.topics.names import common_phrases, name_phrases, with_default_names
 from topicscan.topics.provenance import Provenance, TopicChange
 from topicscan.topics.word_topics import Layer, WordTopics
 from topicscan_udfs.errors import InputError, Setting
@@ -327,7 +328,9 @@ def _with_name_phrases(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
     state = job.prepare()
     texts = first_bytes(texts, min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES))
     lexicon = model.vocabulary.lexicon
-    common = common_phrases(texts, lexicon.rules, opinions_of(model))
+    languages = model.settings.get("text", {}).get("language")
+    opinions = Opinions.find(lexicon.tokeniser().documents(texts), lexicon, languages)
+    common = common_phrases(texts, lexicon.rules, opinions.words)
     phrases = name_phrases(
         texts, common, lexicon, model.topics.counts, lambda some: job.weigh(state, 1, some).weights
     )
