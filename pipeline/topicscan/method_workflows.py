@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from topicscan.gtrf.fit import graphs_output, kept_rules, learn_gtrf, plan_start
 from topicscan.gtrf.model import GtrfModel
+from topicscan.input.columns import named_in
 from topicscan.input.files import collect_rejects
 from topicscan.input.source import Source, with_labels
 from topicscan.output.folders import save_output
@@ -44,6 +45,7 @@ from topicscan.steps import (
 from topicscan.text.rules import search_rules
 from topicscan.topics.model import TopicModel
 from topicscan.topics.storage import read_model_folder
+from topicscan_udfs.readers.layout import plain_name
 
 _PARSES = "conllu"  # the parser, and the column that it reads
 
@@ -60,6 +62,10 @@ def relevance(
             source, corpus = with_labels(source, options.label_column, options.labels)
         else:
             corpus = source.corpus
+        # The review of the labels lies in the model's folder, which must hold no document's text.
+        texts, (key, *kept) = source.reading.text_columns, corpus.copied
+        others = (name for name in kept if not named_in({plain_name(name)}, texts))
+        corpus = replace(corpus, copied=[key, *others])
         with model_draft(source, out, overwrite) as draft:
             set_rejects_aside(source, draft)
             own = options, settings.text, settings.learn, settings.seed or 0

@@ -184,6 +184,17 @@ def test_a_report_with_a_title_and_a_footer(parse, footer, order):
     assert parse(table + footer) == (ANSWERS, {"title": 2, "footer": sum(map(bool, footer))})
 
 
+@pytest.mark.parametrize("above", [1, 4, 6])
+def test_records_above_the_header_are_not_taken_for_titles(parse, above):
+    with pytest.raises(InputError, match=r"above its header that looks like a record: 'K-1"):
+        parse([*RECORDS[:above], HEADER, *RECORDS[above:]])
+
+
+def test_a_title_may_have_a_date_or_be_like_a_record(parse):
+    assert parse([["Exported", "2024-03-09", "by Jo"], HEADER, *RECORDS]) == (ANSWERS, {"title": 1})
+    assert parse([RECORDS[0], HEADER, *RECORDS], header_rows=1) == (ANSWERS, {"title": 1})
+
+
 def test_a_table_without_a_header(parse):
     with pytest.raises(InputError, match=r"no header that names.*--header-rows 0"):
         parse(RECORDS)

@@ -89,3 +89,27 @@ def test_a_document_past_the_parsers_limit_is_too_long(cli, attempt, model_folde
     cli(*scanning, "--keep", "kind")
     found = pd.read_parquet(tmp_path / "out").sort_values("id")[["id", "kind", "scan_status"]]
     assert found.values.tolist() == [[1, "a", "too_long"], [2, "b", "ok"]]
+
+
+def write_lines(path, *records):
+    write(path, "\n".join(map(json.dumps, records)))
+
+
+@pytest.mark.parametrize("probed", [1, 32])
+def test_a_file_with_another_key_for_a_column_is_refused(rows, tmp_path, probed):
+    write_lines(tmp_path / "a.jsonl", {"id": 1, "text": "lost card", "day": 1}, {"id": 2, "day": 1})
+    write_lines(tmp_path / "b.jsonl", {"id": 3, "day": 2}, {"id": 4, "deleted": True, "day": 2})
+    write_lines(tmp_path / "c.jsonl", {"id": 5, "text": None, "error": "not found"})
+    with patch("topicscan.input.json_files._PROBED_SHARDS", probed):
+        assert rows(tmp_path) == [(1, "lost card"), (2, None), (3, None), (4, None), (5, None)]
+        write_lines(tmp_path / "c.jsonl", {"id": 5, "body": "late parcel", "day": 3})
+        with pytest.raises(
+            InputError, match=r"c\.jsonl: a record has no key 'text', but has 'body'"
+        ):
+            rows(tmp_path)
+        assert len(rows(tmp_path, max_rejects=1)) == 4
+        write_lines(tmp_path / "c.jsonl", {"id": 5, "text": "late parcel", "when": 3})
+        with pytest.raises(
+            InputError, match=r"c\.jsonl: a record has no key 'day', but has 'when'"
+        ):
+            rows(tmp_path, where="day > 0")

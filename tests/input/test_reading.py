@@ -232,3 +232,28 @@ def test_one_huge_csv_does_not_set_the_size_of_the_other_tasks(read, tmp_path, m
         write(tmp_path / f"{name}.csv", "id,text\n" + "".join(lines))
     tasks = read(tmp_path).groupBy(F.spark_partition_id()).count()
     assert sorted(row["count"] for row in tasks.collect()) == [700] * 4 + [4_000]
+
+
+@pytest.mark.parametrize(
+    ("value", "where"),
+    [
+        ("30/Sep/21 17:20", "`made on` >= '2024-01-01'"),
+        ("01/02/2024", "id > 0 and '2024-01-01' <= `Made on`"),
+        ("2024-1-5", "`Made on` not between '2024-02-01' and '2024-03-01'"),
+        ("2024-01-05", "`Made on` > '01/02/2024'"),
+    ],
+)
+def test_dates_are_not_ordered_as_text(rows, tmp_path, value, where):
+    with pytest.raises(InputError, match=f"compare '{value}' with .* as text.*to_timestamp"):
+        rows(write(tmp_path / "a.csv", f"id,text,Made on\n1,a,{value}\n"), where=where)
+
+
+def test_dates_in_text_that_can_be_ordered(rows, tmp_path):
+    days = ["2023-12-31", "2024-01-01T09:30:00Z", "2024-02-01 08:00", "", None, "n/a"]
+    records = [{"id": n, "text": "a", "at": {"day": day}} for n, day in enumerate(days)]
+    path = write(tmp_path / "a.json", json.dumps(records))
+    assert rows(path, where="at.day != 'n/a' and at.day >= '2024-01'") == [(1, "a"), (2, "a")]
+    with pytest.raises(InputError, match="compare 'n/a'"):
+        rows(path, where="at.day >= '2024-01'")
+    path = write(tmp_path / "a.csv", "id,text,at\n1,a,30/Sep/21 17:20\n2,b,01/Feb/24 9:05\n")
+    assert rows(path, where="to_timestamp(at, 'd/MMM/yy H:mm') >= '2024-01-31'") == [("2", "b")]

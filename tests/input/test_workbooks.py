@@ -95,6 +95,21 @@ def test_labels_from_a_workbook(spark, tmp_path):
     assert dict(corpus.frame.select("id", "_labels").collect()) == {1: [], 2: ["bug"]}
 
 
+@pytest.mark.parametrize("spelt", [7, "7.0"])
+def test_labels_whose_ids_were_made_numbers_are_refused(spark, tmp_path, spelt):
+    texts = write(tmp_path / "a.csv", "id,text\n007,a\n100,b\n")
+    labels = workbook(tmp_path / "labels.xlsx", S=[["id", "label"], [spelt, "bug"], [100, "idea"]])
+    with pytest.raises(InputError, match=f"has the id '{spelt}' where .* has '007'"):
+        with_labels(Source.open(spark, str(texts), InputSettings()), "label", str(labels))
+
+
+def test_ids_that_rounding_made_the_same_are_refused(rows, tmp_path):
+    table = [["id", "text"], [1234567890123456001, "a"], [1234567890123456002, "b"]]
+    with pytest.raises(InputError, match=r"over 15 digits.*now the same"):
+        rows(workbook(tmp_path / "a.xlsx", S=table))
+    assert len(rows(workbook(tmp_path / "b.xlsx", S=table[:2]))) == 1
+
+
 def zeros(claimed=None):
     data = io.BytesIO()
     with zipfile.ZipFile(data, "w", zipfile.ZIP_DEFLATED) as archive:

@@ -284,6 +284,21 @@ def test_another_folders_files_are_not_touched(growing):
     assert mine.exists()
 
 
+def test_it_remembers_how_the_files_are_read(growing):
+    def add(name, strings):
+        write(growing.input / f"{name}.json", json.dumps({"rows": [{"id": name, "text": strings}]}))
+
+    words, records = THEMES["sky"][:12], ("--set", "input.records=rows")
+    add(0, [" ".join(words)])
+    growing.scan()
+    add(1, [" ".join(words[:2])])  # Alone, this would be taken for one unknown token.
+    growing.scan(*records)
+    assert pd.read_parquet(growing.out)["scan_status"].tolist() == ["ok", "ok"]
+    add(2, words)
+    assert "input.records: rows, not None" in growing.attempt_scan().error
+    assert "passages, not tokens" in growing.attempt_scan(*records, "--lists", "tokens").error
+
+
 def test_it_refuses_to_mix_results(growing, attempt, monkeypatch, tmp_path):
     growing.add("day=1/a.parquet", range(5))
     growing.scan()

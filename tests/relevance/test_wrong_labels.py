@@ -29,7 +29,17 @@ def learnt(spark, tmp_path_factory):
     rows = planted_table(240).to_pandas().drop(columns="id")
     rows.loc[[*PLANTED, 70], "theme"] = [*(given for given, _ in PLANTED.values()), "baking"]
     rows.to_csv(folder / "in.csv", index=False)
-    flags = ["--label-column", "theme", *QUICK, "--out", folder / "model"]
+    flags = [
+        "--label-column",
+        "theme",
+        "--keep",
+        "Text",
+        "--keep",
+        "theme",
+        *QUICK,
+        "--out",
+        folder / "model",
+    ]
     assert exit_code("relevance", folder / "in.csv", *flags) == 0
     return folder / "model", rows
 
@@ -48,6 +58,11 @@ def test_a_misspelt_rare_label_is_listed_with_the_one_that_was_meant(learnt):
     )
     for table in ("_wrong_labels", "_documents"):  # The released columns, and no more.
         assert not [name for name in pd.read_parquet(learnt[0] / table) if "hash" in name]
+
+
+def test_the_review_has_the_kept_columns_but_not_the_text(learnt):
+    for table in ("_wrong_labels", "_documents"):
+        assert [*pd.read_parquet(learnt[0] / table)][:3] == ["id", "theme", "label"]
 
 
 def test_a_text_is_its_own_documents_after_the_file_has_lost_rows(spark, learnt, tmp_path):

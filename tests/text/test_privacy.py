@@ -103,6 +103,16 @@ def test_a_number_is_a_word_where_it_stands_alone():
     assert words_of(texts, numbers=True) == {"404", "555"}
 
 
+@pytest.mark.parametrize(
+    "number", ["ACCT-2021-7654321", "gb29 nwbk 6016 1331 9268 19", "Nl91 Abna 0417 1643 00"]
+)
+def test_an_account_goes_in_any_case_or_form_and_the_words_beside_it_stay(number):
+    texts = [f"lost card {number} last week RUSTSEC-2021-0145 {end}" for end in ("oven", "bank")]
+    texts += ["oven bank"]
+    staying = {"lost", "card", "last", "week", "rustsec-2021-0145", "oven", "bank"}
+    assert words_of(texts, clean=True) == staying
+
+
 def test_seed_words_stay():
     texts = ["oven flour", "oven chargeback", "oven flour zebra"]
     assert words_of(texts, ["Chargeback, absent"]) == {"oven", "flour", "chargeback"}

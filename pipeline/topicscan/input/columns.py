@@ -1,5 +1,6 @@
 """Make a document's text, embedding and labels from an input's columns, nested ones too."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
@@ -9,6 +10,7 @@ from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
+from topicscan.input.files import FROM_FOLDERS
 from topicscan.input.lists import (
     BETWEEN_PASSAGES,
     PROBED_CHARACTERS,
@@ -31,10 +33,25 @@ from topicscan_udfs.runtime.jobs import LABELS
 MOST_LEVELS = 32  # Arrow stops at 64, and the results add a few.
 _OPTION = "--lists {}"  # how the user says what lists hold
 
+# In --where: a column that is ordered against a date in quotes, or the other way round.
+_NAME = r"(?:`[^`]+`|\w+)(?:\.(?:`[^`]+`|\w+))*"
+_DATE = r"""['"](?:\d{4}[-/]\d\d?\b|\d\d?[-/]\w+[-/]\d\d|\d\d?[. ]\w+[. ]\d{4})[^'"]*['"]"""
+_ORDERED = re.compile(
+    rf"(?i)(?P<name>{_NAME})(?=(?:\s*[<>]=?|(?:\s+not)?\s+between)\s*(?P<date>{_DATE}))"
+    rf"|(?P<first>{_DATE})\s*[<>]=?\s*(?P<second>{_NAME})(?![\w.]|\s*\()"
+)
+
 
 def is_inside(name: str, outer: str) -> bool:
     """Tell whether a name such as a.b.c is that of a field inside `outer`."""
     return plain_name(name).startswith(plain_name(outer) + ".")
+
+
+def named_in(keys: set[str], names: Sequence[str]) -> int:
+    """Count the names that are among the keys, or inside one."""
+    return sum(
+        any(plain_name(name) == key or is_inside(name, key) for key in keys) for name in names
+    )
 
 
 def _paths(kind: T.DataType, is_in_list: bool = False) -> Iterator[tuple[str, ...]]:
@@ -90,6 +107,43 @@ def check_depth(frame: DataFrame, names: Iterable[str], place: str) -> None:
     for name in {*names}.intersection(frame.columns):
         if _levels_of(frame.schema[name].dataType) > MOST_LEVELS:
             raise too_deep(name, place)
+
+
+def _is_own_string(schema: T.StructType, name: str) -> bool:
+    """Tell whether a name in SQL is that of a string column or field, and not of folders' keys."""
+    kind: T.DataType | None = schema
+    for part in re.findall(r"`[^`]+`|\w+", name):
+        fields = kind if isinstance(kind, T.StructType) else ()
+        own = {plain_name(f.name): f.dataType for f in fields if f.metadata != FROM_FOLDERS}
+        kind = own.get(plain_name(part.strip("`")))
+    return isinstance(kind, T.StringType)
+
+
+def with_checked_dates(frame: DataFrame, where: str) -> tuple[DataFrame, str]:
+    """Return a frame and a condition that refuse to order dates as text, unless that is right.
+
+    It is right if both sides start with the year, and have the same separator and padding.
+    """
+    checks: dict[str, Column] = {}
+
+    def checked(match: re.Match[str]) -> str:
+        name, date = match["name"] or match["second"], match["date"] or match["first"]
+        if not _is_own_string(frame.schema, name):
+            return match[0]
+        value, mark = F.expr(name), "/" if "/" in date[:6] else "-"
+        sortable = rf"^(?:\d{{4}}{mark}\d\d(?:{mark}\d\d|$)|$)"
+        is_right = value.rlike(sortable if re.match(sortable, date[1:-1]) else "^$")
+        refusal = refuse(
+            "--where would compare '",
+            quotable(value),
+            f"' with {date} as text, and not as dates. Give the column's format and an ISO date, "
+            f"as in to_timestamp({name}, 'd/MMM/yy H:mm') >= '2024-01-31'.",
+        )
+        checks[key := f"_date{len(checks)}"] = F.when(~is_right, refusal).otherwise(value)
+        return match[0].removesuffix(name) + key
+
+    condition = _ORDERED.sub(checked, where)
+    return frame.withColumns(checks) if checks else frame, condition
 
 
 def _has_passages(frame: DataFrame, name: str, place: str) -> bool:
@@ -212,6 +266,11 @@ def label_lists(frame: DataFrame, name: str, place: str) -> Column:
     return labels_in(column(name), frame.schema[name].dataType, f"The column {name!r} of {place}")
 
 
+def _as_number(ids: Column) -> Column:
+    """Return ids without what spreadsheets and pandas take from a number, or add: 007 and 7.0."""
+    return F.regexp_replace(ids, r"^0*(\d+)(?:\.0)?$", "$1")
+
+
 def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
     """Give the corpus the LABELS of its ids in `labels`. Ids match as text, and rows add up."""
     key = "_labelled_id"
@@ -222,6 +281,13 @@ def join_labels(corpus: Corpus, labels: DataFrame, place: str) -> Corpus:
     strays = by_id.join(corpus.frame, F.col(key) == ids, "left_anti")
     [(count, example)] = strays.agg(F.count("*"), F.min(key)).collect()
     if count:
+        unlabelled = corpus.frame.join(by_id, ids == F.col(key), "left_anti")
+        alike = strays.join(unlabelled, _as_number(F.col(key)) == _as_number(ids))
+        for given, meant in alike.select(key, ids).take(1):
+            raise InputError(
+                f"{place} has the id {given!r} where {corpus.name} has {meant!r}, so its label "
+                "would be lost. Spell the ids alike: a spreadsheet keeps them only as text."
+            )
         message = "%s id(s) of %s, such as %r, are not in %s."
         log.warning(message, f"{count:,}", place, example, corpus.name)
     joined = corpus.frame.join(by_id, ids == F.col(key), "left").drop(key)

@@ -7,8 +7,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 from itertools import islice
+from operator import and_
 from typing import NamedTuple
 
 from pyspark.sql import Column, DataFrame
@@ -18,12 +19,21 @@ from pyspark.sql.types import ArrayType, StringType, StructField, StructType
 from topicscan.input.columns import (
     MOST_LEVELS,
     is_inside,
+    named_in,
     nested_columns,
     quotable,
     require_field,
     too_deep,
 )
-from topicscan.input.files import RESERVED, Files, fault, is_invalid, raw_text, source_path
+from topicscan.input.files import (
+    RESERVED,
+    Files,
+    fault,
+    is_invalid,
+    mentions,
+    raw_text,
+    source_path,
+)
 from topicscan.input.shards import Shard, evenly_spaced
 from topicscan.spark.cluster import refuse
 from topicscan.spark.progress import log
@@ -51,6 +61,7 @@ _PROBED_BYTES = (1 << 18, 1 << 22)  # more only while no record is whole
 _LATER_EXAMPLES, _EXAMPLE_STRING_BYTES = 20, 100  # for a column that those records leave empty
 _OUTLINED_SHARDS, _OUTLINED_OBJECTS = 4, 200  # in which a list of records is looked for
 _PAGING_KEY = re.compile(r"(?:^|\.)(?:total|startat|offset|page$|count$|next|has_?more|is_?last)")
+_PROSE = r"\pL\s+\pL|\p{Lo}{4}"  # two words, or some of a script that has no spaces
 
 Record = dict[str, object]
 
@@ -103,6 +114,7 @@ class _Layout(NamedTuple):
     spellings: dict[str, list[str]]  # of each column
     schema: StructType  # of the spellings that are needed
     by_line: bool
+    starts: list[list[Record]]  # the first records of each probed file
 
 
 @dataclass
@@ -126,13 +138,6 @@ class _Outline:
                         keys = json.loads(part.text, parse_int=str)
                         self.lists.setdefault(path, set()).update(map(plain_name, keys))
         return False
-
-
-def _named_in(keys: set[str], names: Names) -> int:
-    """Count the names that are among the keys, or inside one."""
-    return sum(
-        any(plain_name(name) == key or is_inside(name, key) for key in keys) for name in names
-    )
 
 
 def _unwrapped(files: Files) -> Files:
@@ -163,12 +168,12 @@ def _unwrapped(files: Files) -> Files:
                     f"each, name the columns without it, as in --text-column {inner}. To join "
                     "them, give --lists passages."
                 )
-    if _named_in({path.partition(".")[0] for path in outline.paths}, texts):
+    if named_in({path.partition(".")[0] for path in outline.paths}, texts):
         return files
     fits = {
-        path: _named_in(keys, files.asked_for)
+        path: named_in(keys, files.asked_for)
         for path, keys in outline.lists.items()
-        if _named_in(keys, texts)
+        if named_in(keys, texts)
     }
     best = [path for path, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:
@@ -296,7 +301,8 @@ def _inferred(files: Files, examples: list[Record]) -> StructType:
 def _probe(files: Files) -> _Layout:
     """Find the input's columns, and the types of those that are needed."""
     probed = evenly_spaced([shard for shard in files.listing.shards if shard.size], _PROBED_SHARDS)
-    records = [record for shard in probed for record in _first_records(files, shard)]
+    starts = [_first_records(files, shard) for shard in probed]
+    records = [record for start in starts for record in start]
     if not any(records):
         raise InputError(f"{files.listing.shards[0].location} is empty: it has no JSON object.")
     by_line = all(has_lines(files, shard) for shard in probed)
@@ -333,7 +339,7 @@ def _probe(files: Files) -> _Layout:
         examples.append(example)
     types = _inferred(files, examples)
     fields = [StructField(key, types[first].dataType) for key, first in needed.items()]
-    return _Layout(spellings, StructType(fields), by_line)
+    return _Layout(spellings, StructType(fields), by_line, starts)
 
 
 def _columns(files: Files, record: Column, layout: _Layout) -> dict[str, Column]:
@@ -358,10 +364,38 @@ def _copies_a_cut_string(files: Files, columns: dict[str, Column]) -> Column:
     return (F.octet_length(CONTENT) >= _MOST_STRING_BYTES) & (size >= _MOST_STRING_BYTES)
 
 
+def _renaming(files: Files, record: Column, layout: _Layout) -> Column:
+    """Return the fault of a record that has a new key in place of the text or a --where column.
+
+    A missing key alone is no fault, since many writers leave out nulls.
+    """
+    keys, texts = layout.schema.names, files.settings.text_columns
+
+    def fault_of(wanted: Names, pattern: str) -> Column:
+        """The new key's value must have the `pattern`. With none, no row may omit the column."""
+        has_key = {*wanted}.intersection
+        usual = [row for start in layout.starts if any(map(has_key, start)) for row in start]
+        if not usual or not (pattern or all(map(has_key, usual))):
+            return F.lit(None)
+        known = sorted({key for row in usual for key in row})
+        pairs = F.from_json(CONTENT, "map<string, string>")
+        new = F.map_filter(pairs, lambda key, value: ~key.isin(known) & value.rlike(pattern))
+        lacks = ~F.arrays_overlap(F.map_keys(pairs), F.array(*map(F.lit, wanted)))
+        start, end = f"a record has no key {wanted[0]!r}, but has '", "'. Give both one name"
+        reason = F.when(lacks, F.concat(F.lit(start), F.get(F.map_keys(new), 0), F.lit(end)))
+        nulls = (record[f"c{keys.index(key)}"].isNull() for key in wanted)
+        return F.when(reduce(and_, nulls), reason)  # Other records are not parsed again.
+
+    of_text = [key for key in keys if named_in({plain_name(key)}, texts)]
+    read = (each for each in layout.spellings.values() if each[0] in keys)
+    tested = (each for each in read if mentions(files.settings.where, each[0]))
+    return F.coalesce(fault_of(of_text, _PROSE), *(fault_of(each, "") for each in tested))
+
+
 def read_json_lines(files: Files) -> DataFrame:
     """Read JSON Lines, arrays of objects, or the lists in which an API wraps its records."""
     files = _unwrapped(files)
-    spellings, schema, by_line = layout = _probe(files)
+    spellings, schema, by_line, _ = layout = _probe(files)
     lines = _json_texts(files, by_line, not (files.settings.id_column or "id" in spellings))
 
     # Alone, a line's parse would stop after its first object. In a list, what follows is noticed.
@@ -374,9 +408,12 @@ def read_json_lines(files: Files) -> DataFrame:
     numbered = StructType([StructField(f"c{n}", field.dataType) for n, field in enumerate(schema)])
     first = F.get("objects", 0).cast(numbered)
     is_parsed = F.col("broken").isNull() & (F.size("objects") == 1) & first.isNotNull()
-    is_sound = is_parsed & ~_copies_a_cut_string(files, _columns(files, first, layout))
+    is_cut = _copies_a_cut_string(files, _columns(files, first, layout))
+    renaming = _renaming(files, first, layout)
+    is_sound = is_parsed & ~is_cut & renaming.isNull()
     unit = "line" if by_line else "record"
-    reason = F.when(is_parsed, f"a {unit} has over 19 MB in its id and kept columns").otherwise(
+    too_full = F.lit(f"a {unit} has over 19 MB in its id and kept columns")
+    reason = F.when(is_parsed, F.coalesce(renaming, too_full)).otherwise(
         f"a {unit} is not one JSON object, or not of the first {unit}s' types "
         f"({schema.simpleString()})"
     )

@@ -18,6 +18,7 @@ from topicscan.input.columns import (
     join_labels,
     label_lists,
     nested_columns,
+    with_checked_dates,
 )
 from topicscan.input.files import (
     DERIVED_ID,
@@ -342,9 +343,12 @@ class Source:
 
     def _matching(self, frame: DataFrame, where: str) -> DataFrame:
         try:
+            if not self.has_files:  # A table skips partitions only by the condition as it is.
+                frame = frame.where(where)
+            frame, checked = with_checked_dates(frame, where)
             if FAULT not in frame.columns:
-                return analysed(frame.where(where))
-            return analysed(frame.where(F.col(FAULT).isNotNull() | F.expr(where)))
+                return analysed(frame.where(checked))
+            return analysed(frame.where(F.col(FAULT).isNotNull() | F.expr(checked)))
         except AnalysisException as error:
             reason = first_sentence(error).partition(" Did you mean")[0]
             raise InputError(

@@ -324,13 +324,17 @@ def _type_of(kinds: set[type]) -> str:
     return "timestamp_ntz" if datetime in kinds and kinds <= {date, datetime} else "string"
 
 
-def _warn_of_rounded_ids(cells: list[object], name: str, file: str) -> None:
-    if any(isinstance(cell, float) and abs(cell) >= _LEAST_ROUNDED for cell in cells):
-        message = (
-            "The column %r of %s has numbers of over 15 digits, which a workbook does not keep "
-            "exactly. Export such ids as text."
-        )
-        log.warning(message, name, file)
+def _check_rounded_ids(cells: list[object], name: str, file: str) -> None:
+    """Warn of ids that may have lost digits, and refuse if some have become the same."""
+    long = [cell for cell in cells if isinstance(cell, float) and abs(cell) >= _LEAST_ROUNDED]
+    message = (
+        f"The column {name!r} of {file} has numbers of over 15 digits, which a workbook does not "
+        "keep exactly. Export such ids as text."
+    )
+    if len({*long}) < len(long):
+        raise InputError(f"{message} Some are now the same. --id-column names another column.")
+    if long:
+        log.warning("%s", message)
 
 
 def _refuse_unsaved_formulas(sheet: Sheet, wanted: Sequence[str], body: Body) -> None:
@@ -374,7 +378,7 @@ def read_workbooks(files: Files) -> DataFrame:
                 cells = [row[number] for row in rows]
                 kinds[name].update(type(cell) for cell in cells if cell != "")
                 if plain_name(name) == plain_name(files.id_column):
-                    _warn_of_rounded_ids(cells, name, sheet.place)
+                    _check_rounded_ids(cells, name, sheet.place)
                 values[f"c{number}"] = pa.array(map(cell_text, cells), pa.string())
             values[SOURCE] = pa.repeat(source_of(shard.location), len(rows))
             values[ROW] = pa.array(range(done, done + len(rows)), pa.int64())

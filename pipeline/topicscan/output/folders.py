@@ -22,7 +22,6 @@ from topicscan.output.increments import (
     Plan,
     State,
     content_hash,
-    decisive_of,
     make_plan,
     partition_keys,
     read_state,
@@ -175,7 +174,7 @@ def _scan(
     source: Source, output: Output, state: State, draft: Draft
 ) -> tuple[Summary, pa.Table, StructType]:
     """Write the new rows to the work folder, and return the summary, rejects and rows' schema."""
-    state.check_same({"kind of ids": "derived" if source.derives_ids else "given"}, draft.target)
+    state.check_kinds(source, source.corpus, draft.target)
     rows = _unit_rows(source, output, state)
     schema = StructType([field for field in rows.rows.schema if field.name != UNIT])
     state.check_same({"set of column types": schema.simpleString()}, draft.target)
@@ -244,7 +243,8 @@ def _update(
 ) -> tuple[Summary, Change]:
     """Draft an incremental run, and return its summary and the change that publishes it."""
     layout = {"layout of partition folders": partition_keys(source.shards)}
-    state.check_same(decisive_of(source, output) | layout, draft.target)
+    source = state.resume(source, output, draft.target)
+    state.check_same(layout, draft.target)
     plan = make_plan(source, state, source.settings.where, prune)
     if is_fresh and not plan.read:
         raise InputError(f"No partition of {source.path} matches --where.")

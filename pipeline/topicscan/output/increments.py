@@ -9,7 +9,7 @@ import json
 import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame, Window
@@ -22,12 +22,14 @@ from topicscan.input.source import MATCHES, Source
 from topicscan.output.records import STATE, UNRECORDED, Output, json_bytes
 from topicscan.spark.cluster import from_arrow, refuse, spark_progress
 from topicscan.spark.driver import Summary
-from topicscan.spark.jobs import UNIT, column
+from topicscan.spark.jobs import UNIT, Corpus, column
 from topicscan.spark.progress import log
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import plain_name
 from topicscan_udfs.runtime.locations import Location
+
+_LISTS = "choice of --lists"
 
 
 @dataclass
@@ -63,6 +65,26 @@ class State:
                     f"{output} was made with another {name}{change}. --incremental does not mix "
                     "results: choose a new --out, or start afresh with --overwrite."
                 )
+
+    def resume(self, source: Source, output: Output, target: object) -> Source:
+        """Check a run's choices, and return its source, set to read lists as earlier runs did."""
+        # These are detected until a file needs them given. From then on they must stay.
+        given = source.settings.model_dump(
+            include={"format", "separator", "header_rows", "records"}
+        )
+        reading = {f"input.{key}": value for key, value in given.items()}
+        fixed = {key: to for key, to in reading.items() if to is not None or key in self.decisive}
+        self.check_same(decisive_of(source, output) | fixed, target)
+        # Tokens are judged anew, so that sentences among them are refused.
+        if self.decisive.get(_LISTS) == "passages" and not source.settings.lists:
+            return replace(source, settings=source.settings.but(lists="passages"))
+        return source
+
+    def check_kinds(self, source: Source, corpus: Corpus, target: object) -> None:
+        """Refuse ids or lists that have turned out to be of another kind than in earlier runs."""
+        ids = "derived" if source.derives_ids else "given"
+        lists = "tokens" if corpus.ready_tokens else "passages"
+        self.check_same({"kind of ids": ids, _LISTS: lists}, target)
 
     def unit_of(self, relative: str) -> str:
         if not self.keys:

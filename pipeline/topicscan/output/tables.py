@@ -28,7 +28,6 @@ from topicscan.output.increments import (
     State,
     Unit,
     content_hash,
-    decisive_of,
     join_null_safe,
     make_plan,
     rows_that_stay,
@@ -370,8 +369,8 @@ def _scan(
     results, started = run_over(corpus, output.job(corpus.facts)), time.monotonic()
     fields = results.rows.schema
     kinds = sorted(f"{each.name.casefold()}:{each.dataType.simpleString()}" for each in fields)
-    ids = "derived" if source.derives_ids else "given"
-    state.check_same({"kind of ids": ids, "set of column types": ", ".join(kinds)}, table)
+    state.check_kinds(source, corpus, table)
+    state.check_same({"set of column types": ", ".join(kinds)}, table)
     frame = results.frame
     names = frame.columns
     with spark_progress(source.spark, output.activity):
@@ -429,7 +428,7 @@ def _commit(
     if source.settings.max_rejects:
         rejects_table.own_properties()
     if settings.incremental:
-        state.check_same(decisive_of(source, output), table)
+        source = state.resume(source, output, table)
         stored = table.read() if earlier else None
         if source.has_files:
             changes = _changes_in_files(source, state, stored, settings.prune)

@@ -197,6 +197,14 @@ def header_at(top: Sequence[Cells], at: int, request: Request, file: str) -> Hea
                 f"{file} names the text column in a row that looks like a record: {_shown(names)}. "
                 f"{NO_HEADER_ADVICE} If that row is the header, give --header-rows 1."
             )
+        above = [row for row in top[:at] if len(row) == len(names) and sum(map(bool, row)) > 1]
+        keys = keys if top[end:] else _key_columns(above)
+        for row in (row for row in above if all(_is_key(row[key]) for key in keys)):
+            if any(_is_like(row[key], cells) for key, cells in keys.items()):
+                raise InputError(
+                    f"{file} has a row above its header that looks like a record: {_shown(row)}. "
+                    "Move the header to the top. If that row is a title, give --header-rows 1."
+                )
         if at and _continues(top[at - 1], names, top[end:]):
             start -= 1
         for number, row in enumerate(top[end : end + 2], end):

@@ -21,20 +21,22 @@ LEAST_DOCUMENTS = 2
 # A local phone number has seven digits. With letters, so many may still be a code: KB5034441.
 _LEAST_DIGITS, _LEAST_DIGITS_AMONG_LETTERS = 7, 8
 _WIDEST_GAP = 3  # bytes between two groups of a number, as in "(020) 7946 - 0958"
-_LONG_CODE = r"(?i)^(\pL+-(19|20)\d\d-\d{1,7}|0x[0-9a-f]{1,8})$"  # CVE-2021-44228, 0x80070005
-_LETTERED_GROUP = r"^[A-Z0-9]{4}$"  # as in "GB29 NWBK 6016"
-_NO_PART = -1
+# Public advisories are known by their prefix, since ACCT-2021-7654321 has the same form.
+_ADVISORY = "cve|cnvd|euvd|jvndb|osv|gsd|go|pysec|rustsec|rh[sbe]a|elsa|alas|vmsa"
+_LONG_CODE = rf"(?i)^(({_ADVISORY})-(19|20)\d\d-\d{{1,7}}|0x[0-9a-f]{{1,8}})$"  # or 0x80070005
+_GROUP = r"^[A-Za-z0-9]{4}$"  # as in "GB29 NWBK 6016"
+_NO_PART, _SHORT_WORD = -1, -2  # A word of four letters is a group only as in "gb29 nwbk 6016".
 
 
 def _digits_of(spellings: pa.Array) -> np.ndarray:
-    """Return the digits that each spelling adds to a number, or _NO_PART if it ends one."""
+    """Return the digits that each spelling adds to a number, or less than 0 if it may end one."""
     digits = np.asarray(pc.count_substring_regex(spellings, r"\p{Nd}"))
-    has_letter, is_code, is_group = (
+    has_letter, is_code, is_group, is_word = (
         np.asarray(pc.match_substring_regex(spellings, pattern))
-        for pattern in (r"\pL", _LONG_CODE, _LETTERED_GROUP)
+        for pattern in (r"\pL", _LONG_CODE, _GROUP, "^[A-Za-z][a-z]{3}$")
     )
     is_number = ~has_letter | ((digits >= _LEAST_DIGITS_AMONG_LETTERS) & ~is_code)
-    return np.where(is_number, digits, np.where(is_group, 0, _NO_PART))
+    return np.select([is_number, is_word, is_group], [digits, _SHORT_WORD, 0], _NO_PART)
 
 
 def may_be_in_number(words: list[str]) -> np.ndarray:
@@ -50,7 +52,9 @@ class NumberFinder:
 
     def __call__(self, forms: Forms) -> np.ndarray:
         digits = self._digits.codes(forms.data, forms.spans)
-        parts = np.flatnonzero(digits != _NO_PART)
+        is_between = (np.roll(digits, 1) == 0) & (np.roll(digits, -1) > 0)
+        digits = np.where(is_between & (digits == _SHORT_WORD), 0, digits)
+        parts = np.flatnonzero(digits >= 0)
         before, after = parts[:-1], parts[1:]
         starts_number = np.ones(len(parts), bool)
         starts_number[1:] = (
