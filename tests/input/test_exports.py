@@ -190,6 +190,11 @@ def test_records_above_the_header_are_not_taken_for_titles(parse, above):
         parse([*RECORDS[:above], HEADER, *RECORDS[above:]])
 
 
+def test_a_row_of_units_is_part_of_the_header(parse):
+    assert parse([HEADER, ["", "(UTC)", ""], *RECORDS]) == (ANSWERS, {"extra header": 1})
+    assert len(parse([HEADER, ["", "2024/03", ""], *RECORDS])[0]) == len(RECORDS) + 1
+
+
 def test_a_title_may_have_a_date_or_be_like_a_record(parse):
     assert parse([["Exported", "2024-03-09", "by Jo"], HEADER, *RECORDS]) == (ANSWERS, {"title": 1})
     assert parse([RECORDS[0], HEADER, *RECORDS], header_rows=1) == (ANSWERS, {"title": 1})

@@ -158,6 +158,11 @@ def _continues(names: Cells, row: Cells, below: Sequence[Cells]) -> bool | None:
     if any(_is_like(row[at], cells) for at, cells in keys.items()):
         return False
 
+    # A row of units has no id and no text, but signs such as "kg" where records have numbers.
+    filled = {at for at, cell in enumerate(row) if cell}
+    if filled and 0 in keys.keys() - filled and filled < keys.keys() and not any(map(_is_key, row)):
+        return True
+
     # Qualtrics has labels under the names, such as "Start Date" under "StartDate".
     echoes = [at for at, cell in enumerate(row) if _letters(cell) == _letters(names[at]) != ""]
     respelt = [at for at in echoes if plain_name(row[at]) != plain_name(names[at])]
