@@ -47,7 +47,7 @@ from topicscan_udfs.topics.rare import Scope
 WRONG_LABELS = "_wrong_labels"
 # Inside that table's folder, where its readers pass it over: its first rows, with TEXT_HASH.
 SHOWN, TEXT_HASH = "_shown", "_text_hash"
-MOST_SHOWN = 20_000  # With the openings of their texts, so many add about 7 MB to a page.
+MOST_SHOWN = 20_000  # With the openings of their texts, so many add 7 MB to a page in English.
 ORIGIN = "origin"  # in a row, and never in the page
 _DROP = "(remove the label)"
 

@@ -216,6 +216,7 @@ function finder() {
     el("p", { id: "list-note", class: "note", role: "status" }),
     el("ul", {
       id: "topic-list", role: "tree", "aria-label": capital(nouns), "aria-describedby": "list-keys",
+      tabindex: -1, // Or Firefox makes a stop for Tab of it, as of anything that scrolls.
       onclick: onListClick, onkeydown: onListKey, onscroll,
     }),
     restOfRows(),
