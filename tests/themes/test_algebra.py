@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -5,6 +7,7 @@ from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from topicscan.text.embeddings import (
+    _ward_merges,
     nearest,
     neighbour_graph,
     principal_rows,
@@ -97,3 +100,23 @@ def test_calibration_recovers_the_scale():
     np.testing.assert_allclose(to_probabilities(scores, 4, biases), chances, atol=1e-6)
     groups = random.multinomial(1, chances).argmax(axis=1)
     assert fit_scale(scores, biases, groups) == pytest.approx(4, rel=0.1)
+
+
+@pytest.mark.parametrize("held", [[], [0, 2]])
+def test_merges_are_the_greedy_ones_and_held_groups_keep_their_numbers(held):
+    sums = np.random.default_rng(0).normal(size=(12, 5))
+    groups = [[number] for number in range(12)]
+
+    def loss(pair):
+        first, second = (sums[each].sum(axis=0) for each in pair)
+        return np.linalg.norm(first) + np.linalg.norm(second) - np.linalg.norm(first + second)
+
+    while len(groups) > 4:
+        pairs = [
+            pair for pair in combinations(groups, 2) if len({*pair[0], *pair[1]} & {*held}) < 2
+        ]
+        best = min(pairs, key=loss)
+        groups = [each for each in groups if each not in best] + [sorted(best[0] + best[1])]
+    numbers = _ward_merges(sums, 4, np.array(held, int))
+    assert sorted(np.flatnonzero(numbers == n).tolist() for n in range(4)) == sorted(groups)
+    assert numbers[held].tolist() == held

@@ -284,9 +284,10 @@ def lay_out(
         return Layout(graph, centred(smooth(graph, vectors, _STEPS, _OWN_SHARE, threads)))
 
     first = by_words(np.sqrt(idf(stems, size)))
-    weights = topical_weights(stems, size, first.vectors, threads)
+    second = by_words(topical_weights(stems, size, first.vectors, threads))
     if embeddings is None:
-        return by_words(weights)
+        return second
+    weights = topical_weights(stems, size, second.vectors, threads)
     embeddings = centred(unit_rows(embeddings.astype(np.float32)))
     rows = weighted_rows(stems, weights)
     graph = neighbour_graph(rows, min(most, _EMBEDDED_NEIGHBOURS), embeddings, threads)
@@ -298,8 +299,9 @@ def lay_out(
 # Group unit vectors by spherical k-means, several times over, and take what the runs agree on.
 
 _MOST_STEPS, _SETTLED_SHARE = 12, 0.002
-_MOST_RUNS, _LEAST_RUNS = 10, 2
-_RUN_CELLS = 20_000_000  # documents x groups x runs, which bounds the time
+_PARTS_PER_GROUP, _DOCUMENTS_PER_PART, _LEAST_PARTS, _MOST_PARTS = 4, 10, 60, 600
+_MOST_RUNS, _LEAST_RUNS = 5, 2
+_RUN_CELLS = 10_000_000  # documents x groups x runs, which bounds the time
 _AGREEING_STARTS, _AGREEING_STEPS = 3, 5
 _TRIES = 6  # candidates for each first centre
 _BLOCK = 2048  # rows at once
@@ -375,15 +377,55 @@ def _agree(votes: csr_array, anchors: np.ndarray, groups: np.ndarray) -> tuple[f
     return float(cosines.max(axis=1).sum(dtype=float)), groups
 
 
+def _ward_merges(sums: np.ndarray, count: int, held: np.ndarray) -> np.ndarray:
+    """Merge groups until `count` are left, and return the number that each then has.
+
+    `sums` are of each group's vectors. The pair that loses least, ‖a‖ + ‖b‖ − ‖a + b‖, goes first.
+    The `held` groups keep their numbers, and so are never merged with each other.
+    """
+    size, products = len(sums), sums @ sums.T
+    merged, is_held, is_left = np.arange(size), np.isin(np.arange(size), held), np.ones(size, bool)
+
+    def losses(group: int) -> np.ndarray:
+        squares = products.diagonal()
+        together = np.sqrt((squares[group] + squares + 2 * products[group]).clip(0))
+        is_allowed = is_left & (merged != group) & ~(is_held & is_held[group])
+        return np.where(is_allowed, np.sqrt(squares[group]) + np.sqrt(squares) - together, np.inf)
+
+    costs = np.array([losses(group) for group in range(size)])
+    for _ in range(size - count):
+        kept, gone = sorted(divmod(int(costs.argmin()), size), key=lambda each: not is_held[each])
+        products[kept] += products[gone]
+        products[:, kept] += products[:, gone]
+        merged[merged == gone], is_left[gone] = kept, False
+        costs[gone] = costs[:, gone] = np.inf
+        costs[kept] = costs[:, kept] = losses(kept)
+    numbers = np.arange(size)
+    numbers[is_left & ~is_held] = np.setdiff1d(np.arange(count), held)
+    return numbers[merged]
+
+
 def group(
     vectors: np.ndarray, anchors: np.ndarray, count: int, random: np.random.Generator, threads: int
 ) -> np.ndarray:
-    """Return each document's group, of `count`. Call it under `serial_blas`."""
+    """Return each document's group, of `count`. Call it under `serial_blas`.
+
+    Plain k-means often spends two groups on one subject and one on two, differently in each run.
+    So each run starts with more groups, and merges them.
+    """
+    wanted = min(max(_PARTS_PER_GROUP * count, _LEAST_PARTS), _MOST_PARTS)
+    parts = max(count, min(wanted, len(vectors) // _DOCUMENTS_PER_PART))
+    held = np.unique(anchors[anchors != FREE])
 
     def run(stream: np.random.Generator) -> np.ndarray:
-        return k_means(vectors, anchors, first_centres(vectors, anchors, count, stream))
+        centres = first_centres(vectors, anchors, parts, stream)
+        if parts > count:
+            groups = k_means(vectors, anchors, centres, _MOST_STEPS // 2)
+            sums = times(members_of(groups, parts), vectors).astype(float)
+            centres = centres_of(vectors, _ward_merges(sums, count, held)[groups], count)
+        return k_means(vectors, anchors, centres)
 
-    run_count = int(np.clip(_RUN_CELLS // (len(vectors) * count), _LEAST_RUNS, _MOST_RUNS))
+    run_count = int(np.clip(_RUN_CELLS // (len(vectors) * parts), _LEAST_RUNS, _MOST_RUNS))
     runs = map_in_threads(threads, run, random.spawn(run_count))
     votes = csr_array(vstack([members_of(groups, count) for groups in runs]))
     agreed = map_in_threads(threads, partial(_agree, votes, anchors), runs[:_AGREEING_STARTS])
