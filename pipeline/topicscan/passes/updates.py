@@ -97,7 +97,7 @@ def _counts_behind(head: Head, documents: float, mass: float) -> tuple[csr_array
 
 def _reweighted(
     weights: np.ndarray,
-    factors: np.ndarray,
+    is_opinion: np.ndarray,
     counts: csr_array,
     sizes: np.ndarray,
     frequencies: np.ndarray,
@@ -106,8 +106,8 @@ def _reweighted(
     by_chance = np.square(sizes / sizes.sum()).sum()
     squares = counts.power(2).sum(axis=1) * np.square(frequencies / counts.sum(axis=1).clip(1e-9))
     alike = (squares - frequencies) / np.maximum(frequencies * (frequencies - 1), 1)
-    cosines = (alike - by_chance) / max(1 - by_chance, 1e-9)
-    new = factors * agreement_weights(idf_from(frequencies, sizes.sum()), cosines, frequencies)
+    cosines = np.where(is_opinion, 0, (alike - by_chance) / max(1 - by_chance, 1e-9))
+    new = agreement_weights(idf_from(frequencies, sizes.sum()), cosines, frequencies)
     return new, csr_array(diags_array(new / weights.clip(1e-9)) @ counts)
 
 
@@ -148,8 +148,8 @@ def _themes_pass(
         report(part + 1, PARTS)
     languages = model.settings["text"]["language"]
     opinions = Opinions.find(reading.tokenised.documents, model.vocabulary.lexicon, languages)
-    factors = opinions.factors(head.wording)
-    weights, features = _reweighted(head.weights, factors, features, sizes, frequencies)
+    is_opinion = opinions.among_features(head.wording)
+    weights, features = _reweighted(head.weights, is_opinion, features, sizes, frequencies)
     tally = Tally(*_taught_by(head._replace(weights=weights), features, sizes), 1, pins)
     alpha = model.topics.alpha.sum() * (sizes + 1) / (sizes + 1).sum()
     topics = model.topics._replace(counts=(words / COUNT_SCALE).sorted_indices(), alpha=alpha)

@@ -253,18 +253,23 @@ class Layout(NamedTuple):
 
 
 def topical_weights(
-    documents: Documents, size: int, vectors: np.ndarray, threads: int = 1
+    documents: Documents,
+    size: int,
+    vectors: np.ndarray,
+    threads: int = 1,
+    is_vague: np.ndarray | bool = False,
 ) -> np.ndarray:
     """Return √(idf × agreement), where agreement is the mean cosine of a feature's documents.
 
     `vectors` are the documents' centred unit vectors. Idf alone favours what is rare, and in a
-    short text that is mostly noise. This favours what keeps to one subject.
+    short text that is mostly noise. This favours what keeps to one subject. The features that are
+    known to be vague get no agreement.
     """
     postings = csr_array(weighted_rows(documents, np.ones(size, np.float32)).T)
     postings.data[:] = 1
     counts, sums = np.diff(postings.indptr).astype(float), times(postings, vectors, threads)
     cosines = (np.einsum("ij,ij->i", sums, sums) - counts) / np.maximum(counts * (counts - 1), 1)
-    return agreement_weights(idf(documents, size), cosines, counts)
+    return agreement_weights(idf(documents, size), np.where(is_vague, 0, cosines), counts)
 
 
 def lay_out(

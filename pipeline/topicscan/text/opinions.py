@@ -14,8 +14,6 @@ from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import ABSENT, Wording
 
 _ENGLISH = "en"
-# Small enough that any subject outweighs an opinion, which decides only where there is none.
-_OPINION_FACTOR = 0.1
 _LEAST_CONSONANTS = 3  # With fewer, "call" would pass for "cool".
 _LEAST_BARE_SHARE = 0.5  # of a misspelt opinion's documents, which give no other reason
 
@@ -85,12 +83,11 @@ class Opinions(NamedTuple):
         )
         return (opinions > 0) & (reasons == 0)
 
-    def factors(self, wording: Wording) -> np.ndarray:
-        """Return a factor for each feature's weight, so that opinions count only by themselves."""
+    def among_features(self, wording: Wording) -> np.ndarray:
+        """Tell which features are opinions, or pairs with one."""
         is_word = np.array([word in self.words for word in wording.words], bool)
         # A stem goes by its commonest term, since "excellent" shares one with "Excel".
         stems, commonest = np.unique(wording.stems, return_index=True)
         is_stem = np.zeros(wording.stem_count, bool)
         is_stem[stems[stems != ABSENT]] = self.is_opinion[commonest[stems != ABSENT]]
-        is_opinion = np.r_[is_stem, is_word, is_word[wording.pairs].any(axis=1)]
-        return np.where(is_opinion, _OPINION_FACTOR, 1).astype(np.float32)
+        return np.r_[is_stem, is_word, is_word[wording.pairs].any(axis=1)]

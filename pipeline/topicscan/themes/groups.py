@@ -26,6 +26,9 @@ from topicscan_udfs.themes.head import Head
 _THEME_RATIO, _NEW_SUBJECT_RATIO = 1.4, 0.7
 # Two groups are one, however large, if their links are this share of what an even mix would have.
 _MIXED_RATIO = 0.3
+# With more links across its groups, a sample has no gaps to count by, as reviews of one airline
+# have none. It then gets enough themes to act on: so many, times the root of its documents.
+_MOST_LINKS_ACROSS, _THEMES_PER_ROOT, _USUAL_THEMES = 0.2, 0.4, 20
 _RUNS, _MOST_COUNTING_CELLS, _CELL_STEPS = 5, 300, 8  # of the k-means that gives cells to merge
 _SURE = 0.5  # an earlier model's confidence
 # A group is new to the earlier model if it is sure of less than this share of the group.
@@ -179,7 +182,10 @@ def theme_count(
         return count, np.where(anchors == FREE, tied, anchors)
     if isinstance(topics, int):
         return max(topics, fixed), anchors
-    found = int(_natural_groups(layout, _THEME_RATIO, random, threads).max()) + 1
+    natural, links = _natural_groups(layout, _THEME_RATIO, random, threads), layout.graph.tocoo()
+    found, is_across = int(natural.max()) + 1, natural[links.row] != natural[links.col]
+    if topics is None and links.data @ is_across > _MOST_LINKS_ACROSS * links.data.sum():
+        found = max(found, min(round(_THEMES_PER_ROOT * len(natural) ** 0.5), _USUAL_THEMES))
     return _closest_count(topics, found, fixed), anchors
 
 

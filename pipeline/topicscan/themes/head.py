@@ -398,7 +398,7 @@ class _Grouped(NamedTuple):
 
     features: Documents
     copies: np.ndarray
-    factors: np.ndarray  # of the features' weights
+    is_opinion: np.ndarray  # by feature
     earlier: _Earlier | None
 
 
@@ -406,11 +406,13 @@ def _group(
     grouped: _Grouped, layout: Layout, asked: Constraints, seed: int, threads: int
 ) -> tuple[Layout, Clustering, np.ndarray]:
     """Count the themes, sharpen the layout and group it. Also return the features' weights."""
-    (features, copies, factors, earlier), random = grouped, np.random.default_rng(seed)
+    (features, copies, is_opinion, earlier), random = grouped, np.random.default_rng(seed)
     with serial_blas():
         count, anchors = theme_count(layout, asked, random, threads)
         for _ in range(_SHARPENINGS):
-            weights = factors * topical_weights(features, len(factors), layout.vectors, threads)
+            weights = topical_weights(
+                features, len(is_opinion), layout.vectors, threads, is_opinion
+            )
             weights = np.maximum(weights, earlier.weights) if earlier else weights
             layout = _sharpen(layout, weighted_rows(features, weights), count, random, threads)
         # Copies count, but for less, or one form letter would take many themes' room.
@@ -469,7 +471,9 @@ def fit_themes(
     layout = lay_out(subjects, wording.stem_count, embeddings, known, threads)
     progress(3, _PROGRESS_STEPS)
 
-    grouped = _Grouped(take(features, rows), copies[rows], opinions.factors(wording), earlier)
+    grouped = _Grouped(
+        take(features, rows), copies[rows], opinions.among_features(wording), earlier
+    )
     layout, found, weights = _group(grouped, layout, asked, seed, threads)
     no_reason = start.no_reason if start else None
     if is_apart.any():
