@@ -95,7 +95,7 @@ def test_edits_survive_learning_again(cli, corpus_file, tmp_path, learner):
     assert names_by_theme(later)[:3] == ["Mixed", "Mixed", "dropped"]
     topic = model.infer([" ".join(MUSIC)]).argmax()
     assert topic == 2 == len(model.topic_names) - 1
-    assert {*model.topic_names[topic].split()} <= {*MUSIC}
+    assert {*model.topic_names[topic].replace(",", "").split()} <= {*MUSIC}
     wanted = [*topicscan.load(first).topic_names, model.topic_names[topic]]
     assert model.edit(undo=True).topic_names == wanted
 
