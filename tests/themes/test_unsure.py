@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import replace
 from math import log
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
@@ -58,10 +59,9 @@ def test_the_confidence_follows_its_equation():
 
 def test_the_limit_holds_for_new_texts_of_uneven_fit():
     random, (texts, groups) = np.random.default_rng(0), planted(5, 5000)
-    noise = (random.integers(10, 25, random.geometric(0.03)) for _ in texts)
+    unknown = (random.choice([*ascii_lowercase], (random.geometric(0.03), 7)) for _ in texts)
     texts = [
-        " ".join([text, *(word(theme, random.integers(676)) for theme in themes)])
-        for text, themes in zip(texts, noise, strict=True)
+        " ".join([text, *map("".join, more)]) for text, more in zip(texts, unknown, strict=True)
     ]
     vocabulary, scope = scope_of(texts[:2000], groups[:2000])
     assert 0.01 < np.mean(confidence(vocabulary, scope, texts[2000:]) < scope.limit) < 0.05
@@ -110,12 +110,12 @@ def test_a_model_with_no_limit_answers_every_row_and_takes_0(name):
     assert np.array_equal(stored.infer([STRANGE]), stored.infer([STRANGE], min_confidence=0))
 
 
-@pytest.mark.parametrize("are_labels_few", [False, True])
-def test_unlabelled_rows_on_other_subjects_are_outside_a_classifiers_scope(are_labels_few):
+@pytest.mark.parametrize(("labelled", "are_known"), [(300, False), (6, True)])
+def test_enough_labels_keep_unlabelled_subjects_out_of_a_classifiers_scope(labelled, are_known):
     own, topics = planted(3, 600)
     others, other_topics = planted(6, 600, 1, [0, 0, 0, 1 / 3, 1 / 3, 1 / 3])
-    texts, labelled = own + others, 30 if are_labels_few else 500
+    texts = own + [text.replace("z", "y") for text in others]  # with vague words of their own
     vocabulary = vocabulary_of(texts)
     scope = classifier_scope(column(texts), vocabulary, np.r_[topics, other_topics], labelled)
-    assert np.mean(confidence(vocabulary, scope, planted(3, 300, 2)[0]) >= scope.limit) > 0.95
-    assert np.mean(confidence(vocabulary, scope, others) >= scope.limit) < 0.1
+    assert (confidence(vocabulary, scope, planted(3, 300, 2)[0]) >= scope.limit).all()
+    assert ((confidence(vocabulary, scope, texts[600:]) >= scope.limit) == are_known).all()

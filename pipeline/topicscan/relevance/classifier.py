@@ -268,8 +268,8 @@ _MOST_WORDED_CELLS = 40_000_000  # features times classes
 _MOST_WEIGHTS = 10_000_000  # With many classes, all but the largest weights are dropped.
 # The features and a fold's copy; a few sets of weights; held-out margins and their probabilities.
 _BYTES_PER_FEATURE, _BYTES_PER_WEIGHT, _BYTES_PER_MARGIN = 32, 20, 20
-# By chance, a topic that is due 3 labels has none once in 20 times.
-_TIMES_FEWER, _LEAST_MISSING = 4, 3
+_LABELS_FOR_SCOPE = 200  # Fewer show too little of their subjects, so the whole sample stands in.
+_CLEARLY_FITS = 0.9  # about the confidence of a labelled text of median fit
 
 
 class Training(NamedTuple):
@@ -396,16 +396,19 @@ def classifier_scope(
 ) -> Scope:
     """Learn what the classes are about. The first `labelled` texts surely belong to them.
 
-    The groups are topics, since a broad class says little of a text. An unlabelled text is taken to
-    be on another subject if its topic has far fewer labels than a labelled text's usually has.
+    The groups are topics, since a broad class says little of a text. Unlabelled texts may be on
+    other subjects, so they count only where they clearly fit the labelled ones.
     """
-    sizes, own = np.bincount(topics), topics[:labelled]
-    labels = np.bincount(own, minlength=len(sizes))
-    usual = np.mean((labels[own] - 1) / np.maximum(sizes[own] - 1, 1))
-    is_other = (_TIMES_FEWER * labels + _LEAST_MISSING < usual * sizes)[topics]
-    is_other[:labelled] = False
-    rows = np.flatnonzero(~is_other)
-    members = csr_array((np.ones(len(rows)), (rows, topics[rows])), (len(topics), len(sizes)))
-    # Should a class's topic be left out by mistake, its labelled texts then lower the limit.
-    judged = rows[:labelled] if is_other.any() else rows
-    return learn_scope(vocabulary, texts, members, judged)
+    judged = np.arange(labelled if labelled >= _LABELS_FOR_SCOPE else len(texts))
+
+    def taught_by(rows: np.ndarray) -> Scope:
+        shape = len(texts), topics.max() + 1
+        members = csr_array((np.ones(len(rows)), (rows, topics[rows])), shape)
+        return learn_scope(vocabulary, texts, members, judged)
+
+    scope = taught_by(judged)
+    if len(judged) == len(texts):
+        return scope
+    tokenise = vocabulary.lexicon.tokeniser()
+    confidence = np.concatenate([scope.confidence(tokenise(chunk)) for chunk in texts.chunks])
+    return taught_by(np.union1d(judged, np.flatnonzero(confidence >= _CLEARLY_FITS)))

@@ -149,7 +149,8 @@ def learn_scope(
         counts = counts + earlier
     ratios = counts.multiply(1 / totals).multiply(1 / everyday[:, None])
     table = csr_array(ratios.log1p(), dtype=np.float32).sorted_indices()
-    scope = Scope(table, float(words.lengths.sum() / max(words.form_counts.sum(), 1)), 1.0, 0.0)
+    kept_share = words.lengths[judged].sum() / max(words.form_counts[judged].sum(), 1)
+    scope = Scope(table, float(kept_share), 1.0, 0.0)
 
     judged = judged[words.documents.lengths[judged] > 0]
     judged = judged[:: len(judged) // _JUDGED_DOCUMENTS + 1]
