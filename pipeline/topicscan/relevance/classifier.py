@@ -268,7 +268,7 @@ _MOST_WORDED_CELLS = 40_000_000  # features times classes
 _MOST_WEIGHTS = 10_000_000  # With many classes, all but the largest weights are dropped.
 # The features and a fold's copy; a few sets of weights; held-out margins and their probabilities.
 _BYTES_PER_FEATURE, _BYTES_PER_WEIGHT, _BYTES_PER_MARGIN = 32, 20, 20
-_LABELS_FOR_SCOPE = 200  # Fewer show too little of their subjects, so the whole sample stands in.
+_LABELS_FOR_SCOPE = 300  # Fewer show too little of their subjects, so the whole sample stands in.
 _CLEARLY_FITS = 0.9  # about the confidence of a labelled text of median fit
 
 

@@ -172,7 +172,7 @@ def learn_scope(
     leading = table.max(axis=0).data / 2
     halfway = float(f"{_HALFWAY * min(np.median(fits[fits > 0]), np.median(leading)):.4g}")
     # The 0 stands for a new text, which may well fit worse than all of a small sample.
-    lowest = min(np.quantile(np.r_[0, fits], _UNSURE_SHARE), halfway)
+    lowest = np.minimum(np.quantile(np.r_[0, fits], _UNSURE_SHARE), halfway)
     return scope._replace(halfway=halfway, limit=round(float(confidence_of(lowest, halfway)), 4))
 
 
@@ -233,7 +233,7 @@ class Model(ABC):
             "settings": self.settings,
             "provenance": self.provenance.record(),
         }
-        parts = parts | scope_parts(self.scope)
+        parts = {**parts, **scope_parts(self.scope)}
         write_model_folder(folder, self.KIND, facts, {**vocabulary_parts(self.vocabulary), **parts})
 
     @classmethod
