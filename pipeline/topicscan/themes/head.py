@@ -465,7 +465,9 @@ def fit_themes(
     rows = np.flatnonzero(~is_apart[:size])
     asked = asked.of(rows, spare_themes=int(is_apart.any() and not start))
 
-    subjects = renumber(take(terms, rows), np.where(opinions.is_opinion, ABSENT, wording.stems))
+    # Among reviews, the word for the thing that is reviewed is no subject either.
+    is_subject = opinions.is_reason if is_apart.any() else ~opinions.is_opinion
+    subjects = renumber(take(terms, rows), np.where(is_subject, wording.stems, ABSENT))
     known = asked.topics if isinstance(asked.topics, int) else None
     embeddings = None if embeddings is None else embeddings[rows]
     layout = lay_out(subjects, wording.stem_count, embeddings, known, threads)
