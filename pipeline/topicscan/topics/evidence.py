@@ -179,12 +179,15 @@ def evidence_of(model: WordTopics, texts: pa.ChunkedArray, topics: np.ndarray | 
     """
     count, counts, lexicon = model.learnt_size, model.topics.counts, model.vocabulary.lexicon
     most = min(max(_ROWS_PER_TOPIC * count, _USUAL_ROWS), _MOST_ROWS)
+    no_reason = model.provenance.no_reason_topic
+    if topics is not None and no_reason is not None:  # Its rows must not use up the room.
+        texts, topics = texts.filter(topics != no_reason), topics[topics != no_reason]
     read = first_bytes(texts[:most], _MOST_BYTES).combine_chunks()
     forms = lexicon.tokeniser().forms(read)
     documents = keep_tokens(Documents(forms.codes, forms.offsets), forms.codes >= 0)
     topics = _likeliest(model.topics, documents) if topics is None else topics[: len(read)]
     # The rows that give no reason may be most of them, and would be the centre of everything.
-    kept = np.flatnonzero((documents.lengths > 0) & (topics != model.provenance.no_reason_topic))
+    kept = np.flatnonzero((documents.lengths > 0) & (topics != no_reason))
     if len(kept) < LEAST_ROWS:
         return Evidence(version=2, structure=None, topics=[TopicEvidence()] * count)
     filler = _filler(counts, read, forms, documents)
