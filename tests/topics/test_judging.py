@@ -35,7 +35,7 @@ def test_evaluate_gives_gensims_npmi_whatever_the_layout(cli, model_folder, tmp_
     result = json.loads(cli("evaluate", tmp_path / "in", "--model", model_folder).out)
     known = topicscan.load(model_folder).vocabulary
     tokens = [[w for w in text.lower().strip(".").split() if w in known] for text in texts[2:-1]]
-    tops = [topic["top_words"] for topic in result["topics"]]
+    tops = topicscan.load(model_folder)._model.frequent_words(10)
     assert [topic["npmi"] for topic in result["topics"]] == pytest.approx(gensim_npmi(tops, tokens))
     assert result["npmi"] == pytest.approx(np.mean(gensim_npmi(tops, tokens)))
     assert (result["rows_out"], result["scored_tokens"]) == (203, 200 * 15)
