@@ -195,7 +195,7 @@ class TextRules:
             Passage(tuple(int(part, 16) for part in each["hashes"].split()), each["share"])
             for each in record.get("boilerplate", ())
         )
-        given = record | {"masks": frozenset(record.get("masks", ()))}
+        given: dict[str, Any] = record | {"masks": frozenset(record.get("masks", ()))}
         given.update(stop_words=frozenset(record["stop_words"]), boilerplate=boilerplate)
         if "spelling" in record:
             given["spelling"] = Spelling.of(record["spelling"])
