@@ -28,7 +28,7 @@ function withItsPhrases(term) {
   for (const [first, second, own] of shortPhrasesFirst) {
     if (found.has(first) || found.has(second)) found.add(own);
   }
-  return [...found].filter((each) => each < words.texts.length);
+  return [...found].filter((each) => usesOfWord[each]?.size); // Its phrases may have taken them all.
 }
 
 // A model that stems has seen one form of each word. Another form most likely starts with its stem.
