@@ -27,6 +27,7 @@ from topicscan.settings import Settings
 from topicscan.spark.cluster import input_faults, is_local, write_faults
 from topicscan.spark.driver import Summary
 from topicscan.spark.jobs import check_no_collision
+from topicscan.spark.jobs import draw_sample as draw_sample
 from topicscan.spark.progress import log
 from topicscan.spark.session import start_spark
 from topicscan.spark.storage import storage_of

@@ -18,7 +18,6 @@ from topicscan.registry import KINDS, TOPIC_KINDS, WORD_TOPIC_KINDS, choose_lear
 from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
 from topicscan.settings import Settings, resolve_settings, with_flag
 from topicscan.spark.driver import Sample, Summary
-from topicscan.spark.jobs import draw_sample
 from topicscan.topics.edits import (
     EditRequest,
     check_shows_rows,
@@ -186,7 +185,7 @@ def with_rows(
     flags = {key: (key, value) for key, value in given.items() if value is not None}
     settings = resolve_settings(flags=flags)
     with steps.open_with_model(path, model_path, TOPIC_KINDS, settings) as (source, _):
-        return request._replace(texts=draw_sample(source.corpus, settings.learn, 0).texts)
+        return request._replace(texts=steps.draw_sample(source.corpus, settings.learn, 0).texts)
 
 
 def edit(

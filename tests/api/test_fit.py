@@ -138,16 +138,16 @@ def test_the_report_is_the_commands(cli, model, tmp_path):
 @pytest.mark.parametrize(
     ("words", "arguments", "line"),
     [
-        (80, {}, "themes, since the documents are short: the median has 80 words"),
-        (81, {}, "lda, since the documents are long: the median has 81 words"),
+        (800, {}, "themes, since the documents are short: the median has 800 words"),
+        (801, {}, "lda, since the documents are long: the median has 801 words"),
         (9, {"settings": {"learn.alpha": 0.1}}, "lda, since learn.alpha is set"),
-        (200, {"embeddings": np.eye(30)}, "themes, since embedding.column is set"),
+        (900, {"embeddings": np.eye(30)}, "themes, since embedding.column is set"),
     ],
 )
 def test_auto_says_which_learner_it_takes_and_why(monkeypatch, words, arguments, line):
     said, log = [], logging.getLogger("topicscan")
     monkeypatch.setattr(log, "info", lambda message, *values: said.append(message % values))
-    texts = [" ".join((text.split() * 30)[:words]) for text in TEXTS[:30]]
+    texts = [" ".join((text.split() * 300)[:words]) for text in TEXTS[:30]]
     topicscan.fit(texts, 2, **arguments)
     assert f"The learner is {line}." in said
 

@@ -66,7 +66,7 @@ class Opinions(NamedTuple):
             {word for word in map(_consonants, each) if len(word) >= _LEAST_CONSONANTS}
             for each in listed
         ]
-        for term in np.flatnonzero(is_reason & (bare > _LEAST_BARE_SHARE * uses)):
+        for term in np.flatnonzero(is_reason & (bare > _LEAST_BARE_SHARE * uses)).tolist():
             is_opinion[term], is_thing[term] = (
                 _consonants(terms[term]) in each for each in spellings
             )
