@@ -158,7 +158,7 @@ def test_the_theme_with_no_reason_keeps_its_number():
     texts, labels = reviews()
     model = topicscan.fit(texts, 4)
     [topic] = model.label(np.array(texts)[labels == 3])["top_topic"].unique()
-    assert model.topic_names[topic] == "no reason given"
+    assert model.topic_names[topic].endswith(" (no reason given)")
     start = start_from(model._model, column(texts))
     later = fit_themes(column(texts), model._model.vocabulary.lexicon, None, 1, start=start)
     assert (later.no_reason, later.head.topics) == (topic, 4)

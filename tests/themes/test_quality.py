@@ -57,6 +57,6 @@ def test_the_classifier_is_accurate(public_data, cli, tmp_path, each, floor):
 def test_short_reviews_give_reasons_and_one_topic_without(public_data):
     reviews = pd.read_csv(public_data / "reviews" / "app.csv")
     names = topicscan.fit(reviews["body"][reviews["stars"] <= 2], 15).topic_names
-    assert names.count("no reason given") == 1
+    assert sum("no reason given" in name for name in names) == 1
     for subject in ("charges", "support", "update", "fund"):
         assert any(subject in name for name in names), names

@@ -77,9 +77,9 @@ def test_a_name_has_parts_where_no_phrase_fits_most_rows_and_a_merged_one_covers
 def test_the_topic_of_no_reason_says_so_while_it_is_whole(four):
     stored = replace(four._model.noting(no_reason_topic=2), default_names={})
     model = type(four)(with_default_names(stored))
-    assert model.topic_names.index(NO_REASON) == 2
-    assert model.edit(merge=[[0, 1]]).topic_names.index(NO_REASON) == 1
-    assert NO_REASON not in model.edit(merge=[[0, 2]]).topic_names
+    assert model.topic_names[2].endswith(f" ({NO_REASON})")
+    assert model.edit(merge=[[0, 1]]).topic_names[1] == model.topic_names[2]
+    assert NO_REASON not in " ".join(model.edit(merge=[[0, 2]]).topic_names)
 
 
 def test_the_model_holds_no_phrase_of_a_few_documents_or_of_copies():

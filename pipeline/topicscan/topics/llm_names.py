@@ -104,7 +104,7 @@ def _questions(model: TopicModel, examples: dict[int, list[str]]) -> dict[int, s
     rows = zip(model.top_words(_WORDS_SENT), best_phrases(model, _PHRASES_SENT), strict=True)
     questions = {}
     for topic, (words, phrases) in enumerate(rows):
-        if words and topic not in model.given_names and model.names[topic] != NO_REASON:
+        if words and topic not in model.given_names and NO_REASON not in model.names[topic]:
             more = f"\nPhrases: {'; '.join(phrases)}" if phrases else ""
             more += "".join(f"\nExample: {line}" for line in examples.get(topic, ()))
             questions[topic] = f"Words: {', '.join(words)}{more}"

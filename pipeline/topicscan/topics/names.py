@@ -383,7 +383,8 @@ def _phrase_names(candidates: list[_Part]) -> Iterator[str]:
         while left and len(parts) < _MOST_PARTS:
             parts.append(next((part for part in left if part.completes(left[0])), left[0]))
             fits = 1 - np.prod([1 - part.coverage for part in parts]) >= _MOST
-            if fits and max(part.precision for part in parts) >= _OWN:
+            is_phrase = sum(part.size for part in parts) > 1  # "high" alone says too little.
+            if fits and is_phrase and max(part.precision for part in parts) >= _OWN:
                 yield ", ".join(part.text for part in parts)
             room = _MOST_NAME_WORDS - sum(part.size for part in parts)
             left = [part for part in left[1:] if part.size <= room and not part.repeats(parts[-1])]
@@ -406,8 +407,11 @@ def _names_for(
     model: WordTopics, layer: Layer, known: Mapping[int, str], taken: Collection[str] = ()
 ) -> dict[int, str]:
     """Name the layer's topics that are not `known`. That with the best phrase chooses first."""
-    no_reason = [model.provenance.no_reason_topic]
-    names = {**known} | {k: NO_REASON for k, parts in enumerate(layer.parts) if parts == no_reason}
+    names, bare = dict(known), model.provenance.no_reason_topic
+    if bare is not None and [bare] in layer.parts:
+        commonest = ranked_columns(model.topics.counts[:, [bare]].T.tocsr(), 2)[0]
+        said = ", ".join(model.vocabulary.words[word] for word in commonest)
+        names[layer.numbers[bare]] = f"{said} ({NO_REASON})"
     if len(names) == layer.size:
         return names
     stop_words = model.vocabulary.lexicon.rules.stop_words
