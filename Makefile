@@ -21,7 +21,7 @@ demo: setup
 	$(BIN)/topicscan demo --overwrite
 
 test: setup $(VENV)/.dev
-	@$(PYTEST) -m "not slow"
+	@$(PYTEST) -m "not slow" --numprocesses 2 --dist loadfile
 
 test-slow: setup $(VENV)/.dev $(VENV)/spark.jsa
 	@$(PYTEST) -m slow

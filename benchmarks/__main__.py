@@ -11,7 +11,13 @@ from benchmarks.chart import CHART, draw_chart
 
 # By module. Each is imported when it is run, since some peers take long to import.
 _MODULES = {
-    "theme_quality": ("theme_agreement", "theme_steadiness", "theme_confidence", "unsure_rows"),
+    "theme_quality": (
+        "theme_agreement",
+        "theme_steadiness",
+        "shared_themes",
+        "theme_confidence",
+        "unsure_rows",
+    ),
     "theme_speed": ("theme_scan_speed", "theme_learning_speed"),
     "names": ("names", "true_names"),
     "few_labels": ("few_labels",),

@@ -110,6 +110,28 @@ def theme_steadiness(bench: Bench) -> None:
     )
 
 
+def shared_themes(bench: Bench) -> None:
+    """Print the share of themes that two 90% samples have in common.
+
+    A theme is shared if one of the other model has at least half of the test rows that either has.
+    """
+
+    def share(name: str, seed: int) -> float:
+        (train, test), random = parts(bench, name), np.random.default_rng(seed)
+        size, found = len(set(test.labels)), []
+        for each in range(2):
+            rows = random.permutation(len(train.texts))[: round(0.9 * len(train.texts))]
+            model = topicscan.fit([train.texts[row] for row in rows], size, seed=2 * seed + each)
+            found.append(np.eye(size + 1)[_top_topics(model, test.texts), :size])
+        both = found[0].T @ found[1]
+        either = found[0].sum(axis=0)[:, None] + found[1].sum(axis=0) - both
+        return np.mean((both / either.clip(1)).max(axis=1) >= 0.5)
+
+    shares = [np.mean([share(name, seed) for seed in range(bench.runs)]) for name in CORPORA]
+    row = [f"{each:.0%}" for each in (*shares, np.mean(shares))]
+    print_table("Themes that two 90% samples share", [*CORPORA, "mean"], [row])
+
+
 def _unseen_auc(train: Part, test: Part, vectors: np.ndarray | None, seed: int) -> float:
     classes = np.random.default_rng(seed).permutation(np.unique(train.labels))
     known = classes[round(_HELD_OUT_SHARE * len(classes)) :]

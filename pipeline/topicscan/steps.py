@@ -247,10 +247,11 @@ def check_export(export: str | None) -> None:
 
 
 def _check_run(source: Source, export: Location | None, settings: Settings) -> None:
-    """Refuse a run whose results would collide with a kept column, or not fit its sheet."""
+    """Refuse a run that lacks a column, collides with a kept one, or would not fit its sheet."""
     has_confidence = settings.scan.min_confidence is not None
     columns = layout_of(settings.scan).columns.names
-    check_no_collision(source.corpus, [*columns, CONFIDENCE] if has_confidence else columns)
+    corpus = for_report(source, settings.report).corpus
+    check_no_collision(corpus, [*columns, CONFIDENCE] if has_confidence else columns)
     if export:
         check_no_collision(source.corpus, layout_of(sheet_settings(settings.scan)).columns.names)
         check_sheet(source, sheet_names(has_confidence), export)
@@ -263,11 +264,11 @@ def run_drafts(
     """Check and claim all that a run will write, before the long work starts."""
     warn_if_incremental("run", settings)
     names, file = ("report", "model", "mixtures"), source.locate(export) if export else None
+    _check_run(source, file, settings)
     targets = dict(zip(names, run_targets(source.locate(out)), strict=True))
     if file:
         targets["export"] = sheet_target(file)
     with checked_drafts([*targets.values()], source.locations, overwrite) as drafts, write_faults():
-        _check_run(source, file, settings)
         yield RunDrafts(targets, overwrite, *drafts)
 
 

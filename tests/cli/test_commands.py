@@ -236,7 +236,7 @@ def test_rows_must_match_every_where(cli, corpus_file, model_folder, tmp_path):
     conditions = "--where", "id < 10 or id >= 590", "--where", "id % 2 = 0"
     cli("scan", corpus_file, "--model", model_folder, *conditions, "--out", tmp_path / "rows")
     ids = pq.read_table(tmp_path / "rows")["id"].to_pylist()
-    assert sorted(ids) == [0, 2, 4, 6, 8, 590, 592, 594, 596, 598]
+    assert sorted(map(int, ids)) == [0, 2, 4, 6, 8, 590, 592, 594, 596, 598]
 
 
 def test_proposed_commands_spell_the_flags_that_exist():

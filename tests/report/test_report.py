@@ -285,8 +285,8 @@ def test_a_model_alone_needs_no_spark_and_runs_from_the_shipped_zip(cli, model_f
     write_zip(tmp_path / "code.zip")
     assert "topicscan/report/assets/page.html" in zipfile.ZipFile(tmp_path / "code.zip").namelist()
     script = (
-        "import sys; sys.modules['pyspark'] = None; import topicscan.cli.app as app; "
-        "assert 'code.zip' in app.__file__; app.main()"
+        "import sys; sys.modules['pyspark'] = None; import topicscan, topicscan.cli.app as app; "
+        "assert 'code.zip' in topicscan.__file__; app.main()"
     )
     command = ["report", "--model", model_folder, "--out"]
     succeed(

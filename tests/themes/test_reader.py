@@ -1,5 +1,5 @@
 import pickle
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import pairwise
 
 import numpy as np
@@ -38,12 +38,16 @@ def lists(documents):
 def test_reading_matches_the_tokeniser_and_a_plain_reference(sample, others, lexicon):
     wording = choose_wording(column(sample), lexicon)
     pairs = [(wording.words[first], wording.words[second]) for first, second in wording.pairs]
-    originals = {}
+    bags = defaultdict(list)
     for words in map(plain_words, sample):
-        originals.setdefault(tuple(sorted(words)), words)
+        bags[tuple(sorted(word for word in words if word != "12"))].append(words)
+    # Copies count once, unless the corpus is mostly made of texts that are there three times.
+    is_stock = 2 * sum(len(copies) >= 3 for copies in bags.values()) > len(bags)
+    counted = [each if is_stock and len(each) >= 3 else each[:1] for each in bags.values()]
     held = Counter(
         feature
-        for words in originals.values()
+        for copies in counted
+        for words in copies
         for feature in {*words, *pairwise(words)}
         if "12" not in feature
     )

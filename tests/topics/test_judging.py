@@ -69,8 +69,8 @@ def test_auto_finds_the_planted_number(spark, planted):
         partial(run_tasks, spark), documents, 600, LearnSettings(topics="auto"), 0
     )
     assert chosen == pytest.approx(planted, rel=0.2)
-    assert [each["topics"] for each in curve if each["chosen"]] == [chosen]
-    assert curve[0]["topics"] < planted / 2 < 2 * planted < curve[-1]["topics"]
+    assert [each.topics for each in curve if each.chosen] == [chosen]
+    assert curve[0].topics < planted / 2 < 2 * planted < curve[-1].topics
 
 
 def test_where_perplexity_keeps_falling_coherence_decides():
