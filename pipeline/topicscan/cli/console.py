@@ -21,7 +21,7 @@ if TYPE_CHECKING:  # These would bring Numba into --help.
 
 _QUERIES_SHOWN, _TOPICS_SHOWN = 10, 3
 _WORDS_SHOWN = 10
-_WIDEST_NAME = 40
+_WIDEST_NAME = 50
 _RELATIONS_SHOWN = 15
 
 

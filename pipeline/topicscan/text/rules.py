@@ -167,8 +167,9 @@ def search_rules(settings: TextSettings, ready_tokens: bool, files: SmallFiles) 
 _DOCUMENTS, _CHARACTERS = 2_000, 2_000  # So many are read, and so much of each.
 # A document is in a language if so many of its words, and such a share, are on that list.
 _LEAST_WORDS, _LEAST_OF_DOCUMENT = 2, 0.15
-# A language needs such a share of the documents, which use so many words of its list.
-_LEAST_DOCUMENTS, _LEAST_DISTINCT = 0.04, 8
+# A language needs such a share of the documents, which use so many words of its list. That many
+# would make a theme of its small words.
+_LEAST_DOCUMENTS, _LEAST_DISTINCT = 0.015, 8
 _NEARLY = 0.7  # Kindred languages share many words, so a list that does this well has the document.
 # Of all the letters i. In Turkish and Azerbaijani, over a quarter are ı or İ.
 _LEAST_TURKIC = 0.15

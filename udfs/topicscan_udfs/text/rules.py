@@ -83,7 +83,7 @@ def fold_dotless(form: str) -> str:
 
 def _without_variants(word: str) -> str:
     """Return the word with one letter for each set of letters that are used for one another."""
-    return word.translate(_ONE_LETTER)
+    return word if word.isascii() else word.translate(_ONE_LETTER)
 
 
 @cache
@@ -269,4 +269,6 @@ class TextRules:
             )
         stem = Stemmer.Stemmer(self.stemmer, 0).stemWord if self.stemmer else str
         # Variants merge here and not in the word, so that the commonest spelling is shown.
-        return (lambda word: stem(_without_variants(word))) if self.spelling else stem
+        if not self.spelling:
+            return stem
+        return (lambda word: stem(_without_variants(word))) if self.stemmer else _without_variants
