@@ -148,7 +148,15 @@ def test_search_and_the_map_lead_to_a_topic(show, folder):
 def test_quality_shows_the_curves_and_the_warnings(show, folder, tmp_path):
     model = read_model(local_location(str(folder / "model")))
     counts = model.topics.counts[:, [0, 0, 1, 2, 3]].multiply([[1, 1, 1, 1, 1e-4]]).tocsr()
+    measured = [
+        {"rows": 50, "direction": np.eye(4)[subject].tolist(), "all_links": 100, "links": links}
+        for subject, links in [
+            *[(0, [(0, 50), (1, 50)])] * 2,
+            *((subject, [(subject + 1, 100)]) for subject in (1, 2, 3)),
+        ]
+    ]
     provenance = {
+        "evidence": {"version": 2, "structure": (2, 3), "topics": measured},
         "convergence": [{"sweep": sweep, "perplexity": 99 / sweep} for sweep in (1, 2, 3)],
         "candidates": [
             {"topics": k, "perplexity": 40 / k, "median_npmi": -0.1, "chosen": k == 5}

@@ -9,7 +9,7 @@ from scipy import stats
 
 import topicscan
 from tests.planted import planted_table
-from topicscan.report.content import content
+from topicscan.report.content import _corpus, content
 from topicscan.report.findings import MOST_CROSSED_COUNTS, Breakdown, Findings
 from topicscan.report.formats import page as page_of
 
@@ -265,9 +265,9 @@ def test_at_320_px_names_wrap_and_headings_stay_in_view(trends):
     assert name["width"] < frame["width"] / 2
 
 
-def test_the_most_counts_of_a_huge_corpus_keep_the_page_small(model):
+def test_the_most_counts_of_a_huge_corpus_keep_the_page_small():
     random, months = np.random.default_rng(0), [*map(str, range(60))]
     crossed = random.poisson(500, (MOST_CROSSED_COUNTS // 60_000, 60, 1000))
     by_shop = breakdown("shop", months[:6], crossed.sum(axis=1), over_time=dict(enumerate(crossed)))
     found = findings(breakdown("day", months, crossed.sum(axis=0), "month"), by_shop)
-    assert len(page_of({"corpus": content(model, found, None)["corpus"]})) < 2.2e6
+    assert len(page_of({"corpus": _corpus(found)})) < 2.2e6

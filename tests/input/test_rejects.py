@@ -68,8 +68,7 @@ def test_learn_lists_its_rejects_without_their_text(cli, attempt, tmp_path):
         write(tmp_path / "a.csv", CSV),
         "--topics",
         2,
-        "--sweeps",
-        2,
+        *("--sweeps", 2, "--set", "text.private_words=true"),
         "--out",
         tmp_path / "model",
     ]

@@ -82,7 +82,9 @@ def test_a_phrase_is_pinned_with_its_seed_words():
 @pytest.mark.slow
 def test_compressing_counts_a_stems_documents_once(cli, tmp_path):
     rows = planted_table(300).to_pylist()
-    rows += [{"id": f"more{row}", "text": "digging digs digs dig"} for row in range(3)]
+    rows += [
+        {"id": f"more{row}", "text": "digging digs digs dig" + " comet" * row} for row in range(3)
+    ]
     pq.write_table(pa.Table.from_pylist(rows), corpus := tmp_path / "in.parquet")
     options = ["--topics", 4, "--sweeps", 10, "--stem", "--sample-docs", 50, "--compress"]
     cli("learn", corpus, *options, "--out", tmp_path / "model")
@@ -95,7 +97,10 @@ def test_compressing_sees_every_document_in_any_layout(cli, monkeypatch, tmp_pat
     monkeypatch.setattr(compress, "_CHUNK_DOCUMENTS", 700)
     monkeypatch.setattr(compress, "_LEAST_SHARE", 0.2)
     rows = planted_table(2000).to_pylist()[:1600]  # The last theme has a fifth of the others' rows.
-    rows += [{"id": f"rare{row}", "text": "quokka numbat", "theme": "rare"} for row in range(3)]
+    rows += [
+        {"id": f"rare{row}", "text": "quokka numbat" + " quokka" * row, "theme": "rare"}
+        for row in range(3)
+    ]
     table = pa.Table.from_pylist(rows)
     pq.write_table(table, tmp_path / "one.parquet")
     pq.write_to_dataset(table[::-1], tmp_path / "many", ["theme"])

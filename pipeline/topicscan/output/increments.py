@@ -384,8 +384,14 @@ def _moves(old: DataFrame, new: DataFrame | None) -> DataFrame:
     # Most of a copy's rows are on both sides: in vanished shards, and in present ones.
     is_mostly_shared = (shared >= _LEAST_SHARED) & (2 * shared > distinct)
     is_whole = F.col("is_recent") & F.bool_and(gone <= F.col("gained")).over(origin)
-    counts = counts.withColumns({"is_copy": is_mostly_shared, "is_whole": is_whole})
-    is_copy = F.col("is_copy")
+    has_namesake = (gone > 0) & (F.sum(new_rows).over(namesakes) > 0)
+    counts = counts.withColumns(
+        {"is_copy": is_mostly_shared, "is_whole": is_whole, "has_namesake": has_namesake}
+    )
+    is_copy, is_new = F.col("is_copy"), F.col("is_new") & (gone > 0)
+    # Where ids start again in each file, a few rows have the same id and result by chance.
+    clashes = F.count_if(F.col("has_namesake") & ~is_new).over(origin)
+    is_found = is_new & (F.count_if(is_new).over(origin) > clashes)
     # Ids may start again in each file, so an id alone needs a partition or a copy to vouch for it.
     is_edited = (
         (F.sum(gone + replaced + held).over(namesakes) == 1)
@@ -394,7 +400,7 @@ def _moves(old: DataFrame, new: DataFrame | None) -> DataFrame:
     )
     is_in_copy = F.col("is_shared") & F.bool_or(is_copy & (new_rows > 0)).over(alike)
     has_moved = F.when(is_derived, F.col("is_whole") | is_copy | is_in_copy).otherwise(
-        F.col("is_new") | (F.col("is_shared") & is_copy) | is_edited
+        is_found | (F.col("is_shared") & is_copy) | is_edited
     )
     counts = counts.withColumn("claimed", F.when(has_moved, gone).otherwise(0)).where(gone > 0)
     # Each new row with a derived id stands for just one earlier row.

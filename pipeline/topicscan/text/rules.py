@@ -348,7 +348,9 @@ def settle_rules(
     if rules.spelling and not is_continued:
         rules = replace(rules, spelling=_spelling_of(texts, text.language or [], rules.spelling))
     if masks := masks_in(texts):
-        log.info("These are masks, and no words: %s.", ", ".join(sorted(masks)))
+        log.info(
+            "These look like masks for hidden data, and are skipped: %s.", ", ".join(sorted(masks))
+        )
         rules = replace(rules, masks=rules.masks | masks)
     numbering, _ = numbering_tokeniser(rules)
     words = words_of(rules.cleaner.in_runs(texts), numbering.codes)

@@ -159,6 +159,10 @@ def _closeness(model: WordTopics, evidence: Evidence, rows: np.ndarray) -> tuple
 def judge(model: WordTopics) -> Judgement:
     """Find each shown topic's faults: at most one of its own, and being a near duplicate."""
     shares, facts = model.shares(), model.provenance
+    if len(facts.topic_documents) == model.learnt_size and any(facts.topic_documents):
+        # A topic of very short texts has few of the words, and is not dead for that.
+        documents = np.array(facts.topic_documents) / sum(facts.topic_documents)
+        shares = np.maximum(shares, [documents[parts].sum() for parts in model.layer.parts])
     # Rare themes were not learnt from the sample, and rows that give no reason have no subject.
     exempt = {*model.rare_topics}
     exempt |= {k for k, parts in enumerate(model.layer.parts) if facts.no_reason_topic in parts}
