@@ -391,12 +391,13 @@ def _moves(old: DataFrame, new: DataFrame | None) -> DataFrame:
     is_copy, is_new = F.col("is_copy"), F.col("is_new") & (gone > 0)
     # Where ids start again in each file, a few rows have the same id and result by chance.
     clashes = F.count_if(F.col("has_namesake") & ~is_new).over(origin)
-    is_found = is_new & (F.count_if(is_new).over(origin) > clashes)
+    is_partitioned = F.col("partition") != ""
+    is_found = is_new & (is_partitioned | (F.count_if(is_new).over(origin) > clashes))
     # Ids may start again in each file, so an id alone needs a partition or a copy to vouch for it.
     is_edited = (
         (F.sum(gone + replaced + held).over(namesakes) == 1)
         & (F.sum(new_rows).over(namesakes) == 1)
-        & ((F.col("partition") != "") | F.bool_or(is_copy).over(namesakes))
+        & (is_partitioned | F.bool_or(is_copy).over(namesakes))
     )
     is_in_copy = F.col("is_shared") & F.bool_or(is_copy & (new_rows > 0)).over(alike)
     has_moved = F.when(is_derived, F.col("is_whole") | is_copy | is_in_copy).otherwise(
