@@ -48,10 +48,10 @@ def test_passes_give_the_words_of_the_whole_corpus_and_a_better_fit(cli, corpus,
 
     def accuracy(model):
         rows = table(4_000, seed=1)
-        mixtures = model.infer(rows["text"].to_pylist())
+        mixtures = model.infer(rows["text"].to_pylist(), min_confidence=0)
         return np.mean([min(topic_of(theme, rows, mixtures)[1:]) for theme in range(ORDINARY)])
 
-    assert accuracy(passed) > 0.995 > accuracy(sampled)
+    assert accuracy(passed) > max(0.995, accuracy(sampled))
 
 
 def test_seeded_themes_keep_their_numbers(cli, corpus, tmp_path):

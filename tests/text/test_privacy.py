@@ -138,12 +138,14 @@ def test_a_corpus_with_no_shared_word_is_refused():
 @pytest.mark.parametrize("learner", ["lda", "themes"])
 @pytest.mark.parametrize("size", [24, 400])
 @pytest.mark.parametrize(
-    "signature", [". Thanks, {}", "\n\n{}\nhead of support", ". Kind regards {}", " - {}"]
+    "signature",
+    [". Thanks, {}", "\n\n{}\nhead of support", ". Kind regards {}", " - {}", "Dear {},\n"],
 )
 def test_a_signature_names_no_topic(learner, size, signature):
     people = ["Firstone Lastone", "Firsttwo Lasttwo", "Givena Familya", "Givenb Familyb"]
     signed = dict(zip(THEMES, map(signature.format, people), strict=True))
-    texts = [row["text"] + signed[row["theme"]] for row in short_table(size).to_pylist()]
+    pairs = [(row["text"], signed[row["theme"]]) for row in short_table(size).to_pylist()]
+    texts = [name + text if "Dear" in name else text + name for text, name in pairs]
     names = " ".join(topicscan.fit(texts, 4, learner=learner).topic_names).lower()
     assert not {*re.findall(r"\w+", names)} & {*" ".join(people).lower().split()}
 

@@ -44,6 +44,7 @@ LEAST_DOCUMENTS = 5
 _MOST_WORDS = 4
 _PASSAGE_WORDS = 6
 _SIGNATURE_WORDS = 4  # in each line or clause of one
+_GREETINGS = ("dear", "hi", "hello", "hey", "hallo", "liebe", "lieber", "bonjour", "hola", "olá")
 _SIGNING_SHARE = 0.8  # of a word's uses
 
 # What may stand between two words of a phrase. Anything else is a break.
@@ -144,26 +145,31 @@ def _is_repeated(documents: Documents) -> np.ndarray:
 
 
 def _signatures(
-    documents: Documents, starts_clause: np.ndarray, is_capital: np.ndarray, is_counted: np.ndarray
+    documents: Documents,
+    starts_clause: np.ndarray,
+    is_capital: np.ndarray,
+    is_counted: np.ndarray,
+    is_greeting: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return which tokens are in signatures, and the words that sign.
 
     A document's closing is its last few short lines or clauses. A word signs if it nearly always
     stands there as a name does: with a capital, in a clause whose last word has one too. The
-    signature runs from that clause to the document's end.
+    signature runs from that clause to the document's end. A short greeting is treated alike.
     """
     (words, offsets), owner = documents, owners(documents)
     firsts, clause = np.flatnonzero(starts_clause), np.cumsum(starts_clause) - 1
     is_body = np.bincount(clause, is_counted) > _SIGNATURE_WORDS
+    is_greeted = (is_greeting[firsts] & ~is_body)[clause] & is_capital
     is_body |= firsts == offsets[owner[firsts]]
     last_of_body = np.zeros(documents.size, np.int64)
     np.maximum.at(last_of_body, owner[firsts[is_body]], np.flatnonzero(is_body))
     ends_in_capital = is_capital[np.r_[firsts[1:], len(words)] - 1]
     is_name = (clause > last_of_body[owner]) & is_capital & ends_in_capital[clause]
-    signs = np.bincount(words, is_name) >= _SIGNING_SHARE * np.bincount(words).clip(1)
+    signs = np.bincount(words, is_name | is_greeted) >= _SIGNING_SHARE * np.bincount(words).clip(1)
     signing, first_signed = is_name & signs[words], np.full(documents.size, len(firsts))
     np.minimum.at(first_signed, owner[signing], clause[signing])
-    return clause >= first_signed[owner], np.flatnonzero(signs)
+    return is_greeted | (clause >= first_signed[owner]), np.flatnonzero(signs)
 
 
 def _common_keys(
@@ -210,7 +216,9 @@ def common_phrases(
     is_word = ~is_among([""]) & ~is_in_number & ~_is_repeated(documents)
     is_capital = np.array(pc.match_substring_regex(shown, r"^\p{Lu}"))[codes]
     starts_clause = np.r_[starts_line | (joints == _BREAK), True]
-    is_signed, signing = _signatures(documents, starts_clause[:-1], is_capital, is_word)
+    is_signed, signing = _signatures(
+        documents, starts_clause[:-1], is_capital, is_word, is_among(_GREETINGS)
+    )
     is_word &= _is_first_of_its_kind(documents)[owner] & ~is_signed & ~is_among(opinions)
     is_negation = np.array(pc.match_substring_regex(plain, _NEGATION))[codes]
     is_filler, is_particle = is_among(_FILLERS), is_among(_PARTICLES) | is_negation
