@@ -105,6 +105,8 @@ def plan_for_input(
 def write_model(model: Kind, settings: Settings, draft: Draft) -> Kind:
     """Write a model into its draft, with how INPUT was read, and return it as it was written."""
     reading = reading_of(settings.input, settings.embedding)
+    if not settings.report.snippets:  # The sheet that the verdict proposes must not quote either.
+        reading["report.snippets"] = False
     model = model.noting(where=settings.input.where, run_id=settings.run_id, reading=reading)
     draft.rescue = model.write
     model.write(draft.folder)

@@ -70,3 +70,10 @@ def test_masks_are_no_words_even_in_a_stored_model(tmp_path):
 )
 def test_what_is_a_mask(text, masks):
     assert masks_in(pa.chunked_array([[text] * 5 + [None]])) == masks
+
+
+def test_a_heading_that_people_also_say_stays():
+    texts = filled("{} {} {} {}")
+    texts[:20] = [f"Login failed:\n{text}" for text in texts[:20]]
+    texts[20:30] = [f"{text}. Login failed." for text in texts[20:30]]
+    assert "login" in all_words(topicscan.fit(texts, 4, learner="themes"))

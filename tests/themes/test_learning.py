@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import topicscan
 from tests.themes.planted import VAGUE, column, learn, lexicon_of, planted, word
+from topicscan.text.opinions import Opinions
 from topicscan.themes import head as distilling
 from topicscan.themes import head as learning
 from topicscan.themes.head import fit_themes
@@ -136,7 +137,7 @@ def test_progress_runs_to_its_end():
 def reviews(size=600):
     """Each has a mood, whatever its subject. A third have nothing else."""
     texts, labels = planted(3, size)
-    moods = ["great awesome excellent", "worst terrible awful", "good nice", "bad poor"]
+    moods = ["great super excellent", "worst terrible awful", "good nice", "bad poor"]
     random = np.random.default_rng(0)
     labels[::3] = 3
     subjects = ["app" if label == 3 else text for text, label in zip(texts, labels, strict=True)]
@@ -172,3 +173,11 @@ def test_a_corpus_of_nothing_but_opinions_is_grouped_by_them():
 @pytest.mark.parametrize("themes", [2, 3])
 def test_a_few_large_themes_are_not_split(themes):
     assert learn(planted(themes, 3000)[0], None).head.topics == themes
+
+
+def test_a_complaint_that_is_spelt_like_an_opinion_is_a_reason():
+    texts = [*["stupid app", "great app", "liked app"] * 20, *["app stopped", "leaked"] * 5]
+    lexicon = lexicon_of(texts)
+    documents = lexicon.tokeniser().documents(column(texts))
+    bare = Opinions.find(documents, lexicon, None).give_no_reason(documents)
+    assert bare.tolist() == [True] * 60 + [False] * 10

@@ -15,6 +15,7 @@ from scipy.sparse import csr_array
 
 import topicscan
 from benchmarks.planted_junk import OTHER, USUAL
+from tests.planted import planted_table
 from tests.topics.test_coherence import gensim_npmi
 from topicscan.sections import EmbeddingSettings, InputSettings
 from topicscan.topics.commands import learn_command, reading_of
@@ -306,3 +307,8 @@ def test_a_pages_command_has_no_folder_of_its_maker():
         command = topics_content(model.noting(input=path))["verdict"]["command"]
         assert command.startswith(f"topicscan learn {shown} ")
         assert "--seed-words FILE" in command
+
+
+def test_dropping_a_topic_makes_no_other_vague():
+    model = topicscan.fit(planted_table(400)["text"].to_pylist(), 4, learner="themes")
+    assert verdict(model.edit(drop=[1, 2, 3])).grade == verdict(model).grade == "good"

@@ -66,6 +66,9 @@ def _closest_merged(model: TopicModel, fixed: int) -> TopicModel:
     sizes = counts.sum(axis=0).clip(1e-9)
     roots = csr_array(counts @ diags_array(1 / sizes)).sqrt()
     costs = (1 - (roots.T @ roots).toarray()) / np.add.outer(1 / sizes, 1 / sizes)
+    if (apart := model.provenance.no_reason_topic) is not None and apart >= fixed:
+        # It has few words, and would be the cheapest. It goes only if no other two can.
+        costs[apart - fixed] = costs[:, apart - fixed] = costs.max() + 1
     costs[np.tril_indices(len(sizes))] = np.inf
     first, second = (fixed + int(each) for each in np.divmod(costs.argmin(), len(costs)))
     names = model.word_names()

@@ -359,7 +359,7 @@ def form_headings(texts: Sequence[str], known: Iterable[Passage]) -> list[Passag
     """Find the headings that recur, but for those that are `known` to be boilerplate.
 
     One that is followed by its answer must go with another heading. Alone, as in "Billing: I paid
-    twice", it tells the subject.
+    twice", it tells the subject. So does one that people also write as a sentence.
     """
     rows, own_lines = defaultdict(set), Counter[str]()
     for row, text in enumerate(texts):
@@ -376,6 +376,15 @@ def form_headings(texts: Sequence[str], known: Iterable[Passage]) -> list[Passag
             len(own & other) >= _LEAST_IN_ONE_FORM * max(len(own), len(other)) for other in others
         )
 
+    def is_also_said(title: str) -> bool:
+        if "\\" in title:  # It would end the quotation in the pattern.
+            return True
+        clause = rf"(?im)(^|[.!?,;])\s*\Q{title}\E\s*($|[.!?,;])"
+        saying = np.flatnonzero(pc.match_substring_regex(column, clause).to_numpy(False))
+        return len({*saying.tolist()} - rows[title]) >= _LEAST_DOCUMENTS
+
+    column = pa.array(texts, pa.large_string())
+    titles = [title for title in titles if not is_also_said(title)]
     found, seen = [], {0, *(each for passage in known for each in passage.hashes)}
     for title in filter(is_heading, titles):
         [(data, _, spans, offsets, _)] = Cleaner().in_runs(pa.chunked_array([[title]]))

@@ -1,7 +1,9 @@
 """Opinion words, which say how people feel and not what about."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable
+from difflib import SequenceMatcher
 from functools import cache
 from importlib import resources
 from itertools import compress
@@ -15,6 +17,7 @@ from topicscan_udfs.text.wording import ABSENT, Wording
 
 _ENGLISH = "en"
 _LEAST_CONSONANTS = 3  # With fewer, "call" would pass for "cool".
+_LEAST_LIKENESS = 0.8  # of the letters. With less, "stopped" would pass for "stupid".
 _LEAST_BARE_SHARE = 0.5  # of a misspelt opinion's documents, which give no other reason
 
 
@@ -53,7 +56,7 @@ class Opinions(NamedTuple):
 
     @classmethod
     def find(cls, documents: Documents, lexicon: Lexicon, languages: Iterable[str] | None) -> Self:
-        """Take the listed words, and the misspellings of them that mostly stand alone here."""
+        """Take the listed words, and their rarer misspellings that mostly stand alone here."""
         terms, term_of, owner = lexicon.terms, lexicon.rules.term_maker(), owners(documents)
         listed = [{*map(term_of, _words(languages, which))} for which in range(2)]
         is_opinion, is_thing = (
@@ -62,14 +65,15 @@ class Opinions(NamedTuple):
         is_reason = ~(is_opinion | is_thing)
         is_bare = np.bincount(owner, is_reason[documents.words], documents.size)[owner] == 1
         uses, bare = (np.bincount(documents.words, each, len(terms)) for each in (None, is_bare))
-        spellings = [
-            {word for word in map(_consonants, each) if len(word) >= _LEAST_CONSONANTS}
-            for each in listed
-        ]
+        usual = defaultdict(list)
+        for term in np.flatnonzero(~is_reason).tolist():
+            usual[_consonants(terms[term])].append(term)
         for term in np.flatnonzero(is_reason & (bare > _LEAST_BARE_SHARE * uses)).tolist():
-            is_opinion[term], is_thing[term] = (
-                _consonants(terms[term]) in each for each in spellings
-            )
+            consonants = _consonants(terms[term])
+            for meant in usual[consonants] if len(consonants) >= _LEAST_CONSONANTS else ():
+                likeness = SequenceMatcher(None, terms[term], terms[meant]).ratio()
+                if uses[meant] >= uses[term] and likeness >= _LEAST_LIKENESS:
+                    is_opinion[term], is_thing[term] = is_opinion[meant], is_thing[meant]
         is_reason = ~(is_opinion | is_thing)
         if not is_reason[documents.words].any():  # Opinions are all that there is to learn.
             return cls(frozenset(), is_reason, ~is_reason)

@@ -461,7 +461,9 @@ def fit_themes(
     fixed = max(0 if pins is None else int(pins.max()) + 1, start.topics if start else 0)
     asked = Constraints(topics, fixed, seeded, start and start.of(used))
     opinions = Opinions.find(terms, lexicon, languages)
-    is_apart = _kept_apart(opinions.give_no_reason(terms) & (seeded == FREE), size, copies, asked)
+    # One unknown word may be a slip of the finger. More are a reason in rare words.
+    is_bare = opinions.give_no_reason(terms) & (unknown[used] <= 1) & (seeded == FREE)
+    is_apart = _kept_apart(is_bare, size, copies, asked)
     rows = np.flatnonzero(~is_apart[:size])
     asked = asked.of(rows, spare_themes=int(is_apart.any() and not start))
 

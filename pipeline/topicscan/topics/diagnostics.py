@@ -147,8 +147,10 @@ def _closeness(model: WordTopics, evidence: Evidence, rows: np.ndarray) -> tuple
         for other, weight in each.links:
             between[topic, other] = between[other, topic] = weight
     links, totals = sums @ (sums @ between).T, sums @ np.array([e.all_links for e in learnt]) + 1e-9
-    by_chance = totals / totals.sum()
+    # Links to dropped topics count in the totals, so they must in chance too.
+    by_chance = (totals / (sum(each.all_links for each in learnt) + 1e-9)).clip(max=1)
     cohesion = (links.diagonal() / totals - by_chance + 1e-6) / (1 - by_chance + 1e-6)
+    cohesion[by_chance > 0.99] = 1  # There is nothing else for its links to lead to.
     ends = links.diagonal()[:, None] + links
     mingling = links * (ends + ends.T) / (ends * ends.T).clip(1e-9)
     sameness = mingling * likeness(sums @ np.array([e.direction for e in learnt]), rows)
@@ -165,7 +167,7 @@ def judge(model: WordTopics) -> Judgement:
         shares = np.maximum(shares, [documents[parts].sum() for parts in model.layer.parts])
     # Rare themes were not learnt from the sample, and rows that give no reason have no subject.
     exempt = {*model.rare_topics}
-    exempt |= {k for k, parts in enumerate(model.layer.parts) if facts.no_reason_topic in parts}
+    exempt |= {k for k, parts in enumerate(model.layer.parts) if parts == [facts.no_reason_topic]}
     topics = [topic for topic in range(model.size) if topic not in exempt]
     dead = Fault(DEAD, f"Its share is under {_DEAD_SHARE:.0%} of an average topic's.")
     own = {k: dead for k in topics if shares[k] <= _DEAD_SHARE * shares.mean()}

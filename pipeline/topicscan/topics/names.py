@@ -419,7 +419,7 @@ def _names_for(
     if bare is not None and [bare] in layer.parts:
         commonest = ranked_columns(model.topics.counts[:, [bare]].T.tocsr(), 2)[0]
         said = ", ".join(model.vocabulary.words[word] for word in commonest)
-        names[layer.numbers[bare]] = f"{said} ({NO_REASON})"
+        names.setdefault(layer.numbers[bare], f"{said} ({NO_REASON})")
     if len(names) == layer.size:
         return names
     stop_words = model.vocabulary.lexicon.rules.stop_words
