@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import topicscan
 from benchmarks.planted_junk import OTHER, USUAL, Junk
 from topicscan.lda.model import LdaModel
-from topicscan.topics.plan import top_topics
+from topicscan.topics.base import top_topics
 
 # The thresholds were set on the first of these, and never on the second.
 TUNING = ("short/banking", "short/agnews", "20news", "reuters", "cora", "cora in other letters")

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from os import PathLike
 
-    from topicscan.api import ClassModel, TopicModel
+    from topicscan.api import ClassModel, Rows, TopicModel
     from topicscan.input.lists import Texts
 
 __all__ = ["InputError", "fit", "load"]
@@ -49,6 +49,14 @@ def fit(
     texts: Texts,
     topics: int | Sequence[int] | str | None = None,
     *,
+    seed_words: Mapping[str, str | Sequence[str] | None]
+    | Sequence[str]
+    | str
+    | PathLike[str]
+    | None = None,
+    earlier: TopicModel | None = None,
+    examples: Rows | None = None,
+    split: Mapping[int, int | None] | None = None,
     stop_words: Iterable[str] | None = None,
     learner: str | None = None,
     encoder: str | PathLike[str] | None = None,
@@ -62,8 +70,13 @@ def fit(
     to choose from, or by default "auto". `stop_words` are left out, besides the language's own.
     `embeddings` has a vector for each text. `settings` takes any other setting by its key, as in
     {"text.stem": True}.
+
+    `seed_words` is a codebook: names with their descriptions, a list of names, or a file's path.
+    `examples` is a DataFrame or a file with `text`, and `topic_name` or `correct_topic`. The topics
+    of an `earlier` model keep their numbers, names and edits. `split={0: 8}` opens its topic 0 into
+    eight parts, and with None in place of 8 the number is chosen.
     """
-    from topicscan.api import fit_texts
+    from topicscan.api import Teaching, fit_texts
 
     arguments = {
         "learn.topics": topics,
@@ -71,4 +84,5 @@ def fit(
         "embedding.encoder": encoder and str(encoder),
         "seed": seed,
     }
-    return fit_texts(texts, embeddings, stop_words, arguments, settings or {})
+    teaching = Teaching(seed_words, earlier, examples, split)
+    return fit_texts(texts, embeddings, stop_words, teaching, arguments, settings or {})

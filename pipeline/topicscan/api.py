@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,9 @@ from topicscan.input.lists import (
     texts_to_learn,
 )
 from topicscan.input.small_files import SmallFiles, program_location
+from topicscan.input.small_tables import read_codebook
 from topicscan.output.drafts import Target, publishing
-from topicscan.registry import TOPIC_KINDS, plan_learning, read_model
+from topicscan.registry import TOPIC_KINDS, WORD_TOPIC_KINDS, plan_learning, read_model
 from topicscan.relevance.model import RelevanceModel
 from topicscan.report.findings import findings_in_memory
 from topicscan.report.formats import format_of, render, report_target, warn_of_losses
@@ -33,19 +34,33 @@ from topicscan.sections import ClassifyMethod, Method
 from topicscan.settings import own_settings, resolve_settings
 from topicscan.spark.driver import CorpusFacts, announced, run_in_memory, sample_in_memory
 from topicscan.text.rules import with_listed_stop_words
-from topicscan.topics.base import clipped
+from topicscan.topics.base import clipped, top_topics
+from topicscan.topics.checks import (
+    USUAL_ROWS,
+    Checked,
+    are_open,
+    census_of,
+    drawn_in_memory,
+    judge_by,
+    sheet_keys,
+)
+from topicscan.topics.codebook import CORRECT, GIVEN, TEXT, NamedRows, read_named_rows, text_keys
 from topicscan.topics.edits import Changes, EditRequest, edit_model, keep_typed_names
 from topicscan.topics.model import TopicModel as StoredTopics
 from topicscan.topics.model import sheet_columns, sheet_names
+from topicscan.topics.plan import TopicPlan
 from topicscan.topics.storage import model_target
 from topicscan_udfs.errors import InputError
+from topicscan_udfs.readers.layout import find_column
 from topicscan_udfs.runtime.jobs import holds_tokens, null_where, oversized
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.topics.jobs import CONFIDENCE
 
 Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
+Rows = pd.DataFrame | pa.Table | Mapping[str, Any] | str | os.PathLike[str]
 
+_CHECK_COLUMNS = 5  # that `check` returns
 _WORDS_SHOWN, _MOST_ROWS_SHOWN = 10, 300  # in a notebook
 
 _ARGUMENT_OF: dict[str, str | None] = {
@@ -54,10 +69,14 @@ _ARGUMENT_OF: dict[str, str | None] = {
     "embedding.encoder": "encoder",
     "input.text_column": "texts",
     "input.where": None,
+    "learn.examples": "examples",
     "learn.learner": "learner",
+    "learn.split": "split",
     "learn.topics": "topics",
     "scan.method": "method",
     "scan.min_confidence": "min_confidence",
+    "--from": "earlier",
+    "--rows": "rows",
     "--overwrite": "overwrite=True",
     "--merge": "merge",
     "--drop": "drop",
@@ -97,6 +116,22 @@ def _as_html(table: "pd.DataFrame", caption: str) -> str:
         cells[name] = table[name].map("{:.1%}".format)
     rows = cells.to_html(index=False, border=0, max_rows=_MOST_ROWS_SHOWN)
     return f'<div class="tex2jax_ignore mathjax_ignore">{rows}<p>{html.escape(caption)}</p></div>'
+
+
+def _named_rows(rows: Rows, argument: str) -> NamedRows:
+    if isinstance(rows, str | os.PathLike):
+        return read_named_rows(os.fspath(rows), "sheet", SmallFiles())
+    try:
+        frame = rows.to_pandas() if hasattr(rows, "to_pandas") else pd.DataFrame(rows)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{argument} must be a DataFrame or a file's path: {error}") from None
+    frame, headings = frame.astype(object).where(frame.notna(), None), [*map(str, frame.columns)]
+    found = {name: find_column(name, headings, argument) for name in (TEXT, GIVEN, CORRECT)}
+    if found[TEXT] is None:
+        raise InputError(f"{argument} needs the column {TEXT!r}. It has {headings}.")
+    columns = {name: frame.iloc[:, at].tolist() for name, at in found.items() if at is not None}
+    columns[TEXT] = [[*t] if pd.api.types.is_list_like(t) else t and str(t) for t in columns[TEXT]]
+    return NamedRows.of(columns, argument)
 
 
 class _LoadedModel(Generic[Kind]):
@@ -147,6 +182,49 @@ class _LoadedModel(Generic[Kind]):
     def _weights(self, texts: Texts, **arguments: Any) -> np.ndarray:
         (job, prepared), array = self._job(**arguments), self._array(texts)
         return job.weigh(prepared, 1, null_where(oversized(array), array)).weights
+
+    def rows_to_check(
+        self, texts: Texts, rows: int = USUAL_ROWS, *, seed: int = 0
+    ) -> "pd.DataFrame":
+        """Draw random texts that did not teach the model, as `topicscan check` does.
+
+        The columns are `id`, `text`, `topic_name` and an empty `correct_topic`. Fill that in with
+        "ok", the right name, or "none". Then give the frame to `check`, or to `fit` as `examples`.
+        """
+        array = self._array(texts)
+        with spelling_arguments():
+            drawn = drawn_in_memory(self._model, array, id_strings(texts, len(array)), rows, seed)
+        ids, names = [*ids_of(texts, len(array))], [*self._model.shown_names(), None]
+        given = [
+            names[topic] for topic in top_topics(self._model, pa.chunked_array([array.take(drawn)]))
+        ]
+        columns = {"id": [ids[row] for row in drawn], TEXT: array.take(drawn).to_pylist()}
+        return pd.DataFrame(columns | {GIVEN: given, CORRECT: None})
+
+    def _checked(self, texts: pa.Array, checked: Rows) -> Checked:
+        model, sheet, keys = self._model, _named_rows(checked, "checked"), text_keys(texts)
+        wanted, is_open = sheet_keys(model, sheet), are_open(model, texts, keys)
+        topics = top_topics(model, pa.chunked_array([texts]))
+        census = census_of(model.size, topics, is_open, keys, np.ones(len(texts)))
+        return judge_by(model, sheet, wanted, census)
+
+    def check(self, texts: Texts, checked: Rows) -> "pd.DataFrame":
+        """Correct the model's counts of the texts, by a random sample of them that was checked.
+
+        `checked` is a DataFrame or a file with `text` and `correct_topic`. The result has each
+        `topic_name` with the model's `documents`, the `corrected_share`, and its 95% interval from
+        `low` to `high`. Its `attrs` have the `accuracy`, and by name the `precision` and `recall`.
+        """
+        found = self._checked(self._array(texts), checked)
+        frame, columns = _as_frame(found.table).iloc[:, :_CHECK_COLUMNS], found.table.to_pydict()
+        frame.attrs = {
+            "rows": found.rows,
+            "accuracy": found.accuracy[0],
+            "confusions": found.confusions,
+        }
+        for name in ("precision", "recall"):
+            frame.attrs[name] = dict(zip(columns[GIVEN], columns[name], strict=True))
+        return frame
 
 
 class TopicModel(_LoadedModel[StoredTopics]):
@@ -260,16 +338,24 @@ class TopicModel(_LoadedModel[StoredTopics]):
         path: str | os.PathLike[str],
         texts: Texts | None = None,
         *,
+        checked: Rows | None = None,
         snippets: bool = True,
         overwrite: bool = False,
     ) -> None:
-        """Write what `topicscan report` does. The texts give it shares and examples."""
+        """Write what `topicscan report` does. The texts give it shares and examples.
+
+        With rows of them that were `checked`, it also shows the corrected counts.
+        """
         kind, findings = format_of(os.fspath(path)), None
+        if checked is not None and texts is None:
+            raise InputError("checked needs the texts, whose counts are to be corrected.")
         with _writing(report_target(program_location(path)), overwrite) as location:
             if texts is not None:
                 array = self._array(texts)
                 rows = array, id_strings(texts, len(array))
                 findings = findings_in_memory(*self._job(), self._model.size, *rows, snippets)
+                if checked is not None:
+                    findings = findings._replace(checked=self._checked(array, checked))
             location.write(render(kind, self._model, findings, None))
             warn_of_losses(program_location(path), has_input=texts is not None, has_trends=False)
 
@@ -308,10 +394,55 @@ def load(path: str | os.PathLike[str]) -> TopicModel | ClassModel:
 _NAME = "the list of texts"
 
 
+def _codebook(given: Any) -> dict[str, str]:
+    if isinstance(given, str | os.PathLike):
+        return read_codebook(program_location(given), "utf-8")
+    codebook = {}
+    for name, words in (given if isinstance(given, Mapping) else dict.fromkeys(given)).items():
+        parts = [words] if isinstance(words, str) else [*(words or ())]
+        if not (isinstance(name, str) and name.strip() and all(isinstance(p, str) for p in parts)):
+            raise InputError(
+                f"seed_words takes names with their descriptions, not {name!r}: {words!r}."
+            )
+        codebook[name.strip()] = ", ".join(parts).strip() or name.strip()
+    return codebook
+
+
+class Teaching(NamedTuple):
+    """The arguments of `fit` that bring the user's own categories."""
+
+    seed_words: Any
+    earlier: TopicModel | None
+    examples: Rows | None
+    split: Mapping[int, int | None] | None
+
+    def plan(self, corpus: CorpusFacts, flags: Mapping[str, tuple[str, Any]]) -> TopicPlan:
+        earlier = self.earlier._model if isinstance(self.earlier, TopicModel) else None
+        if self.earlier is not None and type(earlier) not in WORD_TOPIC_KINDS:
+            raise InputError(
+                "earlier must be a model from `fit` or `learn`. `load` opens a stored one."
+            )
+        if self.split is not None:
+            if not isinstance(self.split, Mapping):
+                raise InputError(f"split takes a dict such as {{0: 8}}, not {self.split!r}.")
+            splits = [
+                f"{k}" if parts is None else f"{k}={parts}" for k, parts in self.split.items()
+            ]
+            flags = {**flags, "learn.split": ("split", splits)}
+        examples = None if self.examples is None else _named_rows(self.examples, "examples")
+        plan = plan_learning(corpus, resolve_settings(flags=flags), SmallFiles(), earlier, examples)
+        return (
+            plan
+            if self.seed_words is None
+            else plan._replace(seed_words=_codebook(self.seed_words))
+        )
+
+
 def fit_texts(
     texts: Texts,
     embeddings: Any,
     stop_words: Iterable[str] | None,
+    teaching: Teaching,
     arguments: Mapping[str, Any],
     more: Mapping[str, Any],
 ) -> TopicModel:
@@ -324,9 +455,8 @@ def fit_texts(
     if embeddings is not None:
         flags["embedding.column"] = "embeddings", "embeddings"
     with spelling_arguments():
-        settings, array = resolve_settings(flags=flags), texts_to_learn(texts, more.get(LISTS))
-        corpus = CorpusFacts(_NAME, holds_tokens(array.type))
-        plan = plan_learning(corpus, settings, SmallFiles())
+        array = texts_to_learn(texts, more.get(LISTS))
+        plan = teaching.plan(CorpusFacts(_NAME, holds_tokens(array.type)), flags)
         if stop_words is not None:
             plan = plan._replace(rules=with_listed_stop_words(plan.rules, stop_words))
         if plan.encoder and (fault := plan.encoder.lacking()):

@@ -14,7 +14,9 @@ from topicscan.spark.driver import CorpusFacts, Sample
 from topicscan.spark.progress import log
 from topicscan.text.embeddings import encoder_of
 from topicscan.themes.model import ThemesModel, sample_themes
+from topicscan.themes.splits import check_splits
 from topicscan.topics.base import Model
+from topicscan.topics.codebook import NamedRows, read_named_rows
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import Learn, TopicPlan, plan_topics
 from topicscan.topics.storage import read_model_folder
@@ -56,10 +58,14 @@ def _lda_setting(options: LearnSettings) -> str | None:
     return next((f"learn.{name}" for name in given if getattr(options, name)), None)
 
 
-def _by_settings(settings: Settings, earlier: TopicModel | None) -> tuple[str, str] | None:
+def _by_settings(
+    settings: Settings, earlier: TopicModel | None, has_examples: bool
+) -> tuple[str, str] | None:
     """Return the learner and the reason, unless they depend on the texts."""
     learner, of_lda = settings.learn.learner, _lda_setting(settings.learn)
     of_themes = settings.embedding.given or settings.scan.needing_a_head()
+    if has_examples or settings.learn.split:
+        of_themes = "learn.examples" if has_examples else "learn.split"
     if of_themes and (learner == "lda" or (of_lda and learner == "auto")):
         against = Setting(of_lda if of_lda and learner == "auto" else "learn.learner")
         raise InputError(
@@ -84,15 +90,27 @@ def _by_length(sample: Sample, rules: TextRules) -> tuple[str, str]:
 
 
 def plan_learning(
-    corpus: CorpusFacts, settings: Settings, files: SmallFiles, earlier: TopicModel | None = None
+    corpus: CorpusFacts,
+    settings: Settings,
+    files: SmallFiles,
+    earlier: TopicModel | None = None,
+    examples: NamedRows | None = None,
 ) -> TopicPlan:
     """Read and check all that learning needs besides the texts, before the long work starts."""
-    learner, embedding = _by_settings(settings, earlier), settings.embedding
+    if path := settings.learn.examples:
+        own = read_named_rows(path, "file of examples", files, settings.input.text_columns)
+        examples = own.followed_by(examples) if examples else own
+    if settings.learn.split:
+        check_splits(earlier, settings.learn)
+    learner, embedding = _by_settings(settings, earlier, bool(examples)), settings.embedding
     if earlier and learner and learner[0] == earlier.KIND and not embedding.given:
         embedding = embedding.with_defaults(**earlier.settings.get("embedding", {}))
     plan = plan_topics(corpus, settings.text, settings.learn, settings.seed, files, earlier)
     return plan._replace(
-        learner=learner, embedding=embedding, encoder=encoder_of(embedding, corpus)
+        learner=learner,
+        embedding=embedding,
+        encoder=encoder_of(embedding, corpus),
+        examples=examples,
     )
 
 

@@ -177,7 +177,8 @@ class EmbeddingSettings(Section):
 
 TOPICS = Setting("learn.topics")
 MOST_TOPICS = 10_000
-_MOST_CANDIDATES = 100
+_MOST_CANDIDATES, _MOST_PARTS = 100, 200
+_SPLIT = re.compile(r"\s*([0-9]{1,9})\s*(?:=\s*([0-9]{1,9})\s*)?")
 Method = Literal["direct", "gibbs", "expected"]
 Learner = Literal["auto", "lda", "themes"]
 
@@ -188,6 +189,8 @@ class LearnSettings(DriverSettings):
     topics: int | list[int] | Literal["auto"] | None = None  # auto, or an earlier model's
     learner: Learner = "auto"
     seed_words: str | None = None
+    examples: str | None = None
+    split: Names = Field(default_factory=list)  # such as 3, or 3=8 for eight parts
     compress: bool = False
     passes: Annotated[int, Field(ge=0, le=100)] = 0
     new_themes: str | None = None
@@ -209,6 +212,22 @@ class LearnSettings(DriverSettings):
                 "as 10,20,50, or auto"
             )
         return sorted(set(counts)) if len(set(counts)) > 1 else counts[0]
+
+    @field_validator("split")
+    @classmethod
+    def _topics_and_parts(cls, splits: list[str]) -> list[str]:
+        found = [*map(_SPLIT.fullmatch, splits)]
+        if not all(each and 2 <= int(each[2] or 2) <= _MOST_PARTS for each in found):
+            raise ValueError(f"give a topic's number, as in 3, or 3=8 for 2 to {_MOST_PARTS} parts")
+        if len({int(each[1]) for each in found if each}) < len(splits):
+            raise ValueError("give each topic once")
+        return splits
+
+    @property
+    def splits(self) -> dict[int, int | None]:
+        """Return the topics to split, each with its number of parts if that is given."""
+        found = filter(None, map(_SPLIT.fullmatch, self.split))
+        return {int(each[1]): int(each[2]) if each[2] else None for each in found}
 
     def one_count(self, case: str) -> int | None:
         if isinstance(self.topics, list | str):
@@ -342,6 +361,7 @@ class ReportSettings(Section):
     time_zones: Names = Field(default_factory=list)  # such as CST=-6 or IST=+05:30
     by: Names = Field(default_factory=list)
     snippets: bool = True
+    checked: str | None = None  # a filled-in check sheet
 
     @field_validator("time_format")
     @classmethod

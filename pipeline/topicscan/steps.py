@@ -1,5 +1,6 @@
 """The steps of the workflows that need Spark: open INPUT, sample it, scan it, and publish."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,9 +19,9 @@ from topicscan.output.rows import set_rejects_aside, write_output
 from topicscan.output.sheets import check_sheet, is_sheet, save_sheet, sheet_target, write_sheet
 from topicscan.output.tables import save_table
 from topicscan.passes.discovery import with_theme_review
-from topicscan.registry import TOPIC_KINDS, plan_learning
+from topicscan.registry import TOPIC_KINDS, WORD_TOPIC_KINDS, plan_learning
 from topicscan.report.formats import apology, report_target, warn_of_losses
-from topicscan.report.notes import Notes, page_after_scan
+from topicscan.report.notes import Notes, page_after_scan, texts_by_id
 from topicscan.report.notes import for_report as for_report
 from topicscan.report.notes import report_on as report_on
 from topicscan.settings import Settings
@@ -33,16 +34,24 @@ from topicscan.spark.session import start_spark
 from topicscan.spark.storage import storage_of
 from topicscan.spark.tasks import prepare_executors
 from topicscan.topics.base import Model, Rounds
+from topicscan.topics.check_sheets import (
+    check_corpus,
+    read_check_sheet,
+    write_check_sheet,
+    write_counts,
+)
+from topicscan.topics.checks import Checked
+from topicscan.topics.codebook import NONE, NamedRows
 from topicscan.topics.commands import Invocation, reading_of
 from topicscan.topics.corpus import count_topics, evaluate, scan_and_refine
 from topicscan.topics.corpus import sample_input as sample_input
-from topicscan.topics.edits import keeping_edits
+from topicscan.topics.edits import EditRequest, edit_model, keeping_edits, read_edits, sources
 from topicscan.topics.model import TopicModel, layout_of, sheet_names, sheet_settings
 from topicscan.topics.plan import TopicPlan
 from topicscan.topics.storage import model_target, read_model_folder
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernel_cache import announce_compiling, is_first_run
-from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.runtime.locations import Location, local_location
 from topicscan_udfs.topics.jobs import CONFIDENCE
 
 Kind = TypeVar("Kind", bound=Model)
@@ -94,11 +103,36 @@ def model_draft(source: Source, out: str, overwrite: bool) -> Iterator[Draft]:
     Rounds(draft.target).clear()
 
 
+def _with_saved_edits(
+    source: Source, model: TopicModel, path: str, settings: Settings
+) -> tuple[TopicModel, NamedRows | None, Settings]:
+    """Apply a report's edits. Return its moves as examples, and its splits."""
+    # A browser saved it, so it may be on this machine when the model is not.
+    file = (local_location if os.path.isfile(path) else source.locate)(path)
+    changes, moves, splits = read_edits(file, model)
+    edited = edit_model(model, EditRequest(changes)) if any(changes) else model
+    numbers = {old: new for new, olds in enumerate(sources(model, edited)) for old in olds}
+    if settings.learn.split:
+        raise InputError("--edits changes the topics' numbers, so mark the splits in the report.")
+    split = [str(topic) for topic in sorted({numbers[old] for old in splits})]
+    names = [edited.names[numbers[old]] if old in numbers else NONE for old in moves.values()]
+    rows = (
+        NamedRows(str(file), texts_by_id(source.corpus, [*moves]), names, None) if moves else None
+    )
+    return edited, rows, settings.but(learn=settings.learn.but(split=split))
+
+
 def plan_for_input(
-    source: Source, settings: Settings, draft: Draft, earlier: TopicModel | None = None
+    source: Source, settings: Settings, draft: Draft, earlier: str | None, edits: str | None = None
 ) -> TopicPlan:
     """Plan the learning of the draft's model. Passes keep their progress beside its target."""
-    plan = plan_learning(source.corpus.facts, settings, source.small_files, earlier)
+    start = read_model_folder(source.locate(earlier), WORD_TOPIC_KINDS) if earlier else None
+    moved = None
+    if edits and not start:
+        raise InputError("--edits needs --from, the model that the report was made from.")
+    if edits and start:
+        start, moved, settings = _with_saved_edits(source, start, edits, settings)
+    plan = plan_learning(source.corpus.facts, settings, source.small_files, start, moved)
     return plan._replace(corpus=source.corpus, rounds=Rounds(draft.target).reading(source))
 
 
@@ -209,6 +243,32 @@ def score_model(source: Source, model: Model, settings: Settings) -> Summary:
     return evaluate(corpus, model, settings.for_model(model))
 
 
+# Checking.
+
+
+def draw_rows(
+    source: Source, model: Model, out: str, rows: int, settings: Settings, overwrite: bool
+) -> int:
+    """Publish a sheet of rows to check, and return how many it has."""
+    with drafting(source, [sheet_target(source.locate(out))], overwrite) as [draft]:
+        return write_check_sheet(source, model, settings.for_model(model), rows, out, draft)
+
+
+def judge_by_sheet(
+    source: Source, model: Model, out: str | None, settings: Settings, overwrite: bool
+) -> Checked:
+    """Judge a model by a filled-in sheet, and publish the corrected counts if `out` is given."""
+    set_rejects_aside(source)
+    judge = partial(
+        check_corpus, source, model, settings.for_model(model), settings.report.checked or ""
+    )
+    if not out:
+        return judge()
+    with drafting(source, [sheet_target(source.locate(out))], overwrite) as [draft]:
+        write_counts(checked := judge(), out, draft)
+    return checked
+
+
 # A run, which does all of those.
 
 
@@ -242,10 +302,9 @@ class RunDrafts:
         Rounds(self.model.target).clear()
 
 
-def check_export(export: str | None) -> None:
-    """Refuse an --export that is not named like a sheet."""
-    if export is not None and not is_sheet(export):
-        raise InputError(f"--export needs a name that ends in .csv or .xlsx, not {export!r}.")
+def check_sheet_name(flag: str, path: str | None) -> None:
+    if path is not None and not is_sheet(path):
+        raise InputError(f"{flag} needs a name that ends in .csv or .xlsx, not {path!r}.")
 
 
 def _check_run(source: Source, export: Location | None, settings: Settings) -> None:
@@ -254,6 +313,8 @@ def _check_run(source: Source, export: Location | None, settings: Settings) -> N
     columns = layout_of(settings.scan).columns.names
     corpus = for_report(source, settings.report).corpus
     check_no_collision(corpus, [*columns, CONFIDENCE] if has_confidence else columns)
+    if settings.report.checked:
+        read_check_sheet(source, settings.report.checked)
     if export:
         check_no_collision(source.corpus, layout_of(sheet_settings(settings.scan)).columns.names)
         check_sheet(source, sheet_names(has_confidence), export)
@@ -308,7 +369,9 @@ def publish_report(
     """Make the page from the scan's notes. If that fails, return why, which the page says too."""
     failure = None
     try:
-        page = page_after_scan(source.spark, notes, model, drafts.mixtures.work, asked)
+        path = settings.report.checked
+        checked = check_corpus(source, model, settings.for_model(model), path) if path else None
+        page = page_after_scan(source.spark, notes, model, drafts.mixtures.work, asked, checked)
     except Exception as error:  # The work that took long is published, and the rest goes on.
         reason = str(error).strip().partition("\n")[0] or repr(error)
         failure = (

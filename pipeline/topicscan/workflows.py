@@ -1,6 +1,8 @@
 """What topicscan does, one function for each command. Start reading here.
 
     export --read, clean--> corpus --sample--> learn --> model --scan--> rows, counts, report
+                                                ^                            |
+                codebook, checked rows, splits  +---------- check <----------+
 
 The commands call these. `topicscan.fit` and the Estimators draw their own sample, and call `fit`.
 Steps that need Spark are in steps.py, which is imported late, so that the others run without it.
@@ -14,10 +16,13 @@ from topicscan.input.small_files import command_locator
 from topicscan.output.drafts import publishing
 from topicscan.output.records import DocumentCounts
 from topicscan.passes.rare_topics import admit_themes, with_messages, with_rare_topics
-from topicscan.registry import KINDS, TOPIC_KINDS, WORD_TOPIC_KINDS, choose_learner, read_model
+from topicscan.registry import KINDS, TOPIC_KINDS, choose_learner, read_model
 from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
 from topicscan.settings import Settings, resolve_settings, with_flag
 from topicscan.spark.driver import Sample, Summary
+from topicscan.themes.model import with_limits
+from topicscan.themes.splits import split_topics
+from topicscan.topics.checks import Checked, check_row_count
 from topicscan.topics.edits import (
     EditRequest,
     check_shows_rows,
@@ -49,19 +54,24 @@ class Run(NamedTuple):
 
 
 def run(
-    path: str, out: str, settings: Settings, overwrite: bool = False, export: str | None = None
+    path: str,
+    out: str,
+    settings: Settings,
+    overwrite: bool = False,
+    export: str | None = None,
+    earlier: str | None = None,
 ) -> Run:
     """Learn, scan and report, into out/model, out/mixtures and out/report.html."""
     from topicscan import steps
 
-    steps.check_export(export)
+    steps.check_sheet_name("--export", export)
     asked = settings.invocation(path, posixpath.join(out, "model"))
     with (
         steps.open_input(path, settings) as source,
         steps.run_drafts(source, out, export, settings, overwrite) as drafts,
     ):
         notes = steps.plan_notes(source, settings)
-        plan = steps.plan_for_input(source, settings, drafts.model)
+        plan = steps.plan_for_input(source, settings, drafts.model, earlier)
         sample = steps.sample_input(source, plan, drafts.model)
         model = steps.write_topics(fit(sample, plan), settings, drafts.model)
         summary = steps.scan_with_notes(source, model, settings, notes, drafts.mixtures)
@@ -73,21 +83,34 @@ def run(
 
 
 def learn(
-    path: str, out: str, settings: Settings, overwrite: bool = False, earlier: str | None = None
+    path: str,
+    out: str,
+    settings: Settings,
+    overwrite: bool = False,
+    earlier: str | None = None,
+    edits: str | None = None,
 ) -> TopicModel:
     """Learn a model from a sample of INPUT. An `earlier` model's topics keep their numbers."""
     from topicscan import steps
 
-    with steps.open_input(path, settings) as source:
-        start = read_model_folder(source.locate(earlier), WORD_TOPIC_KINDS) if earlier else None
-        with steps.model_draft(source, out, overwrite) as draft:
-            plan = steps.plan_for_input(source, settings, draft, start)
-            sample = steps.sample_input(source, plan, draft)
-            return steps.write_topics(fit(sample, plan), settings, draft)
+    with (
+        steps.open_input(path, settings) as source,
+        steps.model_draft(source, out, overwrite) as draft,
+    ):
+        plan = steps.plan_for_input(source, settings, draft, earlier, edits)
+        sample = steps.sample_input(source, plan, draft)
+        return steps.write_topics(fit(sample, plan), settings, draft)
 
 
 def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
-    """Learn a model from a sample that is on the driver."""
+    """Learn a model from a sample that is on the driver, or split an earlier model's topics."""
+    if not (plan.options.split and plan.earlier):
+        return _learn_topics(sample, plan)
+    has_lessons = plan.examples or plan.seed_words
+    return split_topics(_learn_topics(sample, plan) if has_lessons else plan.earlier, sample, plan)
+
+
+def _learn_topics(sample: Sample, plan: TopicPlan) -> TopicModel:
     drawn = sample.texts
     sample, plan, cleaned = with_text_rules(sample, plan)
     learner = choose_learner(sample, plan)
@@ -102,7 +125,7 @@ def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
     model = with_rare_topics(admit_themes(model, plan.new_themes, plan), plan)
     if plan.earlier:
         model = with_numbers_kept(model, plan.earlier)
-    model = finished(model.noting(cleaned=cleaned), sample, plan)
+    model = finished(with_limits(model, sample, plan).noting(cleaned=cleaned), sample, plan)
     # Copies that were left out of learning still count as documents.
     return model if sample.texts is drawn else counted_anew(model, drawn)
 
@@ -152,6 +175,8 @@ def _report_on_model(model_path: str, out: str, settings: Settings, overwrite: b
         raise InputError(
             "--time-column, --time-step and --by need INPUT, the corpus that has the columns."
         )
+    if settings.report.checked:
+        raise InputError("--checked needs INPUT, the corpus whose counts are to be corrected.")
     locate = command_locator(model_path, settings.spark)
     folder, file = locate(model_path), locate(out)
     model, asked = read_model(folder), settings.invocation(None, model_path)
@@ -159,6 +184,29 @@ def _report_on_model(model_path: str, out: str, settings: Settings, overwrite: b
     with publishing([report_target(file)], [], overwrite) as [draft]:
         draft.folder.write(render(format_of(out), model, None, model.wrong_labels(folder), asked))
         warn_of_losses(file, has_input=False, has_trends=False)
+
+
+def draw(
+    path: str, model_path: str, out: str, settings: Settings, rows: int, overwrite: bool = False
+) -> int:
+    """Write random rows of INPUT with their topics, for somebody to check. Return how many."""
+    from topicscan import steps
+
+    steps.check_sheet_name("--out", out)
+    check_row_count(rows)
+    with steps.open_with_model(path, model_path, KINDS, settings) as (source, model):
+        return steps.draw_rows(source, model, out, rows, settings, overwrite)
+
+
+def check(
+    path: str, model_path: str, out: str | None, settings: Settings, overwrite: bool = False
+) -> Checked:
+    """Judge a model by the rows that somebody has checked, and correct its counts of INPUT."""
+    from topicscan import steps
+
+    steps.check_sheet_name("--out", out)
+    with steps.open_with_model(path, model_path, KINDS, settings) as (source, model):
+        return steps.judge_by_sheet(source, model, out, settings, overwrite)
 
 
 def evaluate(path: str, model_path: str, settings: Settings, method: str | None = None) -> Summary:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # These would bring Numba into --help.
     from topicscan.output.records import DocumentCounts
     from topicscan.relevance.model import RelevanceModel
     from topicscan.search.queries import Expansion
+    from topicscan.topics.checks import Checked
     from topicscan.topics.model import TopicModel
     from topicscan.topics.provenance import TriedCount
     from topicscan.workflows import Run
@@ -132,6 +133,39 @@ def print_edit(old: TopicModel, new: TopicModel) -> None:
     _print_table(new, None, f"{'was':{width}}  name", lines)
     for topic in sorted({*range(old.size)}.difference(*origins)):
         print(f"Dropped: {topic} {printable(old.names[topic])}")
+
+
+def print_drawn(rows: int, out: str) -> None:
+    print(f"Wrote {rows:,} random rows to {out}")
+    print("Read them from the top. In correct_topic, write ok, the right topic's name, or none.")
+    print("Then give the sheet to `check --checked` for the counts, or to `learn --examples`.")
+
+
+def print_checked(checked: Checked, out: str | None) -> None:
+    """Print a check's accuracy, its corrected counts with the largest first, and its confusions."""
+    (accuracy, low, high), total = checked.accuracy, checked.documents
+    print(
+        f"The model is right in {accuracy:.0%} of {checked.rows:,} checked rows "
+        f"(95% interval: {low:.0%} to {high:.0%}).\n"
+    )
+    print(f"{'model':>9}  corrected   share  {'95% interval':>20}  precision  recall  name")
+    *topics, rest = checked.table.to_pylist()
+    for row in [*sorted(topics, key=lambda row: -row["corrected_share"]), rest]:
+        share, interval = (
+            row["corrected_share"],
+            f"{row['low'] * total:,.0f} to {row['high'] * total:,.0f}",
+        )
+        precision, recall = (
+            "-" if row[key] is None else f"{row[key]:.0%}" for key in ("precision", "recall")
+        )
+        counts = f"{row['documents']:9,}  {share * total:9,.0f}  {share:6.1%}  {interval:>20}"
+        print(f"{counts}  {precision:>9}  {recall:>6}  {printable(row['topic_name'])}")
+    if checked.confusions:
+        print("\nThe commonest confusions:")
+    for given, true, count in checked.confusions:
+        print(f"{count:9,}  {printable(given)}, which should be {printable(true)}")
+    if out:
+        print(f"Wrote {out}")
 
 
 def print_relations(model: GtrfModel) -> None:

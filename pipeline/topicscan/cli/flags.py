@@ -203,7 +203,9 @@ TEXT = (
 )
 WARM_START = (
     Flag("--topics", "learn.topics", str, "K", "A number, a list to try, or auto (the default)."),
-    Flag("--seed-words", "learn.seed_words", str, "FILE", "A line of `name: words` pins a topic."),
+    Flag(
+        "--seed-words", "learn.seed_words", str, "FILE", "A codebook: lines of `name: description`."
+    ),
     Flag("--compress", "learn.compress", bool, None, "Summarise all documents, and not sample."),
     Flag(
         "--sample-docs",
@@ -230,6 +232,16 @@ LEARN = (
     Flag("--passes", "learn.passes", int, "N", "Then learn from all of INPUT, up to N times."),
     *EMBEDDING,
     Flag("--phrases", "text.phrases", bool, None, 'Join words like "interest rate".', _TEXT),
+)
+TEACH = (
+    Flag("--examples", "learn.examples", str, "FILE", "A check sheet, or any texts with names."),
+    Flag(
+        "--split",
+        "learn.split",
+        list[str],
+        "N[=K]",
+        "With --from, open a topic into parts. Repeatable.",
+    ),
 )
 NEW_THEMES = (
     Flag("--new-themes", "learn.new_themes", str, "OUT", "Add those that a scan's output lists."),
@@ -281,7 +293,7 @@ RELEVANCE = (
         "relevance.class_words",
         str,
         "FILE",
-        "With no labels: a line of `name: words` for each class.",
+        "With no labels: a codebook, as for --seed-words.",
     ),
     Flag("--mode", "relevance.mode", str, "NAME", "batch (the default) or online."),
 )
@@ -304,6 +316,7 @@ SNIPPETS = (
         "Show documents' text, in a report or a sheet. Default: yes.",
     ),
 )
+CHECKED = (Flag("--checked", "report.checked", str, "FILE", "A check sheet that is filled in."),)
 REPORT = (
     Flag("--time-column", "report.time_column", str, "NAME", "Show topics over time.", "Report"),
     Flag(
@@ -338,6 +351,7 @@ REPORT = (
         "Show topics by this column's values. Repeatable.",
         "Report",
     ),
+    *CHECKED,
     *SNIPPETS,
 )
 

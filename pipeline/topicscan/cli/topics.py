@@ -38,7 +38,8 @@ def demo(settings: Settings, out: Out = "topicscan-demo", overwrite: Overwrite =
 
 @app.command()
 @with_settings(
-    *flags.LEARN, *flags.METHOD, *flags.TOP, *flags.NAMES, *flags.INPUT, *flags.TEXT, *flags.REPORT
+    *(*flags.LEARN, *flags.TEACH, *flags.METHOD, *flags.TOP, *flags.NAMES),
+    *(*flags.INPUT, *flags.TEXT, *flags.REPORT),
 )
 def run(
     path: Input,
@@ -47,12 +48,13 @@ def run(
     export: Annotated[
         str | None, typer.Option(metavar="FILE", help="Also write the rows as .csv or .xlsx.")
     ] = None,
+    earlier: From = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn, scan and report, into DIR/model, DIR/mixtures and DIR/report.html."""
     from topicscan import workflows
 
-    done = workflows.run(path, out, settings, overwrite, export)
+    done = workflows.run(path, out, settings, overwrite, export, earlier)
     console.print_run(done, out, export and f"The sheet is {export}")
 
 
@@ -78,20 +80,23 @@ def report(
 
 
 @app.command()
-@with_settings(*flags.LEARN, *flags.NEW_THEMES, *flags.INPUT, *flags.TEXT)
+@with_settings(*flags.LEARN, *flags.TEACH, *flags.NEW_THEMES, *flags.INPUT, *flags.TEXT)
 def learn(
     path: Input,
     out: ModelOut,
     settings: Settings,
     earlier: From = None,
+    edits: Annotated[
+        str | None, typer.Option(metavar="FILE", help="With --from, apply what a report saved.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Learn topics from a random sample."""
     from topicscan import workflows
 
-    model = workflows.learn(path, out, settings, overwrite, earlier)
+    model = workflows.learn(path, out, settings, overwrite, earlier, edits)
     console.print_topics(model)
-    if earlier:
+    if model.provenance.changes:
         console.print_changes(model)
     console.print_verdict(model, out)
 
@@ -118,6 +123,34 @@ def scan(
     summary = workflows.scan(path, model, out, settings, overwrite, refined_model)
     console.print_rows(summary, out)
     console.print_new_themes(summary, path, model, settings.output.record or out)
+
+
+@app.command()
+@with_settings(*flags.CHECKED, *flags.PARSER_MODEL, *flags.INPUT)
+def check(
+    path: Input,
+    model: Model,
+    settings: Settings,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help=".xlsx or .csv: the rows, or with --checked, the counts."
+        ),
+    ] = None,
+    rows: Annotated[int, typer.Option(metavar="N", help="How many rows to draw.")] = 200,
+    overwrite: Overwrite = False,
+) -> None:
+    """Draw rows to read. Given those back, print the accuracy and corrected counts."""
+    from topicscan import workflows
+
+    if settings.report.checked:
+        console.print_checked(workflows.check(path, model, out, settings, overwrite), out)
+    elif out:
+        console.print_drawn(workflows.draw(path, model, out, settings, rows, overwrite), out)
+    else:
+        raise InputError(
+            "Give --out to draw rows into a sheet, or --checked with one that is filled in."
+        )
 
 
 @app.command()

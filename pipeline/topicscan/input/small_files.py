@@ -30,8 +30,6 @@ OUTPUT_FORMAT, OUTPUT_VERSION = "topicscan-output", 1
 _ARROWS_OWN = ("file:", "s3:", "gs:", "gcs:", "abfs:", "abfss:")  # Other schemes need Hadoop.
 _MOST_BYTES = 512 << 20
 _MOST_TITLE_LINES = 50  # above a header
-_NAME_COLUMNS = ("label", "class", "name", "topic")
-_WORDS_COLUMNS = ("words", "keywords", "seeds", "text", "query")
 
 
 def _is_hadoops(path: str) -> bool:
@@ -92,8 +90,8 @@ def numbered_lines(text: str) -> list[Line]:
     return [(number, line) for number, line in lines if line.strip(" \t,;")[:1] not in ("", "#")]
 
 
-def read_lines(location: Location, what: str, encoding: str) -> list[Line]:
-    """Return the `numbered_lines` of a file, which may be gzipped. `what` names it in messages."""
+def read_bytes(location: Location, what: str) -> bytes:
+    """Return the contents of a file, which may be gzipped. `what` names it in messages."""
     try:
         if not (entry := location.entry()) or entry.is_folder or entry.size > _MOST_BYTES:
             reason = "it is not a file of at most 512 MB" if entry else "it does not exist"
@@ -105,7 +103,11 @@ def read_lines(location: Location, what: str, encoding: str) -> list[Line]:
             raise OSError("it holds more than 512 MB")
     except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"Cannot read the {what} {location}: {error}.") from None
-    return numbered_lines(decode(data, str(location), encoding))
+    return data
+
+
+def read_lines(location: Location, what: str, encoding: str) -> list[Line]:
+    return numbered_lines(decode(read_bytes(location, what), str(location), encoding))
 
 
 class Pair(NamedTuple):
@@ -168,11 +170,15 @@ def _under_header(lines: list[Line], names: PairNames, location: Location) -> li
 
 
 def read_pairs(location: Location, what: str, encoding: str, names: PairNames) -> list[Pair]:
+    return pairs_in(read_lines(location, what, encoding), location, what, names)
+
+
+def pairs_in(lines: list[Line], location: Location, what: str, names: PairNames) -> list[Pair]:
     """Read each line's key and value: from JSON Lines, CSV with a header, or around a tab.
 
     With no header and no tab, the separator is the first colon, or in a .csv file the first comma.
     """
-    if not (lines := read_lines(location, what, encoding)):
+    if not lines:
         raise InputError(f"The {what} {location} is empty.")
     if lines[0][1].lstrip().startswith("{"):
         return _from_json(lines, names, location)
@@ -205,28 +211,6 @@ def check_distinct(pairs: Sequence[Pair], what: str, location: Location) -> None
             raise InputError(
                 f"{location} has the {what} {key!r} twice: in lines {first_lines[key]} and {line}."
             )
-
-
-def _read_named_words(location: Location, what: str, named: str, encoding: str) -> dict[str, str]:
-    """Read lines of `name: words`. A name with no words stands for itself."""
-    pairs = read_pairs(location, what, encoding, PairNames(_NAME_COLUMNS, _WORDS_COLUMNS))
-    for line, name, _ in pairs:
-        if not name:
-            raise InputError(f"{location}, line {line}: the {named} has no name.")
-    check_distinct(pairs, named, location)
-    return {name: words or name for _, name, words in pairs}
-
-
-def read_class_words(location: Location, encoding: str) -> dict[str, str]:
-    if len(classes := _read_named_words(location, "class-words file", "class", encoding)) < 2:
-        raise InputError(f"{location} names one class only. Give two or more, one on each line.")
-    return classes
-
-
-def read_seed_words(location: Location, encoding: str) -> dict[str, str]:
-    if not (topics := _read_named_words(location, "seed-words file", "topic", encoding)):
-        raise InputError(f"The seed-words file {location} names no topic.")
-    return topics
 
 
 def read_record(folder: Location) -> dict[str, Any] | None:

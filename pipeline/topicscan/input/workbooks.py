@@ -317,6 +317,23 @@ def open_sheets(files: Files, shard: Shard) -> list[Sheet]:
     return sheets
 
 
+def all_cells(data: bytes, file: str) -> list[list[list[str]]]:
+    """Return the rows of each visible sheet that has any, as text."""
+    try:
+        _check_size(data, file)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = [
+            book.get_sheet_by_name(name, load_merged_cells=False)
+            for name in _candidates(book, [], file)
+        ]
+    except CalamineError as error:
+        raise InputError(f"Cannot read {file} as a workbook: {error}.") from None
+    tables = (
+        [[cell_text(cell) or "" for cell in row] for row in _rows(each, ())] for each in sheets
+    )
+    return [rows for rows in tables if any(rows)]
+
+
 def _type_of(kinds: set[type]) -> str:
     """Return Spark's type for cells of these kinds. To Excel, a day is the same as its midnight."""
     if kinds == {date}:

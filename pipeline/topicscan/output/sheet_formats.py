@@ -86,6 +86,7 @@ CSV_ADVICE = "Give a name that ends in .csv, which has no such limit."
 _EXACT_DIGITS = 15  # that a spreadsheet keeps of a number
 _FIRST_RELIABLE_DAY = datetime(1900, 3, 1)  # Before it, spreadsheets disagree or have no dates.
 _LEAST_WIDTH, _MOST_WIDTH = 10, 60
+_WRAPPED = {"text_wrap": True, "valign": "top"}
 _CHUNK_BYTES = 4 << 20
 
 _WriteCell = Callable[
@@ -98,6 +99,8 @@ class Page(NamedTuple):
     names: Sequence[str]
     tables: Iterable[pa.Table]
     float_format: str = "General"
+    # The page whose first column the last one here is filled in from, and how many rows that has.
+    choices: tuple[str, int] | None = None
 
 
 class _PageWriter:
@@ -105,7 +108,7 @@ class _PageWriter:
 
     def __init__(self, book: Workbook, page: Page) -> None:
         self._book, self._page, self._names = book, book.add_worksheet(page.title), page.names
-        self._float_format = page.float_format
+        self._float_format, self._choices = page.float_format, page.choices
         self._rows, self._writers = 0, list[_WriteCell]()
         bold = book.add_format({"bold": True, "bottom": 1})
         for column, name in enumerate(page.names):
@@ -125,6 +128,16 @@ class _PageWriter:
             if max(len(digits), number.adjusted() + 1) > _EXACT_DIGITS:
                 return self._page.write_string(row, column, text)
         return self._page.write_number(row, column, float(text), style)
+
+    def _write_wrapped(self, style: Format, row: int, column: int, text: str) -> int:
+        return self._page.write_string(row, column, text, style)
+
+    def _offer_choices(self, title: str, count: int) -> None:
+        """Give the last column a drop-down list, which lets the reader type something else too."""
+        last, source = len(self._names) - 1, f"={title}!$A$2:$A${count + 1}"
+        rule = {"validate": "list", "source": source, "show_error": False}
+        self._page.data_validation(1, last, self._rows, last, rule)
+        self._page.set_column(last, last, _MOST_WIDTH // 2)
 
     def _write_time(self, style: Format, row: int, column: int, text: str) -> int:
         with suppress(ValueError):  # past the year 9999
@@ -151,6 +164,10 @@ class _PageWriter:
             # The filter's button covers the end of the header.
             longest = max(len(name) + 2, _LEAST_WIDTH, *(len(text or "") for text in texts))
             self._page.set_column(column, column, min(longest + 2, _MOST_WIDTH))
+            if self._choices and longest > _MOST_WIDTH:  # Somebody must read every cell whole.
+                self._writers[column] = partial(
+                    self._write_wrapped, self._book.add_format(_WRAPPED)
+                )
 
     def add(self, table: pa.Table) -> None:
         columns = [_as_text(values).to_pylist() for values in table.columns]
@@ -166,6 +183,8 @@ class _PageWriter:
                         f"limits of {MOST_ROWS:,} rows, and {MOST_CELL_CHARACTERS:,} characters "
                         f"in a cell. {CSV_ADVICE}"
                     )
+        if self._choices:
+            self._offer_choices(*self._choices)
         self._page.autofilter(0, 0, self._rows, len(self._names) - 1)
 
 

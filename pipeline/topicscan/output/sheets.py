@@ -44,6 +44,7 @@ from topicscan_udfs.runtime.locations import Location, contents
 _HEADER_BYTES = 1 << 16
 _OWN_HEADER = re.compile(
     codecs.BOM_UTF8 + rb"(?:file,reason,content|"
+    rb'(?:[^\r\n"]|"[^"]*")*,(?:topic_name,correct_topic|recall,checked_rows)|'
     rb'query_id,query,rank,(?:[^\r\n"]|"[^"]*")*,score|'
     rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight|score(?:,predicted_labels)?)(?:,confidence)?,'
     rb"scan_status)\r\n"
@@ -109,6 +110,14 @@ def write_csv(draft: Draft, chunks: Iterable[bytes]) -> None:
     _checksum_file(file).write("".join(f"{each}\n" for each in sorted(checksums)).encode())
 
 
+def write_pages(pages: Sequence[Page], name: str, draft: Draft) -> None:
+    """Write a workbook into its draft, or if `name` is a CSV file's, the first page alone."""
+    if is_workbook(name):
+        draft.folder.write_chunks(pages_chunks(pages))
+    else:
+        write_csv(draft, csv_chunks(pages[0].names, pages[0].tables))
+
+
 def sheet_target(file: Location) -> Target:
     return Target(file, "sheet", _own_name, is_file=True)
 
@@ -146,7 +155,7 @@ def _cell(field: T.StructField) -> Column:
     return value if isinstance(kind, _FIT_FOR_A_CELL) else value.cast("string")
 
 
-def _as_cells(corpus: Corpus) -> Corpus:
+def as_cells(corpus: Corpus) -> Corpus:
     cells = (
         _cell(field).alias(field.name) if field.name in corpus.copied else column(field.name)
         for field in corpus.frame.schema
@@ -159,7 +168,7 @@ def _cell_size(text: Column) -> Column:
     return (F.length(F.encode(text, "UTF-16LE")) / 2).cast("int")
 
 
-def _cut_to_fit(text: Column) -> Column:
+def cut_to_fit(text: Column) -> Column:
     """Return a text whole if a cell can hold it, and otherwise its start with a mark."""
     start = F.substring(text, 1, _CUT_CHARACTERS)
     emoji = _cell_size(start) - F.length(start)
@@ -177,13 +186,13 @@ def _sheet_corpus(source: Source, file: Location, snippets: bool) -> tuple[Corpu
     added = [name for name in texts if snippets and name not in kept]
     if len(texts) > 1 or source.reading.text_column == "conllu":  # TEXT is not such a column.
         source = replace(source, more_columns={f"input.text_column[{n}]": n for n in added})
-    corpus = _as_cells(source.for_one_pass(with_positions=True))
+    corpus = as_cells(source.for_one_pass(with_positions=True))
     between, cells = " " if corpus.ready_tokens else BETWEEN_PASSAGES, {}
     for number, name in enumerate(added):  # Under other names, since a result may have theirs.
         parts = text_in(corpus.frame, name if source.more_columns else TEXT, corpus.name)
-        cells[f"{TEXT}{number}"] = _cut_to_fit(F.nullif(F.concat_ws(between, parts), F.lit("")))
+        cells[f"{TEXT}{number}"] = cut_to_fit(F.nullif(F.concat_ws(between, parts), F.lit("")))
     # A CSV file can hold a kept text whole.
-    cut = {n: _cut_to_fit(column(n)) for n in texts if n in kept and is_workbook(file.name)}
+    cut = {n: cut_to_fit(column(n)) for n in texts if n in kept and is_workbook(file.name)}
     return replace(
         corpus, frame=corpus.frame.withColumns(cells | cut), copied=[*kept, *cells]
     ), added
@@ -217,7 +226,7 @@ def check_sheet(source: Source, names: Sequence[str], file: Location) -> None:
     check_no_collision(corpus := source.corpus, [*names, POSITION])
     if is_workbook(file.name):
         never_cut = [name for name in corpus.copied if name not in source.text_names]
-        _check_fits_excel(_as_cells(replace(corpus, copied=never_cut)), file)
+        _check_fits_excel(as_cells(replace(corpus, copied=never_cut)), file)
 
 
 def write_sheet(
@@ -271,16 +280,12 @@ def write_table(
     """Write any rows as a sheet, in the order of their last column, PLACE. CSV has no legend."""
     spark, scratch, folder = rows.sparkSession, draft.work / "unsorted", draft.work / "sorted"
     names: Sequence[str] = rows.columns[:-1]
-    cells = _as_cells(Corpus(rows, names, f"the {title}")).frame
+    cells = as_cells(Corpus(rows, names, f"the {title}")).frame
     cells.write.parquet(scratch.uri)
     if is_workbook(file.name):
         written = spark.read.schema(cells.schema).parquet(scratch.literal_uri)
         _check_fits_excel(Corpus(written, names, f"the {title}"), file)
     _sort_rows(spark, scratch, cells.schema, folder)
-    tables = _sorted_rows(folder)
-    if is_workbook(file.name):
-        legend_title, legend_rows = legend
-        last_page = Page(legend_title, legend_rows.column_names, [legend_rows])
-        draft.folder.write_chunks(pages_chunks([Page(title, names, tables), last_page]))
-    else:
-        write_csv(draft, csv_chunks(names, tables))
+    legend_title, legend_rows = legend
+    last_page = Page(legend_title, legend_rows.column_names, [legend_rows])
+    write_pages([Page(title, names, _sorted_rows(folder)), last_page], file.name, draft)

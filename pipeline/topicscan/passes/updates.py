@@ -130,7 +130,7 @@ def _themes_pass(
     report: ShowProgress,
 ) -> ThemesModel:
     """Replace the counts of the `taught` documents behind the head by the corpus's, by parts."""
-    head, pins = model.head, pins_of(model.vocabulary, model)
+    head, size = model.head, len(model.vocabulary.words)
     reading = Reader(model.vocabulary.lexicon, head.wording)(sample[:_CALIBRATING_DOCUMENTS])
     mass = weighted_rows(reading.features, head.weights).sum(dtype=float) / reading.features.size
     before, sizes_before = _counts_behind(head, taught, mass)
@@ -140,7 +140,7 @@ def _themes_pass(
         left = 1 - part / PARTS
         now, gains = _taught_by(head, left * before + features, left * sizes_before + sizes)
         own_share = left * min(1, taught / model.provenance.distinct_documents)
-        tally = Tally(now, gains, own_share, pins)
+        tally = Tally(now, gains, own_share, size)
         counts, (by_theme, by_feature) = bags.only(part).sum_counts(expect_themes, tally)
         features = features + counts[: len(by_feature)] / COUNT_SCALE
         words = words + counts[len(by_feature) :]
@@ -150,7 +150,7 @@ def _themes_pass(
     opinions = Opinions.find(reading.tokenised.documents, model.vocabulary.lexicon, languages)
     is_opinion = opinions.among_features(head.wording)
     weights, features = _reweighted(head.weights, is_opinion, features, sizes, frequencies)
-    tally = Tally(*_taught_by(head._replace(weights=weights), features, sizes), 1, pins)
+    tally = Tally(*_taught_by(head._replace(weights=weights), features, sizes), 1, size)
     alpha = model.topics.alpha.sum() * (sizes + 1) / (sizes + 1).sum()
     topics = model.topics._replace(counts=(words / COUNT_SCALE).sorted_indices(), alpha=alpha)
     return replace(model, topics=topics, head=_finished_head(tally, reading))

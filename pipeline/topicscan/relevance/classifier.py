@@ -59,15 +59,13 @@ def _affordable(rows: np.ndarray, documents: Documents, most: int) -> np.ndarray
     return rows[: min(most, max(fitting, _LEAST_ROWS))]
 
 
-def pool_rows(
-    documents: Documents, labels: csr_array, trusted: int, most: int | None
-) -> np.ndarray | None:
+def pool_rows(documents: Documents, labels: csr_array, most: int | None) -> np.ndarray | None:
     """Choose the rows to spread labels over, or return None if labels are not few.
 
     The labelled documents are first, and have one label each.
     """
     labelled, classes = labels.shape
-    if documents.size < _FEW_LABELS * trusted:
+    if documents.size < _FEW_LABELS * labelled:
         return None
     # The classes take turns, so that a cut leaves the small ones whole.
     by_class = np.argsort(labels.indices, kind="stable")
@@ -139,17 +137,16 @@ class Trainer:
     features: csr_array  # with the labelled rows first
     words: int  # So many of its first columns are of the text.
     labels: csr_array
-    is_trusted: np.ndarray
     is_multi_label: bool
     threads: int = 1
 
     def __post_init__(self) -> None:
         self._numbers = self.labels.indices[self.labels.indptr[:-1]]
-        self._folds = folds_of(self._numbers + self.labels.shape[1] * ~self.is_trusted)
+        self._folds = folds_of(self._numbers)
 
     def _fit(self, is_seen: np.ndarray, recipe: _Recipe) -> list[np.ndarray]:
         """Return the SVMs' weights, and then those with complement naive Bayes, if it is wanted."""
-        used = np.flatnonzero(is_seen & self.is_trusted)
+        used = np.flatnonzero(is_seen)
         features, labels = self.features[used], self.labels[used]
         svms = fit_svms(features, labels, np.full(len(used), recipe.cost), self.threads)
         if not recipe.bayes_share:
@@ -164,9 +161,9 @@ class Trainer:
         return [svms, _with_share(svms, bayes, recipe.bayes_share, features)]
 
     def _known(self, is_seen: np.ndarray) -> np.ndarray:
-        """Return every row's class, or UNKNOWN. The untrusted count as unlabelled."""
+        """Return every row's class, or UNKNOWN."""
         known = np.full(self.features.shape[0], UNKNOWN)
-        known[: len(is_seen)] = np.where(is_seen & self.is_trusted, self._numbers, UNKNOWN)
+        known[: len(is_seen)] = np.where(is_seen, self._numbers, UNKNOWN)
         return known
 
     def _fit_taught(
@@ -174,8 +171,7 @@ class Trainer:
     ) -> list[np.ndarray]:
         """Fit like `_fit`, to the seen labels and to the teacher's guesses for the `pool`."""
         known = self._known(is_seen)
-        # How many labels a search found for a class says little of its size.
-        shares = telling_shares(self.labels.sum(axis=0)) if self.is_trusted.all() else None
+        shares = telling_shares(self.labels.sum(axis=0))
         probabilities = teacher.guess(known[pool], shares)
         probabilities[np.isin(pool, np.flatnonzero(~is_seen))] = 0  # They are to test the fit.
         numbers, costs = known.clip(0), np.zeros(len(known))
@@ -200,9 +196,9 @@ class Trainer:
 
     def _judged(self, folds: int = FOLDS) -> np.ndarray:
         """Return the rows that can test a model. A class of one document is unknown without it."""
-        is_single = self.labels[self.is_trusted].sum(axis=0) < 2
+        is_single = self.labels.sum(axis=0) < 2
         has_no_single = self.labels @ is_single == 0
-        return np.flatnonzero(self.is_trusted & (self._folds < folds) & has_no_single)
+        return np.flatnonzero((self._folds < folds) & has_no_single)
 
     def _calibrate(self, margins: np.ndarray, rows: np.ndarray) -> tuple[Calibration, float]:
         return calibrate(margins[rows], self.labels[rows].toarray(), self.is_multi_label)
@@ -239,7 +235,7 @@ class Trainer:
     ) -> Trained:
         """Fit the classifier. A pool needs single labels, and is dropped if its guesses harm."""
         fit: _Fit = self._fit
-        recipe, everything = self._choose_recipe(), np.ones_like(self.is_trusted)
+        recipe, everything = self._choose_recipe(), np.ones(len(self._folds), bool)
         report(1, 3)
         held_out = self._held_out(fit, recipe)[-1]
         report(2, 3)
@@ -276,7 +272,6 @@ class Training(NamedTuple):
     texts: pa.ChunkedArray  # the labelled ones first
     documents: Documents
     labels: csr_array
-    is_trusted: np.ndarray  # per labelled document
     classes: Classes
     embed: Callable[[np.ndarray], np.ndarray] | None = None  # from rows to their vectors
     most_embedded: int | None = None
@@ -349,9 +344,9 @@ def _wording(training: Training, vocabulary: Vocabulary) -> Wording | None:
 
 
 def _pool(training: Training, stems: np.ndarray, threads: int) -> Pool | None:
-    _, documents, labels, is_trusted, classes, embed, most = training
+    _, documents, labels, classes, embed, most = training
     is_single = not classes.is_multi_label
-    rows = pool_rows(documents, labels, int(is_trusted.sum()), most) if is_single else None
+    rows = pool_rows(documents, labels, most) if is_single else None
     if rows is None:
         if embed:
             log.warning(
@@ -367,7 +362,7 @@ def fit_classifier(
     training: Training, vocabulary: Vocabulary, learn: LearnSettings, seed: int
 ) -> Fitted:
     """Learn the features and the weights from the training sample, and calibrate them."""
-    texts, documents, labels, is_trusted, classes, *_ = training
+    texts, documents, labels, classes, *_ = training
     threads, wording = driver_threads(learn), _wording(training, vocabulary)
     worded = Reader(vocabulary.lexicon, wording)(texts).features if wording else documents
     words = wording.size if wording else len(vocabulary.words)
@@ -378,7 +373,7 @@ def fit_classifier(
         features = features._replace(idf=idf_of(worded, words), wording=wording)
     with progress("Training the classifier", "steps") as report:
         rows = FeatureMaker(features)(documents, worded, threads)
-        trainer = Trainer(rows, words, labels, is_trusted, classes.is_multi_label, threads)
+        trainer = Trainer(rows, words, labels, classes.is_multi_label, threads)
         weights, calibration, held_out, recipe, odds = trainer.train(pool, report)
     if recipe.is_taught:
         log.info("Labels are few, so the classifier also learnt from the unlabelled rows.")

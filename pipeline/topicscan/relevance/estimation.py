@@ -1,8 +1,9 @@
 """Fit a relevance model to a labelled corpus: its topics, its keywords and its review of labels."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -10,18 +11,19 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
-from topicscan.input.small_files import SmallFiles, read_class_words
+from topicscan.input.small_files import SmallFiles
+from topicscan.input.small_tables import read_codebook
 from topicscan.output.drafts import Draft
 from topicscan.output.rows import rows_folder, write_rows, write_schema_file
 from topicscan.relevance.classifier import Training, classifier_scope, fit_classifier
 from topicscan.relevance.labels import (
+    OUTSIDE,
     Classes,
     Embedder,
     TrainingSample,
     count_classes,
+    described_rows,
     draw_training_sample,
-    nearest_labels,
-    retrieve_labels,
 )
 from topicscan.relevance.model import MOST_SHOWN, SHOWN, TEXT_HASH, WRONG_LABELS, RelevanceModel
 from topicscan.sections import EmbeddingSettings, LearnSettings, RelevanceSettings, TextSettings
@@ -37,22 +39,25 @@ from topicscan.spark.jobs import (
 )
 from topicscan.spark.progress import log, progress
 from topicscan.spark.resident import Resident
-from topicscan.text.embeddings import as_shares, divided, of_unit_length
-from topicscan.text.rules import SEARCHED_DOCUMENTS, first_rules, search_rules, settle_rules
+from topicscan.text.embeddings import as_shares, divided, members_of, of_unit_length
+from topicscan.text.rules import SEARCHED_DOCUMENTS, first_rules, settle_rules
 from topicscan.text.word_counts import build_vocabulary
+from topicscan.topics.base import Taught
+from topicscan.topics.codebook import is_misspelling, plain_spelling, text_keys
+from topicscan.topics.plan import TopicPlan
 from topicscan.topics.provenance import Provenance
-from topicscan_udfs.kernels.documents import Documents, count_words, take
+from topicscan_udfs.errors import InputError
+from topicscan_udfs.kernels.documents import FREE, Documents, count_words
 from topicscan_udfs.relevance import roles
 from topicscan_udfs.relevance.classifier import (
     NO_CLASS,
     HeldOut,
+    LinearScorer,
     RoleModel,
-    role_shares,
     verdicts_of,
 )
 from topicscan_udfs.relevance.jobs import ReviewJob, WordsJob, review_columns
 from topicscan_udfs.runtime.jobs import LABELS, TEXT
-from topicscan_udfs.text.rules import fold
 from topicscan_udfs.text.tokeniser import Lexicon
 
 DOCUMENTS = "_documents"  # the side table of every label's review
@@ -217,31 +222,6 @@ def _fit_roles(
 # How many times as common the right spelling is. A label with more than a few documents is likelier
 # to be real, as "unable_to_pay" is beside "able_to_pay".
 _FEW_DOCUMENTS, _TIMES_FOR_FEW, _TIMES_FOR_MANY = 20, 5, 50
-# Shorter labels, such as "oil" and "oat" or "UK" and "US", are often a letter apart by design.
-_LEAST_FOR_ONE_SLIP, _LEAST_FOR_TWO_SLIPS = 4, 10
-_SEPARATORS, _NUMBERS = re.compile(r"[\s_.\-]+"), re.compile(r"\d+")
-
-
-def _within(first: str, second: str, slips: int) -> bool:
-    """Tell whether the two are within so many slips: a letter added, lost, changed or swapped."""
-    if first == second:
-        return True
-    if not slips or abs(len(first) - len(second)) > slips:
-        return False
-    while first[:1] == second[:1]:
-        first, second = first[1:], second[1:]
-    rests = [(first[1:], second), (first, second[1:]), (first[1:], second[1:])]
-    if first[:2] == second[:2][::-1]:
-        rests.append((first[2:], second[2:]))
-    return any(_within(*rest, slips - 1) for rest in rests)
-
-
-def _is_misspelling(rare: str, common: str) -> bool:
-    slips = (len(common) >= _LEAST_FOR_ONE_SLIP) + (len(common) >= _LEAST_FOR_TWO_SLIPS)
-    if len(common) > 2 and sorted(rare) == sorted(common):  # "dgo" is still a slip.
-        slips = max(slips, 1)
-    # "tier 1" and "tier 2" are two labels.
-    return _within(rare, common, slips) and _NUMBERS.findall(rare) == _NUMBERS.findall(common)
 
 
 def meant_classes(labels: pa.Array, sizes: np.ndarray) -> np.ndarray:
@@ -249,12 +229,12 @@ def meant_classes(labels: pa.Array, sizes: np.ndarray) -> np.ndarray:
     meant = np.full(len(labels), NO_CLASS)
     if pa.types.is_integer(labels.type):
         return meant
-    plain = [_SEPARATORS.sub("", fold(label)) for label in labels.to_pylist()]
+    plain = [*map(plain_spelling, labels.to_pylist())]
     largest_first = np.argsort(-sizes, kind="stable")
     for rare, size in enumerate(sizes):
         times = _TIMES_FOR_FEW if size <= _FEW_DOCUMENTS else _TIMES_FOR_MANY
         larger = largest_first[: np.count_nonzero(sizes >= times * size)]
-        alike = (common for common in larger if _is_misspelling(plain[rare], plain[common]))
+        alike = (common for common in larger if is_misspelling(plain[rare], plain[common]))
         meant[rare] = next(alike, NO_CLASS)
     return meant
 
@@ -304,27 +284,35 @@ def write_review(review: Results, draft: Draft) -> int:
 
 # The whole fit.
 
-_KEPT_SHARE = 2 / 3  # of the documents that a search found for a class
+_NEVER = -1e4  # the log odds of a class that no document has
+_LEAST_LIMIT = 1e-4  # of confidence, so that a row of no class is below it
 _MOST_UNKNOWN = 0.5  # of the words of new text, without a warning
 _FEATURE_SETTINGS = {"topics", "sweeps", "alpha", "beta"}  # those of `learn` that shape the model
 
 
-def _trusted_hits(sample: TrainingSample, documents: Documents, model: RoleModel) -> np.ndarray:
-    """Mark the hits of each class's search that have the largest shares of relevant words."""
-    classes = sample.labels.indices
-    labelled = take(documents, np.arange(len(classes)))
-    shares = np.nan_to_num(role_shares(model, labelled, classes)[:, roles.RELEVANT])
-    is_kept = np.zeros(len(classes), bool)
-    for members in (classes == number for number in np.unique(classes)):
-        is_kept[members] = shares[members] >= np.quantile(shares[members], 1 - _KEPT_SHARE)
-    return is_kept
-
-
-def _trusted_labels(training: Training) -> csr_array:
-    """Return the trusted labels, with a row for every document of the sample."""
-    rows, classes = training.labels.nonzero()
-    shape = training.documents.size, training.labels.shape[1]
-    return csr_array((training.is_trusted[rows], (rows, classes)), shape)
+def _with_codebook(model: RelevanceModel, names: Sequence[str]) -> RelevanceModel:
+    """Give a model the codebook's classes. Its OUTSIDE class stays only as the scorer's last."""
+    learnt, labels = model.labels.to_pylist(), sorted(names)
+    places = np.array([learnt.index(name) if name in learnt else FREE for name in labels])
+    select = members_of(
+        np.array([[*labels, OUTSIDE].index(name) for name in learnt]), len(labels) + 1
+    )
+    features, weights, calibration = model.linear
+    offsets = np.where(select.sum(axis=1), select @ calibration.offsets, _NEVER)
+    weights = csr_array(weights @ select.T).sorted_indices()
+    sizes = np.r_[model.class_sizes, 0][places]
+    outside = int(model.class_sizes.sum() - sizes.sum())
+    for name in compress(labels, sizes == 0):
+        log.warning("No document of the sample matches %r.", name)
+    return replace(
+        model.noting(labelled_documents=int(sizes.sum()), documents_without_topic=outside),
+        labels=pa.array(labels, model.labels.type),
+        class_sizes=sizes,
+        relevant=csr_array(select[:-1] @ model.relevant).sorted_indices(),
+        keyword_scores=csr_array(select[:-1] @ model.keyword_scores).sorted_indices(),
+        linear=LinearScorer(features, weights, calibration._replace(offsets=offsets)),
+        scope=model.scope and model.scope._replace(limit=max(model.scope.limit, _LEAST_LIMIT)),
+    )
 
 
 def learn_relevance(
@@ -339,15 +327,14 @@ def learn_relevance(
     """Return a model, and its review of each (document, label). Class words stand in for labels."""
     rules = first_rules(text, corpus.ready_tokens, files)
     learn.one_count("For a relevance model")  # before the work, and not after it
-    embedder = Embedder(corpus, embedding, seed)
+    embedder, codebook = Embedder(corpus, embedding, seed), dict[str, str]()
     if options.class_words:
-        class_words = read_class_words(files.locate(options.class_words), files.encoding)
-        searching = replace(search_rules(text, corpus.ready_tokens, files), clean=rules.clean)
-        if embedder.encoder:
-            limits = learn.but(sample_docs=max(options.unlabelled_docs, embedding.docs))
-            corpus = nearest_labels(corpus, class_words, searching, embedder, limits, seed)
-        else:
-            corpus = retrieve_labels(corpus, class_words, searching, seed)
+        codebook = read_codebook(file := files.locate(options.class_words), files.encoding)
+        if len(codebook) < 2:
+            raise InputError(f"{file} names one class only. Give two or more, one on each line.")
+        limits = learn.but(topics="auto", sample_docs=options.unlabelled_docs)
+        plan = TopicPlan(rules, text, limits, seed, codebook, None, embedding, embedder.encoder)
+        corpus = described_rows(corpus, plan)
     with spark_progress(corpus.spark, "Drawing the samples"):
         classes = count_classes(corpus)
         check_no_collision(corpus, [_LABEL, TEXT_HASH, *review_columns(classes.labels.type).names])
@@ -369,23 +356,20 @@ def learn_relevance(
     priors = roles.RolePriors(alpha, options.beta, words * options.beta)
     frequencies = np.bincount(documents.words, np.repeat(sample.weights, documents.lengths), words)
     rates = classes.rates_each(options.class_docs, options.class_megabytes * 1e6)
-    plan = roles.Plan(options.mode == "batch", options.sweeps, priors, seed)
+    schedule = roles.Plan(options.mode == "batch", options.sweeps, priors, seed)
     with _relevant_sets(corpus, classes, rates, vocabulary.lexicon, seed) as sets:
-        role_model = _fit_roles(sets, len(rates), frequencies, plan)
+        role_model = _fit_roles(sets, len(rates), frequencies, schedule)
 
-    is_trusted = np.ones(len(sample.hashes), bool)
-    if options.class_words:
-        is_trusted = _trusted_hits(sample, documents, role_model)
-    training = Training(sample.texts, documents, sample.labels, is_trusted, classes)
-    if embedding.given:
+    training = Training(sample.texts, documents, sample.labels, classes)
+    if embedding.given and not codebook:
         embed = partial(embedder.of_rows, sample, rules)
         training = training._replace(embed=embed, most_embedded=embedding.docs)
-    fitted = fit_classifier(training, vocabulary, learn, seed)
-    # A search misses many of a class's texts, so a text that it missed may belong as well as any.
-    labelled = documents.size if options.class_words else len(is_trusted)
+    fitted, labelled = fit_classifier(training, vocabulary, learn, seed), len(sample.hashes)
     counts = role_model.counts
     if options.keywords == "contrast":
-        keywords = contrast_scores(documents, _trusted_labels(training), words)
+        labels = sample.labels.copy()
+        labels.resize((documents.size, len(rates)))
+        keywords = contrast_scores(documents, labels, words)
     else:
         keywords = roles.keyword_scores(counts, vocabulary.document_counts, documents.size)
 
@@ -416,7 +400,7 @@ def learn_relevance(
     job = ReviewJob(
         vocabulary.lexicon,
         fitted.scorer,
-        classes.labels,
+        classes.shown_labels,
         role_model,
         _held_out(sample, fitted.held_out, meant),
         classes.documents,
@@ -424,4 +408,11 @@ def learn_relevance(
         meant,
         model.labels_were_given,
     )
-    return model, _review(corpus, classes, job)
+    if codebook:
+        inside = corpus.frame.where(~F.array_contains(LABELS, OUTSIDE))
+        return _with_codebook(model, [*codebook]), _review(
+            replace(corpus, frame=inside), classes, job
+        )
+    keys = np.unique(text_keys(sample.texts[:labelled]))
+    taught = Taught(keys, np.full(len(keys), FREE, np.int32))
+    return replace(model, taught=taught), _review(corpus, classes, job)

@@ -1,12 +1,10 @@
-"""The training rows of a classifier: counted, sampled, or found from each class's words."""
+"""The training rows of a classifier: counted, sampled, or found by a codebook."""
 
 import json
-import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +13,6 @@ from pyspark.sql import Column
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
-from topicscan.search.index import Index, query_words
 from topicscan.sections import (
     LABEL_COLUMN,
     LABELS_AND_ROWS,
@@ -24,8 +21,8 @@ from topicscan.sections import (
     EmbeddingSettings,
     RelevanceSettings,
 )
-from topicscan.spark.cluster import from_arrow, spark_progress, to_arrow
-from topicscan.spark.driver import announced, check_sample_fits
+from topicscan.spark.cluster import from_arrow, to_arrow
+from topicscan.spark.driver import check_sample_fits
 from topicscan.spark.jobs import (
     Corpus,
     candidates,
@@ -38,14 +35,16 @@ from topicscan.spark.jobs import (
 )
 from topicscan.spark.progress import log
 from topicscan.spark.tasks import check_executors, run_tasks
-from topicscan.text.embeddings import as_matrix, centred, encoded, encoder_of, readable, unit_rows
-from topicscan.text.word_counts import all_terms
+from topicscan.text.embeddings import as_matrix, encoded, encoder_of, readable
+from topicscan.themes.model import sample_themes, start_from
+from topicscan.topics.corpus import sample_corpus
+from topicscan.topics.plan import TopicPlan, with_text_rules
 from topicscan_udfs.errors import InputError, Setting
-from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.kernels.lanes import serial_blas
-from topicscan_udfs.runtime.jobs import EMBEDDING, LABELS, TEXT, list_offsets
+from topicscan_udfs.kernels.documents import FREE
+from topicscan_udfs.runtime.jobs import EMBEDDING, LABELS, list_offsets
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.text.wording import idf, weighted_rows
+
+OUTSIDE = "\U0010ffff"  # the label of rows that fit no class of a codebook. It sorts last.
 
 
 def _lookup(label: Column, table: Mapping[str, float], kind: str) -> Column:
@@ -71,6 +70,12 @@ class Classes(NamedTuple):
     @property
     def is_multi_label(self) -> bool:
         return bool(self.documents.sum() > self.labelled_documents)
+
+    @property
+    def shown_labels(self) -> pa.Array:
+        """Return the labels, with a null for OUTSIDE."""
+        labels = [None if label == OUTSIDE else label for label in self.labels.to_pylist()]
+        return pa.array(labels, self.labels.type)
 
     def number_of(self, label: Column) -> Column:
         numbers = {str(name): number for number, name in enumerate(self.labels.to_pylist())}
@@ -164,18 +169,8 @@ class Embedder:
     def __init__(self, corpus: Corpus, settings: EmbeddingSettings, seed: int) -> None:
         self.encoder, self.most = encoder_of(settings, corpus.facts), settings.docs
         self._corpus, self._seed = corpus, seed
-        # The search for class words and the classifier want much the same texts.
-        self._vectors: dict[str, np.ndarray] = {}
         if self.encoder:  # A lack should show before the work.
             check_executors(corpus.spark, self.encoder.lacking)
-
-    def encode(self, texts: pa.ChunkedArray) -> np.ndarray:
-        assert self.encoder
-        keys = [str(text) for text in texts.to_pylist()]
-        if new := [row for row, key in enumerate(keys) if key not in self._vectors]:
-            found = encoded(texts.take(new), self.encoder, partial(run_tasks, self._corpus.spark))
-            self._vectors.update(zip((keys[row] for row in new), found, strict=True))
-        return np.array([self._vectors[key] for key in keys])
 
     def _own(self, draws: np.ndarray) -> pa.ChunkedArray:
         """Fetch the vectors of the rows with these hashes alone: they may far outweigh texts."""
@@ -189,7 +184,8 @@ class Embedder:
         message = "%s of the sample's %s documents get an embedding (embedding.docs = %d)."
         log.info(message, f"{len(rows):,}", f"{len(sample.texts):,}", self.most)
         if self.encoder:
-            return self.encode(readable(sample.texts.take(rows), rules))
+            texts = readable(sample.texts.take(rows), rules)
+            return encoded(texts, self.encoder, partial(run_tasks, self._corpus.spark))
         given = rows[rows < len(sample.hashes)]
         chunks = self._own(sample.hashes[given]).chunks
         if sample.vectors is not None:
@@ -197,118 +193,19 @@ class Embedder:
         return as_matrix(pa.chunked_array(chunks), self._corpus.name)
 
 
-# Labels from nothing but each class's words: the documents that a search for them finds.
+def described_rows(corpus: Corpus, plan: TopicPlan) -> Corpus:
+    """Return a sample of the corpus, labelled as `learn` would by the plan's codebook.
 
-_MOST_PER_CLASS, _MOST_OF_CORPUS = 100, 0.2  # Only a search's best hits are sure enough.
-_WORDS_SHARE = 0.15  # of a similarity, since an encoder does not know a firm's own terms
-_NAME_BREAKS = re.compile(r"_|(?<=\w)\.(?=\w)")  # as in card_arrival and sci.space
-
-
-def _class_similarities(
-    vectors: np.ndarray, class_vectors: np.ndarray, rows: csr_array, class_rows: csr_array
-) -> np.ndarray:
-    """Return the similarities of documents x classes, by meaning and by words."""
-    with serial_blas():
-        meaning = centred(unit_rows(vectors)) @ centred(unit_rows(class_vectors)).T
-    return (1 - _WORDS_SHARE) * meaning + _WORDS_SHARE * (rows @ class_rows.T).toarray()
-
-
-def nearest_rows(similarities: np.ndarray, depth: int) -> dict[int, int]:
-    """Map rows to classes: for each class, up to `depth` of the rows that it is nearest to.
-
-    A class that is no row's nearest takes the row that it comes closest to winning.
+    The rows that it leaves to free themes have the label OUTSIDE, so every class has its share.
     """
-    best = similarities.argmax(axis=1)
-    leads = similarities - similarities.max(axis=1, keepdims=True)
-    found: dict[int, int] = {}
-    for number in np.argsort(np.bincount(best, minlength=similarities.shape[1]), kind="stable"):
-        own = np.flatnonzero(best == number)
-        ranked = own[np.argsort(-similarities[own, number], kind="stable")]
-        chosen = [row for row in ranked[: depth + len(found)].tolist() if row not in found][:depth]
-        if not chosen:
-            closest = np.argsort(-leads[:, number], kind="stable")[: len(found) + 1]
-            chosen = [row for row in closest.tolist() if row not in found][:1]
-        found |= dict.fromkeys(chosen, int(number))
-    return found
-
-
-def _depth(documents: int, classes: int) -> int:
-    return min(max(int(_MOST_OF_CORPUS * documents / classes), 1), _MOST_PER_CLASS)
-
-
-def _labelled(corpus: Corpus, found: Mapping[str, str], seed: int) -> Corpus:
-    """Return the corpus with labels. `found` maps some rows' hashes, as text, to theirs."""
-    table = pa.table({"_found": [*found], LABELS: [[label] for label in found.values()]})
-    labels, name = F.broadcast(from_arrow(corpus.spark, table)), draw_of(corpus, seed)
-    joined = corpus.frame.join(labels, name.cast("string") == F.col("_found"), "left")
-    frame = joined.drop("_found").withColumn(LABELS, F.coalesce(LABELS, F.array()))
+    drawn, names = sample_corpus(corpus, plan), [*(plan.seed_words or ()), OUTSIDE]
+    sample, plan, _ = with_text_rules(drawn, plan)
+    themes = start_from(sample_themes(sample, plan), drawn.texts).themes.clip(max=len(names) - 1)
+    if not np.isin(themes, range(len(names) - 1)).any():
+        raise InputError(f"No document of {corpus.name} matches any class. Give them other words.")
+    draws, rows = np.unique(cast(np.ndarray, drawn.draws), return_index=True)
+    labels = [[names[theme]] for theme in themes[rows]]
+    found = pa.table({"_draw": draws, LABELS: labels}).filter(themes[rows] != FREE)
+    found = F.broadcast(from_arrow(corpus.spark, found))
+    frame = corpus.frame.join(found, draw_of(corpus, plan.seed) == F.col("_draw")).drop("_draw")
     return replace(corpus, frame=frame)
-
-
-def retrieve_labels(
-    corpus: Corpus, class_words: Mapping[str, str], rules: TextRules, seed: int
-) -> Corpus:
-    """Label the documents that BM25 finds for each class's words."""
-    term_of = rules.term_maker()
-    words = query_words([*class_words.values()], rules)
-    queries = [Counter(map(term_of, query)) for query in words]
-    name = draw_of(corpus, seed).cast("string")
-    with spark_progress(corpus.spark, "Searching for each class"):
-        index = Index(corpus, rules, sorted({term for query in queries for term in query}))
-        rankings = index.search(queries, name, _depth(index.counts.all_documents, len(queries)))
-    if lacking := {word for query in words for word in query if not index.has(term_of(word))}:
-        log.warning("%s lacks these class words: %s.", corpus.name, ", ".join(sorted(lacking)))
-
-    # A document that several classes find goes to the one that scores it highest.
-    hits = [
-        (score, label, document)
-        for label, ranking in zip(class_words, rankings, strict=True)
-        for document, score in ranking.items()
-    ]
-    found = {document: label for _, label, document in sorted(hits)}
-    if missing := sorted(class_words.keys() - set(found.values())):
-        raise InputError(
-            f"No document of {corpus.name} matches the class {missing[0]!r} best. Give it other "
-            f"words than {class_words[missing[0]]!r}."
-        )
-    return _labelled(corpus, found, seed)
-
-
-def nearest_labels(
-    corpus: Corpus,
-    class_words: Mapping[str, str],
-    rules: TextRules,
-    embedder: Embedder,
-    limits: DriverSettings,
-    seed: int,
-) -> Corpus:
-    """Label the documents of a sample that an encoder finds nearest to each class's words."""
-    with spark_progress(corpus.spark, "Drawing a sample to search"):
-        texts = announced(draw_sample(corpus, limits, seed)).texts[: embedder.most]
-    # Copies of one text would fill a class.
-    distinct = {str(text): row for row, text in enumerate(texts.to_pylist())}
-    texts = texts.take([*distinct.values()])
-    if len(texts) < len(class_words):
-        raise InputError(f"The sample of {corpus.name} has fewer distinct texts than classes.")
-    phrases = [_NAME_BREAKS.sub(" ", words) for words in class_words.values()]
-    documents, terms, _ = all_terms(texts, rules)
-    term_of, numbers = rules.term_maker(), {term: number for number, term in enumerate(terms)}
-    queries = [
-        [numbers[term] for term in map(term_of, words) if term in numbers]
-        for words in query_words(phrases, rules)
-    ]
-    weights = idf(documents, len(terms))
-    similarities = _class_similarities(
-        embedder.encode(readable(texts, rules)),
-        embedder.encode(pa.chunked_array([phrases], pa.large_string())),
-        weighted_rows(documents, weights),
-        weighted_rows(from_lists(queries), weights),
-    )
-    rows = nearest_rows(similarities, _depth(len(texts), len(phrases)))
-
-    names, kind = [*class_words], pa.list_(pa.string()) if corpus.ready_tokens else pa.string()
-    chosen = {TEXT: texts.take([*rows]).cast(kind), "name": [names[n] for n in rows.values()]}
-    wanted = F.broadcast(from_arrow(corpus.spark, pa.table(chosen)))
-    labelled = candidates(corpus, seed).join(wanted, TEXT)
-    hashes = labelled.groupBy(TEXT, "name").agg(F.min("draw").cast("string").alias("hash"))
-    return _labelled(corpus, dict(hashes.select("hash", "name").collect()), seed)

@@ -12,12 +12,12 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from scipy.sparse import csr_array
 
-from topicscan.output.records import Output, Sheet, fields_at_rank, parquet_file
+from topicscan.output.records import DocumentCounts, Output, Sheet, fields_at_rank, parquet_file
 from topicscan.sections import LABEL_COLUMN, LABELS_AND_ROWS, ClassifyMethod, JobSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.spark.progress import log
 from topicscan.text.vocabulary import Vocabulary, fingerprint, ranked_words
-from topicscan.topics.base import Model, WrongLabels, clipped
+from topicscan.topics.base import Model, Taught, WrongLabels, clipped
 from topicscan.topics.provenance import Provenance
 from topicscan.topics.storage import (
     Parts,
@@ -54,6 +54,7 @@ _DROP = "(remove the label)"
 _MOST_LABELS_SEEN = 100_000  # With so many, the column can hardly be one of labels.
 _SHEET_COLUMNS = ("predicted_label", "top_score", "second_label", "second_score")
 _STEMS_UNKNOWN = "stems_unknown_words"
+_OUTSIDE = "outside_offset"  # of a last column of weights, for rows that fit no class
 _KEYWORDS, _BACKGROUND_WORDS = 12, 30  # in a report
 _LEAST_COLOURED_SCORE = 0.001  # of a class's keyword scores, which sum to 1
 
@@ -176,6 +177,7 @@ class RelevanceModel(Model):
     settings: dict[str, Any]
     provenance: Provenance
     scope: Scope | None = None
+    taught: Taught | None = None
 
     @property
     def size(self) -> int:
@@ -187,7 +189,7 @@ class RelevanceModel(Model):
 
     @property
     def labels_were_given(self) -> bool:
-        """Whether people gave the labels, and not a search for each class's words."""
+        """Whether people gave the labels, and not a codebook."""
         return not self.settings["relevance"].get("class_words")
 
     @cached_property
@@ -218,7 +220,7 @@ class RelevanceModel(Model):
         classes = {
             "label": self.labels,
             "document_count": self.class_sizes,
-            "offset": calibration.offsets,
+            "offset": calibration.offsets[: self.size],
         }
         numbers = {
             "beta": self.beta,
@@ -228,6 +230,8 @@ class RelevanceModel(Model):
             "least_share": features.least_share,
             "passes": features.passes,
         }
+        if len(calibration.offsets) > self.size:
+            numbers[_OUTSIDE] = calibration.offsets[-1]
         words, worded = {"background_count": self.background}, {}
         if features.wording:
             worded = wording_parts(features.wording, features.idf)
@@ -256,8 +260,8 @@ class RelevanceModel(Model):
             wording = wording._replace(stems_unknown_words=numbers.get(_STEMS_UNKNOWN, False))
         options = {name: numbers[name] for name in ("topic_weight", "least_share", "passes")}
         features = Features(idf, topics_from(parts, len(words)), wording=wording, **options)
-        weights = matrix_from(parts["weights.parquet"], (features.size, len(classes)))
-        offsets = classes["offset"].to_numpy()
+        offsets = np.r_[classes["offset"].to_numpy(), numbers.get(_OUTSIDE, [])]
+        weights = matrix_from(parts["weights.parquet"], (features.size, len(offsets)))
         calibration = Calibration(numbers["scale"], offsets, numbers["multi_label"])
         return cls(
             vocabulary,
@@ -271,6 +275,7 @@ class RelevanceModel(Model):
             manifest["settings"],
             Provenance.model_validate(manifest["provenance"]),
             scope_from(parts),
+            Taught.of(parts),
         )
 
     def job(self, corpus: CorpusFacts, settings: JobSettings) -> ClassifyJob:
@@ -301,6 +306,18 @@ class RelevanceModel(Model):
         return Sheet(
             output, [*names, *confidence, STATUS], columns, "classes", legend, "(no label)"
         )
+
+    def shown_names(self) -> list[str]:
+        return [*map(str, self.labels.to_pylist())]
+
+    def known_names(self) -> dict[str, list[int]]:
+        return {name: [number] for number, name in enumerate(self.shown_names())}
+
+    def sample_counts(self) -> DocumentCounts | None:
+        """Return the classes of a codebook's sample. Labels that were given may be no fair one."""
+        if len(self.linear.calibration.offsets) == self.size:
+            return None
+        return DocumentCounts(self.class_sizes, self.provenance.documents_without_topic)
 
     def label_column(self, given: str | None) -> str:
         """Return the column of true labels: the one given, or the one that was learnt from."""

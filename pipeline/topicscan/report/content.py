@@ -12,6 +12,7 @@ from scipy.spatial.distance import squareform
 
 from topicscan.report.findings import Breakdown, Findings
 from topicscan.topics.base import Model, WrongLabels, clipped
+from topicscan.topics.checks import Checked
 from topicscan.topics.commands import Invocation, next_commands
 from topicscan.topics.names import topic_tree
 from topicscan.topics.provenance import Provenance
@@ -174,6 +175,11 @@ def _breakdown(breakdown: Breakdown) -> Data:
     }
 
 
+def _checked(checked: Checked) -> Data:
+    rows = [row | {"topic_name": clipped(row["topic_name"])} for row in checked.table.to_pylist()]
+    return checked._asdict() | {"table": rows}
+
+
 def _corpus(findings: Findings) -> Data:
     return {
         "name": _short_name(findings.input),
@@ -187,6 +193,7 @@ def _corpus(findings: Findings) -> Data:
         ],
         "periods": findings.periods and _breakdown(findings.periods),
         "categories": [*map(_breakdown, findings.categories)] or None,
+        "checked": findings.checked and _checked(findings.checked),
     }
 
 

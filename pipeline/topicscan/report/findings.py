@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from topicscan.spark.driver import draws_of, run_in_memory
 from topicscan.spark.progress import log
 from topicscan.topics.base import clipped
+from topicscan.topics.checks import Checked
 from topicscan_udfs.kernels.documents import from_lists, owners
 from topicscan_udfs.report.job import (
     BOILERPLATE,
@@ -80,6 +81,7 @@ class Findings(NamedTuple):
     categories: list[Breakdown]  # one for each column
     boilerplate: dict[int, str]  # by the passage's number in the model
     where: str | None = None  # the condition that chose the rows
+    checked: Checked | None = None
 
 
 class Grouping(NamedTuple):

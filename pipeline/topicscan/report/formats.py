@@ -39,6 +39,7 @@ _TABLE_STARTS = (
 )
 _MOST_BYTES_TO_READ = 256 << 20
 _PAGE_DATA = re.compile(rb'id="data">(.*?)</script>', re.DOTALL)
+_CORRECTED = ("corrected_share", "low", "high")
 _TABLE_WORDS = 10  # for each topic
 
 _ASSETS = files("topicscan.report") / "assets"
@@ -46,9 +47,10 @@ _ASSETS = files("topicscan.report") / "assets"
 _SCRIPTS = (
     *("basics.js", "keyboard.js", "address.js", "charts.js"),
     *("edits.js", "edits-file.js", "journal.js", "editing.js", "edits-view.js", "merging.js"),
+    "teaching.js",
     *("reading.js", "search.js"),
     *("words.js", "groups.js", "list.js", "map.js", "examples.js", "topics.js"),
-    *("trends-*.js", "trends.js", "quality.js", "classes.js", "relations.js"),
+    *("trends-*.js", "trends.js", "counts.js", "quality.js", "classes.js", "relations.js"),
     "main.js",
 )
 _STYLES = ("report.css", "*.css")
@@ -128,7 +130,9 @@ def _input_columns(findings: Findings) -> list[tuple[str, np.ndarray | list[str]
         shares += zip(headings, each.shares, strict=True)
         counts += zip((f"documents with {name}" for name in headings), each.counts, strict=True)
     where = [("input_where", [findings.where] * len(findings.counts))] if findings.where else []
-    return [*shares, *counts, *where]
+    table = findings.checked.table[: len(findings.counts)] if findings.checked else None
+    checked = [(name, table[name].to_numpy()) for name in _CORRECTED] if table else []
+    return [*shares, *counts, *checked, *where]
 
 
 def _counted_rows(model: Model, findings: Findings | None) -> list[dict[str, object]]:

@@ -22,6 +22,8 @@ from topicscan.spark.cluster import spark_progress, to_arrow
 from topicscan.spark.jobs import Corpus, Results, column, draw_of, run_over
 from topicscan.spark.progress import log
 from topicscan.topics.base import MOST_LABEL_CHARACTERS, Model, WrongLabels, clipped
+from topicscan.topics.check_sheets import check_corpus
+from topicscan.topics.checks import Checked
 from topicscan.topics.commands import Invocation
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import plain_name, require_column
@@ -189,6 +191,20 @@ def _openings(corpus: Corpus, key: Column, wanted: list[str]) -> list[str | None
     return [without_entities(texts[each])[0] if each in texts else None for each in wanted]
 
 
+def texts_by_id(corpus: Corpus, ids: list[str]) -> list[str | list[str]]:
+    """Return the texts of the rows that a report showed under these ids."""
+    rows = corpus.frame.select(short_id(corpus).alias("id"), TEXT).where(F.col("id").isin(ids))
+    with spark_progress(corpus.spark, "Finding the rows that were moved"):
+        found = rows.groupBy("id").agg(F.min(TEXT), F.max(TEXT)).collect()
+    texts = {each: low for each, low, high in found if low and low == high}
+    if lacking := [each for each in ids if each not in texts]:
+        raise InputError(
+            f"{corpus.name} has no one text with the id {lacking[0]!r}, so that row cannot be "
+            "moved. Give the input that the report was made from, with a different id in each row."
+        )
+    return [texts[each] for each in ids]
+
+
 def _by_hash(corpus: Corpus, wrong: WrongLabels) -> list[str | None]:
     """Find the texts by their hashes, even where a row has moved and has another derived id."""
     hashes = [row[ORIGIN].text_hash for row in wrong.rows]
@@ -270,18 +286,25 @@ def report_on(
     if kind == "npz":
         log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
         return render(kind, model, None, wrong)
-    findings = _findings(source, model, scan, options)
+    checked = check_corpus(source, model, scan, options.checked) if options.checked else None
+    findings = _findings(source, model, scan, options)._replace(checked=checked)
     if kind == "html" and wrong and options.snippets:
         wrong = with_texts(source.corpus, wrong, source.derives_ids)
     return render(kind, model, findings, wrong, asked)
 
 
 def page_after_scan(
-    spark: SparkSession, notes: Notes, model: Model, scratch: Location, asked: Invocation
+    spark: SparkSession,
+    notes: Notes,
+    model: Model,
+    scratch: Location,
+    asked: Invocation,
+    checked: Checked | None,
 ) -> bytes:
     """Return the report's page, from the notes that a scan left in its scratch folder."""
     with (
         spark_progress(spark, "Making the report"),
         side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,
     ):
-        return render("html", model, notes.findings(rows, model.size), None, asked)
+        findings = notes.findings(rows, model.size)._replace(checked=checked)
+        return render("html", model, findings, None, asked)

@@ -72,6 +72,7 @@ class Sample(NamedTuple):
     run_tasks: RunTasks  # on the machines that hold the corpus
     coverage: float = 1.0  # the share of the input's bytes that it was drawn from
     vectors: pa.ChunkedArray | None = None  # the user's embeddings of the first texts
+    draws: np.ndarray | None = None  # the hashes by which Spark finds its rows again
 
 
 def summarise_totals(totals: Summary) -> Summary:
@@ -222,7 +223,7 @@ def announced(sample: Sample) -> Sample:
 # Texts in memory: the same sample and the same jobs, with no Spark.
 
 
-def _spark_hashes(rows: Iterable[Sequence[Text | bytes]]) -> np.ndarray:
+def spark_hashes(rows: Iterable[Sequence[Text | bytes]]) -> np.ndarray:
     """Return Spark's xxhash64 of each row: each value's hash seeds the next; nulls are skipped."""
 
     def folded(values: Iterable[Any], seed: int) -> int:
@@ -238,7 +239,7 @@ def _spark_hashes(rows: Iterable[Sequence[Text | bytes]]) -> np.ndarray:
 
 def draws_of(texts: Sequence[Text], ids: Sequence[str], seed: int) -> np.ndarray:
     """Return the hashes that `draw_of` gives these rows in Spark."""
-    return _spark_hashes(zip(repeat(seed.to_bytes(8, "little")), texts, ids))
+    return spark_hashes(zip(repeat(seed.to_bytes(8, "little")), texts, ids))
 
 
 def run_here(
@@ -264,7 +265,7 @@ def sample_in_memory(
     total, values = len(rows), texts.take(rows).to_pylist()
     if total:
         draws = draws_of(values, ids.take(rows).to_pylist(), seed)
-        orders = _spark_hashes(zip(values, repeat(seed.to_bytes(8, "little"))))
+        orders = spark_hashes(zip(values, repeat(seed.to_bytes(8, "little"))))
         rows = rows[sampled_rows(draws, orders, sizes[rows], total, settings)]
     check_sample_fits(int(sizes[rows].sum()), settings)
     tasks = partial(run_here, driver_threads(settings))

@@ -344,6 +344,7 @@ def draw_sample(
     draws, orders, lengths = (rows[name].to_numpy() for name in ("draw", "order", "size"))
     chosen = sampled_rows(draws, orders, lengths, int(counts.sum()), settings)
     sample = Sample(large_texts(rows).take(chosen), int(counts.sum()), corpus.name, tasks)
+    sample = sample._replace(draws=draws[chosen])
     if not vectors:
         return sample
     early = chosen[rows["is_early"].to_numpy()[chosen]]

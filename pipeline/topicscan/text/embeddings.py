@@ -244,6 +244,11 @@ class Layout(NamedTuple):
     vectors: np.ndarray  # centred unit vectors
     embeddings: np.ndarray | None = None  # the same, but not smoothed
 
+    def of(self, rows: np.ndarray) -> "Layout":
+        """Return the layout of only these documents."""
+        embeddings = None if self.embeddings is None else self.embeddings[rows]
+        return Layout(self.graph[rows][:, rows], self.vectors[rows], embeddings)
+
     def among(self, rows: np.ndarray, size: int) -> "Layout":
         """Return the layout of `size` documents, of which these `rows` are laid out already."""
         ones = np.ones(len(rows), np.float32)

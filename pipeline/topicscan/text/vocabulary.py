@@ -2,24 +2,28 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.metadata import PackageNotFoundError
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import Stemmer
 from scipy.sparse import csr_array, sparray
 
+from topicscan.sections import TextSettings
 from topicscan.spark.driver import CorpusFacts
 from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.text.rules import KOREAN_ADVICE, STEMMER, installed_version
+from topicscan_udfs.text.rules import KOREAN_ADVICE, STEMMER, TextRules, installed_version
 from topicscan_udfs.text.tokeniser import Lexicon, check_splittable
 from topicscan_udfs.topics.inference import ranked_columns
 from topicscan_udfs.topics.scores import COMMON_DOCUMENTS
 
 _CUT_BY_ICU = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_TELLING_LETTERS = 7  # With fewer, "transfer" would be alike to "transaction".
 
 Entry = tuple[str, str, int, int]  # a term, its word, its tokens and its documents
 
@@ -61,6 +65,16 @@ def fingerprint(
         for part in parts:
             digest.update(part.astype("<f8" if part.dtype.kind == "f" else "<i8").tobytes())
     return digest.hexdigest()[:32]
+
+
+def word_stemmer(settings: TextSettings, rules: TextRules) -> Callable[[str], str]:
+    """Return the function that makes related terms alike, such as "withdraws" and "withdrawal"."""
+    if rules.ready_tokens:
+        return str
+    stem = str
+    with suppress(KeyError):  # The language has no stemmer.
+        stem = stem if rules.stemmer else Stemmer.Stemmer((settings.language or ["en"])[0]).stemWord
+    return lambda term: stem(term)[:_TELLING_LETTERS] if term.isalpha() else term
 
 
 def smoothed_rows(counts: sparray, beta: float) -> np.ndarray:

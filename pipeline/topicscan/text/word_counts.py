@@ -1,7 +1,7 @@
 """Count a sample's words, and choose its vocabulary, its phrases and its wording."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from topicscan.sections import TextSettings
 from topicscan.spark.progress import log
-from topicscan.text.vocabulary import Vocabulary
+from topicscan.text.vocabulary import Vocabulary, word_stemmer
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import (
@@ -63,6 +63,7 @@ class TermCounts(NamedTuple):
     tokens: np.ndarray
     documents: np.ndarray
     shareable: Mapping[str, str]  # the terms that a model may hold, and the word to show for each
+    seeds: Collection[str] = ()  # the terms of the user's seed words, which no cut-off removes
 
 
 def _are_copies(documents: Documents) -> np.ndarray:
@@ -139,14 +140,14 @@ def count_terms(
     # A stem stands for itself if each of its words is one document's.
     is_shared = document_frequencies(renumber(public, numbers), len(terms)) >= LEAST_DOCUMENTS
     shareable = {terms[term]: terms[term] for term in np.flatnonzero(is_shared)}
-    shareable |= _seed_terms(seed_lines, rules)
+    shareable |= (seeds := _seed_terms(seed_lines, rules))
     shared = np.flatnonzero(document_frequencies(public, len(words)) >= LEAST_DOCUMENTS)
     _, stems, shown = _terms_of([words[word] for word in shared], uses[shared], rules)
     shareable.update(zip(stems, shown, strict=True))
 
     tokens = np.bincount(documents.words, minlength=len(terms))
     frequencies = document_frequencies(documents, len(terms))
-    return TermCounts(terms, commonest, tokens, frequencies, shareable), documents
+    return TermCounts(terms, commonest, tokens, frequencies, shareable, seeds), documents
 
 
 def usual_min_docs(documents: int) -> int:
@@ -166,17 +167,22 @@ def choose_vocabulary(
     counts: TermCounts, documents: int, rules: TextRules, settings: TextSettings
 ) -> tuple[Vocabulary, list[int]]:
     """Return the vocabulary that the settings allow, and its terms' numbers in `counts`."""
-    terms, words, token_counts, document_counts, shareable = counts
+    terms, words, token_counts, document_counts, shareable, seeds = counts
     if settings.private_words:
         shareable = dict(zip(terms, words, strict=True))
     is_shareable = np.array([term in shareable for term in terms], bool)
     min_docs, max_share = cut_offs(document_counts, documents, settings)
-    is_common = document_counts > max_share * documents
-    is_within = (document_counts >= min_docs) & ~is_common
+    is_seed = np.zeros(len(terms), bool)
+    if seeds:
+        stem = word_stemmer(settings, rules)
+        stems = {*map(stem, seeds)}
+        is_seed[:] = [stem(term) in stems for term in terms]
+    is_common = (document_counts > max_share * documents) & ~is_seed
+    is_within = ((document_counts >= min_docs) | is_seed) & ~is_common
     is_common &= is_shareable
     candidates = np.flatnonzero(is_within & is_shareable).tolist()
     candidates.sort(key=lambda term: (-token_counts[term], terms[term]))
-    kept = candidates[: settings.max_words]
+    kept = [term for at, term in enumerate(candidates) if at < settings.max_words or is_seed[term]]
     if not kept and is_within.any():
         raise InputError(
             f"No word is left to learn from. Each word of the sample's {documents:,} documents "

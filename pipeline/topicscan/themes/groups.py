@@ -16,10 +16,9 @@ from topicscan.text.embeddings import (
     map_in_threads,
     members_of,
 )
+from topicscan.themes.head import EarlierHeads
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import FREE
-from topicscan_udfs.text.tokeniser import Lexicon
-from topicscan_udfs.themes.head import Head
 
 # Merging stops below this ratio of links to chance. At 1 it would maximise modularity, which
 # gives themes too broad to act on. A new subject must stand out more clearly than a theme need.
@@ -44,7 +43,7 @@ class Start(NamedTuple):
     topics: int  # how many it has
     themes: np.ndarray  # the top one, or FREE where it knows no word
     confidence: np.ndarray
-    model: tuple[Lexicon, Head] | None = None  # to keep the themes that the sample lacks
+    model: EarlierHeads | None = None  # to keep the themes that the sample lacks
     no_reason: int | None = None  # its theme for the documents that give only an opinion
 
     def of(self, rows: np.ndarray) -> "Start":
@@ -53,28 +52,23 @@ class Start(NamedTuple):
 
 class Constraints(NamedTuple):
     topics: Topics
-    fixed: int  # the themes whose numbers are given, by seed words or by an earlier model
-    seeded: np.ndarray  # each document's theme by its seed words, or FREE
-    start: Start | None
+    fixed: int = 0  # the themes whose numbers are given, by their names or by an earlier model
+    start: Start | None = None
 
-    def of(self, rows: np.ndarray, spare_themes: int) -> "Constraints":
-        """Return those of some documents, which leave so many themes to the others."""
-        topics = None if self.topics is None else (np.array(self.topics) - spare_themes).tolist()
-        return Constraints(
-            topics, self.fixed, self.seeded[rows], self.start and self.start.of(rows)
-        )
+    def of(self, rows: np.ndarray) -> "Constraints":
+        return self._replace(start=self.start and self.start.of(rows))
+
+    def less(self, themes: int) -> "Constraints":
+        """Return them with room left for so many other themes."""
+        topics = None if self.topics is None else (np.array(self.topics) - themes).tolist()
+        return self._replace(topics=topics)
 
 
 class Clustering(NamedTuple):
     topics: int
     groups: np.ndarray  # each document's
-    anchors: np.ndarray  # the group that each document must stay in, or FREE
-
-    def among(self, rows: np.ndarray, themes: np.ndarray) -> "Clustering":
-        """Return it as that of these `rows` among more documents, which keep their `themes`."""
-        groups, anchors = themes.copy(), themes.copy()
-        groups[rows], anchors[rows] = self.groups, self.anchors
-        return Clustering(max(self.topics, int(themes.max()) + 1), groups, anchors)
+    first_groups: np.ndarray  # the same, before the table had its say
+    no_reason: int | None  # the theme of the documents that give only an opinion
 
 
 def _merge_cells(graph: csr_array, cells: np.ndarray, least_ratio: float) -> np.ndarray:
@@ -156,10 +150,7 @@ def _closest_count(topics: Topics, found: int, least: int) -> int:
 def _continued(asked: Constraints, start: Start, natural: np.ndarray) -> tuple[int, np.ndarray]:
     """Return the number of themes, and the anchors. A new group is tied to a theme of its own."""
     new = _new_groups(natural, start.confidence)
-    # A group that seed words have claimed has its theme already.
-    seeded = np.unique(asked.seeded[asked.seeded >= start.topics])
-    claimed = [np.bincount(natural[asked.seeded == theme]).argmax() for theme in seeded]
-    is_new, new = np.isin(natural, new), new[~np.isin(new, claimed)]
+    is_new = np.isin(natural, new)
     needed = asked.fixed + len(new)
     count = _closest_count(asked.topics, needed, needed)
     # Themes that are asked for beyond the new groups must take documents from the earlier ones.
@@ -175,11 +166,11 @@ def theme_count(
     layout: Layout, asked: Constraints, random: np.random.Generator, threads: int
 ) -> tuple[int, np.ndarray]:
     """Return the number of themes, and the theme that each document must stay in, or FREE."""
-    topics, fixed, anchors, start = asked
+    (topics, fixed, start), anchors = asked, np.full(len(layout.vectors), FREE)
     if start is not None:
-        natural = _natural_groups(layout, _NEW_SUBJECT_RATIO, random, threads)
-        count, tied = _continued(asked, start, natural)
-        return count, np.where(anchors == FREE, tied, anchors)
+        return _continued(
+            asked, start, _natural_groups(layout, _NEW_SUBJECT_RATIO, random, threads)
+        )
     if isinstance(topics, int):
         return max(topics, fixed), anchors
     natural, links = _natural_groups(layout, _THEME_RATIO, random, threads), layout.graph.tocoo()

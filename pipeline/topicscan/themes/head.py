@@ -1,4 +1,4 @@
-"""Fit the head to a sample: group its documents, and teach the groups by naive Bayes.
+"""The head's table: teach it groups of documents by naive Bayes, and carry it over to a new model.
 
     W_fk = log(1 + N_fk (T̄ / T_k) / β),    N_fk = Σ_{d in k} x_df,    T_k = Σ_f N_fk
 
@@ -6,12 +6,11 @@ Themes are scaled to one size, or a large one would draw in every document with 
 wherever N is, so the table is sparse, and a document can be taken out of it exactly.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import compress, islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow as pa
 from scipy.sparse import csr_array, diags_array, vstack
 
 from topicscan.text.embeddings import (
@@ -21,44 +20,28 @@ from topicscan.text.embeddings import (
     centres_of,
     first_centres,
     k_means,
-    lay_out,
     members_of,
     principal_rows,
     smooth,
-    topical_weights,
 )
-from topicscan.text.opinions import Opinions
-from topicscan.text.word_counts import choose_wording
-from topicscan.themes.groups import Clustering, Constraints, Start, Topics, find_groups, theme_count
-from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.compiler import kernel
-from topicscan_udfs.kernels.documents import FREE, Documents, renumber, take
-from topicscan_udfs.kernels.lanes import csr_arrays, in_blocks, serial_blas
-from topicscan_udfs.runtime.jobs import first_bytes
+from topicscan_udfs.kernels.documents import FREE
+from topicscan_udfs.kernels.lanes import csr_arrays, serial_blas
 from topicscan_udfs.text.privacy import may_be_in_number
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import (
     ABSENT,
     MOST_FEATURES,
-    Reader,
     Wording,
-    rows_and_lengths,
     stems_of,
-    weighted_rows,
 )
-from topicscan_udfs.themes.head import Head, Scorer, fits, laid_out, scores_of, to_probabilities
-from topicscan_udfs.themes.updates import seed_anchors
+from topicscan_udfs.themes.head import Head, Split, laid_out, scores_of, to_probabilities
 
 BETA = 0.05
 MOST_CELLS = 2_000_000  # of the table, however many features and themes there are
-# Exact neighbours cost n², so only the first distinct documents are grouped.
-MOST_GROUPED, _MOST_GROUPED_TERMS = 20_000, 1_500_000
-_MOST_TEACHING_BYTES, _BATCH_CELLS = 32 << 20, 1 << 22  # These bound the memory.
-_CALIBRATING_ROWS, _CALIBRATING_CELLS, _SCALES = 4000, 200_000, (0.01, 100.0)
-_PROGRESS_STEPS = 6
+CALIBRATING_ROWS, _CALIBRATING_CELLS, _SCALES = 4000, 200_000, (0.01, 100.0)
 
-_LEAST_NO_REASON, _LEAST_NO_REASON_SHARE = 3, 0.01  # documents, for a theme of their own
-_RELABELLING_ROUNDS, _SHARPENINGS, _SHARPENING_ROUNDS = 8, 2, 3
+_SHARPENING_ROUNDS = 3
 _OWN_SHARE = 0.5  # that a document keeps when it is smoothed with its neighbours
 _EMBEDDING_WEIGHT = 0.5  # beside 1 for the wording, which says much of the same
 # A group that a round would cut to less than this share of its first size keeps its members.
@@ -66,8 +49,6 @@ _LEAST_KEPT = 0.3
 # How many small groups sharpen a layout.
 _GROUPS_PER_THEME, _DOCUMENTS_PER_GROUP, _LEAST_GROUPS, _MOST_GROUPS = 3, 15, 48, 600
 
-_EARLIER_DOCUMENTS = 10  # what an earlier theme's profile is worth
-_EARLIER_SHARE = 0.25  # the least that such a theme is expected to have, of an even share
 _NO_SHARE = 1e-30  # of a theme that is never chosen
 
 Name = TypeVar("Name")
@@ -128,7 +109,7 @@ def fit_scale(scores: np.ndarray, biases: np.ndarray, groups: np.ndarray) -> flo
 
     One document's worth of doubt keeps it finite where the groups are told apart without fault.
     """
-    size = min(len(groups), _CALIBRATING_ROWS, max(_CALIBRATING_CELLS // len(biases), 500))
+    size = min(len(groups), CALIBRATING_ROWS, max(_CALIBRATING_CELLS // len(biases), 500))
     scores, doubt = scores[:size], 1 / (size + 1)
     wanted = (1 - doubt) * scores[np.arange(size), groups[:size]] + doubt * scores.mean(axis=1)
     low, high = _SCALES
@@ -147,7 +128,7 @@ def pruned(table: csr_array) -> csr_array:
     return table
 
 
-def _relabel(
+def relabel(
     rows: csr_array,
     layout: Layout,
     groups: np.ndarray,
@@ -178,7 +159,7 @@ def _relabel(
     return groups
 
 
-def _sharpen(
+def sharpen(
     layout: Layout, rows: csr_array, topics: int, random: np.random.Generator, threads: int
 ) -> Layout:
     """Lay the documents out again, by how well each one's wording suits many small groups.
@@ -192,7 +173,7 @@ def _sharpen(
     if count < 2 * topics or layout.embeddings is not None:
         return layout
     groups = k_means(points, free, first_centres(points, free, count, random))
-    groups = _relabel(rows, layout, groups, free, threads, _SHARPENING_ROUNDS)
+    groups = relabel(rows, layout, groups, free, threads, _SHARPENING_ROUNDS)
     scores = left_out(teach(rows, groups, count), rows, groups)
     vectors = centred(scores - scores.mean(axis=1, keepdims=True))
     if count > DIMENSIONS:
@@ -225,7 +206,13 @@ def regrouped(head: Head, sums: csr_array) -> Head:
     return head._replace(table=table, biases=np.log(joined).astype(np.float32))
 
 
-class _Earlier(NamedTuple):
+class EarlierHeads(NamedTuple):
+    lexicon: Lexicon
+    head: Head
+    splits: Sequence[Split] = ()
+
+
+class Earlier(NamedTuple):
     """An earlier head, in the features of `wording`."""
 
     wording: Wording
@@ -257,238 +244,32 @@ def _widened(wording: Wording, old: Wording) -> tuple[Wording, list[int]]:
     return Wording(wording.stems, [*words], indices.reshape(-1, 2)), numbers
 
 
-def _brought_over(earlier: tuple[Lexicon, Head], lexicon: Lexicon, wording: Wording) -> _Earlier:
-    """Put an earlier head in the new features, so that a theme outlasts a sample that lacks it."""
-    old_lexicon, head = earlier
-    wording, rest = _widened(wording, head.wording)
+def _numbers_in(wording: Wording, lexicon: Lexicon, head: Head, old: Lexicon) -> np.ndarray:
+    """Return each of the head's features as `wording` numbers it, or ABSENT."""
     stem_of = dict(zip(lexicon.terms, wording.stems.tolist(), strict=True))
     stems = [ABSENT] * head.wording.stem_count
-    for term, stem in zip(old_lexicon.terms, head.wording.stems.tolist(), strict=True):
+    for term, stem in zip(old.terms, head.wording.stems.tolist(), strict=True):
         if stem != ABSENT and stems[stem] == ABSENT:
             stems[stem] = stem_of.get(term, ABSENT)
-    numbers = np.array([*stems, *rest])
-
-    kept = np.flatnonzero(numbers != ABSENT)
-    weights = np.zeros(wording.size, np.float32)
-    weights[numbers[kept]] = head.weights[kept]
-    cells = head.table[kept].tocoo()
-    counts = np.expm1(cells.data)
-    shares = counts / np.bincount(cells.col, counts)[cells.col]
-    shape = head.topics, wording.size
-    profiles = csr_array((shares, (cells.col, numbers[kept][cells.row])), shape, np.float32)
-    return _Earlier(wording, weights, profiles)
+    return np.array([*stems, *_widened(wording, head.wording)[1]])
 
 
-# From a sample's texts to a calibrated head.
-
-
-class _Examples(NamedTuple):
-    """Distinct documents with known words."""
-
-    wording: Wording
-    weights: np.ndarray
-    features: Documents
-    known_counts: np.ndarray
-    unknown_counts: np.ndarray
-    seeded: np.ndarray  # a theme, or FREE
-
-
-def _best_themes(rows: csr_array, taught: Taught, scale: float, threads: int) -> np.ndarray:
-    table, themes = laid_out(taught.table), np.empty(rows.shape[0], np.int64)
-
-    def work(block: slice) -> None:
-        themes[block] = (scale * scores_of(rows[block], table) + taught.biases).argmax(axis=1)
-
-    in_blocks(threads, len(themes), 2048, work)
-    return themes
-
-
-def _distil(
-    sample: _Examples, layout: Layout, found: Clustering, earlier: _Earlier | None, threads: int
-) -> Head:
-    """Return a calibrated head that all the documents have taught, from the groups of the first."""
-    rows, lengths = rows_and_lengths(sample.features, sample.weights)
-    count, size = found.topics, len(found.groups)
-    groups = _relabel(
-        rows[:size], layout, found.groups, found.anchors, threads, _RELABELLING_ROUNDS
-    )
-    judged = slice(min(size, _CALIBRATING_ROWS))
-
-    def calibrated(taught: Taught) -> tuple[np.ndarray, float]:
-        # Against the first groups: the later ones are the table's own opinion, and flatter it.
-        scores = left_out(taught, rows[judged], groups)
-        return scores, fit_scale(scores, taught.biases, found.groups[judged])
-
-    if size < rows.shape[0]:
-        taught = teach(rows[:size], groups, count)
-        rest = _best_themes(rows[size:], taught, calibrated(taught)[1], threads)
-        groups = np.r_[groups, np.where(sample.seeded[size:] == FREE, rest, sample.seeded[size:])]
-    if earlier:
-        worth = _EARLIER_DOCUMENTS * rows.sum(dtype=float) / rows.shape[0]
-        rows = csr_array(vstack([rows, earlier.profiles * worth]), dtype=np.float32)
-        groups = np.r_[groups, : earlier.profiles.shape[0]]
-    taught = teach(rows, groups, count)
-    if earlier:
-        np.maximum(taught.biases, np.log(_EARLIER_SHARE / count), out=taught.biases)
-    scores, scale = calibrated(taught)
-    fit = fits(scores, lengths[judged], sample.known_counts[judged], sample.unknown_counts[judged])
-    usual = float(np.median(fit[fit > 0])) if fit.any() else 1.0
-    return Head(sample.wording, sample.weights, pruned(taught.table), taught.biases, scale, usual)
-
-
-class Learnt(NamedTuple):
-    head: Head
-    themes: np.ndarray  # int32, each document's top one by the head; -1 if it has no known word
-    confidence: np.ndarray
-    no_reason: int | None  # the theme of the documents that give only an opinion
-
-
-def _distinct(features: Documents, is_used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first document with each bag of features, in order, and how many have that bag."""
-    size = features.words.max(initial=0) + 1
-    hashes = np.random.default_rng(0).integers(1 << 63, size=size, dtype=np.uint64)
-    running = np.concatenate([np.zeros(1, np.uint64), np.cumsum(hashes[features.words])])
-    used = np.flatnonzero(is_used)
-    sums = np.diff(running[features.offsets])[used]
-    _, firsts, copies = np.unique(sums, return_index=True, return_counts=True)
-    return used[np.sort(firsts)], copies[np.argsort(firsts)]
-
-
-def _labelled(
-    texts: pa.ChunkedArray,
-    lexicon: Lexicon,
-    head: Head,
-    fixed: int,
-    no_reason: int | None,
-    threads: int,
-) -> Learnt:
-    """Label the texts, and sort the themes by their documents. The first `fixed` stay."""
-    score, sizes = Scorer(lexicon, head), np.zeros(head.topics)
-    themes, confidence = np.empty(len(texts), np.int32), np.empty(len(texts), np.float32)
-    step = _BATCH_CELLS // max(head.topics, 128)
-    for first in range(0, len(texts), step):
-        batch = slice(first, first + step)
-        tokenised, probabilities, confidence[batch] = score(texts[batch], threads)
-        best, lengths = probabilities.argmax(axis=1), tokenised.documents.lengths
-        themes[batch] = np.where(lengths, best, FREE)
-        sizes += np.bincount(best, lengths > 0, head.topics)
-    order = np.r_[:fixed, fixed + np.argsort(-sizes[fixed:], kind="stable")]
-    head = head._replace(table=head.table[:, order].sorted_indices(), biases=head.biases[order])
-    numbers = np.r_[np.argsort(order), FREE].astype(np.int32)
-    no_reason = None if no_reason is None else int(numbers[no_reason])
-    return Learnt(head, numbers[themes], confidence, no_reason)
-
-
-def _kept_apart(
-    gives_no_reason: np.ndarray, size: int, copies: np.ndarray, asked: Constraints
-) -> np.ndarray:
-    """Return the documents of the theme that gives no reason, if the first `size` call for one."""
-    first = gives_no_reason[:size]
-    if asked.start:
-        has_theme = asked.start.no_reason is not None
-    else:
-        has_room = asked.topics is None or np.min(asked.topics) > max(asked.fixed, 1)
-        least = max(_LEAST_NO_REASON, _LEAST_NO_REASON_SHARE * copies[:size].sum())
-        has_theme = bool(has_room and copies[:size][first].sum() >= least)
-    return gives_no_reason & (has_theme and first.any() and not first.all())
-
-
-class _Grouped(NamedTuple):
-    """The documents that are laid out."""
-
-    features: Documents
-    copies: np.ndarray
-    is_opinion: np.ndarray  # by feature
-    earlier: _Earlier | None
-
-
-def _group(
-    grouped: _Grouped, layout: Layout, asked: Constraints, seed: int, threads: int
-) -> tuple[Layout, Clustering, np.ndarray]:
-    """Count the themes, sharpen the layout and group it. Also return the features' weights."""
-    (features, copies, is_opinion, earlier), random = grouped, np.random.default_rng(seed)
-    with serial_blas():
-        count, anchors = theme_count(layout, asked, random, threads)
-        for _ in range(_SHARPENINGS):
-            weights = topical_weights(
-                features, len(is_opinion), layout.vectors, threads, is_opinion
-            )
-            weights = np.maximum(weights, earlier.weights) if earlier else weights
-            layout = _sharpen(layout, weighted_rows(features, weights), count, random, threads)
-        # Copies count, but for less, or one form letter would take many themes' room.
-        repeats = np.rint(np.sqrt(copies / copies.min())).astype(np.int64)
-        groups = find_groups(layout, repeats, anchors, range(asked.fixed, count), random, threads)
-    return layout, Clustering(count, groups, anchors), weights
-
-
-def fit_themes(
-    texts: pa.ChunkedArray,
-    lexicon: Lexicon,
-    topics: Topics,
-    seed: int,
-    threads: int = 1,
-    *,
-    embeddings: np.ndarray | None = None,
-    pins: np.ndarray | None = None,
-    start: Start | None = None,
-    languages: Sequence[str] | None = None,
-    progress: Callable[[int, int], None] = lambda done, total: None,
-) -> Learnt:
-    """Learn themes from a shuffled sample. Seeded and earlier ones come first, the rest by size.
-
-    `topics` is a number, or some to choose from, or None for as many as there are. `embeddings` are
-    those of the first documents. `pins` has a theme, or -1, for each of the lexicon's terms.
-    Documents that give only an opinion are not laid out, and get one theme of their own.
-    """
-    teaching = first_bytes(texts, _MOST_TEACHING_BYTES)
-    wording = choose_wording(teaching, lexicon)
-    earlier = _brought_over(start.model, lexicon, wording) if start and start.model else None
-    wording = earlier.wording if earlier else wording
-    (terms, _, unknown), features = Reader(lexicon, wording)(teaching)
-    if not len(terms.words):
-        raise InputError("No document of the sample has a word of the vocabulary.")
-    used, copies = _distinct(features, terms.lengths > 0)
-    terms, features = take(terms, used), take(features, used)
-    progress(1, _PROGRESS_STEPS)
-
-    size = min(len(used), MOST_GROUPED, int(np.searchsorted(terms.offsets, _MOST_GROUPED_TERMS)))
-    if embeddings is not None:
-        size = min(MOST_GROUPED, int(np.searchsorted(used, len(embeddings))))
-        embeddings = embeddings[used[:size]]
-        if not size or not np.isfinite(embeddings).all():
-            raise InputError("The embeddings must be finite, and of some text with a known word.")
-    seeded = np.full(len(used), FREE) if pins is None else seed_anchors(terms, pins)
-    fixed = max(0 if pins is None else int(pins.max()) + 1, start.topics if start else 0)
-    asked = Constraints(topics, fixed, seeded, start and start.of(used))
-    opinions = Opinions.find(terms, lexicon, languages)
-    # One unknown word may be a slip of the finger. More are a reason in rare words.
-    is_bare = opinions.give_no_reason(terms) & (unknown[used] <= 1) & (seeded == FREE)
-    is_apart = _kept_apart(is_bare, size, copies, asked)
-    rows = np.flatnonzero(~is_apart[:size])
-    asked = asked.of(rows, spare_themes=int(is_apart.any() and not start))
-
-    # Among reviews, the word for the thing that is reviewed is no subject either.
-    is_subject = opinions.is_reason if is_apart.any() else ~opinions.is_opinion
-    subjects = renumber(take(terms, rows), np.where(is_subject, wording.stems, ABSENT))
-    known = asked.topics if isinstance(asked.topics, int) else None
-    embeddings = None if embeddings is None else embeddings[rows]
-    layout = lay_out(subjects, wording.stem_count, embeddings, known, threads)
-    progress(3, _PROGRESS_STEPS)
-
-    grouped = _Grouped(
-        take(features, rows), copies[rows], opinions.among_features(wording), earlier
-    )
-    layout, found, weights = _group(grouped, layout, asked, seed, threads)
-    no_reason = start.no_reason if start else None
-    if is_apart.any():
-        no_reason = found.topics if no_reason is None else no_reason
-        seeded[is_apart] = no_reason
-        layout, found = layout.among(rows, size), found.among(rows, seeded[:size])
-    progress(4, _PROGRESS_STEPS)
-
-    sample = _Examples(wording, weights, features, terms.lengths, unknown[used], seeded)
-    head = _distil(sample, layout, found, earlier, threads)
-    progress(5, _PROGRESS_STEPS)
-    learnt = _labelled(texts, lexicon, head, fixed, no_reason, threads)
-    progress(_PROGRESS_STEPS, _PROGRESS_STEPS)
-    return learnt
+def brought_over(earlier: EarlierHeads, lexicon: Lexicon, wording: Wording) -> Earlier:
+    """Put an earlier head in the new features, so that a theme outlasts a sample that lacks it."""
+    old_lexicon, first, splits = earlier
+    heads = [(first, [*range(first.topics)])]
+    heads += [(each.head, [each.sources[0], *each.parts]) for each in splits]
+    for head, _ in heads:
+        wording, _ = _widened(wording, head.wording)
+    weights, profiles = np.zeros(wording.size, np.float32), {}
+    for head, themes in reversed(heads):  # A part's profile takes the place of the whole's.
+        numbers = _numbers_in(wording, lexicon, head, old_lexicon)
+        kept = np.flatnonzero(numbers != ABSENT)
+        weights[numbers[kept]] = head.weights[kept]
+        cells = head.table[kept].tocoo()
+        counts = np.expm1(cells.data)
+        shares = counts / np.bincount(cells.col, counts)[cells.col]
+        shape = head.topics, wording.size
+        own = csr_array((shares, (cells.col, numbers[kept][cells.row])), shape, np.float32)
+        profiles = {theme: own[[row]] for row, theme in enumerate(themes)} | profiles
+    return Earlier(wording, weights, csr_array(vstack([profiles[k] for k in sorted(profiles)])))

@@ -11,14 +11,18 @@ from scipy.sparse import csr_array
 from topicscan.sections import JobSettings, LearnSettings
 from topicscan.spark.driver import CorpusFacts, Sample, Summary, check_fits, driver_threads
 from topicscan.spark.progress import log, progress
-from topicscan.text.embeddings import sample_embeddings
+from topicscan.text.embeddings import encoded, sample_embeddings
 from topicscan.text.vocabulary import Vocabulary, fingerprint
 from topicscan.text.word_counts import build_vocabulary
+from topicscan.themes.fit import MOST_GROUPED, fit_themes
 from topicscan.themes.groups import Start
-from topicscan.themes.head import MOST_GROUPED, fit_themes, in_terms, regrouped
-from topicscan.topics.base import WrongLabels
+from topicscan.themes.head import EarlierHeads, in_terms, regrouped
+from topicscan.themes.lessons import Lessons, borrowed_embeddings, fitted_to, scope_with
+from topicscan.themes.supervision import Supervised, supervise, taught_rows
+from topicscan.topics.base import Taught, WrongLabels
+from topicscan.topics.codebook import as_words
 from topicscan.topics.model import TopicModel
-from topicscan.topics.plan import TopicPlan, TrainingData, new_model, planned_seeds
+from topicscan.topics.plan import Seeds, TopicPlan, TrainingData, new_model, with_scope
 from topicscan.topics.storage import (
     Parts,
     matrix_from,
@@ -32,7 +36,7 @@ from topicscan_udfs.kernels.documents import FREE, Documents, owners
 from topicscan_udfs.lda.chain import counted_lists
 from topicscan_udfs.lda.sampler import fit_beta, prior_limits
 from topicscan_udfs.text.jobs import ModelJob
-from topicscan_udfs.themes.head import Head, Scorer, ThemesJob
+from topicscan_udfs.themes.head import Head, Scorer, Split, ThemesJob
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
 from topicscan_udfs.topics.jobs import NOTHING, Asked, Doubt, ScanJob
 from topicscan_udfs.topics.rare import Scope, ordinary_and_rare, with_rare_weights
@@ -45,6 +49,23 @@ _BYTES_PER_SCORE, _BYTES_PER_TOKEN = 24, 100
 _DOCUMENTS_AT_ONCE = 4096
 
 
+def _head_parts(head: Head, prefix: str = "", **more: object) -> Parts:
+    numbers = {"scale": head.scale, "usual_fit": head.usual_fit, "biases": head.biases.tolist()}
+    parts = wording_parts(head.wording, head.weights) | {
+        "head.parquet": matrix_table(head.table, "feature", "topic", "weight"),
+        "head.json": numbers | more,
+    }
+    return {prefix + name: part for name, part in parts.items()}
+
+
+def _head_from(parts: Parts, prefix: str = "") -> Head:
+    parts = {name.removeprefix(prefix): parts[name] for name in parts if name.startswith(prefix)}
+    (wording, weights), numbers = wording_from(parts), parts["head.json"]
+    biases = np.array(numbers["biases"], np.float32)
+    table = matrix_from(parts["head.parquet"], (wording.size, len(biases)))
+    return Head(wording, weights, table, biases, numbers["scale"], numbers["usual_fit"])
+
+
 @dataclass(frozen=True, eq=False)
 class ThemesModel(TopicModel):
     """Word counts like any topic model's, and beside them the head that scans."""
@@ -54,6 +75,8 @@ class ThemesModel(TopicModel):
 
     head: Head
     scope: Scope | None = None
+    splits: tuple[Split, ...] = ()
+    taught: Taught | None = None
 
     @cached_property
     def learnt_id(self) -> str:
@@ -62,6 +85,9 @@ class ThemesModel(TopicModel):
         arrays = [counts, alpha, wording.stems, wording.pairs, *arrays]
         if self.scope:
             facts, arrays = [*facts, *self.scope[1:]], [*arrays, self.scope.table]
+        for sources, parts, (wording, *own, scale, _) in self.splits:
+            facts += [sources, parts, wording.words, scale]
+            arrays += [wording.stems, wording.pairs, *own]
         return fingerprint(self.vocabulary, facts, arrays)
 
     def in_words(self, vocabulary: Vocabulary) -> Self:
@@ -77,22 +103,19 @@ class ThemesModel(TopicModel):
         return model.noting(no_reason_topic=layer.numbers[topic] if is_whole else None)
 
     def files(self) -> tuple[Summary, Parts]:
-        (facts, parts), head = super().files(), self.head
-        numbers = {"scale": head.scale, "usual_fit": head.usual_fit, "biases": head.biases.tolist()}
-        return facts, {
-            **parts,
-            **wording_parts(head.wording, head.weights),
-            "head.parquet": matrix_table(head.table, "feature", "topic", "weight"),
-            "head.json": numbers,
-        }
+        facts, parts = super().files()
+        parts = {**parts, **_head_parts(self.head)}
+        for number, (sources, own, head) in enumerate(self.splits):
+            parts |= _head_parts(head, f"split-{number}-", sources=sources, parts=own)
+        return facts, parts
 
     @classmethod
     def from_files(cls, manifest: Summary, parts: Parts, **own: object) -> Self:
-        (wording, weights), numbers = wording_from(parts), parts["head.json"]
-        biases = np.array(numbers["biases"], np.float32)
-        table = matrix_from(parts["head.parquet"], (wording.size, len(biases)))
-        head = Head(wording, weights, table, biases, numbers["scale"], numbers["usual_fit"])
-        return super().from_files(manifest, parts, head=head, scope=scope_from(parts))
+        splits: list[Split] = []
+        while numbers := parts.get((prefix := f"split-{len(splits)}-") + "head.json"):
+            splits.append(Split(numbers["sources"], numbers["parts"], _head_from(parts, prefix)))
+        own = {"scope": scope_from(parts), "splits": tuple(splits), "taught": Taught.of(parts)}
+        return super().from_files(manifest, parts, head=_head_from(parts), **own)
 
     def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
         scan = cast(ScanJob, super().job(corpus, settings, asked))
@@ -100,7 +123,7 @@ class ThemesModel(TopicModel):
         doubt = Doubt(self.scope, own.min_confidence)
         if own.method != "direct" and doubt.limit is None:
             return scan
-        return ThemesJob(scan, self.head, own.method == "direct", doubt)
+        return ThemesJob(scan, self.head, self.splits, own.method == "direct", doubt)
 
     def decisive(self, settings: JobSettings) -> Summary:
         own = self.completed(settings.own)
@@ -139,16 +162,17 @@ def theme_counts(documents: Documents, themes: np.ndarray, shape: tuple[int, int
 def start_from(earlier: TopicModel, texts: pa.ChunkedArray) -> Start:
     """Label the texts by a model. LDA has no confidence, so its largest weight stands in."""
     lexicon = earlier.vocabulary.lexicon
-    head = earlier.head if isinstance(earlier, ThemesModel) else None
-    if head:
-        score = Scorer(lexicon, head)
+    heads = None
+    if isinstance(earlier, ThemesModel):
+        heads = EarlierHeads(lexicon, earlier.head, earlier.splits)
+        score = Scorer(*heads)
         _, rare = ordinary_and_rare(earlier.topics, earlier.rare, lexicon.terms)
     else:
         tokenise, topics = lexicon.tokeniser(), from_counts(earlier.topics)
     themes, confidences = [], []
     for first in range(0, len(texts), _DOCUMENTS_AT_ONCE):
         batch = texts[first : first + _DOCUMENTS_AT_ONCE]
-        if head:
+        if heads:
             tokenised, weights, confidence = score(batch)
             if rare:
                 probabilities = rare.probabilities(tokenised.documents)
@@ -159,9 +183,8 @@ def start_from(earlier: TopicModel, texts: pa.ChunkedArray) -> Start:
             confidence = np.nan_to_num(weights.max(axis=1))
         themes.append(np.where(np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)))
         confidences.append(confidence)
-    model = (lexicon, head) if head else None
     found = np.concatenate(themes), np.concatenate(confidences)
-    return Start(earlier.learnt_size, *found, model, earlier.provenance.no_reason_topic)
+    return Start(earlier.learnt_size, *found, heads, earlier.provenance.no_reason_topic)
 
 
 def _with_absent_themes(counts: TopicCounts, known: csr_array) -> TopicCounts:
@@ -182,40 +205,81 @@ def _check_memory(documents: Documents, topics: object, options: LearnSettings) 
         log.warning("There are more topics than documents, so some will be empty.")
 
 
+def _embedded(
+    sample: Sample, supervised: Supervised, documents: Documents, words: int, plan: TopicPlan
+) -> tuple[np.ndarray | None, Lessons | None]:
+    """Return the embeddings of the first texts, and the lessons with their meanings."""
+    lessons, most = supervised.lessons, plan.embedding.docs
+    if plan.encoder:
+        sample = sample._replace(texts=supervised.texts)
+    embeddings = sample_embeddings(sample, plan.rules, plan.encoder, most)
+    if lessons and lessons.descriptions and plan.encoder:
+        said = ([lessons.names[k], text] for k, text in lessons.descriptions.items())
+        lines = pa.chunked_array([[as_words(": ".join(dict.fromkeys(each))) for each in said]])
+        lessons = lessons._replace(meanings=encoded(lines, plan.encoder, sample.run_tasks))
+    elif lessons and len(lessons.examples) and embeddings is not None and not plan.encoder:
+        # The user's vectors came with the sample's first rows, and not with the examples.
+        rows = np.flatnonzero((supervised.sources >= 0) & (supervised.sources < len(embeddings)))
+        known, size = embeddings[supervised.sources[rows]], len(lessons.examples)
+        first = borrowed_embeddings(documents, words, rows, known, size)
+        embeddings = np.r_[first, known[rows >= size]]
+    return embeddings, lessons
+
+
 def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     """Learn a model's themes, and leave them unmeasured and unnamed."""
-    options, earlier = plan.options, plan.earlier
-    vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines)
+    options, earlier, supervised = plan.options, plan.earlier, supervise(sample, plan)
+    vocabulary, documents = build_vocabulary(
+        supervised.texts, plan.rules, plan.text, plan.seed_lines
+    )
     words = len(vocabulary.words)
     log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
-    seeds = planned_seeds(vocabulary, plan)
-    topics = options.topics
-    _check_memory(documents, topics, options)
-    embeddings = sample_embeddings(sample, plan.rules, plan.encoder, plan.embedding.docs)
+    _check_memory(documents, supervised.topics, options)
+    embeddings, lessons = _embedded(sample, supervised, documents, words, plan)
     with progress("Learning themes", "steps") as report:
         head, themes, _, no_reason = fit_themes(
-            sample.texts,
+            supervised.texts,
             vocabulary.lexicon,
-            None if isinstance(topics, str) else topics,
+            supervised.topics,
             plan.seed,
             driver_threads(options),
             embeddings=embeddings,
-            pins=seeds.pins,
-            start=start_from(earlier, sample.texts) if earlier else None,
+            lessons=lessons,
+            start=start_from(earlier, supervised.texts) if earlier else None,
             languages=plan.text.language,
             progress=report,
         )
-    if not isinstance(topics, int):
+    if not isinstance(supervised.topics, int):
         log.info("The sample has %d themes.", head.topics)
+    for theme in lessons.descriptions if lessons else ():
+        if theme not in themes and supervised.names[theme] in (plan.seed_words or ()):
+            log.warning("No document of the sample matches %r.", supervised.names[theme])
     counts = theme_counts(documents, themes, (words, head.topics))
     if earlier:
         counts = _with_absent_themes(counts, earlier.counts_in(vocabulary))
-    material = TrainingData(vocabulary, documents)
-    model = new_model(
-        ThemesModel, counts, sample, material, seeds, plan, method="direct", head=head
+    material, seeds = (
+        TrainingData(vocabulary, documents),
+        Seeds(np.full(words, FREE), supervised.names),
     )
+    own = {"method": "direct", "head": head, "taught": supervised.taught}
+    model = new_model(ThemesModel, counts, sample, material, seeds, plan, **own)
     # A column's name means nothing to a later sample, but an encoder's does.
     embedding = plan.embedding.model_dump(exclude={"column"}, exclude_none=True)
     model = replace(model, settings=model.settings | {"embedding": embedding})
     embedded = 0 if embeddings is None else len(embeddings)
-    return model.noting(embedded_documents=embedded, no_reason_topic=no_reason)
+    return model.noting(embedded_documents=embedded, no_reason_topic=no_reason, **supervised.facts)
+
+
+def with_limits(model: TopicModel, sample: Sample, plan: TopicPlan) -> TopicModel:
+    """Teach a model of themes to know other subjects, and to give its examples their names."""
+    if not isinstance(model, ThemesModel):
+        return model
+    if not model.taught:
+        return with_scope(model, sample.texts, plan.earlier)
+    texts, themes = taught_rows(model.taught, sample, plan)
+    lexicon, rows = model.vocabulary.lexicon, np.flatnonzero(~np.isin(themes, [*model.rare]))
+    texts, themes = texts.take(rows).combine_chunks(), themes[rows]
+    fitted = replace(model, head=fitted_to(model.head, lexicon, texts, themes))
+    fitted = with_scope(fitted, sample.texts, plan.earlier)
+    scope = scope_with(cast(Scope, fitted.scope), lexicon.tokeniser()(texts), themes)
+    return replace(fitted, scope=scope)

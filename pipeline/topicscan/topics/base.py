@@ -17,7 +17,7 @@ import Stemmer
 from scipy.sparse import csr_array
 
 from topicscan.output.records import DocumentCounts, Output, Sheet
-from topicscan.sections import JobSettings
+from topicscan.sections import ClassifySettings, JobSettings, ScanSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.spark.progress import log
 from topicscan.text.vocabulary import Vocabulary, smoothed_rows
@@ -32,7 +32,8 @@ from topicscan.topics.storage import (
     write_model_folder,
 )
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.runtime.jobs import Job
+from topicscan_udfs.kernels.documents import FREE
+from topicscan_udfs.runtime.jobs import Job, holds_tokens, null_where, oversized
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.text.privacy import LEAST_DOCUMENTS
@@ -48,6 +49,8 @@ if TYPE_CHECKING:
 MOST_LABEL_CHARACTERS = 120
 MOST_NAME_CHARACTERS = 500  # Names come back in edits.json, so a page clips none that `edit` takes.
 
+_CELLS_AT_ONCE = 1 << 22  # documents x topics
+_TAUGHT = "taught.parquet"
 _ABSOLUTE = re.compile(r"[/\\~]|[A-Za-z][\w+.-]*:[/\\]")  # a path, or a URI
 
 _LEAST_SCORED_TOKENS = 2_000  # With fewer, perplexity is mostly chance.
@@ -83,6 +86,20 @@ class WrongLabels(NamedTuple):
 
     total: int
     rows: list[dict[str, Any]]  # the least probable first
+
+
+class Taught(NamedTuple):
+    """The rows whose names taught a model, by the keys of their texts."""
+
+    keys: np.ndarray
+    topics: np.ndarray  # learnt ones, or -1 where that is not known
+
+    def part(self) -> Parts:
+        return {_TAUGHT: pa.table({"key": self.keys, "topic": self.topics})}
+
+    @classmethod
+    def of(cls, parts: Parts) -> "Taught | None":
+        return cls(*(c.to_numpy() for c in parts[_TAUGHT].columns)) if _TAUGHT in parts else None
 
 
 def drift_of(totals: Summary, unknown_share: float, perplexity: float | None) -> Summary | None:
@@ -183,6 +200,7 @@ class Model(ABC):
     settings: dict[str, Any]  # those it was learnt with, for the record
     provenance: Provenance
     scope: Scope | None = None  # LDA, graph models and all models of 0.1.0 have none.
+    taught: Taught | None = None
 
     KIND: ClassVar[str]  # as its manifest gives it
     MADE_BY: ClassVar[str]  # the command
@@ -233,7 +251,7 @@ class Model(ABC):
             "settings": self.settings,
             "provenance": self.provenance.record(),
         }
-        parts = {**parts, **scope_parts(self.scope)}
+        parts = {**parts, **scope_parts(self.scope), **(self.taught.part() if self.taught else {})}
         write_model_folder(folder, self.KIND, facts, {**vocabulary_parts(self.vocabulary), **parts})
 
     @classmethod
@@ -271,6 +289,14 @@ class Model(ABC):
         record, decisive = {"model_id": self.model_id}, {"model": self.model_id} | decisive
         return Output(kind, activity, job, record, decisive, findings)
 
+    @abstractmethod
+    def shown_names(self) -> list[str]:
+        """Return the name of each of its topics, or classes."""
+
+    @abstractmethod
+    def known_names(self) -> dict[str, list[int]]:
+        """Return the topics or classes that each name stands for. It is none for a dropped one."""
+
     def label_column(self, given: str | None) -> str | None:
         """Return the column of true labels that scoring it takes, if it takes any."""
         return None
@@ -302,6 +328,21 @@ class Model(ABC):
     @abstractmethod
     def table_rows(self, words: int) -> list[Summary]:
         """Return the table of topics: a row for each, with so many of its words."""
+
+
+def top_topics(model: Model, texts: pa.ChunkedArray) -> np.ndarray:
+    """Return each text's largest topic or best class by the default scan, or FREE for none."""
+    own = ScanSettings() if model.SECTION == "scan" else ClassifySettings()
+    job = model.job(CorpusFacts("the texts", holds_tokens(texts.type)), JobSettings(own))
+    state, step = job.prepare(), _CELLS_AT_ONCE // max(model.size, 128)
+    found = np.full(len(texts), FREE)
+    for first in range(0, len(texts), step):
+        some = texts[first : first + step].combine_chunks()
+        weights = job.weigh(state, 1, null_where(oversized(some), some)).weights
+        found[first : first + step] = np.where(
+            np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)
+        )
+    return found
 
 
 class Rounds(NamedTuple):

@@ -27,6 +27,7 @@ FLAG_OF = {
         *("text.language", "text.stop_words", "text.stem", "text.clean", "text.phrases"),
         *("learn.topics", "learn.learner", "learn.seed_words", "learn.compress", "learn.sweeps"),
         *("learn.passes", "learn.new_themes", "learn.sample_docs", "embedding.encoder"),
+        *("learn.examples", "report.checked"),
         *("report.time_column", "report.time_format", "report.time_step", "report.by"),
         *("report.snippets", "gtrf.coupling", "seed"),
     )
@@ -135,6 +136,15 @@ def scan_command(model: WordTopics, model_path: str) -> str:
     return spell(["scan", path, "--model", model_path], reading, _beside(model_path, ending))
 
 
+def check_command(model: WordTopics, model_path: str) -> str:
+    """Return the command that draws rows of the model's input to check."""
+    path, reading = _input_of(model)
+    reading = {key: value for key, value in reading.items() if key.startswith("input.")}
+    return spell(
+        ["check", path, "--model", model_path], reading, _beside(model_path, "-check.xlsx")
+    )
+
+
 def _edited_path(model: str) -> str:
     """Return a path for the edited model: model-edited, then model-edited-2, and so on."""
     if posixpath.basename(model) in (".", ".."):  # An ending would name a place inside it.
@@ -163,9 +173,14 @@ def next_commands(asked: Invocation, rows: int) -> dict[str, str]:
     applying = [shown_path(asked.input, "INPUT"), "--model", edited]
     sheet = edited + (".xlsx" if rows <= _MOST_WORKBOOK_ROWS else ".csv")
     reporting = {**asked.scanning, **asked.reporting}
+    if checked := reporting.get("report.checked"):
+        reporting["report.checked"] = shown_path(str(checked), "CHECK_SHEET")
     snippets = {"report.snippets": asked.reporting.get("report.snippets")}
+    learning = ["learn", shown_path(asked.input, "INPUT"), "--from", model]
+    reading = {key: value for key, value in asked.scanning.items() if key.startswith("input.")}
     commands = {
         "edit": spell(["edit", "--model", model, "--edits", "edits.json"], {}, edited),
+        "learn": spell([*learning, "--edits", "edits.json"], reading, edited),
         "scan": spell(["scan", *applying], {**asked.scanning, **snippets}, sheet),
         "report": spell(["report", *applying], reporting, f"{edited}.html"),
     }

@@ -65,9 +65,10 @@ def corpus_vocabulary(
         *names, tokens, documents = to_arrow(by_term).columns
     terms, commonest, words = (each.to_pylist() for each in names)
     # The sample adds the seed words, and the words of its stock texts.
-    shareable = dict(count_terms(sample.texts, rules, seed_lines)[0].shareable)
+    *_, own, seeds = count_terms(sample.texts, rules, seed_lines)[0]
+    shareable = dict(own)
     shareable |= {term: word for term, word in zip(terms, words, strict=True) if word}
-    counts = TermCounts(terms, commonest, tokens.to_numpy(), documents.to_numpy(), shareable)
+    counts = TermCounts(terms, commonest, tokens.to_numpy(), documents.to_numpy(), shareable, seeds)
     vocabulary, _ = choose_vocabulary(counts, sample.drawn_from, rules, settings)
     tokenise = vocabulary.lexicon.tokeniser()
     parts = [tokenise(chunk) for chunk in sample.texts.chunks]

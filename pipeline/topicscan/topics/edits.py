@@ -22,13 +22,14 @@ from topicscan_udfs.runtime.locations import Location
 
 # These are no settings, so they go by their flags.
 _MERGE, _DROP, _NAME, _REDUCE = map(Setting, ("--merge", "--drop", "--name", "--reduce"))
+_MOVES, _SPLIT = Setting("--moves"), Setting("--split")  # in a file of edits
 _ANY_EDIT = Setting(
     "--merge", "--drop", "--name", "--reduce", "--edits", "--name-with", "--undo", joiner="or"
 )
 
 # The file of edits that a report saves.
-_FORMAT, _FORMAT_VERSION = "topicscan-edits", 1
-_KEYS = ("format", "format_version", "model_id", "merge", "drop", "names")
+_FORMAT, _FORMAT_VERSION = "topicscan-edits", 2
+_KEYS = ("format", "format_version", "model_id", "merge", "drop", "names", "moves", "split")
 _MOST_BYTES = 32 << 20
 _NEWER_FILE = "If you have saved newer edits, look for a file such as 'edits (1).json'."
 
@@ -43,6 +44,14 @@ class Changes(NamedTuple):
     drop: Sequence[int] = ()
     names: Mapping[int, str] = {}  # An empty one brings back the default.
     reduce: int | None = None
+
+
+class SavedEdits(NamedTuple):
+    """A file of edits. Moves and splits need the corpus, so only `learn` can apply them."""
+
+    changes: Changes
+    moves: Mapping[str, int]  # the topic that each row is to have, by the row's id
+    splits: Sequence[int]
 
 
 class EditRequest(NamedTuple):
@@ -125,8 +134,8 @@ def _read_record(file: Location) -> dict:
     record = json.loads(file.read()) if entry.size <= _MOST_BYTES else None
     if not isinstance(record, dict) or record.get("format") != _FORMAT:
         raise InputError("it is not a file of edits that a report saved.")
-    if record.get("format_version") != _FORMAT_VERSION:
-        raise InputError(f"its format version is not {_FORMAT_VERSION}. Upgrade topicscan.")
+    if record.get("format_version") not in range(1, _FORMAT_VERSION + 1):
+        raise InputError(f"its format version is not 1 or {_FORMAT_VERSION}. Upgrade topicscan.")
     if unknown := sorted(record.keys() - {*_KEYS}):
         raise InputError(f"it has the key {unknown[0]!r}. The valid ones are {', '.join(_KEYS)}.")
     return record
@@ -146,18 +155,31 @@ def _check_owner(owner: object, model: TopicModel) -> None:
     )
 
 
-def _read_edits(file: Location, model: TopicModel) -> Changes:
+def _moves(given: object, size: int) -> dict[str, int]:
+    if not isinstance(given, dict):
+        raise InputError(_MOVES, f' takes ids with their topics, as in {{"a7": 2}}, not {given!r}.')
+    return {row: _topic(topic, size, _MOVES) for row, topic in given.items()}
+
+
+def read_edits(file: Location, model: TopicModel) -> SavedEdits:
+    """Read the file of edits that a report of this model saved."""
     try:
         record = _read_record(file)
         _check_owner(record.get("model_id"), model)
         names = names_in(record.get("names", {}), model.size)
         changes = Changes(record.get("merge", []), record.get("drop", []), names)
         changes = _checked(changes, model.size)
+        moves = _moves(record.get("moves", {}), model.size)
+        splits = [
+            _topic(n, model.size, _SPLIT) for n in _listed(record.get("split", []), _SPLIT, "[3]")
+        ]
+        if both := {*splits} & {*changes.drop}:
+            raise InputError(f"topic {min(both)} cannot be both dropped and split.")
         # Names leave the id as it was, so an earlier round's file of names alone has got this far.
         are_given = changes.names and changes.names.items() <= model.given_names.items()
-        if model.edits and are_given and not (changes.merge or changes.drop):
+        if model.edits and are_given and not (changes.merge or changes.drop or moves or splits):
             raise InputError(f"the model already has all of its edits. {_NEWER_FILE}")
-        return changes
+        return SavedEdits(changes, moves, splits)
     except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
         reason = f"it is not valid JSON ({error})."
     except InputError as error:
@@ -210,6 +232,14 @@ def _edited(model: TopicModel, changes: Changes, request: EditRequest) -> TopicM
     before = Names(with_default_names(model).default_names, model.given_names)
     kept = {new: before.default[old] for new, (old, *others) in enumerate(groups) if not others}
     names = Names(kept, _given_names(model, groups, changes.names))
+    parts = model.layer.then(step).parts
+    for split in model.provenance.splits:  # Parts that are merged again get their topic's name.
+        if (
+            family := sorted(split.sources + split.parts)
+        ) in parts and family not in model.layer.parts:
+            (names.given if split.was_named else names.default).setdefault(
+                parts.index(family), split.name
+            )
     edit = Edit(model.model_id, step.record(), model.layer.then(step), before, names)
     new = _with_edits(model, (*model.edits, edit), names)
     suggested = llm_names(new, request.llm, request.timeout, request.texts) if request.llm else {}
@@ -266,7 +296,12 @@ def edit_model(model: TopicModel, request: EditRequest) -> TopicModel:
     if not is_asked:
         raise InputError("Say what to change, with ", _ANY_EDIT, ".")
     if file:
-        saved = _read_edits(file, model)
+        saved, moves, splits = read_edits(file, model)
+        if moves or splits:
+            raise InputError(
+                f"{file} moves rows or splits topics, which needs the corpus. Apply it with "
+                "`topicscan learn INPUT --from MODEL --edits FILE`."
+            )
         merge, drop = [*saved.merge, *own.merge], [*saved.drop, *own.drop]
         own = Changes(merge, drop, {**saved.names, **own.names}, own.reduce)
     return _edited(model, own, request)

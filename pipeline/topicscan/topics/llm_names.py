@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan.spark.progress import log, progress
+from topicscan.topics.base import top_topics
 from topicscan.topics.model import TopicModel
 from topicscan.topics.names import NO_REASON, best_phrases
-from topicscan.topics.plan import top_topics
 from topicscan_udfs.errors import InputError, Setting
 
 if TYPE_CHECKING:

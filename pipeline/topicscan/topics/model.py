@@ -16,6 +16,7 @@ from topicscan.sections import JobSettings, ScanSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.text.vocabulary import Vocabulary, fingerprint
 from topicscan.topics.base import MOST_NAME_CHARACTERS, Model, WrongLabels, clipped, drift_of
+from topicscan.topics.codebook import topics_by_name
 from topicscan.topics.commands import without_folders
 from topicscan.topics.diagnostics import WARNING_KINDS, diagnose, diversity
 from topicscan.topics.names import overview
@@ -29,7 +30,7 @@ from topicscan.topics.storage import (
     vocabulary_from,
 )
 from topicscan.topics.verdict import verdict_of
-from topicscan.topics.word_topics import Layer, WordTopics, edit_parts, with_stored_edits
+from topicscan.topics.word_topics import DROPPED, Layer, WordTopics, edit_parts, with_stored_edits
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.lda.sampler import LEAST_ALPHA
@@ -239,6 +240,13 @@ class TopicModel(WordTopics, Model):
         names = sheet_names(settings.own.min_confidence is not None)
         columns = partial(sheet_columns, names=self.names)
         return Sheet(output, names, columns, "topics", self.legend())
+
+    def shown_names(self) -> list[str]:
+        return self.names
+
+    def known_names(self) -> dict[str, list[int]]:
+        numbers, names = self.layer.numbers, topics_by_name(self).items()
+        return {name: sorted({numbers[k] for k in parts} - {DROPPED}) for name, parts in names}
 
     def legend(self) -> pa.Table:
         """Return each topic's number, name and top words, and its share of the model's words."""

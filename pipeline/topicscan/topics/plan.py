@@ -9,7 +9,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan.input.small_files import SmallFiles, read_record, read_seed_words
+from topicscan.input.small_files import SmallFiles, read_record
+from topicscan.input.small_tables import read_codebook
 from topicscan.sections import (
     TOPICS,
     EmbeddingSettings,
@@ -23,7 +24,9 @@ from topicscan.spark.progress import log
 from topicscan.text.opinions import Opinions
 from topicscan.text.rules import first_rules, settle_rules, with_more_stop_words, without_copies
 from topicscan.text.vocabulary import Vocabulary
-from topicscan.topics.base import Rounds, learn_scope
+from topicscan.topics.base import Rounds, learn_scope, top_topics
+from topicscan.topics.codebook import NamedRows, as_words
+from topicscan.topics.edits import Changes, EditRequest, edit_model
 from topicscan.topics.evidence import evidence_of
 from topicscan.topics.model import SomeModel, TopicModel
 from topicscan.topics.names import common_phrases, name_phrases, with_default_names
@@ -53,7 +56,6 @@ _SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a s
 # How much of the sample is searched for phrases.
 _BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
 _FIT_DOCUMENTS, _FIT_BYTES = 10_000, 4 << 20  # of the sample, to find its usual fits
-_CELLS_AT_ONCE = 1 << 22  # documents x topics
 
 
 class TopicPlan(NamedTuple):
@@ -72,11 +74,14 @@ class TopicPlan(NamedTuple):
     learner: tuple[str, str] | None = None  # its name and the reason, unless the texts decide
     corpus: "Corpus | None" = None  # unless the texts are in memory
     rounds: Rounds | None = None  # where passes keep their progress
+    examples: NamedRows | None = None
 
     @property
     def seed_lines(self) -> list[str]:
-        """Return the seed words of each named topic, as the user wrote them."""
-        return [*(self.seed_words or {}).values()]
+        """Return all that the user wrote of the named topics, here and for the earlier model."""
+        before = self.earlier.provenance.codebook.items() if self.earlier else ()
+        lines = {name: each.description for name, each in before} | {**(self.seed_words or {})}
+        return [*lines.values(), *map(as_words, [*lines, *lines.values()])]
 
     def whole_corpus(self, setting: str) -> "Corpus":
         """Return the corpus for a setting that reads all of it, which needs Spark."""
@@ -87,7 +92,13 @@ class TopicPlan(NamedTuple):
     def decisive(self) -> list[object]:
         """Return what decides a pass or a round. A run may go on with more, or more threads."""
         return [
-            [self.rules.record(), self.text.model_dump(), self.seed, self.seed_words],
+            [
+                self.rules.record(),
+                self.text.model_dump(),
+                self.seed,
+                self.seed_words,
+                self.examples,
+            ],
             self.options.model_dump(exclude={"threads", "memory_gigabytes", "passes"}),
             [self.earlier and self.earlier.model_id, self.embedding.model_dump()],
         ]
@@ -105,7 +116,7 @@ def _new_themes_in(path: str | None, files: SmallFiles) -> list[RareTheme]:
 
 def seed_words_in(options: LearnSettings, files: SmallFiles) -> dict[str, str]:
     path = options.seed_words
-    return read_seed_words(files.locate(path), files.encoding) if path else {}
+    return read_codebook(files.locate(path), files.encoding) if path else {}
 
 
 def _text_after(earlier: TopicModel, given: TextSettings, options: LearnSettings) -> TextSettings:
@@ -224,13 +235,16 @@ def seeds_of(vocabulary: Vocabulary, lines: Mapping[str, str], earlier: WordTopi
     return Seeds(pins, names)
 
 
+def check_room(names: int, options: LearnSettings) -> None:
+    """Refuse a number of topics that is too small for so many names."""
+    fewest = min(options.topics) if isinstance(options.topics, list) else options.topics
+    if isinstance(fewest, int) and fewest < names:
+        raise InputError(f"{names} topics have names, so ", TOPICS, f" cannot be {fewest}.")
+
+
 def planned_seeds(vocabulary: Vocabulary, plan: TopicPlan) -> Seeds:
-    """Return a plan's seeds, if it has enough topics for their names."""
-    seeds, given = seeds_of(vocabulary, plan.seed_words or {}, plan.earlier), plan.options.topics
-    fewest = min(given) if isinstance(given, list) else given
-    if isinstance(fewest, int) and fewest < len(seeds.names):
-        reason = f"{len(seeds.names)} topics have names, so "
-        raise InputError(reason, TOPICS, f" cannot be {fewest}.")
+    seeds = seeds_of(vocabulary, plan.seed_words or {}, plan.earlier)
+    check_room(len(seeds.names), plan.options)
     return seeds
 
 
@@ -259,7 +273,7 @@ def new_model(
     """Make a model of these topics, which records what they were learnt from."""
     settings = {
         "text": plan.text.model_dump(),
-        "learn": plan.options.model_dump(exclude={"threads", "memory_gigabytes"}),
+        "learn": plan.options.model_dump(exclude={"threads", "memory_gigabytes", "split"}),
     }
     provenance = Provenance(
         input=sample.name,
@@ -311,7 +325,8 @@ def with_numbers_kept(model: SomeModel, earlier: TopicModel) -> SomeModel:
     squares = before.power(2).sum(axis=0) * own.power(2).sum(axis=0)
     similarities = before.multiply(own).sum(axis=0) / np.sqrt(squares.clip(1e-9))
     is_large = own.sum(axis=0) >= _SUBJECT_SHARE * after.sum() / model.learnt_size
-    steered = [*model.rare, *map(int, model.provenance.seed_words)]
+    steered = [*model.rare, *map(int, model.provenance.seed_words), *model.provenance.own_topics]
+    steered += [] if model.taught is None else model.taught.topics.tolist()
     turned = np.flatnonzero((similarities < _VANISHED_SIMILARITY) & is_large)
     turned = np.setdiff1d(turned, steered)
     if not len(turned):
@@ -347,7 +362,7 @@ def _usual_fits(model: TopicModel, sample: Sample) -> list[list[float]]:
 
 
 def _as_successor(model: SomeModel, earlier: TopicModel) -> SomeModel:
-    """Give a model an earlier one's edits and names, and note what has changed since."""
+    """Give a model an earlier one's edits and names, and note how the words have changed."""
     numbers = earlier.layer.covering(model.learnt_size).numbers
     # Of the model's own names, only those that seeds gave to new topics are new.
     seeded = {
@@ -364,23 +379,7 @@ def _as_successor(model: SomeModel, earlier: TopicModel) -> SomeModel:
         learnt_from=earlier.model_id,
         new_words=len(after - before),
         dropped_words=len(before - after),
-        changes=_topic_changes(earlier, model),
     )
-
-
-def top_topics(model: TopicModel, texts: pa.ChunkedArray) -> np.ndarray:
-    """Return each text's largest topic as a scan would give it, or FREE where it gets none."""
-    job = model.job(
-        CorpusFacts("the sample", holds_tokens(texts.type)), JobSettings(ScanSettings())
-    )
-    state, step = job.prepare(), _CELLS_AT_ONCE // max(model.size, 128)
-    found = np.full(len(texts), FREE)
-    for first in range(0, len(texts), step):
-        weights = job.weigh(state, 1, texts[first : first + step].combine_chunks()).weights
-        found[first : first + step] = np.where(
-            np.isnan(weights[:, 0]), FREE, weights.argmax(axis=1)
-        )
-    return found
 
 
 def _with_counts(model: SomeModel, topics: np.ndarray) -> SomeModel:
@@ -393,7 +392,7 @@ def counted_anew(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
     return _with_counts(model, top_topics(replace(model, edits=()), texts))
 
 
-def _with_scope(model: SomeModel, texts: pa.ChunkedArray, earlier: TopicModel | None) -> SomeModel:
+def with_scope(model: SomeModel, texts: pa.ChunkedArray, earlier: TopicModel | None) -> SomeModel:
     """Teach a model of themes, which has no edits yet, to know texts on other subjects."""
     vocabulary, topics = model.vocabulary, top_topics(model, texts)
     rows = np.flatnonzero(topics != FREE)
@@ -403,10 +402,16 @@ def _with_scope(model: SomeModel, texts: pa.ChunkedArray, earlier: TopicModel | 
     return replace(cast(Any, model), scope=scope)
 
 
+def _without_none_topic(model: SomeModel) -> SomeModel:
+    """Drop the topic of the rows that are to get none, if it is shown by itself."""
+    if [topic := model.provenance.none_topic] not in model.layer.parts or model.size == 1:
+        return model
+    drop = Changes(drop=[model.layer.numbers[cast(int, topic)]])
+    return cast(SomeModel, edit_model(model, EditRequest(drop)))
+
+
 def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     """Measure and name a learner's topics, and give them an earlier model's edits."""
-    if model.HAS_HEAD:
-        model = _with_scope(model, sample.texts, plan.earlier)
     vocabulary = model.vocabulary
     documents = vocabulary.lexicon.tokeniser().documents(sample.texts)
     topics = top_topics(model, sample.texts)
@@ -417,6 +422,7 @@ def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
         evidence=evidence_of(model, sample.texts, topics),
     )
     model = _with_name_phrases(model, sample.texts)
-    if plan.earlier:
-        model = _as_successor(model, plan.earlier)
-    return with_default_names(model)
+    if not (earlier := plan.earlier):
+        return _without_none_topic(with_default_names(model))
+    model = _without_none_topic(with_default_names(_as_successor(model, earlier)))
+    return model.noting(changes=_topic_changes(earlier, model))

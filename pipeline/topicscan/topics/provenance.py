@@ -65,6 +65,22 @@ class TopicChange(_Record):
     share: float
 
 
+class Described(_Record):
+    """A line of a codebook."""
+
+    topic: int  # as it was learnt
+    description: str
+
+
+class SplitTopic(_Record):
+    """A topic that was opened into parts. The numbers are those of learnt topics."""
+
+    name: str
+    was_named: bool  # by the user
+    sources: list[int]  # They stay, as its first part.
+    parts: list[int]  # the others
+
+
 # Evidence of another version is kept as it was stored, and is as good as none.
 _StoredEvidence = Annotated[Evidence | dict[str, Any] | None, Field(union_mode="left_to_right")]
 _StoredTheme = Annotated[
@@ -117,6 +133,12 @@ class Provenance(_Record):
     # What it started from.
     seed_words: dict[str, list[str]] = {}  # the pinned terms, by topic number
     seed_names: list[str] = []
+    codebook: dict[str, Described] = {}  # by name
+    own_topics: list[int] = []  # the learnt topics that a codebook or examples made
+    none_topic: int | None = (
+        None  # the learnt topic, which is dropped, of rows that are to get none
+    )
+    splits: list[SplitTopic] = []
     learnt_from: str | None = None
     new_words: int = 0
     dropped_words: int = 0

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from scipy.cluster.hierarchy import DisjointSet
 
 from topicscan.sections import MOST_TOPICS, LearnSettings
-from topicscan.topics.commands import edit_command, learn_command, scan_command
+from topicscan.topics.commands import check_command, edit_command, learn_command, scan_command
 from topicscan.topics.diagnostics import DEAD, DUPLICATE, JUNK, MIXED, VAGUE, Judgement, judge
 from topicscan.topics.provenance import Evidence
 from topicscan.topics.word_topics import WordTopics
@@ -92,7 +92,12 @@ def _findings(found: Judgement) -> tuple[str, list[str]]:
 def _next_step(model: WordTopics, found: Judgement, path: str) -> tuple[list[str], str | None]:
     """Return the sentences that say what to do next, and the command."""
     learn_with, rules = partial(learn_command, model, path), model.vocabulary.lexicon.rules
-    drops, merges = _having(found, JUNK, DEAD), _merges(found)
+    # The user's own categories stay, however small or alike they are.
+    own = {model.layer.numbers[topic] for topic in model.provenance.own_topics}
+    drops = [topic for topic in _having(found, JUNK, DEAD) if topic not in own]
+    merges = [group for group in _merges(found) if own.isdisjoint(group)]
+    if own and not (drops or merges):
+        return ["Next, check some of its rows."], check_command(model, path)
     if _having(found, JUNK) and not (rules.clean or rules.ready_tokens or "gtrf" in model.settings):
         return ["Next, learn it again with cleaning."], learn_with({"text.clean": None})
     mixed = [topic for topic in _having(found, MIXED) if len(model.layer.parts[topic]) == 1]

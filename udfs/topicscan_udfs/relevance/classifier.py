@@ -144,12 +144,13 @@ class BayesScorer(NamedTuple):
     def prepare(self) -> Score:
         words = self.relevant.shape[1]
         per_token = np.log(self.beta / (self.relevant.sum(axis=1) + words * self.beta))
+        priors = np.where(self.class_sizes, np.log(self.class_sizes.clip(1)), -np.inf)
         gains = (self.relevant / self.beta).log1p().T.tocsr()
 
         def score(documents: Documents, _worded: Documents, _threads: int) -> np.ndarray:
             bags, counts = count_words(documents, words)
             logs = (csr_array((counts, *bags), (documents.size, words)) @ gains).toarray()
-            logs += np.outer(documents.lengths, per_token) + np.log(self.class_sizes)
+            logs += np.outer(documents.lengths, per_token) + priors
             return scipy.special.softmax(logs, axis=1).astype(np.float32)
 
         return score

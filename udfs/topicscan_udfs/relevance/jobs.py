@@ -121,6 +121,11 @@ class ClassifyJob(_ClassifierJob, ModelJob):
 
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Weighed:
         tokenised, probabilities = state.scored(texts, threads)
+        # After a codebook, one more column stands for the rows that fit none of its classes.
+        is_outside = probabilities.argmax(axis=1) == len(self.labels)
+        if probabilities.shape[1] > len(self.labels):
+            probabilities = probabilities[:, :-1] + np.finfo(np.float32).tiny
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
         weights = np.where(tokenised.documents.lengths[:, None] > 0, probabilities, np.nan)
 
         def colour(rows: np.ndarray) -> list[Coloured]:
@@ -137,7 +142,7 @@ class ClassifyJob(_ClassifierJob, ModelJob):
             return found
         scope = self.doubt.scope  # Without one, the best class's probability stands in.
         confidence = scope.confidence(tokenised) if scope else probabilities.max(axis=1)
-        return self.doubt.applied(found, confidence, tokenised)
+        return self.doubt.applied(found, confidence * ~is_outside, tokenised)
 
     def _columns(self, tokenised: Tokenised, probabilities: np.ndarray) -> Columns:
         ok = tokenised.documents.lengths > 0

@@ -46,6 +46,7 @@ _STEP = np.float32(2.0**-11)
 _CACHE_LINE = LINE + LINE
 _HALFWAY = 0.4  # the share of the usual fit at which a text has a confidence of 0.5
 _DOCUMENTS_AT_ONCE = 2048  # for one thread
+_LEAST_SPLIT = 0.05  # of a text's largest weight. A smaller weight stays with the first part.
 
 
 class Head(NamedTuple):
@@ -59,6 +60,17 @@ class Head(NamedTuple):
     @property
     def topics(self) -> int:
         return len(self.biases)
+
+
+class Split(NamedTuple):
+    """A topic that was opened into parts. A text's whole weight for it goes to the best part.
+
+    So no text changes its largest topic but among the parts, and their sum is the topic as it was.
+    """
+
+    sources: list[int]  # the learnt themes that the topic was. They stay, as its first part.
+    parts: list[int]  # the numbers of the other parts
+    head: Head  # with a theme for each part
 
 
 class Table(NamedTuple):
@@ -190,9 +202,21 @@ class Scored(NamedTuple):
 class Scorer:
     """Scores batches of texts by a head. Make it once, and call it from one thread at a time."""
 
-    def __init__(self, lexicon: Lexicon, head: Head) -> None:
+    def __init__(self, lexicon: Lexicon, head: Head, splits: Sequence[Split] = ()) -> None:
         self._read = Reader(lexicon, head.wording)
         self._head, self._table = head, laid_out(head.table)
+        self._splits = [(split, Scorer(lexicon, split.head)) for split in splits]
+
+    def _among_parts(self, weights: np.ndarray, texts: pa.Array, threads: int) -> np.ndarray:
+        for (sources, parts, _), score in self._splits:
+            weights = np.pad(weights, ((0, 0), (0, len(parts))))
+            whole = weights[:, sources].sum(axis=1)
+            rows = np.flatnonzero(whole >= _LEAST_SPLIT * weights.max(axis=1))
+            best = score(texts.take(rows), threads).probabilities.argmax(axis=1)
+            rows, best = rows[best > 0], best[best > 0]
+            weights[np.ix_(rows, sources)] = 0
+            weights[rows, np.array(parts)[best - 1]] = whole[rows]
+        return weights
 
     def __call__(self, texts: pa.Array | pa.ChunkedArray, threads: int = 1) -> Scored:
         head, (tokenised, features) = self._head, self._read(texts)
@@ -210,6 +234,7 @@ class Scorer:
             confidence[block] = confidence_of(fit, _HALFWAY * head.usual_fit)
 
         in_blocks(threads, features.size, _DOCUMENTS_AT_ONCE, work)
+        probabilities = self._among_parts(probabilities, texts, threads)
         probabilities[known == 0], confidence[known == 0] = np.nan, 0
         return Scored(tokenised, probabilities, confidence)
 
@@ -229,6 +254,7 @@ class ThemesJob(ModelJob):
 
     scan: ScanJob  # for all that the word counts give
     head: Head
+    splits: Sequence[Split]
     is_direct: bool  # Otherwise the head gives only the confidence.
     doubt: Doubt
 
@@ -249,7 +275,7 @@ class ThemesJob(ModelJob):
         return self.scan.side_tables
 
     def prepare(self) -> _State:
-        return _State(self.scan.prepare(), Scorer(self.scan.lexicon, self.head))
+        return _State(self.scan.prepare(), Scorer(self.scan.lexicon, self.head, self.splits))
 
     def start(self, prepared: _State, threads: int) -> _State:
         return prepared._replace(scan=self.scan.start(prepared.scan, threads))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from topicscan_udfs.kernels.documents import FREE, Documents, count_words, owners
+from topicscan_udfs.kernels.documents import Documents, count_words, owners
 from topicscan_udfs.text.wording import weighted_rows
 from topicscan_udfs.themes.head import Head, laid_out, scores_of
 from topicscan_udfs.topics.mixtures import COUNT_SCALE
@@ -17,19 +17,7 @@ class Tally(NamedTuple):
     head: Head
     gains: np.ndarray  # W_fk = log(1 + gain_k N_fk)
     own_share: float  # how much of each of these documents is in N
-    pins: np.ndarray  # per word
-
-
-def seed_anchors(documents: Documents, pins: np.ndarray) -> np.ndarray:
-    """Return the theme with the most seed words in each document, or FREE. The rarer wins a tie."""
-    pinned = pins[documents.words]
-    is_seed = pinned != FREE
-    if not is_seed.any():
-        return np.full(documents.size, FREE)
-    themes, rows = pinned[is_seed], owners(documents)[is_seed]
-    votes = 1 + 1e-3 / np.bincount(themes)[themes]
-    tally = csr_array((votes, (rows, themes)), (documents.size, themes.max() + 1))
-    return np.where(np.diff(tally.indptr) > 0, np.ravel(tally.argmax(axis=1)), FREE)
+    words: int  # in the vocabulary
 
 
 def scores_without_own(rows: csr_array, scores: np.ndarray, tally: Tally) -> None:
@@ -56,23 +44,22 @@ class ThemeCounts:
 
     def __init__(self, tally: Tally) -> None:
         self._tally, self._table, head = tally, laid_out(tally.head.table), tally.head
-        self._counts = csr_array((len(head.weights) + len(tally.pins), head.topics), dtype=np.int64)
+        self._counts = csr_array((len(head.weights) + tally.words, head.topics), dtype=np.int64)
         self._sizes = np.zeros(head.topics, int)
         self._frequencies = np.zeros(len(head.weights), int)
 
     def add(self, documents: Documents, features: Documents, copies: np.ndarray) -> None:
-        head, pins = self._tally.head, self._tally.pins
+        head, size = self._tally.head, self._tally.words
         rows = weighted_rows(features, head.weights)
         scores = scores_of(rows, self._table)
         scores_without_own(rows, scores, self._tally)
-        seeded = seed_anchors(documents, pins)
         # With the biases, large themes would grow at each update until they had all.
-        themes = np.where(seeded == FREE, scores.argmax(axis=1), seeded)
+        themes = scores.argmax(axis=1)
 
-        bags, repeats = count_words(documents, len(pins))
+        bags, repeats = count_words(documents, size)
         damped = 1 + np.log(repeats)
         damped *= (documents.lengths / np.bincount(owners(bags), damped))[owners(bags)]
-        words = csr_array((damped, *bags), (documents.size, len(pins)))
+        words = csr_array((damped, *bags), (documents.size, size))
         by_feature = _summed_by(rows, themes, np.ones_like(copies), head.topics)
         by_word = _summed_by(words, themes, copies, head.topics)
         self._counts += vstack([by_feature, by_word], format="csr")
