@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -58,7 +58,7 @@ from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.topics.jobs import CONFIDENCE
 
 Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
-Rows = pd.DataFrame | pa.Table | Mapping[str, Any] | str | os.PathLike[str]
+Rows: TypeAlias = pd.DataFrame | pa.Table | Mapping[str, Any] | str | os.PathLike[str]
 
 _CHECK_COLUMNS = 5  # that `check` returns
 _WORDS_SHOWN, _MOST_ROWS_SHOWN = 10, 300  # in a notebook
@@ -191,7 +191,7 @@ class _LoadedModel(Generic[Kind]):
         The columns are `id`, `text`, `topic_name` and an empty `correct_topic`. Fill that in with
         "ok", the right name, or "none". Then give the frame to `check`, or to `fit` as `examples`.
         """
-        array = self._array(texts)
+        array: pa.Array = self._array(texts)
         with spelling_arguments():
             drawn = drawn_in_memory(self._model, array, id_strings(texts, len(array)), rows, seed)
         ids, names = [*ids_of(texts, len(array))], [*self._model.shown_names(), None]

@@ -37,7 +37,9 @@ def test_the_saved_file_gives_the_model_that_the_page_shows(show, six, tmp_path)
     names, shares = listed(page), shares_listed(page)
     assert save(page, tmp_path / "edits.json") == {
         "format": "topicscan-edits",
-        "format_version": 1,
+        "format_version": 2,
+        "moves": {},
+        "split": [],
         "model_id": six.model.model_id,
         "merge": [[1, 4, 5]],
         "drop": [2],

@@ -50,7 +50,7 @@ def test_another_models_edits_stay_out(show, six, forty, tmp_path):
         (b"\xff\xfe\x00", "damaged"),
         (b"null", "not a file of topicscan's edits"),
         (b'{"0": "An old names.json"}', "not a file of topicscan's edits"),
-        ({"format_version": 2}, "version"),
+        ({"format_version": 3}, "version"),
         ({"merges": [[1, 2]]}, "unknown key"),
         ({"merge": [1, 2]}, "list of lists"),
         ({"merge": [[1]]}, "two topics or more"),

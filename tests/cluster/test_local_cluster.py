@@ -91,5 +91,6 @@ def test_what_an_executor_lacks_is_named_before_any_work(corpus_file, tmp_path):
     result = process(*submit(python_with(tmp_path / "empty", [])), *learning, cwd=tmp_path)
     assert result.code == 2
     assert "No module named 'numba'" in result.out
-    assert "`pip install numba numpy pandas pyarrow scipy PyStemmer` there" in result.out
+    packages = "icu4py numba numpy pandas pyarrow scipy PyStemmer threadpoolctl xxhash"
+    assert f"`pip install {packages}` there" in result.out
     assert "Drawing the sample" not in result.out

@@ -3,7 +3,7 @@ import gzip
 import pytest
 
 from topicscan import InputError
-from topicscan.input.small_files import read_class_words
+from topicscan.input.small_tables import read_codebook
 from topicscan.search.queries import WeightedWord, lucene_query, read_feedback, read_queries
 from topicscan.sections import TextSettings
 from topicscan.text.rules import text_rules
@@ -64,14 +64,14 @@ def test_faults_of_queries(file, content, message):
     ],
 )
 def test_class_words(file, name, content):
-    assert read_class_words(file(content, name), "utf-8") == {
+    assert read_codebook(file(content, name), "utf-8") == {
         "money": "bank loan",
         "outer space": "outer space",
     }
 
 
 def test_class_words_are_not_taken_for_a_header(file):
-    words = read_class_words(file("coding: python, class, query\nsport: ball, team, goal"), "utf-8")
+    words = read_codebook(file("coding: python, class, query\nsport: ball, team, goal"), "utf-8")
     assert [*words] == ["coding", "sport"]
 
 
@@ -134,9 +134,9 @@ def test_a_third_column_is_not_taken_for_part_of_the_query(tmp_path):
 
 
 def test_a_table_of_one_column_does_not_turn_its_header_into_a_class(file):
-    names = read_class_words(file('Label\nspace\n"cars, used"\n', "a.csv"), "utf-8")
+    names = read_codebook(file('Label\nspace\n"cars, used"\n', "a.csv"), "utf-8")
     assert names == {"space": "space", "cars, used": "cars, used"}
     with pytest.raises(InputError, match="has only the column 'words'"):
-        read_class_words(file("words\norbit comet\nloan\n", "a.csv"), "utf-8")
+        read_codebook(file("words\norbit comet\nloan\n", "a.csv"), "utf-8")
     with pytest.raises(InputError, match="line 2: the class has no name"):
-        read_class_words(file("name,words\n,orbit\n,loan\n", "a.csv"), "utf-8")
+        read_codebook(file("name,words\n,orbit\n,loan\n", "a.csv"), "utf-8")

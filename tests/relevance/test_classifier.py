@@ -10,7 +10,6 @@ from sklearn.svm import LinearSVC
 
 from topicscan.relevance import linear_models as svm
 from topicscan.relevance.classifier import Trainer, pool_of, pool_rows
-from topicscan.relevance.labels import nearest_rows
 from topicscan.relevance.linear_models import bayes_left_out, bayes_weights, discriminant_scores
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.relevance.classifier import (
@@ -106,16 +105,11 @@ def test_a_weak_classifier_doubts_wrong_labels_and_few_right_ones(wrong_share):
     assert is_doubted[~is_right].sum() >= 0.75 * (~is_right).sum()
 
 
-def test_a_class_that_is_no_rows_nearest_still_gets_a_row():
-    nearness = np.array([[0.9, 0.1, 0.85], [0.8, 0.1, 0.2], [0.7, 0.1, 0], [0.1, 0.5, 0.3]])
-    assert nearest_rows(nearness, 1) == {0: 2, 1: 0, 3: 1}
-
-
 def test_the_pool_keeps_to_its_budget_and_to_every_class():
     documents, labels = from_lists([[0]] * 200), svm.one_label_each(np.r_[[0] * 58, 1, 2], 3)
-    rows = pool_rows(documents, labels, 60, 20)
+    rows = pool_rows(documents, labels, 20)
     assert rows.tolist() == [*range(8), *range(58, 70)]
-    assert pool_rows(from_lists([[0]] * 80), labels, 60, None) is None
+    assert pool_rows(from_lists([[0]] * 80), labels, None) is None
 
 
 def test_unlabelled_rows_teach_words_that_no_labelled_row_has():
@@ -128,7 +122,7 @@ def test_unlabelled_rows_teach_words_that_no_labelled_row_has():
 
     def weights(is_pooled, threads=1):
         pool = pool_of(np.arange(1500), from_lists(words), np.arange(200), None, 2, threads)
-        trainer = Trainer(csr_array(rows[:1500]), 200, labels, np.ones(12, bool), False, threads)
+        trainer = Trainer(csr_array(rows[:1500]), 200, labels, False, threads)
         return trainer.train(pool if is_pooled else None).weights
 
     alone, taught = (

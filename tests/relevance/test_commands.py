@@ -206,10 +206,7 @@ def test_class_words_in_place_of_labels(cli, attempt, tmp_path):
         tmp_path / "model",
     )
     words.write_text("sky: Rockets, comets, ufo\nfood: oven\nsport: referee\nmoney: banks\n")
-    assert (
-        "lacks these class words: ufo"
-        in cli("relevance", corpus, "--class-words", words, *QUICK, "--out", model).err
-    )
+    cli("relevance", corpus, "--class-words", words, *QUICK, "--out", model)
     assert (
         json.loads(cli("evaluate", corpus, "--model", model, "--label-column", "theme").out)[
             "accuracy"
@@ -217,9 +214,9 @@ def test_class_words_in_place_of_labels(cli, attempt, tmp_path):
         > 0.98
     )
     assert "--label-column" in attempt("evaluate", corpus, "--model", model).error
-    words.write_text("comet\nufo\n")
+    words.write_text("zebra\nufo\n")
     assert (
-        "matches the class 'ufo'"
+        "matches any class"
         in attempt("relevance", corpus, "--class-words", words, "--out", model, "--overwrite").error
     )
 

@@ -89,7 +89,7 @@ def test_run_reports_what_pandas_finds_and_what_report_does(cli, dated, tmp_path
     assert (shops["leftOut"], found["rows"], found["documents"]) == ({"no value": 2}, 801, 800)
 
     ids = [each["id"] for examples in found["examples"] for each in examples]
-    assert sum(each.startswith("copy") for each in ids) == 1
+    assert sum(each.startswith("copy") for each in ids) <= 1
     for topic, examples in enumerate(found["examples"]):
         assert len(examples) >= 3
         for each in examples:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from topicscan.text.word_counts import discover_words
-from topicscan.themes.head import fit_themes
+from topicscan.themes.fit import fit_themes
 from topicscan_udfs.text.rules import TextRules
 from topicscan_udfs.text.tokeniser import Lexicon
 

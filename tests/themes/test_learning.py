@@ -8,9 +8,9 @@ from sklearn.metrics import roc_auc_score
 import topicscan
 from tests.themes.planted import VAGUE, column, learn, lexicon_of, planted, word
 from topicscan.text.opinions import Opinions
+from topicscan.themes import fit
 from topicscan.themes import head as distilling
-from topicscan.themes import head as learning
-from topicscan.themes.head import fit_themes
+from topicscan.themes.fit import fit_themes
 from topicscan.themes.model import start_from
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.themes.head import Scorer
@@ -97,11 +97,11 @@ def test_copies_do_not_become_themes():
 
 def test_a_sample_with_no_known_word_is_refused():
     with pytest.raises(InputError, match="No document"):
-        learning.fit_themes(column(["the", ""]), lexicon_of(TEXTS), 2, 0)
+        fit_themes(column(["the", ""]), lexicon_of(TEXTS), 2, 0)
 
 
 def test_the_head_learns_from_documents_past_those_that_are_grouped(monkeypatch):
-    monkeypatch.setattr(learning, "MOST_GROUPED", 200)
+    monkeypatch.setattr(fit, "MOST_GROUPED", 200)
     texts = [*TEXTS, *[f"{text} latecomer" for text in np.array(TEXTS)[LABELS == 1][:20]]]
     head = learn(texts, 5).head
     assert Scorer(lexicon_of(texts), head)(column(["latecomer"])).probabilities[0, 0] > 0.5

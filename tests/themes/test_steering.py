@@ -2,28 +2,32 @@ import numpy as np
 import pytest
 
 from tests.themes.planted import column, learn, lexicon_of, planted, word
+from topicscan.themes.fit import fit_themes
 from topicscan.themes.groups import Start
-from topicscan.themes.head import fit_themes
+from topicscan.themes.head import EarlierHeads
+from topicscan.themes.lessons import Lessons
 from topicscan_udfs.themes.head import Scorer
 
 TEXTS, LABELS = planted(4, 800, shares=[0.4, 0.3, 0.2, 0.1])
 
 
-def pins_of(texts, seeds):
-    return np.array([seeds.get(term, -1) for term in lexicon_of(texts).terms])
+def codebook(first, *descriptions):
+    """Lessons whose themes follow `first` earlier ones."""
+    names = dict.fromkeys(range(first + len(descriptions)), "")
+    return Lessons(names, dict(enumerate(descriptions, first)))
 
 
 @pytest.fixture(scope="module")
 def earlier():
-    return lexicon_of(TEXTS), learn(TEXTS, 4).head
+    return EarlierHeads(lexicon_of(TEXTS), learn(TEXTS, 4).head)
 
 
-def continued(earlier, texts, topics, pins=None):
+def continued(earlier, texts, topics, lessons=None):
     """The scorer of a model that starts from `earlier`, and its number of themes."""
     _, probabilities, confidence = Scorer(*earlier)(column(texts))
     start = Start(4, probabilities.argmax(axis=1), confidence, earlier)
     lexicon = lexicon_of(TEXTS + texts)
-    head = fit_themes(column(texts), lexicon, topics, 1, start=start, pins=pins).head
+    head = fit_themes(column(texts), lexicon, topics, 1, start=start, lessons=lessons).head
     return Scorer(lexicon, head), head.topics
 
 
@@ -33,13 +37,17 @@ def agreement(score, texts, labels):
 
 @pytest.mark.parametrize("topics", [4, None])
 def test_seeded_themes_come_first(topics):
-    pins = pins_of(TEXTS, {word(3, 5): 0, word(1, 2): 1, word(1, 9): 1})
-    assert np.mean(learn(TEXTS, topics, pins=pins).themes == np.array([2, 1, 3, 0])[LABELS]) > 0.98
+    lessons = codebook(0, word(3, 5), f"{word(1, 2)} {word(1, 9)}")
+    assert (
+        np.mean(learn(TEXTS, topics, lessons=lessons).themes == np.array([2, 1, 3, 0])[LABELS])
+        > 0.98
+    )
 
 
 def test_seeds_join_and_part_what_the_words_would_not():
-    pins = pins_of(TEXTS, {word(0, 0): 0, word(3, 0): 0, word(1, 0): 1, word(2, 0): 1})
-    assert np.mean(learn(TEXTS, 2, pins=pins).themes == np.array([0, 1, 1, 0])[LABELS]) > 0.95
+    lessons = codebook(0, f"{word(0, 0)}, {word(3, 0)}", f"{word(1, 0)}, {word(2, 0)}")
+    lessons = lessons._replace(names={0: "", 1: "", 2: "none"}, none_topic=2)
+    assert np.mean(learn(TEXTS, 3, lessons=lessons).themes == np.array([0, 1, 1, 0])[LABELS]) > 0.95
 
 
 @pytest.mark.parametrize("topics", [4, None])
@@ -58,7 +66,7 @@ def test_a_new_theme_is_added_and_an_absent_one_is_kept(earlier, topics):
 
 def test_a_seeded_new_theme_is_not_added_twice(earlier):
     texts = planted(5, 600, 1)[0]
-    score, count = continued(earlier, texts, None, pins_of(TEXTS + texts, {word(4, 8): 4}))
+    score, count = continued(earlier, texts, None, codebook(4, word(4, 8)))
     assert count == 5
     assert agreement(score, *planted(5, 500, 2)) > 0.98
 

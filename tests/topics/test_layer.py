@@ -214,7 +214,7 @@ def test_a_file_of_edits_does_what_the_arguments_do(four, tmp_path, encoding):
     [
         ({"model_id": "other"}, "it is for the model other"),
         ({"format": None}, "not a file of edits"),
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"merges": []}, "the key 'merges'"),
         ({"drop": [9]}, "'drop' names the topic 9"),
         ({"merge": None}, "'merge' takes a list"),

@@ -233,6 +233,7 @@ def content(
         "learntFrom": _short_name(source),
         "learntWhere": model.provenance.where,
         "commands": commands if model.SECTION == "scan" else None,
+        "idsAreOfInput": bool(asked and asked.input),  # and not places in a program's list
         "sampleDocuments": _documents_learnt_from(model.provenance),
         "vocabularySize": len(model.vocabulary.words),
         "expectedUnknownShare": model.vocabulary.unknown_share,

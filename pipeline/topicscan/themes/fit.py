@@ -30,7 +30,14 @@ from topicscan.themes.head import (
     sharpen,
     teach,
 )
-from topicscan.themes.lessons import Lessons, corrected, described, with_meanings, word_matches
+from topicscan.themes.lessons import (
+    Lessons,
+    corrected,
+    described,
+    fitted_to,
+    with_meanings,
+    word_matches,
+)
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import FREE, Documents, renumber, take
 from topicscan_udfs.kernels.lanes import in_blocks, serial_blas
@@ -57,6 +64,7 @@ _MOST_TEACHING_BYTES, _BATCH_CELLS = 32 << 20, 1 << 22  # These bound the memory
 _PROGRESS_STEPS = 6
 _LEAST_NO_REASON, _LEAST_NO_REASON_SHARE = 3, 0.01  # documents, for a theme of their own
 _RELABELLING_ROUNDS, _SHARPENINGS = 8, 2
+_FEW = 20  # documents. A class with fewer would lose even its own to the large themes.
 _LEAST_FREE = 10  # documents that no class claims, for each theme that is made of them
 
 _EARLIER_DOCUMENTS = 10  # what an earlier theme's profile is worth
@@ -245,8 +253,8 @@ def _by_lessons(
     if len(rest) and count > asked.fixed:
         free = np.full(len(rest), FREE)
         found = laid.groups(rest, free, range(asked.fixed, count))
-        own = laid.rows[rest], laid.layout.of(rest), found - asked.fixed, free
-        groups[rest] = asked.fixed + relabel(*own, laid.threads, _RELABELLING_ROUNDS)
+        theirs = laid.rows[rest], laid.layout.of(rest), found - asked.fixed, free
+        groups[rest] = asked.fixed + relabel(*theirs, laid.threads, _RELABELLING_ROUNDS)
     elif len(rest) and start:
         centres = centres_of(laid.layout.vectors, groups, count)
         groups[rest] = k_means(laid.layout.vectors[rest], earlier[rest], centres, 1)
@@ -360,6 +368,9 @@ def fit_themes(
         kept = _kept_shares(asked.start, found.groups)
     sample = _Teachers(wording, weights, features, terms.lengths, unknown[used], held)
     head = _distil(sample, found, earlier, kept, threads)
+    meant = np.isin(found.groups, [*(lessons.descriptions if lessons else ()), found.no_reason])
+    if len(few := np.flatnonzero(meant & (np.bincount(found.groups)[found.groups] < _FEW))):
+        head = fitted_to(head, take(features, few), found.groups[few])
     progress(5, _PROGRESS_STEPS)
     learnt = _labelled(texts, lexicon, head, fixed, found.no_reason, threads)
     progress(_PROGRESS_STEPS, _PROGRESS_STEPS)

@@ -261,7 +261,7 @@ def brought_over(earlier: EarlierHeads, lexicon: Lexicon, wording: Wording) -> E
     heads += [(each.head, [each.sources[0], *each.parts]) for each in splits]
     for head, _ in heads:
         wording, _ = _widened(wording, head.wording)
-    weights, profiles = np.zeros(wording.size, np.float32), {}
+    weights, profiles = np.zeros(wording.size, np.float32), dict[int, csr_array]()
     for head, themes in reversed(heads):  # A part's profile takes the place of the whole's.
         numbers = _numbers_in(wording, lexicon, head, old_lexicon)
         kept = np.flatnonzero(numbers != ABSENT)

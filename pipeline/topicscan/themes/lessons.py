@@ -5,7 +5,7 @@ themes of the documents that are like them. The rest are left to free themes.
 """
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +28,7 @@ from topicscan.themes.head import relabel
 from topicscan.topics.codebook import as_words
 from topicscan_udfs.kernels.documents import FREE, Documents, document_frequencies, renumber
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised
-from topicscan_udfs.text.wording import Reader, idf, weighted_rows
+from topicscan_udfs.text.wording import idf, weighted_rows
 from topicscan_udfs.themes.head import Head, laid_out, scores_of
 from topicscan_udfs.topics.rare import Scope, damped_bags
 
@@ -170,6 +170,7 @@ def described(
 
 _MOST_SPREAD = 2_000  # examples, since their kernel is inverted. The others still teach the table.
 _SHARPNESS, _NOISE = 3, 0.5
+_LONE_NOISE = 1.5  # more, where examples are few: one row that was moved may be an odd one
 _MOST_DOUBT = 0.7  # of the themes so far, where examples cover the whole sample
 _USUAL_AGREEMENT = 0.3  # With less, the examples are only the rows that were wrong.
 _BLOCK = 2048
@@ -209,23 +210,24 @@ def corrected(
 
     kernel = np.exp(_SHARPNESS * (vectors[:size] @ vectors[:size].T - 1), dtype=float)
     kernel += (rows[:size] @ rows[:size].T).toarray() + _NOISE * np.eye(size)
-    trust = 1.0
+    trust = coverage = 1.0
     if new:
         others = slice(size, size + _BLOCK) if size < len(themes) else slice(size)
         coverage = applied(others, solve(kernel[:new, :new], np.ones(new))).clip(0, 1).mean()
         trust -= _doubt(themes, taught[:new], coverage)
+    kernel += _LONE_NOISE * (1 - coverage) * np.eye(size)
     duals = solve(kernel, (truth - trust * prior[:size]).toarray()).astype(np.float32)
     blocks = (slice(first, first + _BLOCK) for first in range(0, len(themes), _BLOCK))
     best = [(trust * prior[b].toarray() + applied(b, duals)).argmax(axis=1) for b in blocks]
     return np.r_[examples, columns[np.concatenate(best)][len(examples) :]]
 
 
-def fitted_to(head: Head, lexicon: Lexicon, texts: pa.Array, themes: np.ndarray) -> Head:
-    """Raise the table's cells until it gives these texts their themes.
+def fitted_to(head: Head, features: Documents, themes: np.ndarray) -> Head:
+    """Raise the table's cells until it gives these documents their themes.
 
-    Each text's rarest features take most of the change, so that few other texts feel it.
+    Each one's rarest features take most of the change, so that few other documents feel it.
     """
-    rows = weighted_rows(Reader(lexicon, head.wording)(texts).features, head.weights)
+    rows = weighted_rows(features, head.weights)
     rarities = 1 / np.sqrt(head.table.astype(float).expm1().sum(axis=1) + 1)
     steps, table = csr_array(rows.multiply(rarities)), head.table
     gains, most = head.scale * rows.multiply(steps).sum(axis=1), 1.5 * table.max()
@@ -261,7 +263,7 @@ def scope_with(scope: Scope, words: Tokenised, themes: np.ndarray) -> Scope:
 
 
 def borrowed_embeddings(
-    documents: Documents, words: int, rows: Sequence[int], embeddings: np.ndarray, size: int
+    documents: Documents, words: int, rows: np.ndarray, embeddings: np.ndarray, size: int
 ) -> np.ndarray:
     """Return for each of the first `size` documents the embedding of the nearest of the `rows`."""
     bags = weighted_rows(documents, idf(documents, words))

@@ -36,6 +36,7 @@ from topicscan_udfs.kernels.documents import FREE, Documents, owners
 from topicscan_udfs.lda.chain import counted_lists
 from topicscan_udfs.lda.sampler import fit_beta, prior_limits
 from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.text.wording import Reader
 from topicscan_udfs.themes.head import Head, Scorer, Split, ThemesJob
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
 from topicscan_udfs.topics.jobs import NOTHING, Asked, Doubt, ScanJob
@@ -279,7 +280,8 @@ def with_limits(model: TopicModel, sample: Sample, plan: TopicPlan) -> TopicMode
     texts, themes = taught_rows(model.taught, sample, plan)
     lexicon, rows = model.vocabulary.lexicon, np.flatnonzero(~np.isin(themes, [*model.rare]))
     texts, themes = texts.take(rows).combine_chunks(), themes[rows]
-    fitted = replace(model, head=fitted_to(model.head, lexicon, texts, themes))
+    words, features = Reader(lexicon, model.head.wording)(texts)
+    fitted = replace(model, head=fitted_to(model.head, features, themes))
     fitted = with_scope(fitted, sample.texts, plan.earlier)
-    scope = scope_with(cast(Scope, fitted.scope), lexicon.tokeniser()(texts), themes)
+    scope = scope_with(cast(Scope, fitted.scope), words, themes)
     return replace(fitted, scope=scope)

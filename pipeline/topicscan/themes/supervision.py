@@ -123,7 +123,7 @@ def supervise(sample: Sample, plan: TopicPlan) -> Supervised:
     numbers, earlier = _Numbers(plan), plan.earlier
     facts, old = earlier.provenance if earlier else Provenance(), len(numbers.names)
     codebook, descriptions = _codebook(plan, numbers)
-    described, before = len(numbers.names), _as_dict(earlier and earlier.taught)
+    described, before = len(numbers.names), _as_dict(earlier.taught if earlier else None)
     given = _new_examples(plan, numbers)
     own = [topic for topic in range(old, len(numbers.names)) if topic != numbers.none_topic]
     if new_names := [repr(numbers.names[topic]) for topic in own if topic >= described]:

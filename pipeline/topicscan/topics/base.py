@@ -228,6 +228,11 @@ class Model(ABC):
     def topic_word(self) -> np.ndarray:
         return smoothed_rows(*self.word_counts())
 
+    @property
+    def taught_keys(self) -> np.ndarray:
+        """Return the keys of the texts whose names taught it, which cannot also judge it."""
+        return self.taught.keys if self.taught else np.zeros(0, np.int64)
+
     def noting(self, **facts: object) -> Self:
         """Return the model with more facts in its provenance."""
         return replace(cast(Any, self), provenance=self.provenance.noting(**facts))

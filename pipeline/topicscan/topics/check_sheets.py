@@ -46,9 +46,8 @@ def key_column() -> Column:
 
 def _marked(corpus: Corpus, model: Model, wanted: np.ndarray) -> Corpus:
     """Add _IS_OPEN, and _KEY where the key is a `wanted` one."""
-    taught = model.taught.keys if model.taught else np.zeros(0, np.int64)
-    keys = np.union1d(taught, wanted).astype(np.int64)
-    marks = pa.table({_KEY: keys, _IS_OPEN: ~np.isin(keys, taught)})
+    keys = np.union1d(model.taught_keys, wanted).astype(np.int64)
+    marks = pa.table({_KEY: keys, _IS_OPEN: ~np.isin(keys, model.taught_keys)})
     marks = F.broadcast(from_arrow(corpus.spark, marks))
     frame = corpus.frame.join(marks, key_column() == F.col(_KEY), "left")
     is_open = F.coalesce(_IS_OPEN, F.lit(True)) & F.coalesce(is_usable(corpus), F.lit(False))

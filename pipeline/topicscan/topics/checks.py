@@ -26,7 +26,7 @@ from topicscan_udfs.runtime.jobs import MOST_DOCUMENT_BYTES, byte_sizes
 USUAL_ROWS = 200
 
 _TAIL = 0.025  # on each side of an interval
-_PRIOR_ROWS = 4  # that each topic has besides its checked ones, with the usual errors of all topics
+_PRIOR_ROWS = 2  # that each topic has besides its checked ones, with the usual errors of all topics
 _NOT_BY_CHANCE = 1e-4  # the p-value at which the rows that were read are no random ones
 _CONFUSIONS = 5
 
@@ -65,8 +65,8 @@ def nothing_to_draw(name: str) -> InputError:
 
 def are_open(model: Model, texts: pa.Array, keys: np.ndarray) -> np.ndarray:
     """Tell which rows a check may draw."""
-    sizes, taught = byte_sizes(texts), model.taught.keys if model.taught else []
-    return (sizes > 0) & (sizes <= MOST_DOCUMENT_BYTES) & ~np.isin(keys, taught)
+    sizes = byte_sizes(texts)
+    return (sizes > 0) & (sizes <= MOST_DOCUMENT_BYTES) & ~np.isin(keys, model.taught_keys)
 
 
 def drawn_in_memory(
@@ -84,12 +84,14 @@ def census_of(
     size: int, topics: np.ndarray, is_open: np.ndarray, keys: np.ndarray, counts: np.ndarray
 ) -> Census:
     """Count groups of rows, each with its topic of `size`, or FREE, and its key."""
-    by_kind = (
+    in_open, settled = (
         np.bincount(topics[each] % (size + 1), counts[each], size + 1)
         for each in (is_open, ~is_open)
     )
     order = np.argsort(topics, kind="stable")  # Long texts may differ past the end of their key.
-    return Census(*by_kind, dict(zip(keys[order].tolist(), topics[order].tolist(), strict=True)))
+    return Census(
+        in_open, settled, dict(zip(keys[order].tolist(), topics[order].tolist(), strict=True))
+    )
 
 
 def _limits(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -143,8 +145,8 @@ def _refuse_unfair(sheet: NamedRows, agrees: Sequence[bool], has_known_names: bo
 
 def _judging_rows(model: Model, sheet: NamedRows, keys: np.ndarray, census: Census) -> list[int]:
     """Return the read rows that the corpus has, but for those that taught the model."""
-    read, taught = np.flatnonzero(sheet.is_read), model.taught.keys if model.taught else []
-    fresh = read[~np.isin(keys[read], taught)].tolist()
+    read = np.flatnonzero(sheet.is_read)
+    fresh = read[~np.isin(keys[read], model.taught_keys)].tolist()
     if not fresh:
         raise InputError(
             f"The rows of {sheet.place} taught this model, so they cannot judge it. Draw fresh "
@@ -208,6 +210,6 @@ def judge_by(model: Model, sheet: NamedRows, keys: np.ndarray, census: Census) -
         "checked_rows": found,
     }
     pairs = Counter((names[a], names[b]) for a, b in zip(given, true, strict=True) if a != b)
-    accuracy, low, high = _limits(hits.sum(), np.int64(len(rows))).tolist()
+    accuracy, low, high = _limits(hits.sum(), drawn.sum()).tolist()
     confusions = [(*pair, count) for pair, count in pairs.most_common(_CONFUSIONS)]
     return Checked(len(rows), (accuracy, low, high), pa.table(table), confusions)

@@ -33,7 +33,7 @@ function changesCard() {
       el("p", {}, "In ", linkTo({ tab: nouns }, "link", "Topics"), " you can rename a topic, merge it "
         + "with others, or drop it. The shares and the trends follow at once."));
   }
-  const list = el("ul", { class: "edit-list" });
+  const list = el("ul", { class: "edit-list" }, teachingRows());
   const more = inLots([...editedTopics(), ...droppedTopics()], 50, list, changeRow);
   const clear = () => edit("Removed all the edits", () => NO_EDITS);
   return card("Your edits", `They leave ${whole(byShare.length)} of the model's ${counted(topics.length, "topic")}.`,
@@ -71,7 +71,8 @@ function applyCard() {
   return card("Apply them", `${kept} changes only when you run these commands.${paths}`,
     el("ol", { class: "steps" },
       fileStep(),
-      step(commands.edit, "Make the edited model", "It numbers the remaining topics afresh, and prints the map. "
+      step(needsLearning() ? commands.learn : commands.edit, "Make the edited model",
+        `It numbers the remaining topics afresh, ${needsLearning() ? "learns from the moves, and makes the splits" : "and prints the map"}. `
         + "After more edits, save them and run the same commands again."),
       step(commands.scan, "Label every row", "The sheet has each row's topic, under your names."),
       step(commands.report, "Make the report again", "It measures the merged topics, and finds their examples.")));

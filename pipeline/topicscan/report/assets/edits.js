@@ -4,8 +4,9 @@
 // it is `of` some parts, and holds only while the model still calls them what it `was`. Names are no
 // part of a model's id, so a later report with the same id may have newer names than the edits.
 // No topic is in both `merge` and `drop`, so the merge of a dropped topic waits in `droppedMerges`.
+// `moves` has pairs of a row's id and its new topic, and `split` has the topics to open into parts.
 
-const NO_EDITS = { merge: [], drop: [], droppedMerges: [], names: [] };
+const NO_EDITS = { merge: [], drop: [], droppedMerges: [], names: [], moves: [], split: [] };
 const LONGEST_NAME = 500;
 
 const ascending = (numbers) => [...numbers].sort((a, b) => a - b);
@@ -133,10 +134,10 @@ function namesakeOf(topic) {
 
 const droppedTopics = () => topics.filter((topic) => topic.shownAs == null && topic.partOf === topic.topic);
 const editedTopics = () => topics.filter((topic) => topic.shownAs === topic.topic && isEdited(topic));
-const editCount = () => droppedTopics().length + editedTopics().length;
+const editCount = () => droppedTopics().length + editedTopics().length + markedTopics().length + journal.edits.moves.length;
 
-// Why these merges and drops cannot be applied to this model, or null if they can.
-function faultOf({ merge, drop }) {
+// Why these edits cannot be applied to this model, or null if they can.
+function faultOf({ merge, drop, moves = [], split = [] }) {
   if (!Array.isArray(merge) || !merge.every(Array.isArray) || !Array.isArray(drop)) {
     return "“merge” must be a list of lists, and “drop” a list";
   }
@@ -145,6 +146,9 @@ function faultOf({ merge, drop }) {
     if (!isTopicNumber(number)) return `there is no topic ${JSON.stringify(number).slice(0, 40)}`;
     if (seen.has(number)) return `topic ${number} is merged or dropped twice`;
     seen.add(number);
+  }
+  if (!Array.isArray(split) || ![...split, ...moves.map(([, to]) => to)].every(isTopicNumber)) {
+    return "“split” and “moves” must name topics of the model";
   }
   if (merge.some((parts) => parts.length < 2)) return "a merge needs two topics or more";
   return drop.length === topics.length ? "it drops every topic" : null;

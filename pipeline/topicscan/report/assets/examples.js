@@ -53,7 +53,8 @@ function exampleOf({ example, part }, showsAllTopics = false) {
   const weight = `${least}${percent(example.weight)} ${hasClasses ? "probable" : `topic ${topic}`}`;
   return el("article", { class: "example" },
     note(el("b", {}, el("bdi", {}, example.id || "(no id)")), ` · ${weight}`),
-    example.passage != null && colouredPassage(example, topic, showsAllTopics));
+    example.passage != null && colouredPassage(example, topic, showsAllTopics),
+    moveControl(example, topic));
 }
 
 // Each part's best example comes before any part's second best.

@@ -23,7 +23,7 @@ function storedEdits(edits) {
   const unclaimed = new Set(edits.drop);
   const droppedMerges = (edits.droppedMerges ?? [])
     .filter((parts) => parts.length > 1 && parts.every((part) => unclaimed.delete(part)));
-  return { ...edits, droppedMerges };
+  return { ...NO_EDITS, ...edits, droppedMerges };
 }
 
 function journalIn(text) {
@@ -102,7 +102,7 @@ function canTakeStep(from) {
     return edits.names.filter((each) => !known.has(JSON.stringify(each)));
   };
   const changed = [...onlyIn(now, then), ...onlyIn(then, now)];
-  const shape = ({ merge, drop }) => JSON.stringify([merge, drop]);
+  const shape = ({ merge, drop, moves, split }) => JSON.stringify([merge, drop, moves, split]);
   return shape(now) !== shape(then) || !changed.length || changed.some(isOfThisReport);
 }
 

@@ -5,6 +5,7 @@ const VIEWS = new Map([
   hasClasses && ["keywords", keywordsView],
   hasClasses && data.labelsWereGiven !== false && ["wrong labels", wrongLabelsView],
   data.kind === "gtrf" && ["relations", relationsView],
+  corpus?.checked && ["counts", countsView],
   hasTrends && ["trends", trendsView],
   !hasClasses && ["quality", qualityView],
   !hasClasses && ["edits", editsView],

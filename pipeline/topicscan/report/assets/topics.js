@@ -42,6 +42,7 @@ function topicActions(topic) {
     action("Rename", () => byId("name").select(), { id: "rename" }),
     byShare.length > 1 && action("Merge with…", () => openMergeDialog(topic), { id: "merge" }),
     topic.parts.length > 1 && action("Split", () => splitTopic(topic), { id: "split" }),
+    markAction(topic),
     action("Drop", () => dropTopic(topic), { id: "drop" }));
 }
 
