@@ -3,22 +3,20 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.svm import LinearSVC
 
 from benchmarks.bench import Bench, print_table
+from benchmarks.own_categories import encoding_once
 from benchmarks.short_texts import CORPORA, MINILM, embedded, short_table
 from topicscan.relevance.estimation import DOCUMENTS
-from topicscan_udfs.errors import InputError
 
-_LABELS_A_CLASS = 10
+_LABELS_A_CLASS, _MOST_CLASSES, _MOST_OF_A_CLASS = 10, 23, 900
 _SYSTEMS = (
     "SVM on words and pairs",
     "MiniLM on every row, logistic regression",
@@ -40,7 +38,7 @@ def _model(bench: Bench) -> Path:
 
 def _ours(bench: Bench, train: pd.DataFrame, test: pd.DataFrame, *flags: object) -> float:
     paths = [bench.scratch / f"few-labels-{name}.parquet" for name in ("train", "test")]
-    train[["id", "text", "label", "vector"]].to_parquet(paths[0], index=False)
+    train.filter(["id", "text", "label", "vector"]).to_parquet(paths[0], index=False)
     test[["id", "text", "label"]].to_parquet(paths[1], index=False)
     bench.write("relevance", paths[0], *flags, out=_model(bench))
     scoring = "evaluate", paths[1], "--model", _model(bench), "--label-column", "label"
@@ -76,22 +74,11 @@ def _one_draw(bench: Bench, train: pd.DataFrame, test: pd.DataFrame, seed: int) 
 def _names_alone(bench: Bench) -> None:
     (train, test), file = _rows(bench, "banking"), bench.scratch / "few-labels-names.txt"
     file.write_text("\n".join(sorted(set(train["label"]))))
-    stored = dict(zip(train["text"], train["vector"], strict=True))
-
-    def encoded(texts: pa.ChunkedArray, *_: object) -> np.ndarray:
-        """The corpus has been encoded already, so only the names are left."""
-        new = [text for text in texts.to_pylist() if text not in stored]
-        stored.update(zip(new, MINILM.encode(new, 1) if new else [], strict=True))
-        return np.stack([stored[text] for text in texts.to_pylist()])
-
-    rows = []
-    for name, flags in zip(_SYSTEMS[2:], ((), ("--encoder", MINILM.name)), strict=True):
-        with patch("topicscan.relevance.labels.encoded", encoded):
-            try:
-                result = f"{100 * _ours(bench, train, test, '--class-words', file, *flags):.1f}"
-            except InputError as refusal:  # By their words alone, two names may be the same.
-                result = str(refusal)
-        rows.append((name, result))
+    with encoding_once():
+        rows = [
+            (name, f"{100 * _ours(bench, train, test, '--class-words', file, *flags):.1f}")
+            for name, flags in zip(_SYSTEMS[2:], ((), ("--encoder", MINILM.name)), strict=True)
+        ]
     print_table("Banking from its class names alone: accuracy, %", ["system", "accuracy"], rows)
 
 
@@ -114,3 +101,29 @@ def _ten_labels(bench: Bench, corpora: Sequence[str]) -> None:
 def few_labels(bench: Bench) -> None:
     _ten_labels(bench, CORPORA)
     _names_alone(bench)
+
+
+def _unequal(bench: Bench, name: str) -> pd.DataFrame:
+    """The rows with one label, of the largest classes. Reuters' two huge ones are thinned."""
+    rows = pd.read_parquet(bench.data(f"{name}.parquet"))
+    rows = rows[(rows["labels"].str.len() == 1) & (rows.get("split", "train") == "train")]
+    rows = rows.assign(label=rows["labels"].str[0]).sample(frac=1, random_state=0)
+    largest = rows["label"].value_counts().index[:_MOST_CLASSES]
+    return rows[rows["label"].isin(largest)].groupby("label").head(_MOST_OF_A_CLASS)
+
+
+def long_few_labels(bench: Bench) -> None:
+    lines = []
+    for name in ("cora", "reuters"):
+        rows, found = _unequal(bench, name), []
+        for seed in range(bench.runs):
+            labelled = rows.groupby("label").sample(_LABELS_A_CLASS, random_state=seed)
+            few, rest = rows.assign(label=labelled["label"]), rows.drop(labelled.index)
+            words = TfidfVectorizer(sublinear_tf=True).fit(rows["text"])
+            svm = GridSearchCV(LinearSVC(random_state=0), {"C": [0.1, 1, 10]}, cv=3)
+            svm.fit(words.transform(labelled["text"]), labelled["label"])
+            peer = svm.score(words.transform(rest["text"]), rest["label"])
+            found.append((peer, _ours(bench, few, rest, "--label-column", "label")))
+        lines.append((name, *(f"{100 * mean:.1f}" for mean in np.mean(found, axis=0))))
+    title = f"Ten labels a class, long documents, unequal classes: accuracy, %, {bench.runs} draws"
+    print_table(title, ["corpus", "SVM on words", "topicscan"], lines)

@@ -50,6 +50,21 @@ def default_names(
     ]
 
 
+def zero_shot(
+    texts: list[str], vectors: np.ndarray, descriptions: list[str], encoder: str, limit: float
+) -> list[int]:
+    """Each text's description, or -1 where it was left to the topics that BERTopic finds itself."""
+    model = BERTopic(
+        embedding_model=encoder,
+        zeroshot_topic_list=descriptions,
+        zeroshot_min_similarity=limit,
+        umap_model=BaseDimensionalityReduction(),
+        hdbscan_model=KMeans(2, random_state=0),  # How the rest are grouped changes no score.
+    ).fit(texts, vectors)
+    numbers = {description: number for number, description in enumerate(descriptions)}
+    return [numbers.get(model.topic_labels_[topic], -1) for topic in model.topics_]
+
+
 def transformer(texts: list[str], encoder: object, topics: int) -> BERTopic:
     """A fitted model whose `transform` is its quickest: the encoder, and the nearest centre."""
     model = BERTopic(embedding_model=encoder, hdbscan_model=KMeans(topics, random_state=0))

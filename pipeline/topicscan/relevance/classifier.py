@@ -1,10 +1,11 @@
 """Fit the linear classifier on the driver, choosing its settings by cross-validation.
 
 Its weights are those of SVMs, plus a share of naive Bayes. Where labels are few, a teacher guesses
-the classes of a pool of unlabelled rows, and the classifier learns from those guesses too.
+the classes of a pool of unlabelled rows, and the classifier learns from those guesses too. A long
+document says more of itself than its neighbours do, so there it also learns from its own guesses.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -100,6 +101,8 @@ _BAYES_SHARE, _BAYES_SMOOTHING = 0.6, 0.3
 _ENOUGH_TO_CHOOSE = 4_000  # held-out documents
 _TAUGHT_COSTS = (0.3, 1.0)  # A few labels choose C too roughly to be followed beyond these.
 _GUESS_COST = 0.5  # of a sure guess, against a label's 2
+# Of the pool, in each round of self-training; and what such a row counts for, beside a label's 1.
+_SELF_SHARES, _SELF_WEIGHT = (0.2, 0.4, 0.6, 0.8), 0.1
 
 
 class _Recipe(NamedTuple):
@@ -139,16 +142,22 @@ class Trainer:
     labels: csr_array
     is_multi_label: bool
     threads: int = 1
+    has_long_texts: bool = False
 
     def __post_init__(self) -> None:
         self._numbers = self.labels.indices[self.labels.indptr[:-1]]
         self._folds = folds_of(self._numbers)
 
     def _fit(self, is_seen: np.ndarray, recipe: _Recipe) -> list[np.ndarray]:
-        """Return the SVMs' weights, and then those with complement naive Bayes, if it is wanted."""
         used = np.flatnonzero(is_seen)
-        features, labels = self.features[used], self.labels[used]
-        svms = fit_svms(features, labels, np.full(len(used), recipe.cost), self.threads)
+        return self._fit_rows(used, self.labels[used], np.ones(len(used)), recipe)
+
+    def _fit_rows(
+        self, rows: np.ndarray, labels: csr_array, weights: np.ndarray, recipe: _Recipe
+    ) -> list[np.ndarray]:
+        """Return the SVMs' weights, and then those with complement naive Bayes, if it is wanted."""
+        features = self.features[rows]
+        svms = fit_svms(features, labels, recipe.cost * weights, self.threads)
         if not recipe.bayes_share:
             return [svms]
         # −log p(w | the other classes), less a term that is the same for every class.
@@ -184,6 +193,40 @@ class Trainer:
         bayes[: self.words] = bayes_weights(features[:, : self.words], probabilities)
         bayes -= bayes.mean(axis=1, keepdims=True)
         return [svms, _with_share(svms, bayes, recipe.bayes_share, features)]
+
+    def _fit_self_taught(
+        self, is_seen: np.ndarray, recipe: _Recipe, pool: np.ndarray
+    ) -> list[np.ndarray]:
+        """Fit like `_fit`, and then again to more and more of the rows that it is surest of.
+
+        A class takes rows by the geometric mean of its shares of the labels and of the guesses.
+        """
+        seen, free, classes = (
+            np.flatnonzero(is_seen),
+            pool[pool >= len(is_seen)],
+            self.labels.shape[1],
+        )
+        fits, shares = self._fit(is_seen, recipe), self.labels[seen].mean(axis=0)
+        for share in _SELF_SHARES:
+            margins = self.features[free] @ fits[-1]
+            best, (second, first) = margins.argmax(axis=1), np.partition(margins, -2)[:, -2:].T
+            order = np.lexsort((second - first, best))
+            ranks = np.arange(len(free)) - np.searchsorted(best[order], best[order])
+            room = share * np.sqrt(np.bincount(best, minlength=classes) * shares * len(free))
+            taken = order[ranks + 1 <= room[best[order]]]
+            labels = one_label_each(np.r_[self._numbers[seen], best[taken]], classes)
+            weights = np.r_[np.ones(len(seen)), np.full(len(taken), _SELF_WEIGHT)]
+            fits = self._fit_rows(np.r_[seen, free[taken]], labels, weights, recipe)
+        return fits
+
+    def _fit_both(
+        self, is_seen: np.ndarray, recipe: _Recipe, fits: Sequence[_Fit]
+    ) -> list[np.ndarray]:
+        """Return the mean of several fits' weights, scaled so that each has an equal say."""
+        found, some = [fit(is_seen, recipe)[-1] for fit in fits], self.features[:_ENOUGH_TO_CHOOSE]
+        deviations = np.array([_deviation(some @ each) for each in found]).clip(1e-9)
+        scales = (deviations.mean() / deviations / len(found)).tolist()
+        return [sum(map(np.multiply, found, scales), np.zeros_like(found[0]))]
 
     def _held_out(self, fit: _Fit, recipe: _Recipe, folds: int = FOLDS) -> np.ndarray:
         """Return the margins of the first `folds`: [without or with naive Bayes, row, class]."""
@@ -244,10 +287,14 @@ class Trainer:
             known, classes = self._known(everything)[pool.rows], self.labels.shape[1]
             rows = self.features[pool.rows]
             teacher = Teacher(pool, rows, self.words, known, classes, guessing.cost, self.threads)
-            taught = partial(self._fit_taught, teacher=teacher, pool=pool.rows)
-            margins = self._held_out(taught, guessing)[-1]
-            if self._is_no_worse(margins, held_out):
-                fit, recipe, held_out = taught, guessing, margins
+            ways: list[_Fit] = [partial(self._fit_taught, teacher=teacher, pool=pool.rows)]
+            if self.has_long_texts:
+                alone = partial(self._fit_self_taught, pool=pool.rows)
+                ways = [partial(self._fit_both, fits=[*ways, alone]), alone]
+            for way in ways:
+                if self._is_no_worse(margins := self._held_out(way, guessing)[-1], held_out):
+                    fit, recipe, held_out = way, guessing, margins
+                    break
         judged = self._judged()
         calibration = self._calibrate(held_out, judged)[0]
         odds = doubting_odds(held_out[judged], self.labels[judged].toarray(), calibration)
@@ -373,7 +420,8 @@ def fit_classifier(
         features = features._replace(idf=idf_of(worded, words), wording=wording)
     with progress("Training the classifier", "steps") as report:
         rows = FeatureMaker(features)(documents, worded, threads)
-        trainer = Trainer(rows, words, labels, classes.is_multi_label, threads)
+        is_long = bool(documents.lengths.mean() > _MOST_WORDED_LENGTH and not training.embed)
+        trainer = Trainer(rows, words, labels, classes.is_multi_label, threads, is_long)
         weights, calibration, held_out, recipe, odds = trainer.train(pool, report)
     if recipe.is_taught:
         log.info("Labels are few, so the classifier also learnt from the unlabelled rows.")
