@@ -41,12 +41,14 @@ nav:
   - Start: index.md
   - Guides:
       - guides/export-to-themes.md
+      - guides/own-categories.md
       - guides/few-labels.md
       - guides/every-night.md
       - guides/replace-mllib.md
   - Reference:
       - input.md
       - topics.md
+      - categories.md
       - report.md
       - relevance.md
       - growing.md

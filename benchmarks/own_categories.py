@@ -132,7 +132,7 @@ def _by_classifier(bench: Bench, rows: pd.DataFrame, name: str, seed: int) -> pd
 def _one_round(
     model: TopicModel, rows: pd.DataFrame, codebook: dict[str, str], seed: int
 ) -> list[float]:
-    """The accuracy on the other rows before and after, and the checked rows that keep their names."""
+    """The accuracy on the other rows before and after, and then on the checked rows."""
     sheet = model.rows_to_check(rows["text"], _CHECKED, seed=seed)
     sheet["correct_topic"] = [*rows["label"][sheet["id"]]]
     taught = topicscan.fit(rows["text"], earlier=model, examples=sheet, seed=seed)
@@ -142,7 +142,7 @@ def _one_round(
 
 
 def _corrections(found: pd.Series, rows: pd.DataFrame) -> list[float]:
-    """Points misplaced by the model, the check and both; and the intervals' mean and least cover."""
+    """Points misplaced by the model, the check and both. Then the mean and the least cover."""
     names, numbers = np.unique([*found, *rows["label"]], return_inverse=True)
     (given, true), random = np.split(numbers, 2), np.random.default_rng(0)
 

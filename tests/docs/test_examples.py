@@ -46,6 +46,8 @@ def supply_users_files(folder):
     bugs = rows.rename(columns=bug_columns).assign(Description=rows["id"], Created=days)
     bugs.to_csv(folder / "bugs.csv", index=False)
 
+    rows[["body"]].assign(stars=1).to_csv(folder / "reviews.csv", index=False)
+
     checked, known = rows[:100], rows[100:]
     checked.to_csv(folder / "checked.csv", index=False)
     known[["id", "body"]].to_csv(folder / "tickets.csv", index=False)
@@ -77,6 +79,11 @@ def supply_edits(arguments):
     Path(file).write_text(json.dumps(edits | {"model_id": topicscan.load(model).model_id}))
 
 
+def read_some_rows(file):
+    """What a reader does with a check sheet."""
+    pd.read_excel(file).assign(correct_topic=pd.Series(["ok"] * 50)).to_excel(file, index=False)
+
+
 def run_topicscan(arguments):
     if "--edits" in arguments:
         supply_edits(arguments)
@@ -89,6 +96,8 @@ def run_topicscan(arguments):
         redirect_stdout(file) if target else nullcontext(),
     ):
         assert exit_code(*arguments) == 0
+    if arguments[0] == "check" and "--checked" not in arguments:
+        read_some_rows(arguments[arguments.index("--out") + 1])
 
 
 def step_of_command(command):

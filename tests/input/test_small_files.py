@@ -138,5 +138,5 @@ def test_a_table_of_one_column_does_not_turn_its_header_into_a_class(file):
     assert names == {"space": "space", "cars, used": "cars, used"}
     with pytest.raises(InputError, match="has only the column 'words'"):
         read_codebook(file("words\norbit comet\nloan\n", "a.csv"), "utf-8")
-    with pytest.raises(InputError, match="line 2: the class has no name"):
+    with pytest.raises(InputError, match="line 2: the description has no name"):
         read_codebook(file("name,words\n,orbit\n,loan\n", "a.csv"), "utf-8")

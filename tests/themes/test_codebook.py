@@ -190,3 +190,9 @@ def test_lda_cannot_be_split():
     lda = topicscan.fit([" ".join(words) for words in THEMES.values()] * 9, 2, learner="lda")
     with pytest.raises(InputError, match="needs a model of themes"):
         topicscan.fit(TEXTS, earlier=lda, split={0: 2})
+
+
+def test_parts_that_are_much_alike_all_get_rows():
+    texts = planted(1, 300)[0]
+    split = topicscan.fit(texts, earlier=topicscan.fit(texts, 1), split={0: 3})
+    assert split.topics().documents[:3].min() > 10

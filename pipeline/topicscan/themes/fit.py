@@ -64,6 +64,7 @@ _MOST_TEACHING_BYTES, _BATCH_CELLS = 32 << 20, 1 << 22  # These bound the memory
 _PROGRESS_STEPS = 6
 _LEAST_NO_REASON, _LEAST_NO_REASON_SHARE = 3, 0.01  # documents, for a theme of their own
 _RELABELLING_ROUNDS, _SHARPENINGS = 8, 2
+_LEAST_SCALE = 0.3  # With less, the largest of themes that are much alike would get every text.
 _FEW = 20  # documents. A class with fewer would lose even its own to the large themes.
 _LEAST_FREE = 10  # documents that no class claims, for each theme that is made of them
 
@@ -106,7 +107,8 @@ def _distil(
     def calibrated(taught: Taught) -> tuple[np.ndarray, float]:
         # Against the first groups: the later ones are the table's own opinion, and flatter it.
         scores = left_out(taught, rows[judged], groups)
-        return scores, fit_scale(scores, taught.biases, found.first_groups[judged])
+        scale = fit_scale(scores, taught.biases, found.first_groups[judged])
+        return scores, max(scale, _LEAST_SCALE)
 
     if size < rows.shape[0]:
         taught = teach(rows[:size], groups, count)

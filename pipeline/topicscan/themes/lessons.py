@@ -175,6 +175,7 @@ _MOST_DOUBT = 0.7  # of the themes so far, where examples cover the whole sample
 _USUAL_AGREEMENT = 0.3  # With less, the examples are only the rows that were wrong.
 _BLOCK = 2048
 _MARGIN, _MOST_EPOCHS = 0.5, 30  # in log odds
+_LARGEST_CELL = 31  # A scan holds cells in 16 bits.
 
 
 def _doubt(themes: np.ndarray, taught: np.ndarray, coverage: float) -> float:
@@ -230,7 +231,7 @@ def fitted_to(head: Head, features: Documents, themes: np.ndarray) -> Head:
     rows = weighted_rows(features, head.weights)
     rarities = 1 / np.sqrt(head.table.astype(float).expm1().sum(axis=1) + 1)
     steps, table = csr_array(rows.multiply(rarities)), head.table
-    gains, most = head.scale * rows.multiply(steps).sum(axis=1), 1.5 * table.max()
+    gains = head.scale * rows.multiply(steps).sum(axis=1)
     for _ in range(_MOST_EPOCHS):
         logits = head.scale * scores_of(rows, laid_out(table)) + head.biases
         own = logits[np.arange(len(themes)), themes]
@@ -246,7 +247,7 @@ def fitted_to(head: Head, features: Documents, themes: np.ndarray) -> Head:
         order = order[np.unique(places[order], return_index=True)[1]]
         added = csr_array((rises[order], np.divmod(places[order], head.topics)), table.shape)
         table = csr_array(table + added, dtype=np.float32).sorted_indices()
-        np.minimum(table.data, most, out=table.data)
+        np.minimum(table.data, _LARGEST_CELL, out=table.data)
     return head._replace(table=table)
 
 

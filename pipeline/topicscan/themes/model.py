@@ -251,7 +251,8 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
             progress=report,
         )
     if not isinstance(supervised.topics, int):
-        log.info("The sample has %d themes.", head.topics)
+        has_none = lessons is not None and lessons.none_topic is not None
+        log.info("The sample has %d themes.", head.topics - has_none)
     for theme in lessons.descriptions if lessons else ():
         if theme not in themes and supervised.names[theme] in (plan.seed_words or ()):
             log.warning("No document of the sample matches %r.", supervised.names[theme])
