@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -130,7 +130,10 @@ def _named_rows(rows: Rows, argument: str) -> NamedRows:
     if found[TEXT] is None:
         raise InputError(f"{argument} needs the column {TEXT!r}. It has {headings}.")
     columns = {name: frame.iloc[:, at].tolist() for name, at in found.items() if at is not None}
-    columns[TEXT] = [[*t] if pd.api.types.is_list_like(t) else t and str(t) for t in columns[TEXT]]
+    columns[TEXT] = [
+        [*t] if pd.api.types.is_list_like(t) else None if t is None else str(t)
+        for t in columns[TEXT]
+    ]
     return NamedRows.of(columns, argument)
 
 
@@ -397,9 +400,22 @@ _NAME = "the list of texts"
 def _codebook(given: Any) -> dict[str, str]:
     if isinstance(given, str | os.PathLike):
         return read_codebook(program_location(given), "utf-8")
+    if hasattr(given, "columns"):
+        raise InputError(
+            "seed_words takes a dict. Of a DataFrame, give dict(zip(names, descriptions))."
+        )
+    is_keyed = isinstance(given, Mapping) or (
+        isinstance(given, pd.Series) and given.index.dtype == object
+    )
     codebook = {}
-    for name, words in (given if isinstance(given, Mapping) else dict.fromkeys(given)).items():
-        parts = [words] if isinstance(words, str) else [*(words or ())]
+    for name, words in (given if is_keyed else dict.fromkeys(given)).items():
+        parts: list[Any] = (
+            [*cast(Any, words)]
+            if pd.api.types.is_list_like(words)
+            else []
+            if pd.isna(words)
+            else [words]
+        )
         if not (isinstance(name, str) and name.strip() and all(isinstance(p, str) for p in parts)):
             raise InputError(
                 f"seed_words takes names with their descriptions, not {name!r}: {words!r}."
@@ -422,6 +438,8 @@ class Teaching(NamedTuple):
             raise InputError(
                 "earlier must be a model from `fit` or `learn`. `load` opens a stored one."
             )
+        if earlier:  # It may have been learnt by passes, which need Spark.
+            flags = {"learn.passes": ("earlier", 0), **flags}
         if self.split is not None:
             if not isinstance(self.split, Mapping):
                 raise InputError(f"split takes a dict such as {{0: 8}}, not {self.split!r}.")

@@ -140,3 +140,21 @@ def test_a_table_of_one_column_does_not_turn_its_header_into_a_class(file):
         read_codebook(file("words\norbit comet\nloan\n", "a.csv"), "utf-8")
     with pytest.raises(InputError, match="line 2: the description has no name"):
         read_codebook(file("name,words\n,orbit\n,loan\n", "a.csv"), "utf-8")
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", 'Reason,Description\n"Delays, strikes",late\nFood\n'),
+        ("a.csv", "Our codes\n\nID;Issue;Description\n1;Delays, strikes;late\n2;Food;\n"),
+        ("a.csv", 'Category Name,Description,Keywords\n"Delays, strikes",late,\nFood,,\n'),
+        ("a.csv", '"Delays, strikes","late\n"\nFood\n'),
+        ("a.tsv", "Name\tNotes\nDelays, strikes\tlate\nFood\n"),
+        ("a.jsonl", '{"name": "Delays, strikes", "words": ["late"]}\n{"name": "Food"}\n'),
+    ],
+)
+def test_codebooks_as_people_keep_them(file, name, content):
+    assert read_codebook(file(content, name), "utf-8") == {
+        "Delays, strikes": "late",
+        "Food": "Food",
+    }

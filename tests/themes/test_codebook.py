@@ -196,3 +196,28 @@ def test_parts_that_are_much_alike_all_get_rows():
     texts = planted(1, 300)[0]
     split = topicscan.fit(texts, earlier=topicscan.fit(texts, 1), split={0: 3})
     assert split.topics().documents[:3].min() > 10
+
+
+def test_one_free_topic_is_not_spent_on_rows_that_give_no_reason():
+    texts = [*ROWS.text, *["great app", "bad app", "very good app", "good", "worst app"] * 9]
+    model = topicscan.fit(texts, 3, seed_words=["comet", "oven"])
+    assert names(model, ["loan bond", "league goal"]).eq(model.topic_names[2]).all()
+
+
+def test_names_that_differ_in_little_stay_apart(coded):
+    labels = ROWS.theme.map(dict(zip(THEMES, ["-1", "1", "ok", "1.1"], strict=True)))
+    model = topicscan.fit(ROWS.text, earlier=coded, examples=ROWS.assign(topic_name=labels)[:200])
+    assert (names(model, ROWS.text) == labels).mean() > 0.98
+
+
+def test_a_near_copy_among_the_examples_leaks_no_word():
+    text = "The rocket of Zebulon had an orbit. Thanks, and the planet"
+    model = topicscan.fit([*ROWS.text, text], examples={"text": [text[:35]], "topic_name": ["A"]})
+    assert "zebulon" not in {*model.vocabulary, *model._model.head.wording.words}
+
+
+def test_a_dropped_class_comes_back_with_a_new_description_and_none_may_be_shown(coded):
+    again = topicscan.fit(ROWS.text, earlier=coded.edit(drop=[0]), seed_words={"Space": "lunar"})
+    assert names(again, ["comet orbit"])[0] == "Space"
+    shown = topicscan.fit(ROWS.text, 2, seed_words=["comet", "oven"]).edit(undo=True)
+    assert topicscan.fit(ROWS.text, earlier=shown).topic_names == ["comet", "oven", "none"]

@@ -236,3 +236,28 @@ def test_a_classifiers_labelled_rows_do_not_judge_it(cli, tmp_path):
     drawn = pd.read_csv(tmp_path / "check.csv").text
     assert len(drawn) == 200
     assert not {*drawn} & {*ROWS.text[:300]}
+
+
+def test_blank_texts_are_counted_and_never_drawn(model, tmp_path):
+    texts = [*ROWS.text, *[" "] * 200]
+    model.rows_to_check(texts).assign(correct_topic="ok").to_csv(tmp_path / "a.csv", index=False)
+    assert model.check(texts, tmp_path / "a.csv").corrected_share.iloc[-1] == pytest.approx(0.2)
+
+
+def test_a_few_rows_may_be_skipped_but_not_most_of_the_right_ones(model, sheet):
+    lone = sheet.assign(topic_name=["Odd", *sheet.topic_name[1:]])
+    lone.loc[0, "correct_topic"] = None
+    assert model.check(ROWS.text, lone).attrs["rows"] == 199
+    sheet["correct_topic"] = sheet.correct_topic.mask(
+        (sheet.correct_topic == "ok") & (sheet.index > 1)
+    )
+    with pytest.raises(InputError, match="only wrong rows"):
+        model.check(ROWS.text, sheet)
+
+
+def test_a_sheet_is_understood_after_a_name_was_typed_into_the_model(tmp_path):
+    free = topicscan.fit(ROWS.text, 4)
+    free.save(tmp_path / "model")
+    (tmp_path / "model/names.json").write_text('{"0": "Mine"}')
+    sheet = free.rows_to_check(ROWS.text).assign(correct_topic="ok")
+    assert topicscan.load(tmp_path / "model").check(ROWS.text, sheet).attrs["accuracy"] == 1

@@ -170,15 +170,11 @@ def _under_header(lines: list[Line], names: PairNames, location: Location) -> li
 
 
 def read_pairs(location: Location, what: str, encoding: str, names: PairNames) -> list[Pair]:
-    return pairs_in(read_lines(location, what, encoding), location, what, names)
-
-
-def pairs_in(lines: list[Line], location: Location, what: str, names: PairNames) -> list[Pair]:
     """Read each line's key and value: from JSON Lines, CSV with a header, or around a tab.
 
     With no header and no tab, the separator is the first colon, or in a .csv file the first comma.
     """
-    if not lines:
+    if not (lines := read_lines(location, what, encoding)):
         raise InputError(f"The {what} {location} is empty.")
     if lines[0][1].lstrip().startswith("{"):
         return _from_json(lines, names, location)

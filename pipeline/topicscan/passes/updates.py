@@ -19,7 +19,7 @@ from topicscan.spark.progress import ShowProgress, log, progress
 from topicscan.spark.resident import Resident
 from topicscan.text.opinions import Opinions
 from topicscan.text.vocabulary import with_phrases_of
-from topicscan.themes.head import BETA, pruned
+from topicscan.themes.head import BETA, LARGEST_COUNTED, pruned
 from topicscan.themes.model import ThemesModel
 from topicscan.topics.corpus import corpus_vocabulary
 from topicscan.topics.model import TopicModel
@@ -91,7 +91,8 @@ def _taught_by(head: Head, counts: csr_array, sizes: np.ndarray) -> tuple[Head, 
 
 def _counts_behind(head: Head, documents: float, mass: float) -> tuple[csr_array, np.ndarray]:
     """Return N and each theme's documents, if so many taught the head, each with Σ_f x_f = mass."""
-    sizes, cells = documents * np.exp(head.biases, dtype=float), head.table.astype(float).expm1()
+    sizes = documents * np.exp(head.biases, dtype=float)
+    cells = head.table.minimum(LARGEST_COUNTED).astype(float).expm1()
     return csr_array(cells @ diags_array(mass * sizes / cells.sum(axis=0).clip(1e-9))), sizes
 
 

@@ -174,14 +174,17 @@ def _labelled(
 
 
 def _kept_apart(
-    gives_no_reason: np.ndarray, size: int, copies: np.ndarray, asked: Constraints
+    gives_no_reason: np.ndarray, size: int, copies: np.ndarray, asked: Constraints, taken: int
 ) -> np.ndarray:
-    """Return the documents of the theme that gives no reason, if the first `size` call for one."""
+    """Return the documents of the theme that gives no reason, if the first `size` call for one.
+
+    So many themes are `taken` for other purposes.
+    """
     first = gives_no_reason[:size]
     if asked.start:
         has_theme = asked.start.no_reason is not None
     else:
-        has_room = asked.topics is None or np.min(asked.topics) > max(asked.fixed, 1)
+        has_room = asked.topics is None or np.min(asked.topics) > max(taken, 1)
         least = max(_LEAST_NO_REASON, _LEAST_NO_REASON_SHARE * copies[:size].sum())
         has_theme = bool(has_room and copies[:size][first].sum() >= least)
     return gives_no_reason & (has_theme and first.any() and not first.all())
@@ -299,7 +302,10 @@ def fit_themes(
     theme of their own.
     """
     teaching = first_bytes(texts, _MOST_TEACHING_BYTES)
-    wording = choose_wording(teaching, lexicon)
+    # An example from elsewhere may be a near copy, which would make one document's words two's.
+    foreign = lessons.foreign if lessons else ()
+    own_texts = teaching.filter(~np.isin(np.arange(len(teaching)), foreign))
+    wording = choose_wording(own_texts, lexicon)
     earlier = brought_over(start.model, lexicon, wording) if start and start.model else None
     wording = earlier.wording if earlier else wording
     (terms, _, unknown), features = Reader(lexicon, wording)(teaching)
@@ -326,9 +332,9 @@ def fit_themes(
     asked = Constraints(topics, fixed, start and start.of(used))
     opinions = Opinions.find(terms, lexicon, languages)
     # One unknown word may be a slip of the finger. More are a reason in rare words.
-    is_apart = _kept_apart(
-        opinions.give_no_reason(terms) & (unknown[used] <= 1), size, copies, asked
-    )
+    is_bare = opinions.give_no_reason(terms) & (unknown[used] <= 1)
+    needs_free_theme = lessons is not None and lessons.none_topic is None
+    is_apart = _kept_apart(is_bare, size, copies, asked, fixed + needs_free_theme)
     placed = np.flatnonzero(~is_apart[:size])
     asked = asked.less(int(is_apart.any() and not start))
 
@@ -370,7 +376,8 @@ def fit_themes(
         kept = _kept_shares(asked.start, found.groups)
     sample = _Teachers(wording, weights, features, terms.lengths, unknown[used], held)
     head = _distil(sample, found, earlier, kept, threads)
-    meant = np.isin(found.groups, [*(lessons.descriptions if lessons else ()), found.no_reason])
+    meant = np.isin(found.groups, [*lessons.descriptions] if lessons else [])
+    meant |= found.groups == found.no_reason
     if len(few := np.flatnonzero(meant & (np.bincount(found.groups)[found.groups] < _FEW))):
         head = fitted_to(head, take(features, few), found.groups[few])
     progress(5, _PROGRESS_STEPS)

@@ -49,7 +49,7 @@ _LEAST_KEPT = 0.3
 # How many small groups sharpen a layout.
 _GROUPS_PER_THEME, _DOCUMENTS_PER_GROUP, _LEAST_GROUPS, _MOST_GROUPS = 3, 15, 48, 600
 
-_LARGEST_COUNTED = 14  # A larger cell was raised to fit an example, and stands for no count.
+LARGEST_COUNTED = 14  # A larger cell was raised to fit an example, and stands for no count.
 _NO_SHARE = 1e-30  # of a theme that is never chosen
 
 Name = TypeVar("Name")
@@ -268,7 +268,7 @@ def brought_over(earlier: EarlierHeads, lexicon: Lexicon, wording: Wording) -> E
         kept = np.flatnonzero(numbers != ABSENT)
         weights[numbers[kept]] = head.weights[kept]
         cells = head.table[kept].tocoo()
-        counts = np.expm1(cells.data.clip(max=_LARGEST_COUNTED))
+        counts = np.expm1(cells.data.clip(max=LARGEST_COUNTED))
         shares = counts / np.bincount(cells.col, counts)[cells.col]
         shape = head.topics, wording.size
         own = csr_array((shares, (cells.col, numbers[kept][cells.row])), shape, np.float32)

@@ -45,6 +45,7 @@ class Lessons(NamedTuple):
     none_topic: int | None = None  # for documents that are to get no topic
     stem: Callable[[str], str] = str  # It lets "delays" in a description find "delayed".
     meanings: np.ndarray | None = None  # the descriptions' embeddings
+    foreign: np.ndarray = _NO_ROWS  # the indices of the examples that are not the sample's rows
 
 
 # A codebook.

@@ -230,9 +230,9 @@ def _embedded(
 def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     """Learn a model's themes, and leave them unmeasured and unnamed."""
     options, earlier, supervised = plan.options, plan.earlier, supervise(sample, plan)
-    vocabulary, documents = build_vocabulary(
-        supervised.texts, plan.rules, plan.text, plan.seed_lines
-    )
+    vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines)
+    if supervised.texts is not sample.texts:
+        documents = vocabulary.lexicon.tokeniser().documents(supervised.texts)
     words = len(vocabulary.words)
     log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
     _check_memory(documents, supervised.topics, options)

@@ -12,7 +12,15 @@ from topicscan.text.vocabulary import word_stemmer
 from topicscan.themes.groups import Topics
 from topicscan.themes.lessons import Lessons
 from topicscan.topics.base import Taught, top_topics
-from topicscan.topics.codebook import AGREES, GIVEN, NONE, plain_spelling, text_keys, topics_by_name
+from topicscan.topics.codebook import (
+    AGREED,
+    AGREES,
+    GIVEN,
+    NONE,
+    plain_spelling,
+    text_keys,
+    topics_by_name,
+)
 from topicscan.topics.plan import TopicPlan, check_room
 from topicscan.topics.provenance import Described, Provenance
 from topicscan_udfs.errors import InputError
@@ -63,6 +71,8 @@ def _codebook(plan: TopicPlan, numbers: _Numbers) -> tuple[dict[str, Described],
     for name, description in (plan.seed_words or {}).items():
         name = name if name in numbers.known else spellings.get(plain_spelling(name), name)
         if name not in codebook or codebook[name].description != description:
+            if not any(numbers.names[topic] for topic in numbers.known.get(name, ())):
+                numbers.known.pop(name, None)  # Its topic was dropped, and it is wanted again.
             codebook[name] = Described(topic=numbers.of(name)[0], description=description)
             active[codebook[name].topic] = description
     return codebook, active
@@ -76,11 +86,11 @@ def _new_examples(plan: TopicPlan, numbers: _Numbers) -> dict[int, int]:
     keys, before = text_keys(texts).tolist(), np.full(len(texts), FREE)
     if plan.earlier:
         before = top_topics(replace(plan.earlier, edits=()), pa.chunked_array([texts]))
-    elif AGREES in answers.values():
+    elif AGREED in answers.values():
         raise InputError(f"{rows.place} has {AGREES!r}, but no {GIVEN} to say what is right.")
     themes = {}
     for row, name in answers.items():
-        if name == AGREES:
+        if name == AGREED:
             choices = numbers.of(None) if before[row] == FREE else [int(before[row])]
         else:
             choices = numbers.of(name)
@@ -91,10 +101,7 @@ def _new_examples(plan: TopicPlan, numbers: _Numbers) -> dict[int, int]:
 def _examples_in(
     themes: dict[int, int], sample: Sample, plan: TopicPlan
 ) -> tuple[pa.ChunkedArray, np.ndarray, np.ndarray]:
-    """Return the texts that have these keys, their keys, and their rows in the sample or -1.
-
-    The sample's own text goes before a sheet's copy, or a word of one document could pass as two's.
-    """
+    """Return the texts that have these keys, their keys, and their rows in the sample or -1."""
     texts = sample.texts
     if plan.examples:
         listed = plan.examples.array(plan.rules.ready_tokens).cast(texts.type)
@@ -157,6 +164,7 @@ def supervise(sample: Sample, plan: TopicPlan) -> Supervised:
         taught = Taught(np.array([*themes], np.int64), np.array([*themes.values()], np.int32))
     stem = word_stemmer(plan.text, plan.rules)
     lessons = Lessons(numbers.names, descriptions, examples, len(new), numbers.none_topic, stem)
+    lessons = lessons._replace(foreign=np.flatnonzero(sources < 0))
     noted |= {"codebook": codebook, "own_topics": [*facts.own_topics, *own]}
     noted["none_topic"] = numbers.none_topic
     return Supervised(texts, sources, topics, numbers.names, lessons, taught, noted)

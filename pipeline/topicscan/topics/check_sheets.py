@@ -24,6 +24,7 @@ from topicscan.topics.checks import (
     census_of,
     judge_by,
     nothing_to_draw,
+    settled_keys,
     sheet_keys,
 )
 from topicscan.topics.codebook import AGREES, CORRECT, GIVEN, NONE, NamedRows, read_named_rows
@@ -46,8 +47,8 @@ def key_column() -> Column:
 
 def _marked(corpus: Corpus, model: Model, wanted: np.ndarray) -> Corpus:
     """Add _IS_OPEN, and _KEY where the key is a `wanted` one."""
-    keys = np.union1d(model.taught_keys, wanted).astype(np.int64)
-    marks = pa.table({_KEY: keys, _IS_OPEN: ~np.isin(keys, model.taught_keys)})
+    keys = np.union1d(settled_keys(model), wanted).astype(np.int64)
+    marks = pa.table({_KEY: keys, _IS_OPEN: ~np.isin(keys, settled_keys(model))})
     marks = F.broadcast(from_arrow(corpus.spark, marks))
     frame = corpus.frame.join(marks, key_column() == F.col(_KEY), "left")
     is_open = F.coalesce(_IS_OPEN, F.lit(True)) & F.coalesce(is_usable(corpus), F.lit(False))

@@ -12,13 +12,21 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import betaincinv, chdtrc
+from scipy.special import betaincinv
 
 from topicscan.output.records import NO_TOPIC_NAME
 from topicscan.spark.driver import draws_of
 from topicscan.spark.progress import log
 from topicscan.topics.base import Model
-from topicscan.topics.codebook import AGREES, CORRECT, MOST_ROWS, NamedRows, text_keys
+from topicscan.topics.codebook import (
+    AGREED,
+    AGREES,
+    BLANK_KEY,
+    CORRECT,
+    MOST_ROWS,
+    NamedRows,
+    text_keys,
+)
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.documents import FREE
 from topicscan_udfs.runtime.jobs import MOST_DOCUMENT_BYTES, byte_sizes
@@ -27,7 +35,9 @@ USUAL_ROWS = 200
 
 _TAIL = 0.025  # on each side of an interval
 _PRIOR_ROWS = 2  # that each topic has besides its checked ones, with the usual errors of all topics
-_NOT_BY_CHANCE = 1e-4  # the p-value at which the rows that were read are no random ones
+_SHUFFLES = 10_000  # The rows that were read are no random ones if no shuffle is as uneven.
+# With fewer agreements than this, and so many rows passed over, only the wrong rows were marked.
+_FEW_AGREEMENTS, _MANY_GAPS = 0.2, 1 / 3
 _CONFUSIONS = 5
 
 
@@ -63,10 +73,14 @@ def nothing_to_draw(name: str) -> InputError:
     return InputError(f"{name} has no text to check, but for any that taught the model.")
 
 
+def settled_keys(model: Model) -> np.ndarray:
+    """Return the keys of the texts that are never drawn: those that taught, and blank ones."""
+    return np.append(model.taught_keys, BLANK_KEY)
+
+
 def are_open(model: Model, texts: pa.Array, keys: np.ndarray) -> np.ndarray:
     """Tell which rows a check may draw."""
-    sizes = byte_sizes(texts)
-    return (sizes > 0) & (sizes <= MOST_DOCUMENT_BYTES) & ~np.isin(keys, model.taught_keys)
+    return (byte_sizes(texts) <= MOST_DOCUMENT_BYTES) & ~np.isin(keys, settled_keys(model))
 
 
 def drawn_in_memory(
@@ -127,16 +141,20 @@ def corrected_shares(shares: np.ndarray, given: np.ndarray, true: np.ndarray) ->
 def _refuse_unfair(sheet: NamedRows, agrees: Sequence[bool], has_known_names: bool) -> None:
     """Refuse a sheet whose read rows are no random sample, since its counts would be wrong."""
     is_read = np.array(sheet.is_read)
-    if not any(agrees) and (has_known_names or not is_read.all()):
+    gaps = 1 - is_read[: np.flatnonzero(is_read)[-1] + 1].mean()
+    has_none = not any(agrees) and (has_known_names or not is_read.all())
+    if has_none or (np.mean(agrees) < _FEW_AGREEMENTS and gaps > _MANY_GAPS):
         raise InputError(
             f"{sheet.place} marks only wrong rows. Write {AGREES!r} in {CORRECT} for the others "
             "that you have read, since an empty cell counts as a row that nobody read."
         )
     if sheet.given and not is_read.all():
         _, topics = np.unique(sheet.given, return_inverse=True)
-        expected = np.bincount(topics) * is_read.mean()
-        squares = np.square(np.bincount(topics, is_read) - expected) / expected
-        if chdtrc(max(len(expected) - 1, 1), squares.sum() / (1 - is_read.mean())) < _NOT_BY_CHANCE:
+        sizes, random = np.bincount(topics), np.random.default_rng(0)
+        by_chance = random.multivariate_hypergeometric(sizes, is_read.sum(), _SHUFFLES)
+        read = np.vstack([np.bincount(topics, is_read), by_chance])
+        unevenness = (np.square(read - sizes * is_read.mean()) / sizes).sum(axis=1)
+        if unevenness[0] > unevenness[1:].max() + 1e-9:
             raise InputError(
                 f"{sheet.place} was read in some topics far more than in others, so its rows are "
                 "no random sample. Read them in the order that they were drawn in, or read all."
@@ -177,7 +195,7 @@ def judge_by(model: Model, sheet: NamedRows, keys: np.ndarray, census: Census) -
     """Judge a model by a filled-in sheet, which an earlier state of it may have drawn."""
     known, names = model.known_names(), model.shown_names()
     answers, rows = sheet.answers(known), _judging_rows(model, sheet, keys, census)
-    new = sorted({name for row in rows if (name := answers[row])} - {*known, AGREES})
+    new = sorted({name for row in rows if (name := answers[row])} - {*known, AGREED})
     if new:
         log.warning("The model has no topic for %d name(s): %s.", len(new), str(new)[1:-1])
     numbers = known | {name: [number] for number, name in enumerate(new, len(names))}
@@ -185,7 +203,7 @@ def judge_by(model: Model, sheet: NamedRows, keys: np.ndarray, census: Census) -
     given = np.array([census.topics[keys[row]] for row in rows])
     true = given.copy()
     for at, row in enumerate(rows):
-        if (name := answers[row]) != AGREES or name in known:
+        if (name := answers[row]) != AGREED:
             choices = (numbers[name] if name else []) or [FREE]
             true[at] = given[at] if given[at] in choices else choices[0]
     drawn_as = [sheet.given[row] or None for row in rows] if sheet.given else []

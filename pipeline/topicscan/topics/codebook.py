@@ -22,6 +22,7 @@ from topicscan_udfs.text.rules import fold
 
 TEXT, GIVEN, CORRECT = "text", "topic_name", "correct_topic"  # the columns of a check sheet
 AGREES, NONE = "ok", "none"  # what a reader may write in the last, besides a name
+AGREED = "\0ok"  # the answer of a reader who agreed, where the table does not say with what
 MOST_ROWS = 20_000
 
 # A text's key ignores what a spreadsheet changes: spaces, the quote before a formula, and the end
@@ -30,11 +31,13 @@ KEY_IGNORES, KEY_CHARACTERS, KEY_MASK = r"[\x00-\x20'\x7f]", 8_000, 0xFFFFFFFF
 
 # Readers write these for "ok" or for "wrong". As new classes they would be silently misread.
 _MARKS = {"y", "yes", "n", "no", "x", "true", "false", "right", "correct", "wrong", "okay", "okk"}
+_MARKS |= {"k", "ko", "0k", "ok!", "oke", "noen", "nome"}
 _MARKS |= {"non", "n/a", "na", "null", "?", "", "✓", "✔", "✗", "✘"}
 # Shorter names, such as "oil" and "oat" or "UK" and "US", are often a letter apart by design.
 _LEAST_FOR_ONE_SLIP, _LEAST_FOR_TWO_SLIPS = 4, 10
 _TIMES_AS_COMMON = 5  # as a new name, for another new name to be its right spelling
 _SEPARATORS, _NUMBERS = re.compile(r"[\s_.,'\-]+"), re.compile(r"\d+")
+_IN_NUMBERS = re.compile(r"(?<=\d)[\s_.,\-]+(?=\d)|^-(?=\d)")  # -1 is not 1, nor is 1.1 11.
 _NAME_BREAKS = re.compile(r"_|(?<=\w)\.(?=\w)")  # as in card_arrival and sci.space
 
 
@@ -45,7 +48,7 @@ def as_words(name: str) -> str:
 
 def plain_spelling(name: str) -> str:
     """Return what two spellings of one name share, whatever their case and their separators."""
-    return _SEPARATORS.sub("", fold(name))
+    return _SEPARATORS.sub("", _IN_NUMBERS.sub("/", fold(name)))
 
 
 def _within(first: str, second: str, slips: int) -> bool:
@@ -82,6 +85,9 @@ def text_keys(texts: pa.Array | pa.ChunkedArray) -> np.ndarray:
     return spark_hashes(zip(kept.to_pylist())) & KEY_MASK
 
 
+BLANK_KEY = int(text_keys(pa.array([""]))[0])  # No cell of a sheet can show such a text.
+
+
 def topics_by_name(model: WordTopics) -> dict[str, list[int]]:
     """Return the learnt topics that each name stands for, or stood for before an edit or a split.
 
@@ -104,6 +110,7 @@ def topics_by_name(model: WordTopics) -> dict[str, list[int]]:
         size = len(edit.layer.numbers)
         for topic, name in (edit.names_before.default | edit.names_before.given).items():
             found[name] = with_later_parts(before.covering(size).parts[topic], size)
+    found |= {name: model.layer.parts[topic] for topic, name in model.default_names.items()}
     for split in model.provenance.splits:
         found[split.name] = with_later_parts(split.sources, split.parts[0])
     found |= {name: [] for name in model.names}
@@ -187,7 +194,7 @@ class NamedRows(NamedTuple):
     def answers(self, known: Iterable[str]) -> dict[int, str | None]:
         """Return each read row's name, as `known` spells it, or None for no topic.
 
-        AGREES stays where the table does not say what the reader agreed with.
+        It is AGREED where the table does not say what the reader agreed with.
         """
         known = [*known]
         spellings = {plain_spelling(name): name for name in known}
@@ -195,10 +202,10 @@ class NamedRows(NamedTuple):
         typed: dict[int, str] = {}
         for row, name in enumerate(self.corrections or self.given or ()):
             if self.corrections and plain_spelling(name) == AGREES:
-                typed[row] = AGREES if self.given is None else self.given[row]
+                typed[row] = AGREED if self.given is None else self.given[row]
             elif name:
                 typed[row] = name
-        exact, drawn = {*known, AGREES}, {*(self.given or ())} if self.corrections else set()
+        exact, drawn = {*known, AGREED}, {*(self.given or ())} if self.corrections else set()
         uses = Counter(map(plain_spelling, typed.values()))
         new: dict[str, str] = {}
         for name in sorted(dict.fromkeys(typed.values()), key=lambda n: -uses[plain_spelling(n)]):
@@ -229,7 +236,7 @@ def read_named_rows(
     columns[TEXT] = [
         parts[0]
         if isinstance(parts[0], list)
-        else BETWEEN_PASSAGES.join(str(part) for part in parts if part not in (None, "")).strip()
+        else BETWEEN_PASSAGES.join(str(part) for part in parts if part not in (None, ""))
         for parts in zip(*map(columns.__getitem__, names), strict=True)
     ]
     return NamedRows.of(columns, str(file))

@@ -442,7 +442,9 @@ def _names_for(
 
 def with_default_names(model: SomeTopics) -> SomeTopics:
     """Give a default name to each of the model's topics that lacks one."""
-    names = _names_for(model, model.layer, model.default_names, model.given_names.values())
+    # The name of a topic that was split still stands for all its parts, in sheets drawn before.
+    taken = [*model.given_names.values(), *(each.name for each in model.provenance.splits)]
+    names = _names_for(model, model.layer, model.default_names, taken)
     return replace(model, default_names=names)
 
 

@@ -402,11 +402,11 @@ def with_scope(model: SomeModel, texts: pa.ChunkedArray, earlier: TopicModel | N
     return replace(cast(Any, model), scope=scope)
 
 
-def _without_none_topic(model: SomeModel) -> SomeModel:
-    """Drop the topic of the rows that are to get none, if it is shown by itself."""
-    if [topic := model.provenance.none_topic] not in model.layer.parts or model.size == 1:
+def _without_none_topic(model: SomeModel, first_new: int) -> SomeModel:
+    """Drop the topic of the rows that are to get none, if it is a new one."""
+    if (topic := model.provenance.none_topic) is None or topic < first_new or model.size == 1:
         return model
-    drop = Changes(drop=[model.layer.numbers[cast(int, topic)]])
+    drop = Changes(drop=[model.layer.numbers[topic]])
     return cast(SomeModel, edit_model(model, EditRequest(drop)))
 
 
@@ -423,6 +423,8 @@ def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     )
     model = _with_name_phrases(model, sample.texts)
     if not (earlier := plan.earlier):
-        return _without_none_topic(with_default_names(model))
-    model = _without_none_topic(with_default_names(_as_successor(model, earlier)))
+        return _without_none_topic(with_default_names(model), 0)
+    model = _without_none_topic(
+        with_default_names(_as_successor(model, earlier)), earlier.learnt_size
+    )
     return model.noting(changes=_topic_changes(earlier, model))
