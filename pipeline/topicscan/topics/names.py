@@ -9,6 +9,7 @@ topic's count of one. Without it, a name would often be a headline that a few do
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from itertools import chain, count, pairwise
@@ -249,9 +250,10 @@ def common_phrases(
         some = positions.data[positions.indptr[phrase] : positions.indptr[phrase + 1]][:200]
         before = np.bincount(negations[some]).argmax()
         at = some[negations[some] == before, None] + np.arange(-before, lengths[phrase])
-        ways, counts = np.unique(np.c_[codes[at], joints[at[:, 1:]]], return_counts=True, axis=0)
-        own, between = np.split(ways[counts.argmax()], [at.shape[1]])
-        parts = zip(["", *(_JOINTS[each] for each in between)], shown.take(own), strict=True)
+        ways = Counter(map(tuple, np.hstack([codes[at], joints[at[:, 1:]]]).tolist()))
+        way = min(ways, key=lambda each: (-ways[each], each))
+        own, between = (shown[code] for code in way[: at.shape[1]]), way[at.shape[1] :]
+        parts = zip(["", *(_JOINTS[each] for each in between)], own, strict=True)
         return "".join(joint + word.as_py() for joint, word in parts)
 
     cells, first = (owner[starts], phrases), starts[firsts]

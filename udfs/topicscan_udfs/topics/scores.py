@@ -85,10 +85,18 @@ def fit_of(
     return scored.lengths, log_likelihoods(scored, topics.phi, mixtures)
 
 
-def _mixture(rows: np.ndarray, alpha: np.ndarray) -> np.ndarray:
-    theta = alpha + len(rows) / len(alpha)
+@kernel
+def _mixture(rows: np.ndarray, step: int, alpha: np.ndarray) -> np.ndarray:
+    """Return θ from every `step`th of the tokens' `rows` of Φ."""
+    theta = alpha + len(range(0, len(rows), step)) / len(alpha)
     for _ in range(_PASSES):
-        theta = alpha + theta * (rows / (rows * theta).sum(axis=1, keepdims=True)).sum(axis=0)
+        before, theta = theta, alpha.copy()
+        for token in range(0, len(rows), step):
+            mass = 0.0
+            for k in range(len(alpha)):
+                mass += rows[token, k] * before[k]
+            for k in range(len(alpha)):
+                theta[k] += rows[token, k] * before[k] / mass
     return theta / theta.sum()
 
 
@@ -104,17 +112,19 @@ def expected_perplexity(
     sizes = counts.sum(axis=0) + counts.shape[0] * beta
     first = take(documents, np.arange(min(documents.size, _BASELINE_DOCUMENTS)))
     chosen, log_likelihood, scored = _scorable(first, is_common), 0.0, 0
-    for document, tokens in enumerate(np.split(chosen.words, chosen.offsets[1:-1])):
-        if len(tokens) < 2 or scored * len(alpha) > _BASELINE_CELLS / 2:
-            continue
-        words, indices = np.unique(tokens, return_inverse=True)
+    before = offsets_of(chosen.lengths // 2)[:-1]
+    used = np.flatnonzero((chosen.lengths >= 2) & (before * len(alpha) <= _BASELINE_CELLS / 2))
+    words, places = np.unique(take(chosen, used).words), np.zeros(counts.shape[0], np.int64)
+    dense, places[words] = counts[words].toarray(), np.arange(len(words))
+    for document in used.tolist():
+        tokens = chosen.words[chosen.offsets[document] : chosen.offsets[document + 1]]
         whole = first.words[first.offsets[document] : first.offsets[document + 1]]
-        repeats = np.diff(np.searchsorted(np.sort(whole), words[:, None] + [0, 1]))
-        seen = counts[words].toarray()
-        masses = (seen + beta) / sizes * _mixture(((seen + beta) / sizes)[indices], alpha)
+        repeats, seen = (tokens[:, None] == whole).sum(axis=1, keepdims=True), dense[places[tokens]]
+        rows = (seen + beta) / sizes
+        masses = rows * _mixture(rows, 1, alpha)
         own = repeats * masses / masses.sum(axis=1, keepdims=True)
-        rows = ((np.maximum(seen - own, 0) + beta) / sizes)[indices]
-        log_likelihood += np.log((rows[1::2] * _mixture(rows[::2], alpha)).sum(axis=1)).sum()
+        rows = (np.maximum(seen - own, 0) + beta) / sizes
+        log_likelihood += np.log((rows[1::2] * _mixture(rows, 2, alpha)).sum(axis=1)).sum()
         scored += len(tokens) // 2
     return float(np.exp(-log_likelihood / scored)) if scored else None
 
