@@ -68,7 +68,7 @@ def test_a_missing_library_is_named(monkeypatch, module):
 
 
 def test_windows_is_refused_with_what_to_do():
-    script = "import os; os.name = 'nt'; import topicscan"
+    script = "import os, runpy, topicscan; os.name = 'nt'; runpy.run_path(topicscan.__file__)"
     said = process(sys.executable, "-c", script).err.splitlines()[-1]
     assert said.endswith("On Windows, use it in WSL or in Docker.")
 

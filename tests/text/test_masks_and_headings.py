@@ -4,7 +4,7 @@ import pytest
 
 import topicscan
 from tests.planted import THEMES
-from topicscan.text.boilerplate import masks_in
+from topicscan.text.boilerplate import form_headings, masks_in
 
 FORMS = {
     "bugzilla": (
@@ -75,5 +75,6 @@ def test_what_is_a_mask(text, masks):
 def test_a_heading_that_people_also_say_stays():
     texts = filled("{} {} {} {}")
     texts[:20] = [f"Login failed:\n{text}" for text in texts[:20]]
+    assert form_headings(texts, [])
     texts[20:30] = [f"{text}. Login failed." for text in texts[20:30]]
-    assert "login" in all_words(topicscan.fit(texts, 4, learner="themes"))
+    assert not form_headings(texts, [])
