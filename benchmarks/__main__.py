@@ -21,6 +21,8 @@ _MODULES = {
     "theme_speed": ("theme_scan_speed", "theme_learning_speed"),
     "names": ("names", "true_names"),
     "own_categories": ("own_categories", "splits", "loop_speed"),
+    "mentions": ("aspects", "airline_aspects", "mention_speed"),
+    "alerts": ("new_subjects",),
     "few_labels": ("few_labels", "long_few_labels"),
     "cleaning": ("cleaning_quality", "cleaning_speed"),
     "verdicts": ("verdicts",),
@@ -30,7 +32,7 @@ _MODULES = {
     "rare_themes": ("rare_themes",),
     "learning": ("learn_speed", "learn_defaults"),
     "samplers": ("inference_speed", "thread_speed"),
-    "processes": ("whole_run", "start_up", "first_run"),
+    "processes": ("whole_run", "start_up", "small_run"),
     "quality": ("topic_quality",),
     "first_phases": ("first_phases",),
     "agreement": ("topic_agreement", "grouped_start"),
@@ -40,7 +42,7 @@ _MODULES = {
     "coupling": ("gtrf_quality", "gtrf_paper", "gtrf_similarity"),
     "coupling_gap": ("gtrf_gap",),
     "parsing": ("graph_kernels", "parse_speed"),
-    "scale": ("scale",),
+    "scale": ("scale", "short_scale"),
     "remote": ("connect_scan",),
 }
 BENCHMARKS = {name: module for module, names in _MODULES.items() for name in names}

@@ -1,4 +1,4 @@
-"""Whole processes, as a user waits for them. Only `first_run` includes compiling."""
+"""Whole processes, as a user waits for them. Only `small_run` includes compiling."""
 
 import compileall
 import json
@@ -10,6 +10,7 @@ from functools import partial
 from statistics import median
 
 import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
@@ -57,18 +58,20 @@ def start_up(bench: Bench) -> None:
     print_table("Start-up", ["process", "seconds"], rows)
 
 
-def first_run(bench: Bench) -> None:
-    """With no compiled kernels, and then again."""
-    rows, corpus = [], bench.copies("20news", 1, 2_000)
-    for learner in ("themes", "lda"):
-        command = *_OURS, "run", corpus, "--topics", 20, "--learner", learner, "--overwrite"
-        with tempfile.TemporaryDirectory() as kernels:
-            run = partial(
-                _python, *command, "--out", bench.scratch / "run", NUMBA_CACHE_DIR=kernels
-            )
-            first, later = timed(run), timed(run)
-        rows.append((learner, f"{first:.1f}", f"{later:.1f}", f"{first - later:.1f}"))
-    print_table("`run` on 2,000 posts: seconds", ["learner", "first", "later", "compiling"], rows)
+def small_run(bench: Bench) -> None:
+    """`run --export` on 7,000 reviews: with no compiled kernels, and then again."""
+    reviews, out = bench.scratch / "reviews.csv", bench.scratch / "run"
+    pd.read_csv(bench.data("reviews/app.csv"))[:7_000].to_csv(reviews, index=False)
+    outputs = "--out", out, "--export", out / "rows.xlsx", "--overwrite"
+    run = *_OURS, "run", reviews, "--text-column", "body", *outputs
+    bare = "-m", "benchmarks.peers.floor", bench.copies("20news", 1, 10), bench.scratch / "bare"
+    _python(*run)
+    commands = {"`run --export`": run, "the same with Spark": (*run, "--master", "local[*]")}
+    seconds = _in_turns(bench, commands | {"a bare Spark job": bare})
+    with tempfile.TemporaryDirectory() as kernels:
+        seconds["the first `run --export`"] = timed(partial(_python, *run, NUMBA_CACHE_DIR=kernels))
+    rows = [(k, f"{v:.1f}", f"{v / seconds['a bare Spark job']:.2f}") for k, v in seconds.items()]
+    print_table("A small run", ["process", "seconds", "over the bare job"], rows)
 
 
 def whole_run(bench: Bench) -> None:

@@ -1,28 +1,17 @@
 """What the form of the input costs a scan: CSV beside Parquet, and small files beside large."""
 
-from contextlib import suppress
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from benchmarks.bench import Bench, print_table, timed
+from benchmarks.bench import Bench, cost_of, print_table
 from benchmarks.short_texts import pooled
 
 _DOCUMENTS, _LARGE_FILES, _SMALL_FILES = 1_000_000, 5, 5_000
-
-
-def _cpu_seconds() -> float:
-    """Of the driver, the JVM and the workers, with those that have ended."""
-    total = 0.0
-    for process in (psutil.Process(), *psutil.Process().children(recursive=True)):
-        with suppress(psutil.Error):
-            total += sum(process.cpu_times()[:4])
-    return total
 
 
 def _written(bench: Bench, rows: pa.Table, kind: str, files: int) -> Path:
@@ -54,11 +43,10 @@ def input_forms(bench: Bench) -> None:
         learn={"topics": 50, "sample_docs": 20_000},
     )
 
-    def cost(folder: Path) -> tuple[float, float]:
-        before = _cpu_seconds()
-        return timed(bench.scan, folder, model, out), _cpu_seconds() - before
-
-    _, *runs = ([*map(cost, forms.values())] for _ in range(1 + bench.runs))
+    _, *runs = (
+        [cost_of(bench.scan, folder, model, out) for folder in forms.values()]
+        for _ in range(1 + bench.runs)
+    )
     costs = [[*map(median, zip(*each, strict=True))] for each in zip(*runs, strict=True)]
     print_table(
         f"Scanning {_DOCUMENTS:,} short documents",

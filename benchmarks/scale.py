@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.bench import Bench, print_table, timed
+from benchmarks.bench import Bench, cost_of, print_table, timed
+from benchmarks.short_texts import pooled
 
 _SHARD_DOCUMENTS, _WORDS_EACH, _THEMES = 20_000, 100, 100
 _SMALL, _LARGE = 10, 500  # shards
@@ -92,7 +94,7 @@ def _learn(
     return [
         timed(
             lambda: bench.write(
-                "learn", corpus, out=model, learn=learn | {"learner": "lda"}, text=text
+                "learn", corpus, out=model, learn={"learner": "lda"} | learn, text=text
             )
         )
     ]
@@ -117,11 +119,34 @@ def _scan_twice(bench: Bench, corpus: Path, model: str) -> list[float]:
     return [first, update(corpus, "increments")]
 
 
-def scale(bench: Bench) -> None:
-    def measure(*arguments: Any) -> Cost:
-        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-            return pool.submit(_measured, bench.scratch, *arguments).result()
+def _scan_cost(bench: Bench, corpus: Path, model: Path, warm_up: Path) -> list[float]:
+    bench.scan(warm_up, model, out := bench.scratch / "mixtures")
+    return [*cost_of(bench.scan, corpus, model, out)]
 
+
+def _in_new_process(bench: Bench, *arguments: Any) -> Cost:
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_measured, bench.scratch, *arguments).result()
+
+
+def short_scale(bench: Bench) -> None:
+    """The default scan of about a million short texts, and of ten times as many."""
+    table, model = pooled(bench), bench.scratch / "short-model"
+    warm_up, small, large = (bench.copies_of("short texts", table, n) for n in (2, 22, 220))
+    _in_new_process(bench, _learn, warm_up, model, {"topics": 100, "learner": "themes"}, 100_000)
+    costs = [_in_new_process(bench, _scan_cost, each, model, warm_up) for each in (small, large)]
+    print_table(
+        "Scanning short texts, in a warm session",
+        ["documents", "CPU seconds", "seconds", *(f"{name}, MB" for name in _PROCESSES)],
+        (
+            (f"{copies * len(table):,}", f"{cost.seconds[1]:.1f}", *cost.cells())
+            for copies, cost in zip((22, 220), costs, strict=True)
+        ),
+    )
+
+
+def scale(bench: Bench) -> None:
+    measure = partial(_in_new_process, bench)
     small, large, model = (
         bench.scratch / "small",
         bench.scratch / "large",

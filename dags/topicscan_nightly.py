@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -43,9 +44,11 @@ PARAMS = {
     "root_in_airflow": Param(None, type=_TEXT, description="If it is not Spark's URI of root."),
     "storage_conn_id": Param(None, type=_TEXT, description="Airflow's connection to root."),
 }
-if DEFAULTS.exists():
-    for name, value in json.loads(DEFAULTS.read_bytes()).items():
-        PARAMS[name].value = value
+GIVEN = json.loads(DEFAULTS.read_bytes()) if DEFAULTS.exists() else {}
+# It names code, so it is no parameter, which anybody who may start a run could change.
+ON_ALERT = GIVEN.pop("on_alert", None)
+for name, value in GIVEN.items():
+    PARAMS[name].value = value
 
 
 class Job(NamedTuple):
@@ -108,6 +111,18 @@ class Results:
     def new_theme_documents(self, generation: str) -> int:
         themes = self.read(f"{generation}/mixtures/_run.json").get("new_themes", [])
         return sum(theme["documents"] for theme in themes)
+
+    def alerts(self) -> list[str]:
+        """Return a line for each alert that the last scan has raised."""
+        record = self.read(f"{self.current}/mixtures/_run.json")
+        new = (theme for theme in record.get("new_themes", []) if theme.get("is_new"))
+        named = [("New: " + ", ".join(theme["words"][:5]), theme) for theme in new]
+        named += [(f"Spike: {spike['topic_name']}", spike) for spike in record.get("spikes", [])]
+        return [
+            f"{name}. {alert['documents']:,} documents, where {alert['usual_documents']:,.0f} are "
+            f"usual, such as {', '.join(map(str, alert['ids']))}."
+            for name, alert in named
+        ]
 
     def point_at(self, generation: str) -> None:
         pointer = {
@@ -278,12 +293,26 @@ with DAG(
         elif not results.pointer:
             results.point_at(results.current)
 
+    @task(on_success_callback=resolve_name(ON_ALERT) if ON_ALERT else None)
+    def alert(params: dict[str, Any] | None = None) -> str:
+        """Succeed with the scan's alerts as the result, or skip if there are none."""
+        if not (lines := Results(params or {}).alerts()):
+            raise AirflowSkipException("The scan has raised no alert.")
+        return "\n".join(lines)
+
     def in_turn(*steps: Callable[[Results], Job | None]) -> TopicscanOperator:
         last = TopicscanOperator(choose=steps[0])
         for step in steps[1:]:
             last = last >> TopicscanOperator(choose=step)
         return last
 
-    in_turn(learn, scan, learn_again, scan_again) >> move_pointer()
+    scanned, moved = in_turn(learn, scan), move_pointer()
+    (
+        scanned
+        >> TopicscanOperator(choose=learn_again)
+        >> TopicscanOperator(choose=scan_again)
+        >> moved
+    )
+    scanned >> alert() >> moved
     in_turn(relevance, classify)
     in_turn(parse, gtrf, scan_graphs)

@@ -57,6 +57,7 @@ def fit(
     earlier: TopicModel | None = None,
     examples: Rows | None = None,
     split: Mapping[int, int | None] | None = None,
+    sentences: bool | None = None,
     stop_words: Iterable[str] | None = None,
     learner: str | None = None,
     encoder: str | PathLike[str] | None = None,
@@ -69,7 +70,7 @@ def fit(
     `texts` is a list, a DataFrame's column or an Arrow array. `topics` is a number, a list of them
     to choose from, or by default "auto". `stop_words` are left out, besides the language's own.
     `embeddings` has a vector for each text. `settings` takes any other setting by its key, as in
-    {"text.stem": True}.
+    {"text.stem": True}. With `sentences=True`, a document may mention several themes.
 
     `seed_words` is a codebook: names with their descriptions, a list of names, or a file's path.
     `examples` is a DataFrame or a file with `text`, and `topic_name` or `correct_topic`. The topics
@@ -82,6 +83,7 @@ def fit(
         "learn.topics": topics,
         "learn.learner": learner,
         "embedding.encoder": encoder and str(encoder),
+        "learn.sentences": sentences,
         "seed": seed,
     }
     teaching = Teaching(seed_words, earlier, examples, split)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, reduce
 from numbers import Integral
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar, cast
 
@@ -28,31 +28,42 @@ from topicscan.input.small_tables import read_codebook
 from topicscan.output.drafts import Target, publishing
 from topicscan.registry import TOPIC_KINDS, WORD_TOPIC_KINDS, plan_learning, read_model
 from topicscan.relevance.model import RelevanceModel
-from topicscan.report.findings import findings_in_memory
+from topicscan.report.columns import ColumnInMemory
+from topicscan.report.findings import Findings, Notes
 from topicscan.report.formats import format_of, render, report_target, warn_of_losses
+from topicscan.report.trends import Answers
 from topicscan.sections import ClassifyMethod, Method
 from topicscan.settings import own_settings, resolve_settings
 from topicscan.spark.driver import CorpusFacts, announced, run_in_memory, sample_in_memory
 from topicscan.text.rules import with_listed_stop_words
-from topicscan.topics.base import clipped, top_topics
+from topicscan.topics.base import clipped
 from topicscan.topics.checks import (
     USUAL_ROWS,
     Checked,
-    are_open,
-    census_of,
+    census_in_memory,
     drawn_in_memory,
     judge_by,
+    nothing_to_draw,
+    rows_to_read,
     sheet_keys,
 )
-from topicscan.topics.codebook import CORRECT, GIVEN, TEXT, NamedRows, read_named_rows, text_keys
+from topicscan.topics.codebook import (
+    CORRECT,
+    DOCUMENT,
+    GIVEN,
+    TEXT,
+    NamedRows,
+    read_named_rows,
+)
 from topicscan.topics.edits import Changes, EditRequest, edit_model, keep_typed_names
 from topicscan.topics.model import TopicModel as StoredTopics
-from topicscan.topics.model import sheet_columns, sheet_names
+from topicscan.topics.model import mention_rows, sheet_columns, sheet_names
 from topicscan.topics.plan import TopicPlan
 from topicscan.topics.storage import model_target
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import find_column
-from topicscan_udfs.runtime.jobs import holds_tokens, null_where, oversized
+from topicscan_udfs.runtime.jobs import ROW_ID, holds_tokens, null_where, oversized
+from topicscan_udfs.runtime.jobs import TEXT as JOBS_TEXT
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.topics.jobs import CONFIDENCE
@@ -60,6 +71,8 @@ from topicscan_udfs.topics.jobs import CONFIDENCE
 Kind = TypeVar("Kind", StoredTopics, RelevanceModel)
 Rows: TypeAlias = pd.DataFrame | pa.Table | Mapping[str, Any] | str | os.PathLike[str]
 
+Values: TypeAlias = Iterable[Any]
+_TEXTS = "the texts"
 _CHECK_COLUMNS = 5  # that `check` returns
 _WORDS_SHOWN, _MOST_ROWS_SHOWN = 10, 300  # in a notebook
 
@@ -73,6 +86,12 @@ _ARGUMENT_OF: dict[str, str | None] = {
     "learn.learner": "learner",
     "learn.split": "split",
     "learn.topics": "topics",
+    "learn.sentences": "sentences",
+    "report.by": "by",
+    "report.score_column": "scores",
+    "report.time_column": "times",
+    "report.time_format": "time_format",
+    "report.time_step": "time_step",
     "scan.method": "method",
     "scan.min_confidence": "min_confidence",
     "--from": "earlier",
@@ -126,7 +145,9 @@ def _named_rows(rows: Rows, argument: str) -> NamedRows:
     except (TypeError, ValueError) as error:
         raise InputError(f"{argument} must be a DataFrame or a file's path: {error}") from None
     frame, headings = frame.astype(object).where(frame.notna(), None), [*map(str, frame.columns)]
-    found = {name: find_column(name, headings, argument) for name in (TEXT, GIVEN, CORRECT)}
+    found = {
+        name: find_column(name, headings, argument) for name in (TEXT, GIVEN, CORRECT, DOCUMENT)
+    }
     if found[TEXT] is None:
         raise InputError(f"{argument} needs the column {TEXT!r}. It has {headings}.")
     columns = {name: frame.iloc[:, at].tolist() for name, at in found.items() if at is not None}
@@ -135,6 +156,50 @@ def _named_rows(rows: Rows, argument: str) -> NamedRows:
         for t in columns[TEXT]
     ]
     return NamedRows.of(columns, argument)
+
+
+def _values(given: Values, argument: str, size: int) -> pa.Array:
+    """Return a list or a column as an Arrow array. Values of mixed types are taken as text."""
+    if not pd.api.types.is_list_like(given):
+        raise InputError(f"{argument} takes a value for each text, such as a DataFrame's column.")
+    if isinstance(given, pa.Array | pa.ChunkedArray):
+        given = given.to_pandas()
+    series = given if isinstance(given, pd.Series) else pd.Series(list(given))
+    if len(series) != size:
+        raise InputError(f"There are {size:,} texts, but {argument} has {len(series):,} values.")
+    try:
+        values = pa.array(series.astype(object) if series.dtype == "category" else series)
+    except pa.ArrowException:
+        values = None
+    if values is None or pa.types.is_null(values.type) or hasattr(values.type, "storage_type"):
+        values = pa.array(series.astype(str), pa.string(), mask=series.isna().to_numpy())
+    return pa.chunked_array(
+        values if isinstance(values, pa.ChunkedArray) else [values]
+    ).combine_chunks()
+
+
+def _planned(
+    rows: pa.Table, times: Any, by: Any, scores: Any, **options: object
+) -> tuple[pa.Table, Notes]:
+    """Add a report's columns to the rows, and plan its notes. A Series gives a column its name."""
+    columns: dict[str, pa.Array] = {}
+
+    def added(given: Any, argument: str, name: object = None) -> str | None:
+        if given is None:
+            return None
+        name = str(name or getattr(given, "name", None) or argument)
+        values = _values(given, argument, len(rows))
+        while not columns.setdefault(name, values).equals(values):
+            name += f" ({argument})"
+        return name
+
+    several = by.items() if isinstance(by, Mapping | pd.DataFrame) else [(None, by)]
+    options |= {"time_column": added(times, "times"), "score_column": added(scores, "scores")}
+    options["by"] = [*filter(None, (added(each, "by", name) for name, each in several))]
+    with spelling_arguments():
+        report = resolve_settings(flags={f"report.{k}": (k, v) for k, v in options.items()}).report
+        notes = Notes.plan(_TEXTS, lambda n: ColumnInMemory(n, _TEXTS, columns[n]), report, None)
+    return pa.table(columns | dict(zip(rows.column_names, rows, strict=True))), notes
 
 
 class _LoadedModel(Generic[Kind]):
@@ -193,23 +258,21 @@ class _LoadedModel(Generic[Kind]):
 
         The columns are `id`, `text`, `topic_name` and an empty `correct_topic`. Fill that in with
         "ok", the right name, or "none". Then give the frame to `check`, or to `fit` as `examples`.
+        With a model by sentence, the rows are the texts' clauses, and have a column `document`.
         """
         array: pa.Array = self._array(texts)
         with spelling_arguments():
             drawn = drawn_in_memory(self._model, array, id_strings(texts, len(array)), rows, seed)
-        ids, names = [*ids_of(texts, len(array))], [*self._model.shown_names(), None]
-        given = [
-            names[topic] for topic in top_topics(self._model, pa.chunked_array([array.take(drawn)]))
-        ]
-        columns = {"id": [ids[row] for row in drawn], TEXT: array.take(drawn).to_pylist()}
-        return pd.DataFrame(columns | {GIVEN: given, CORRECT: None})
+        if not len(drawn):
+            raise nothing_to_draw("The list")
+        which, sheet = rows_to_read(self._model, self._job()[0], array.take(drawn))
+        ids = [*ids_of(texts, len(array))]
+        return pd.DataFrame({"id": [ids[row] for row in drawn[which]]} | sheet.to_pydict())
 
     def _checked(self, texts: pa.Array, checked: Rows) -> Checked:
-        model, sheet, keys = self._model, _named_rows(checked, "checked"), text_keys(texts)
-        wanted, is_open = sheet_keys(model, sheet), are_open(model, texts, keys)
-        topics = top_topics(model, pa.chunked_array([texts]))
-        census = census_of(model.size, topics, is_open, keys, np.ones(len(texts)))
-        return judge_by(model, sheet, wanted, census)
+        model, sheet, (job, _) = self._model, _named_rows(checked, "checked"), self._job()
+        keys = sheet_keys(model, sheet)
+        return judge_by(model, job, sheet, keys, census_in_memory(model, job, texts))
 
     def check(self, texts: Texts, checked: Rows) -> "pd.DataFrame":
         """Correct the model's counts of the texts, by a random sample of them that was checked.
@@ -280,11 +343,31 @@ class TopicModel(_LoadedModel[StoredTopics]):
         array = self._array(texts)
         job, prepared = self._job(method=method, min_confidence=min_confidence, top=2)
         rows = run_in_memory(job, prepared, array)
-        names = sheet_names(CONFIDENCE in rows.column_names)
+        names = sheet_names(CONFIDENCE in rows.column_names, self._model.by_sentence)
         sheet = _as_frame(pa.table(sheet_columns(rows, self.topic_names), names))
         ids = ids_of(texts, len(array))
         sheet.insert(0, "id", list(ids))
         return sheet.set_axis(ids)
+
+    def mentions(self, texts: Texts, *, min_confidence: float | None = None) -> "pd.DataFrame":
+        """Return a row for each mention, for a model that was learnt with `sentences=True`.
+
+        The columns are `id`, `start`, `end`, `top_topic`, `topic_name` and `top_weight`. The
+        mention is `text[start:end]`.
+        """
+        if not self._model.by_sentence:
+            raise InputError("mentions needs a model that was learnt with sentences=True.")
+        array = self._array(texts)
+        rows = run_in_memory(*self._job(min_confidence=min_confidence, top=1), array)
+        found, ids = _as_frame(mention_rows(rows, self.topic_names)), [*ids_of(texts, len(array))]
+        return found.assign(row=[ids[row] for row in found["row"]]).rename(columns={"row": "id"})
+
+    def _rows(self, texts: Texts) -> pa.Table:
+        array = self._array(texts)
+        return pa.table({JOBS_TEXT: array, ROW_ID: id_strings(texts, len(array))})
+
+    def _findings(self, rows: pa.Table, notes: Notes) -> Findings:
+        return notes.findings_in_memory(*self._job(), self._model.size, rows)
 
     def quotes(self, texts: Texts, n: int = 3) -> "pd.DataFrame":
         """Return up to `n` typical and varied texts of each topic, as a report shows them.
@@ -294,16 +377,42 @@ class TopicModel(_LoadedModel[StoredTopics]):
         """
         if not isinstance(n, Integral) or n < 1:
             raise InputError(f"n must be a whole number of 1 or more, not {n!r}.")
-        array = self._array(texts)
-        ids = id_strings(texts, len(array))
-        id_of = dict(zip(map(clipped, ids.to_pylist()), ids_of(texts, len(array)), strict=True))
-        found = findings_in_memory(*self._job(), self._model.size, array, ids, True, n)
-        rows = [
+        rows = self._rows(texts)
+        ids = map(clipped, rows[ROW_ID].to_pylist())
+        id_of = dict(zip(ids, ids_of(texts, len(rows)), strict=True))
+        found = self._findings(rows, Notes(_TEXTS, least_examples=int(n)))
+        quoted = [
             (topic, self.topic_names[topic], id_of[each.id], each.passage, each.weight)
             for topic, examples in enumerate(found.examples)
             for each in examples[:n]
         ]
-        return pd.DataFrame(rows, columns=["topic", "topic_name", "id", "quote", "weight"])
+        return pd.DataFrame(quoted, columns=["topic", "topic_name", "id", "quote", "weight"])
+
+    def trends(
+        self,
+        texts: Texts,
+        times: Values | None,
+        by: Values | Mapping[str, Values] | None = None,
+        scores: Values | None = None,
+        *,
+        time_format: str | None = None,
+        time_step: str | None = None,
+    ) -> "pd.DataFrame":
+        """Return a row for each topic that says whether it grew, as a report's Trends tab does.
+
+        `times`, `by` and `scores` have a value for each text. Several columns for `by` go in a
+        DataFrame or a dict. With `scores`, each row also has the topic's mean score, and `times`
+        may be None. The `verdict` is rising, falling, due to the mix, due to copies, or no clear
+        change.
+        """
+        rows = self._rows(texts)
+        planned = _planned(rows, times, by, scores, time_format=time_format, time_step=time_step)
+        tables = Answers.of(self._findings(*planned), self.topic_names).tables()
+        if times is not None and "trends" not in tables:
+            raise InputError("The times are all in one period, so there is nothing to compare.")
+        if not tables:
+            raise InputError("trends needs times, or scores.")
+        return reduce(pd.merge, map(_as_frame, tables.values()))
 
     def edit(
         self,
@@ -340,27 +449,34 @@ class TopicModel(_LoadedModel[StoredTopics]):
         self,
         path: str | os.PathLike[str],
         texts: Texts | None = None,
+        times: Values | None = None,
+        by: Values | Mapping[str, Values] | None = None,
+        scores: Values | None = None,
         *,
+        time_format: str | None = None,
+        time_step: str | None = None,
         checked: Rows | None = None,
         snippets: bool = True,
         overwrite: bool = False,
     ) -> None:
         """Write what `topicscan report` does. The texts give it shares and examples.
 
-        With rows of them that were `checked`, it also shows the corrected counts.
+        `times`, `by` and `scores` are as for `trends`. With rows of the texts that were `checked`,
+        it also shows the corrected counts.
         """
         kind, findings = format_of(os.fspath(path)), None
-        if checked is not None and texts is None:
-            raise InputError("checked needs the texts, whose counts are to be corrected.")
+        has_trends = any(each is not None for each in (times, by, scores))
+        if (checked is not None or has_trends) and texts is None:
+            raise InputError("checked, times, by and scores need the texts that they are of.")
         with _writing(report_target(program_location(path)), overwrite) as location:
             if texts is not None:
-                array = self._array(texts)
-                rows = array, id_strings(texts, len(array))
-                findings = findings_in_memory(*self._job(), self._model.size, *rows, snippets)
+                options = {"time_format": time_format, "time_step": time_step, "snippets": snippets}
+                rows, notes = _planned(self._rows(texts), times, by, scores, **options)
+                findings, array = self._findings(rows, notes), rows[JOBS_TEXT].combine_chunks()
                 if checked is not None:
                     findings = findings._replace(checked=self._checked(array, checked))
             location.write(render(kind, self._model, findings, None))
-            warn_of_losses(program_location(path), has_input=texts is not None, has_trends=False)
+            warn_of_losses(program_location(path), texts is not None, has_trends)
 
 
 class ClassModel(_LoadedModel[RelevanceModel]):

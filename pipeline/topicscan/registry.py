@@ -64,6 +64,11 @@ def _by_settings(
     """Return the learner and the reason, unless they depend on the texts."""
     learner, of_lda = settings.learn.learner, _lda_setting(settings.learn)
     of_themes = settings.embedding.given or settings.scan.needing_a_head()
+    if settings.learn.sentences or (earlier and earlier.by_sentence):
+        of_themes = "learn.sentences"
+        if settings.embedding.column:
+            lack = " has vectors of whole documents. For sentences, give "
+            raise InputError(Setting("embedding.column"), lack, Setting("embedding.encoder"), ".")
     if has_examples or settings.learn.split:
         of_themes = "learn.examples" if has_examples else "learn.split"
     if of_themes and (learner == "lda" or (of_lda and learner == "auto")):

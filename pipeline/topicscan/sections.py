@@ -195,6 +195,7 @@ class LearnSettings(DriverSettings):
     passes: Annotated[int, Field(ge=0, le=100)] = 0
     new_themes: str | None = None
     grouped_start: bool = False
+    sentences: bool = False
     sweeps: Annotated[SweepCount, Field(ge=1)] = 300
     alpha: Annotated[float, Field(ge=1e-4, le=50)] | None = None  # learnt
     beta: Annotated[float, Field(ge=1e-4, le=1)] | None = None  # learnt
@@ -360,6 +361,7 @@ class ReportSettings(Section):
     time_step: Literal["day", "week", "month", "quarter", "year"] | None = None  # by the times
     time_zones: Names = Field(default_factory=list)  # such as CST=-6 or IST=+05:30
     by: Names = Field(default_factory=list)
+    score_column: str | None = None
     snippets: bool = True
     checked: str | None = None  # a filled-in check sheet
 
@@ -403,8 +405,9 @@ class ReportSettings(Section):
     @property
     def columns(self) -> dict[str, str]:
         """Return the columns of INPUT that it names, by the setting's key."""
-        times = {"report.time_column": self.time_column} if self.time_column else {}
-        return times | {f"report.by[{at}]": name for at, name in enumerate(self.by)}
+        single = {"report.time_column": self.time_column, "report.score_column": self.score_column}
+        given = {key: name for key, name in single.items() if name}
+        return given | {f"report.by[{at}]": name for at, name in enumerate(self.by)}
 
 
 class JobSettings(NamedTuple):

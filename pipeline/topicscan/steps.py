@@ -1,16 +1,16 @@
 """The steps of the workflows that need Spark: open INPUT, sample it, scan it, and publish."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple, TypeVar
 
 from pyspark.sql import SparkSession
 
 from topicscan.input.files import is_table
-from topicscan.input.source import Source, with_labels
+from topicscan.input.source import Source, is_small_file, with_labels
 from topicscan.output.drafts import Draft, Target, checked_drafts, publish_whole
 from topicscan.output.folders import save_output
 from topicscan.output.records import DocumentCounts, Output, mark_complete, output_target
@@ -18,22 +18,24 @@ from topicscan.output.rows import drafting as drafting
 from topicscan.output.rows import set_rejects_aside, write_output
 from topicscan.output.sheets import check_sheet, is_sheet, save_sheet, sheet_target, write_sheet
 from topicscan.output.tables import save_table
-from topicscan.passes.discovery import with_theme_review
+from topicscan.passes.alerts import with_alerts
 from topicscan.registry import TOPIC_KINDS, WORD_TOPIC_KINDS, plan_learning
-from topicscan.report.formats import apology, report_target, warn_of_losses
-from topicscan.report.notes import Notes, page_after_scan, texts_by_id
+from topicscan.report.findings import Notes
+from topicscan.report.formats import Format, apology, render, report_target, warn_of_losses
+from topicscan.report.notes import findings_after_scan, findings_of, texts_by_id, with_texts
 from topicscan.report.notes import for_report as for_report
-from topicscan.report.notes import report_on as report_on
+from topicscan.report.notes import plan_notes as plan_notes
+from topicscan.report.trends import Answers
+from topicscan.sections import InputSettings
 from topicscan.settings import Settings
 from topicscan.spark.cluster import input_faults, is_local, write_faults
 from topicscan.spark.driver import Summary
 from topicscan.spark.jobs import check_no_collision
 from topicscan.spark.jobs import draw_sample as draw_sample
 from topicscan.spark.progress import log
-from topicscan.spark.session import start_spark
-from topicscan.spark.storage import storage_of
+from topicscan.spark.session import is_spark_asked_for, start_spark
 from topicscan.spark.tasks import prepare_executors
-from topicscan.topics.base import Model, Rounds
+from topicscan.topics.base import Model, Rounds, WrongLabels
 from topicscan.topics.check_sheets import (
     check_corpus,
     read_check_sheet,
@@ -43,7 +45,7 @@ from topicscan.topics.check_sheets import (
 from topicscan.topics.checks import Checked
 from topicscan.topics.codebook import NONE, NamedRows
 from topicscan.topics.commands import Invocation, reading_of
-from topicscan.topics.corpus import count_topics, evaluate, scan_and_refine
+from topicscan.topics.corpus import evaluate, scan_and_refine
 from topicscan.topics.corpus import sample_input as sample_input
 from topicscan.topics.edits import EditRequest, edit_model, keeping_edits, read_edits, sources
 from topicscan.topics.model import TopicModel, layout_of, sheet_names, sheet_settings
@@ -51,8 +53,9 @@ from topicscan.topics.plan import TopicPlan
 from topicscan.topics.storage import model_target, read_model_folder
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernel_cache import announce_compiling, is_first_run
-from topicscan_udfs.runtime.locations import Location, local_location
+from topicscan_udfs.runtime.locations import Location, has_scheme, local_location
 from topicscan_udfs.topics.jobs import CONFIDENCE
+from topicscan_udfs.topics.mentions import MENTIONS
 
 Kind = TypeVar("Kind", bound=Model)
 Topics = TypeVar("Topics", bound=TopicModel)
@@ -62,34 +65,54 @@ Topics = TypeVar("Topics", bound=TopicModel)
 
 
 @contextmanager
-def _spark_for(path: str, settings: Settings, out: str = "") -> Iterator[SparkSession]:
-    needs_catalog = is_table(path) or is_table(out)
-    spark = start_spark(settings.spark, needs_catalog, settings.learn.sample_megabytes)
-    if is_local(spark) and is_first_run():  # The workers may be the only ones to compile.
-        announce_compiling()
-    prepare_executors(spark)
+def _opening(
+    path: str, settings: Settings, out: str = ""
+) -> Iterator[Callable[[InputSettings], Source]]:
+    """Give a way to open INPUT. Spark starts at once, unless INPUT is a small file."""
+
+    @cache
+    def session() -> SparkSession:
+        needs_catalog = is_table(path) or is_table(out)
+        spark = start_spark(settings.spark, needs_catalog, settings.learn.sample_megabytes)
+        if is_local(spark) and is_first_run():  # The workers may be the only ones to compile.
+            announce_compiling()
+        prepare_executors(spark)
+        return spark
+
+    needs_spark = is_spark_asked_for(settings.spark) or settings.output.incremental
     with input_faults("--where" if settings.input.where else path):
-        yield spark
+        if needs_spark or has_scheme(out) or is_table(out) or not is_small_file(path):
+            yield partial(Source.open, session(), path)
+        else:
+            yield partial(Source.open_small, session, path)
 
 
 @contextmanager
 def open_input(path: str, settings: Settings, parser: str | None = None) -> Iterator[Source]:
-    """Start Spark, and open INPUT."""
-    with _spark_for(path, settings) as spark:
-        yield Source.open(spark, path, settings.input.for_parser(parser))
+    """Open INPUT."""
+    with _opening(path, settings) as open_as:
+        yield open_as(settings.input.for_parser(parser))
+
+
+@contextmanager
+def open_for_run(path: str, settings: Settings) -> Iterator[Source]:
+    """Open INPUT with the columns that the report shows."""
+    with open_input(path, settings) as source:
+        yield for_report(source, settings.report)
 
 
 @contextmanager
 def open_with_model(
     path: str, model_path: str, kinds: Sequence[type[Kind]], settings: Settings, out: str = ""
 ) -> Iterator[tuple[Source, Kind]]:
-    """Start Spark, read a model of one of these kinds, and open INPUT as that model reads it."""
-    with _spark_for(path, settings, out) as spark:
-        model = read_model_folder(storage_of(spark).locate(model_path), kinds)
+    """Read a model of one of these kinds, and open INPUT as that model reads it."""
+    with _opening(path, settings, out) as open_as:
+        source = open_as(settings.input)
+        model = read_model_folder(source.storage.locate(model_path), kinds)
         reading = settings.input.for_parser(model.parser_name)
         if model.vocabulary.lexicon.rules.ready_tokens:
             reading = reading.with_defaults(lists="tokens")
-        yield Source.open(spark, path, reading), model
+        yield replace(source, settings=reading), model
 
 
 # Learning.
@@ -132,7 +155,9 @@ def plan_for_input(
         raise InputError("--edits needs --from, the model that the report was made from.")
     if edits and start:
         start, moved, settings = _with_saved_edits(source, start, edits, settings)
-    plan = plan_learning(source.corpus.facts, settings, source.small_files, start, moved)
+    plan = plan_learning(source.facts, settings, source.small_files, start, moved)
+    if not (plan.options.passes or plan.options.compress):
+        return plan
     return plan._replace(corpus=source.corpus, rounds=Rounds(draft.target).reading(source))
 
 
@@ -206,7 +231,7 @@ def apply_model(
         return _save_as_sheet(source, model, out, settings, overwrite)
     output = _recorded_output(source, model, settings)
     if settings.output.incremental and isinstance(model, TopicModel):
-        output = with_theme_review(output, model, settings.for_model(model))
+        output = with_alerts(output, model)
     if is_table(out):
         return save_table(source, output, out, settings.output, overwrite)
     return save_output(source, lambda _: output, source.locate(out), settings.output, overwrite)
@@ -269,6 +294,29 @@ def judge_by_sheet(
     return checked
 
 
+# Reporting.
+
+
+def report_on(
+    source: Source,
+    kind: Format,
+    model: Model,
+    wrong: WrongLabels | None,
+    settings: Settings,
+    asked: Invocation,
+) -> tuple[bytes, Answers]:
+    """Scan INPUT for its findings. Return the report's bytes, and what the console says of it."""
+    if kind == "npz":
+        log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
+        return render(kind, model, None, wrong), Answers()
+    scan, options = settings.for_model(model), settings.report
+    checked = check_corpus(source, model, scan, options.checked) if options.checked else None
+    findings = findings_of(source, model, scan, options)._replace(checked=checked)
+    if kind == "html" and wrong and options.snippets:
+        wrong = with_texts(source.corpus, wrong, source.derives_ids)
+    return render(kind, model, findings, wrong, asked), Answers.of(findings, model.shown_names())
+
+
 # A run, which does all of those.
 
 
@@ -311,13 +359,13 @@ def _check_run(source: Source, export: Location | None, settings: Settings) -> N
     """Refuse a run that lacks a column, collides with a kept one, or would not fit its sheet."""
     has_confidence = settings.scan.min_confidence is not None
     columns = layout_of(settings.scan).columns.names
-    corpus = for_report(source, settings.report).corpus
-    check_no_collision(corpus, [*columns, CONFIDENCE] if has_confidence else columns)
+    columns += [CONFIDENCE] if has_confidence else []
+    check_no_collision(source, [*columns, MENTIONS] if settings.learn.sentences else columns)
     if settings.report.checked:
         read_check_sheet(source, settings.report.checked)
     if export:
-        check_no_collision(source.corpus, layout_of(sheet_settings(settings.scan)).columns.names)
-        check_sheet(source, sheet_names(has_confidence), export)
+        check_no_collision(source, layout_of(sheet_settings(settings.scan)).columns.names)
+        check_sheet(source, sheet_names(has_confidence, settings.learn.sentences), export)
 
 
 @contextmanager
@@ -335,27 +383,23 @@ def run_drafts(
         yield RunDrafts(targets, overwrite, *drafts)
 
 
-def plan_notes(source: Source, settings: Settings) -> Notes:
-    """Find the periods and categories that the report will show."""
-    corpus = for_report(source, settings.report).corpus
-    return Notes.plan(corpus, settings.report, source.settings.where)
-
-
 def scan_with_notes(
     source: Source, model: TopicModel, settings: Settings, notes: Notes, draft: Draft
 ) -> Summary:
     """Scan into a draft, taking the report's notes on the way, so that no text is read twice."""
-    source, output = for_report(source, settings.report), _recorded_output(source, model, settings)
-    summary = write_output(source, output, draft, partial(notes.run, topics=model.size))
+    output = _recorded_output(source, model, settings)
+    noting = output._replace(job=lambda corpus: notes.job(output.job(corpus), model.size))
+    summary = write_output(source, noting, draft)
     mark_complete(draft.folder, output.kind, summary)
     return summary
 
 
-def count_mixtures(source: Source, model: TopicModel, drafts: RunDrafts) -> DocumentCounts:
-    """Count the published rows by topic. That reads one small column, and needs no report."""
-    folder = drafts.targets["mixtures"].location
-    rows = source.spark.read.schema("top_topic int").parquet(folder.literal_uri)
-    return count_topics(rows, model.size)
+class Reported(NamedTuple):
+    """What a run's report has found. One that fails loses neither the model nor the rows."""
+
+    counts: DocumentCounts | None = None
+    answers: Answers = Answers()
+    failure: str | None = None
 
 
 def publish_report(
@@ -365,38 +409,41 @@ def publish_report(
     notes: Notes,
     asked: Invocation,
     drafts: RunDrafts,
-) -> str | None:
-    """Make the page from the scan's notes. If that fails, return why, which the page says too."""
-    failure = None
+) -> Reported:
+    """Make the page from the scan's notes. If that fails, the page says why."""
     try:
-        path = settings.report.checked
-        checked = check_corpus(source, model, settings.for_model(model), path) if path else None
-        page = page_after_scan(source.spark, notes, model, drafts.mixtures.work, asked, checked)
+        findings = findings_after_scan(source, notes, model.size, drafts.mixtures.work)
+        if path := settings.report.checked:
+            checked = check_corpus(source, model, settings.for_model(model), path)
+            findings = findings._replace(checked=checked)
+        page = render("html", model, findings, None, asked)
+        reported = Reported(findings.document_counts, Answers.of(findings, model.names))
     except Exception as error:  # The work that took long is published, and the rest goes on.
         reason = str(error).strip().partition("\n")[0] or repr(error)
         failure = (
             f"The report could not be made: {reason}. The model and the mixtures are "
             "complete, and `topicscan report` tries again."
         )
-        page = apology(failure)
+        page, reported = apology(failure), Reported(failure=failure)
     drafts.report.folder.write(page)
     file = drafts.targets["report"].location
     warn_of_losses(file, has_input=True, has_trends=bool(settings.report.columns))
     drafts.publish("report")
-    return failure
+    return reported
 
 
 def publish_export(
-    source: Source, model: TopicModel, settings: Settings, drafts: RunDrafts
+    source: Source, model: TopicModel, settings: Settings, answers: Answers, drafts: RunDrafts
 ) -> None:
-    """Write the rows as a sheet, by a scan of its own, if one was asked for."""
+    """Write the rows as a sheet, if one was asked for. A workbook gets the answers too."""
     if not drafts.export:
         return
-    folder = drafts.targets["model"].location.parent
-    log.info("The model and the mixtures are in %s. Now the sheet is made.", folder)
+    if not source.table:
+        folder = drafts.targets["model"].location.parent
+        log.info("The model and the mixtures are in %s. Now the sheet is made.", folder)
     sheet = model.sheet(settings.for_model(model))
-    # The first scan has warned of any drift.
-    sheet = sheet._replace(output=sheet.output._replace(findings=lambda _: {}))
+    output = sheet.output._replace(findings=lambda _: {})  # The first scan has warned of any drift.
+    sheet = sheet._replace(output=output, more=answers.tables())
     file = drafts.targets["export"].location
     write_sheet(source, sheet, file, settings.report.snippets, drafts.export)
     drafts.publish("export")

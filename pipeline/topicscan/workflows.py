@@ -18,9 +18,11 @@ from topicscan.output.records import DocumentCounts
 from topicscan.passes.rare_topics import admit_themes, with_messages, with_rare_topics
 from topicscan.registry import KINDS, TOPIC_KINDS, choose_learner, read_model
 from topicscan.report.formats import check_outside, format_of, render, report_target, warn_of_losses
+from topicscan.report.trends import Answers
 from topicscan.settings import Settings, resolve_settings, with_flag
 from topicscan.spark.driver import Sample, Summary
 from topicscan.themes.model import with_limits
+from topicscan.themes.sentences import by_clause, several_subjects_share, with_mentions
 from topicscan.themes.splits import split_topics
 from topicscan.topics.checks import Checked, check_row_count
 from topicscan.topics.edits import (
@@ -49,7 +51,8 @@ class Run(NamedTuple):
 
     model: TopicModel
     summary: Summary  # of the scan
-    counts: DocumentCounts  # of the rows that it wrote
+    counts: DocumentCounts | None  # of the rows that it wrote, unless the report failed
+    answers: Answers
     report_failure: str | None  # A report that fails loses neither the model nor the rows.
 
 
@@ -67,19 +70,18 @@ def run(
     steps.check_sheet_name("--export", export)
     asked = settings.invocation(path, posixpath.join(out, "model"))
     with (
-        steps.open_input(path, settings) as source,
+        steps.open_for_run(path, settings) as source,
         steps.run_drafts(source, out, export, settings, overwrite) as drafts,
     ):
-        notes = steps.plan_notes(source, settings)
+        notes = steps.plan_notes(source, settings.report)
         plan = steps.plan_for_input(source, settings, drafts.model, earlier)
         sample = steps.sample_input(source, plan, drafts.model)
         model = steps.write_topics(fit(sample, plan), settings, drafts.model)
         summary = steps.scan_with_notes(source, model, settings, notes, drafts.mixtures)
         drafts.publish_model_and_mixtures()
-        counts = steps.count_mixtures(source, model, drafts)
-        failure = steps.publish_report(source, model, settings, notes, asked, drafts)
-        steps.publish_export(source, model, settings, drafts)
-    return Run(model, summary, counts, failure)
+        reported = steps.publish_report(source, model, settings, notes, asked, drafts)
+        steps.publish_export(source, model, settings, reported.answers, drafts)
+    return Run(model, summary, *reported)
 
 
 def learn(
@@ -104,15 +106,19 @@ def learn(
 
 def fit(sample: Sample, plan: TopicPlan) -> TopicModel:
     """Learn a model from a sample that is on the driver, or split an earlier model's topics."""
-    if not (plan.options.split and plan.earlier):
-        return _learn_topics(sample, plan)
-    has_lessons = plan.examples or plan.seed_words
-    return split_topics(_learn_topics(sample, plan) if has_lessons else plan.earlier, sample, plan)
+    model = plan.earlier
+    if not (model and plan.options.split) or plan.examples or plan.seed_words:
+        model = _learn_topics(sample, plan)
+    if plan.options.split:
+        units, of_units = by_clause(sample, plan, model.vocabulary.lexicon.rules)
+        model = split_topics(model, units, of_units)
+    return with_mentions(model, sample, plan) if plan.options.sentences else model
 
 
 def _learn_topics(sample: Sample, plan: TopicPlan) -> TopicModel:
     drawn = sample.texts
     sample, plan, cleaned = with_text_rules(sample, plan)
+    sample, plan = by_clause(sample, plan, plan.rules)
     learner = choose_learner(sample, plan)
     if plan.options.passes:
         corpus = plan.whole_corpus("learn.passes")
@@ -126,6 +132,9 @@ def _learn_topics(sample: Sample, plan: TopicPlan) -> TopicModel:
     if plan.earlier:
         model = with_numbers_kept(model, plan.earlier)
     model = finished(with_limits(model, sample, plan).noting(cleaned=cleaned), sample, plan)
+    if plan.options.sentences:
+        return model
+    model = model.noting(several_subjects=several_subjects_share(model, sample.texts))
     # Copies that were left out of learning still count as documents.
     return model if sample.texts is drawn else counted_anew(model, drawn)
 
@@ -149,12 +158,12 @@ def scan(
 
 def report(
     path: str | None, model_path: str, out: str, settings: Settings, overwrite: bool = False
-) -> None:
-    """Write a model's report. INPUT, if there is one, gives it shares, examples and trends."""
+) -> Answers:
+    """Write a model's report. INPUT gives it examples, trends and scores."""
     kind, asked = format_of(out), settings.invocation(path, model_path)
     if path is None:
         _report_on_model(model_path, out, settings, overwrite)
-        return
+        return Answers()
     from topicscan import steps
 
     with steps.open_with_model(path, model_path, KINDS, settings) as (source, model):
@@ -162,18 +171,17 @@ def report(
         check_outside(folder, file)
         source, wrong = steps.for_report(source, settings.report), model.wrong_labels(folder)
         with steps.drafting(source, [report_target(file)], overwrite) as [draft]:
-            scanning, options = settings.for_model(model), settings.report
-            draft.folder.write(
-                steps.report_on(source, kind, model, wrong, scanning, options, asked)
-            )
-            warn_of_losses(file, has_input=True, has_trends=bool(options.columns))
+            page, answers = steps.report_on(source, kind, model, wrong, settings, asked)
+            draft.folder.write(page)
+            warn_of_losses(file, has_input=True, has_trends=bool(settings.report.columns))
+    return answers
 
 
 def _report_on_model(model_path: str, out: str, settings: Settings, overwrite: bool) -> None:
     """Write the report of a model alone. With local paths, no Spark is started."""
     if settings.report.columns or settings.report.time_step:
         raise InputError(
-            "--time-column, --time-step and --by need INPUT, the corpus that has the columns."
+            "--time-column, --time-step, --by and --score-column need INPUT, which has the columns."
         )
     if settings.report.checked:
         raise InputError("--checked needs INPUT, the corpus whose counts are to be corrected.")

@@ -126,6 +126,7 @@ def test_the_report_is_the_commands(cli, model, tmp_path):
     flags = "--model", tmp_path / "model", "--out", tmp_path / "there.html"
     cli("report", tmp_path / "the texts.parquet", *flags)
     there = (tmp_path / "there.html").read_text().replace("the texts.parquet", "the texts")
+    there = there.replace('"idsAreOfInput":true', '"idsAreOfInput":false')
     assert (tmp_path / "here.html").read_text() == there
     for write in (
         lambda: model.save(tmp_path / "model"),

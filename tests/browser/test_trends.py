@@ -1,16 +1,21 @@
-"""The pages are made from counts that the tests choose, so they need no scan."""
+"""Most of these pages are made from counts that the tests choose, so they need no scan."""
 
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from playwright.sync_api import expect
 from scipy import stats
 
 import topicscan
+from tests.browser.pages import visit_every_tab
 from tests.planted import planted_table
+from tests.report.test_answers import named_model, rated, with_copies
+from tests.themes.test_mentions import CODEBOOK, reviews
+from topicscan.report.columns import Grouping
 from topicscan.report.content import _corpus, content
-from topicscan.report.findings import MOST_CROSSED_COUNTS, Breakdown, Findings
+from topicscan.report.findings import MOST_CROSSED_COUNTS, Breakdown, Counts, Findings
 from topicscan.report.formats import page as page_of
 
 LONG = "<i>Überlang</i>" + "x" * 60
@@ -24,14 +29,20 @@ def model():
     return topicscan.fit(planted_table(200)["text"].to_pylist(), topics=4)._model
 
 
-def breakdown(column, labels, counts, step=None, **more):
-    usual = {"left_out": {}, "in_time": len(labels) if step else 0, "partial": []}
-    usual |= {"overlaps": False, "over_time": {}}
-    return Breakdown(column, step, labels, counts, counts * 0.0, **(usual | more))
+def counted(by_topic):
+    documents = np.column_stack([by_topic, by_topic.sum(axis=1)])
+    return Counts(documents, 0 * documents)
+
+
+def breakdown(column, labels, counts, step=None, over_time=None, **more):
+    usual = {"in_time": len(labels) if step else 0}
+    grouping = Grouping(column, step, labels, [], None, **(usual | more))
+    by_period = {at: counted(own) for at, own in (over_time or {}).items()}
+    return Breakdown(grouping, counted(counts), counts * 0.0, {}, by_period)
 
 
 def findings(periods, *categories, where=None):
-    counts = (periods or categories[0]).counts.sum(axis=0)
+    counts = (periods or categories[0]).counts.documents[:, :-1].sum(axis=0)
     tallies = dict.fromkeys(["rows", "documents", "tokens"], int(counts.sum()))
     tallies |= dict.fromkeys(["unknown_tokens", "dropped", "unsure"], 0)
     shares, examples = counts / counts.sum(), [[] for _ in counts]
@@ -81,9 +92,9 @@ def table_of(page, title):
 def test_what_grew_is_named_with_its_counts_and_three_documents_are_no_rise(trends):
     page = trends(usual_findings())
     assert (listed(page, "rising"), listed(page, "falling")) == ([0], [1])
-    expect(page.locator(".rising li")).to_contain_text(
-        "From 5.0% (60 of 1,200) to 19.9% (200 of 1,004). The 95% interval is +12.2 to +17.7"
-    )
+    rise = page.locator(".rising li")
+    expect(rise).to_contain_text("From 5.0% (60 of 1,200) to 19.9% (200 of 1,004). With a fixed")
+    expect(rise).to_contain_text("+14.9 points. The 95% interval is +12.2 to +17.6")
     expect(page.locator(".growth-summary")).to_contain_text("2023 Q3 – 2024 Q4 (1,004 documents)")
     expect(page.locator(".counting")).to_contain_text("Only the rows where shop != '<b>' are")
     assert table_of(page, "By quarter of day") == dict(enumerate(COUNTS.T.tolist()))
@@ -202,11 +213,10 @@ def test_chance_among_a_thousand_topics_is_seldom_named_and_real_growth_is(trend
 
     def named(shares):
         counts = [random.multinomial(50_000, each / each.sum()) for each in (np.ones(1000), shares)]
-        pairs = [
-            {"before": [first, 50_000], "after": [second, 50_000]}
-            for first, second in np.transpose(counts).tolist()
-        ]
-        judged = page.evaluate("(pairs) => judgedChanges(pairs).map((c) => c.direction)", pairs)
+        pairs = [[[count, 50_000] for count in both] for both in np.transpose(counts).tolist()]
+        script = """(pairs) =>
+            clearDirections(pairs.map((samples) => ({ ...changeWithin([samples]), samples })))"""
+        judged = page.evaluate(script, pairs)
         return np.flatnonzero(judged)
 
     assert sum(len(named(np.ones(1000))) > 0 for _ in range(20)) <= 2
@@ -271,3 +281,72 @@ def test_the_most_counts_of_a_huge_corpus_keep_the_page_small():
     by_shop = breakdown("shop", months[:6], crossed.sum(axis=1), over_time=dict(enumerate(crossed)))
     found = findings(breakdown("day", months, crossed.sum(axis=0), "month"), by_shop)
     assert len(page_of({"corpus": _corpus(found)})) < 2.2e6
+
+
+def test_the_page_and_python_agree_on_the_mix_copies_and_scores(show, tmp_path):
+    named = named_model()
+    rows = pd.concat([rated(), with_copies(200)[800:]], ignore_index=True)
+    rows.loc[len(rows) - 60 :, "text"] = "the bank gave my loan no interest and no audit of credit"
+    for by in (None, rows.source):
+        named.report(file := tmp_path / f"{by is None}.html", rows.text, rows.day, by, rows.stars)
+        expected, page = named.trends(rows.text, rows.day, by, rows.stars), show(file)
+        changes = page.evaluate(
+            """changesOf(trendSubsets[0], chosenComparison()).map((each) =>
+                ({ ...each, ...effectOf(each.topic), verdict: changeVerdict(each) }))"""
+        )
+        assert [each["topic"] for each in changes] == [*expected.topic]
+        for found, row in zip(changes, expected.itertuples(), strict=True):
+            assert found["verdict"].lower().startswith(row.verdict)
+            assert found["copies"] == [row.copies_before, row.copies_after]
+            assert [found["change"], *found["interval"], *found["range"], found["shift"]] == (
+                pytest.approx(
+                    [
+                        row.change,
+                        row.low,
+                        row.high,
+                        row.score_low,
+                        row.score_high,
+                        row.shift_without,
+                    ],
+                    abs=1e-5,
+                )
+            )
+    page.click("nav [value=trends]")
+    expect(page.locator(".seeming")).to_contain_text("Near copies of other documents are 0 of the")
+    page.click("nav [value=scores]")
+    expect(page.locator(".scores-summary")).to_contain_text("It would be higher without sky")
+    page.set_viewport_size({"width": 320, "height": 700})
+    visit_every_tab(page)
+
+
+def test_chosen_stretches_are_in_the_link_and_on_a_topics_own_page(trends, show, tmp_path):
+    page = trends(usual_findings())
+    for chooser, quarter in (("before-0", 6), ("before-1", 7), ("after-0", 8), ("after-1", 10)):
+        page.select_option(f"#trend-{chooser}", QUARTERS[quarter])
+    page.select_option("#trend-among", index=1)
+    page = show(tmp_path / "a.html", address="#" + page.url.partition("#")[2])
+    summary = re.compile("compares 2024 Q1 – 2024 Q3 .330 documents. with 2023 Q3 – 2023 Q4 .220")
+    expect(page.locator(".growth-summary")).to_have_text(summary)
+    assert listed(page, "rising") == []
+    page.locator(".trend-multiples a", has_text=re.compile("^0 · ")).click()
+    expect(page.locator(".topic-change")).to_contain_text(
+        "No clear change in 2024 Q1 – 2024 Q3, against 2023 Q3 – 2023 Q4, among"
+    )
+
+
+def test_a_stretch_of_weeks_ends_on_its_last_day(trends):
+    weeks = ["2024-01-01", "2024-01-08", "2024-01-15", "2024-01-22"]
+    page = trends(findings(breakdown("day", weeks, COUNTS[4:8], "week")))
+    expect(page.locator(".growth-summary")).to_contain_text(
+        "2024-01-15 – 2024-01-28 (400 documents) with 2024-01-01 – 2024-01-14"
+    )
+
+
+def test_a_page_of_mentions_counts_documents_and_quotes_sentences(show, tmp_path):
+    rows = reviews()
+    model = topicscan.fit(rows.text, 4, seed_words=CODEBOOK, sentences=True)
+    days = np.resize(["2024-01-01", "2024-02-01"], len(rows))
+    model.report(tmp_path / "a.html", rows.text, days, scores=rows.themes.map(len))
+    visit_every_tab(page := show(tmp_path / "a.html"))
+    counts = page.locator(".topic-row .documents").all_text_contents()
+    assert [int(each.split()[0]) for each in counts] == [*rows.themes.explode().value_counts()]

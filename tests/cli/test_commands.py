@@ -107,7 +107,8 @@ def test_scan_reads_its_input_once_and_shuffles_no_row(
 ):
     context = spark.sparkContext
     context.setJobGroup("one scan", "")
-    cli("scan", corpus_file, "--model", model_folder, "--out", tmp_path / "out")
+    in_spark = "--where", "id != ''"
+    cli("scan", corpus_file, "--model", model_folder, *in_spark, "--out", tmp_path / "out")
     context.setJobGroup("other tests", "")
 
     tracker, jvm_context = context.statusTracker(), context._jsc.sc()

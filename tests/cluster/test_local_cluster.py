@@ -35,6 +35,7 @@ def commands(corpus, queries, out):
         ["run", corpus, "--topics", 4, "--learner", "themes", "--out", out],
         ["evaluate", corpus, "--model", out / "model"],
         ["report", corpus, "--model", out / "model", "--by", "theme", "--out", out / "by.csv"],
+        ["check", corpus, "--model", out / "model", "--out", out / "check.csv"],
         [
             "relevance",
             corpus,
@@ -82,7 +83,13 @@ def test_every_other_job_gives_local_modes_results(cli, bare_python, node, tmp_p
             .sort_by("id")
             .equals(pq.read_table(cluster / output).sort_by("id"))
         )
-    for name in ("expanded/queries.jsonl", "expanded/run.trec", "by.csv", "report.html"):
+    for name in (
+        "expanded/queries.jsonl",
+        "expanded/run.trec",
+        "by.csv",
+        "check.csv",
+        "report.html",
+    ):
         assert (local / name).read_bytes() == (cluster / name).read_bytes()
 
 

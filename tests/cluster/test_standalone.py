@@ -27,13 +27,13 @@ def corpus(tmp_path_factory):
 
 @pytest.fixture
 def submit(standalone, dist, bare_python):
-    def command(job, *arguments):
+    def command(job, *arguments, **more):
         properties = {
             "spark.pyspark.python": bare_python,
             "spark.executor.extraJavaOptions": QUICK_JVM,
             "spark.ui.enabled": "false",
             "spark.sql.files.maxPartitionBytes": "100k",
-        }
+        } | more
         flags = [f"--conf={key}={value}" for key, value in properties.items()]
         shipped = ["--py-files", dist / "topicscan.zip", dist / f"jobs/{job}.py"]
         return ["spark-submit", "--master", standalone[0], *flags, *shipped, *arguments]
@@ -85,3 +85,44 @@ def test_a_scan_that_loses_an_executor_gives_local_modes_results(
         assert records[0][key] == records[1][key]
     for name in MODEL_FILES:
         assert (local / "refined" / name).read_bytes() == (cluster / "refined" / name).read_bytes()
+
+
+@pytest.fixture(scope="module")
+def large_corpus(tmp_path_factory):
+    """It fills two tasks, each with several batches."""
+    folder = tmp_path_factory.mktemp("large")
+    for shard in range(12):
+        table = planted_table(2_000, shard).drop_columns("id")
+        pq.write_table(table, folder / f"{shard}.parquet", compression="none")
+    return folder
+
+
+@pytest.mark.parametrize("mishap", ["killed", "stalled"])
+def test_a_direct_scan_publishes_one_attempt_of_each_task(
+    cli, submit, standalone, node, large_corpus, model_folder, tmp_path, mishap
+):
+    """A killed executor's task is retried, and a stalled one's is run twice at once."""
+    scanning = [large_corpus, "--model", model_folder, "--set", "scan.sweeps=2000", "--out"]
+    local, cluster, log = tmp_path / "local/rows", tmp_path / "cluster/rows", tmp_path / "log"
+    cli("scan", *scanning, local)
+    speculating = {"spark.speculation": mishap == "stalled", "spark.speculation.quantile": 0.5}
+    more = speculating | {"spark.scheduler.minRegisteredResourcesRatio": 1, "spark.cores.max": 2}
+    with background(log, *submit("scan", *scanning, cluster, **more), **node) as driver:
+        # Both tasks have a file that is half written.
+        attempts = wait_for(lambda: [*cluster.parent.glob(".*/attempts/*")][1:], driver, log)
+        executor = wait_for(lambda: busy_executor(standalone[1], driver), driver, log)
+        for process in [executor] if mishap == "killed" else executor.children(recursive=True):
+            process.kill() if mishap == "killed" else process.suspend()
+        try:
+            wait_for(lambda: len([*attempts[0].parent.glob("*")]) > 2, driver, log)
+        finally:
+            for process in executor.children(recursive=True) if mishap == "stalled" else ():
+                with suppress(psutil.NoSuchProcess):
+                    process.resume()
+        assert driver.wait(600) == 0, log.read_text()
+
+    assert pq.read_table(local).sort_by("id").equals(pq.read_table(cluster).sort_by("id"))
+    records = [json.loads((out / "_run.json").read_text()) for out in (local, cluster)]
+    for key in ("read_by", "rows_in", "rows_out", "rows_by_status", "tokens", "drift"):
+        assert records[0][key] == records[1][key]
+    assert (records[1]["read_by"], len([*cluster.glob("*.parquet")])) == ("tasks", 2)

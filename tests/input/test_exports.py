@@ -72,7 +72,7 @@ def parse(request, tmp_path):
         key, text = asked.columns
         settings = InputSettings(id_column=key, text_column=text, header_rows=asked.header_rows)
         listing = Listing(shard.location.parent, [shard.location], [shard], "xlsx")
-        [sheet] = open_sheets(Files(None, listing, settings, [shard]), shard)
+        [sheet] = open_sheets(Files(None, None, listing, settings, [shard]), shard)
         body = Body(sheet.header, asked, asked.columns, [], "a")
         found = [
             tuple(cell_text(row[at]) for [at] in body.indices) for row in body.records(sheet.rows)

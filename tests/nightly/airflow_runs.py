@@ -7,7 +7,7 @@ from tests.processes.running import ROOT, process, succeed
 AIRFLOW = Path(sys.prefix, "airflow/bin/airflow")
 
 
-def airflow_in(home, master, deploy_mode="client"):
+def airflow_in(home, master, deploy_mode="client", **own):
     """A function that runs the DAG for one night."""
     spark = {"conn_type": "spark", "host": master, "extra": {"deploy-mode": deploy_mode}}
     variables = {
@@ -17,7 +17,7 @@ def airflow_in(home, master, deploy_mode="client"):
         "AIRFLOW_CONN_SPARK_DEFAULT": json.dumps(spark),
         "PYSPARK_PYTHON": sys.executable,
         "PYTHONPATH": "",
-    }
+    } | own
     succeed(AIRFLOW, "db", "migrate", **variables)
 
     def night(day, params, **more):

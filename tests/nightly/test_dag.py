@@ -1,5 +1,7 @@
 import json
 import os
+import re
+import shutil
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ import topicscan
 from tests.nightly.airflow_runs import airflow_in
 from tests.passes.planted import ORDINARY, RARE, table, topic_of, write
 from tests.planted import planted_table
-from tests.processes.running import BIN
+from tests.processes.running import BIN, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +94,30 @@ def test_nights_with_a_repeat_a_lying_exit_code_and_drift(airflow, tmp_path):
     assert rows.top_topic[3] == 2
 
 
-def test_a_new_theme_that_is_too_small_to_be_drift_gets_a_topic(airflow, tmp_path):
+NOTIFYING = """
+def notify(context):
+    with open({!r}, "w") as file:
+        file.write(context["ti"].xcom_pull("alert"))
+"""
+
+
+def test_a_new_theme_that_is_too_small_to_be_drift_is_told_and_gets_a_topic(tmp_path):
     corpus, root = tmp_path / "in", tmp_path / "results"
     params = {"input": str(corpus), "root": str(root), "topics": ORDINARY}
+    (dags := tmp_path / "dags").mkdir()
+    shutil.copy(ROOT / "dags/topicscan_nightly.py", dags)
+    (dags / "topicscan_nightly.json").write_text('{"on_alert": "notifying.notify"}')
+    (dags / "notifying.py").write_text(NOTIFYING.format(str(told := tmp_path / "told")))
+    variables = {"AIRFLOW__CORE__DAGS_FOLDER": dags, "TOPICSCAN_HOME": ROOT, "PYTHONPATH": dags}
+    airflow = airflow_in(tmp_path / "home", "local[2]", **variables)
     for day, rows in enumerate([table(8_000), table(3_000, {RARE: 30}, seed=1)], 1):
         write(rows, corpus / f"day={day}")
         result = airflow(day, params | {"min_new_theme_documents": 20})
         assert result.code == 0, result.out + result.err
+        assert told.exists() == (day == 2)
+    assert re.fullmatch(
+        r"New: ua.*\. 30 documents, where 0 are usual, such as 1-.*", told.read_text()
+    )
     model = topicscan.load(root / "generation-2/model")
     topic, *scores = topic_of(RARE, rows, model.infer(rows["text"].to_pylist()))
     assert topic >= ORDINARY

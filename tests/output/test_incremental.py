@@ -45,7 +45,8 @@ class Growing:
         return sorted(map(int, pd.read_parquet(self.out)["id"]))
 
     def files(self):
-        return {path: path.stat().st_mtime_ns for path in self.out.rglob("part-*")}
+        parts = (path for path in self.out.rglob("part-*") if path.parent.name != "_state")
+        return {path: path.stat().st_mtime_ns for path in parts}
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from topicscan.output.records import Sheet
-from topicscan.output.sheet_formats import csv_chunks, guarded, workbook_chunks
+from topicscan.output.sheet_formats import csv_chunks, guarded, model_pages, pages_chunks
 from topicscan_udfs.errors import InputError
 
 PIECES = [*"=+-@＝;,\"' \t\r\n\0\x1ba1é😀\uffff", "_x000D_", "<r>", "</r>", "http://a.b", "{=1}"]
@@ -23,7 +23,7 @@ LEGEND = pa.table({"topic": [0], "top_words": ["a"], "share_of_words": [1.0]})
 def cells_of(values):
     table = pa.table({"value": values, "topic": [0] * len(values)})
     sheet = Sheet(None, ["topic"], None, "topics", LEGEND)
-    data = b"".join(workbook_chunks(table.column_names, [table], sheet))
+    data = b"".join(pages_chunks(model_pages(table.column_names, [table], [], sheet, False)))
     return openpyxl.load_workbook(io.BytesIO(data))["documents"]["A"][1:]
 
 

@@ -164,15 +164,11 @@ def test_each_text_column_is_in_the_sheet_once(cli, model_folder, tmp_path, flag
     assert [*row.items()][1:-7] == [*cells.items()]
 
 
-def test_a_bare_run_prints_the_sheets_pivot_even_if_its_report_fails(
-    attempt, tmp_path, monkeypatch
-):
+def test_a_bare_run_prints_the_sheets_pivot(cli, tmp_path):
     texts = [*short_table(300)["text"].to_pylist(), None, "", "zebra"]
     pd.DataFrame({"text": texts}).to_parquet(file := tmp_path / "in.parquet")
-    monkeypatch.setattr("topicscan.steps.page_after_scan", lambda *_: 1 / 0)
     flags = "--sample-docs=200", "--out", tmp_path / "out", "--export", tmp_path / "rows.csv"
-    result = attempt("run", file, *flags)
-    assert "The report could not be made" in result.err
+    result = cli("run", file, *flags)
     sheet = pd.read_csv(tmp_path / "rows.csv")
     pivot = sheet.top_topic.value_counts()
     header, *lines, rest = (line.split() for line in result.out.split("\n\n")[0].splitlines())

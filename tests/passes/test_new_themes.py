@@ -7,13 +7,13 @@ import pyarrow as pa
 import pytest
 
 import topicscan
-from tests.passes.planted import NOISE, ORDINARY, OTHER_RARE, RARE, table, topic_of, write
+from tests.passes.planted import ORDINARY, OTHER_RARE, RARE, table, topic_of, write
 
 pytestmark = pytest.mark.slow
 
 NIGHTS = [
     table(12_000),
-    table(3_000, {RARE: 30, NOISE: 200}, seed=1),
+    table(3_000, {RARE: 30}, seed=1),
     table(3_000, {RARE: 5, OTHER_RARE: 35}, seed=2),
     table(3_000, seed=3),
 ]
@@ -29,7 +29,7 @@ def test_a_night_tells_of_its_new_themes_and_the_next_model_has_them(cli, tmp_pa
             cli("learn", inbox, "--topics", ORDINARY, "--learner", learner, "--out", model)
         said.append(cli("scan", inbox, "--model", model, "--incremental", "--out", out).out)
     assert [each.count("A new theme") for each in said] == [0, 1, 2, 0]
-    assert "A new theme: 30 documents, with the words ua" in said[1]
+    assert "A new theme: 30 documents, where 0 are usual, with the words ua" in said[1]
     assert "35 documents (5 in this run), with the words ua" in said[2]
     listed = json.loads((out / "_run.json").read_bytes())["new_themes"]
     assert {each["words"][0][0]: each["documents"] for each in listed} == {"u": 35, "v": 35}

@@ -3,21 +3,17 @@
 import math
 
 import numpy as np
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
-from tests.passes.planted import RARE, table
 from tests.planted import from_probabilities
-from tests.themes.planted import lexicon_of
 from tests.topics.test_inference import WORDS, document_lists, random_model, topic_counts
 from topicscan_udfs.kernels.documents import from_lists
-from topicscan_udfs.topics import rare as worst
 from topicscan_udfs.topics.inference import TopicCounts, expected
 from topicscan_udfs.topics.mixtures import COUNT_SCALE, ExpectedCounts
-from topicscan_udfs.topics.rare import Fits, RareTheme, ordinary_and_rare, usual_fits
+from topicscan_udfs.topics.rare import RareTheme, ordinary_and_rare
 
 
 def slow_counts(words, topic_word, alpha):
@@ -66,28 +62,3 @@ def test_a_rare_themes_chance_follows_its_formula(lists):
         odds = math.prod(1 + rates[w] / (0.5 * outside[w] * lifts[w]) for w in keys)
         odds *= 0.5 ** len(distinct) * math.exp(-2)
         assert found == pytest.approx(odds / (1 + odds), abs=0.007)  # The hopeless get 0.
-
-
-def test_the_worst_texts_are_bounded_and_the_same_in_any_order(monkeypatch):
-    monkeypatch.setattr(worst, "MOST_WORST", 150)
-    rows = table(3_000, {RARE: 20})
-    texts, themes = rows["text"].combine_chunks(), rows["theme"].to_numpy()
-    tokenise = (lexicon := lexicon_of(texts.to_pylist())).tokeniser()
-    documents = tokenise(texts).documents
-    cells = documents.words, np.repeat(themes % 10, documents.lengths)
-    counts = csr_array(
-        (np.repeat(themes != RARE, documents.lengths) * 1.0, cells), (len(lexicon.terms), 8)
-    )
-    fits = Fits(counts)
-
-    def kept(order, step):
-        keeper = worst.WorstTexts(fits, usual_fits(fits(documents)))
-        for first in range(0, len(order), step):
-            part = texts.take(order[first : first + step])
-            keeper.add(tokenise(part), part)
-        return pa.Table.from_batches(keeper.batches())
-
-    found = kept(np.arange(len(texts)), 5_000)
-    assert found == kept(np.random.default_rng(0).permutation(len(texts)), 100)
-    assert len(found) == 150
-    assert set(texts.filter(themes == RARE).to_pylist()) <= set(found["text"].to_pylist())

@@ -72,6 +72,16 @@ assert "pyspark" not in sys.modules
     assert "Mine" in (tmp_path / "table.csv").read_text()
 
 
+def test_tasks_read_and_write_the_bucket_themselves(cli, store, model_folder):
+    for number in range(2):
+        store.write(f"direct/in/a {number}.parquet", parquet_bytes(TABLE[100 * number :][:100]))
+    cli("scan", f"{S3}/direct/in", "--model", model_folder, "--out", f"{S3}/direct/out")
+    stored = store.objects("direct")
+    assert json.loads(stored["out/_run.json"])["read_by"] == "tasks"
+    assert ids_in(stored, "out/") == [*range(200)]
+    assert {key.partition("/")[0] for key in stored} == {"in", "out"}
+
+
 def restore(store, prefix, objects):
     store.files.delete_dir_contents(f"{BUCKET}/{prefix}", missing_dir_ok=True)
     for key, data in objects.items():

@@ -16,6 +16,7 @@ def commands(corpora, out):
         ["scan", parquet, "--model", lda, "--out", f"{lda}-rows", "--refined-model", f"{lda}-2"],
         ["scan", parquet, "--model", model, "--out", f"{out}/growing", "--incremental"],
         ["scan", parquet, "--model", model, "--out", f"{out}/rows.csv"],
+        ["check", parquet, "--model", model, "--rows", 20, "--out", f"{out}/check.csv"],
         ["evaluate", parquet, "--model", model],
         ["edit", "--model", model, "--merge", "0,1", "--out", f"{out}/edited"],
         ["report", "--model", f"{out}/edited", "--out", f"{out}/topics.csv"],

@@ -57,9 +57,9 @@ def wait_for(condition, running, log):
 
 
 def has_written_a_part(folder):
-    """Whether a task of a run that writes into this folder has committed its file."""
-    written = ("", "*/")  # with side tables, and without
-    return any(any(folder.glob(f".*.topicscan-*/{each}_temporary/0/task_*")) for each in written)
+    """Whether a task of a run that writes into this folder has written a file."""
+    written = ("_temporary/0/task_*", "*/_temporary/0/task_*", "attempts/*.parquet")
+    return any(any(folder.glob(f".*.topicscan-*/{each}")) for each in written)
 
 
 def succeed(program, *arguments, **options):

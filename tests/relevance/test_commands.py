@@ -261,9 +261,10 @@ def test_a_thousand_classes_from_one_document_to_most_of_the_corpus(cli, tmp_pat
         model.infer([text(label) for label in range(1000)]).argmax(axis=1) == range(1000)
     ).mean() > 0.98
     assert model.infer(["any1 any2 any3"]).argmax() == 0
+    assert not any(word.startswith("own1x") for word in model.vocabulary)  # one document's
     assert all(
-        model.vocabulary[word].startswith(f"own{label}x")
-        for label, word in enumerate(model.topic_word.argmax(axis=1)[:2])
+        model.vocabulary[model.topic_word[label].argmax()].startswith(f"own{label}x")
+        for label in (0, 2, 999)
     )
     assert len(pd.read_parquet(tmp_path / "model/_documents")) == len(labels)
 

@@ -16,11 +16,12 @@ import topicscan
 from tests.planted import THEMES, planted_table
 from tests.processes.running import ROOT, succeed
 from topicscan.registry import read_model
-from topicscan.report.notes import short_id
+from topicscan.report.notes import ColumnInSpark
 from topicscan.report.periods import by_period
 from topicscan.sections import JobSettings, ScanSettings
+from topicscan.spark.cluster import to_arrow
 from topicscan.spark.driver import CorpusFacts
-from topicscan.spark.jobs import corpus_of
+from topicscan.spark.jobs import corpus_of, short_id
 from topicscan.spark.tasks import write_zip
 from topicscan.topics.base import clipped
 from topicscan_udfs.report.job import FAILURE, NotesJob, Shortlist
@@ -124,9 +125,9 @@ def test_a_fault_of_the_report_fails_the_run_but_loses_nothing(
 def test_a_fault_in_the_notes_does_not_stop_a_tasks_rows(model_folder):
     model = read_model(local_location(str(model_folder)))
     scan = model.job(CorpusFacts("texts"), JobSettings(ScanSettings()))
-    job = NotesJob(scan, topics=4, groups=1, candidates=5, snippets=True)
-    state, no_groups = job.start(job.prepare(), 1), pa.nulls(1)
-    columns = job.process(state, 1, pa.array(["comet"]), pa.array(["a"]), pa.array([0]), no_groups)
+    job = NotesJob(scan, topics=4, candidates=5, snippets=True)
+    state, not_ids = job.start(job.prepare(), 1), pa.array([{"a": 1}])
+    columns = job.process(state, 1, pa.array(["comet"]), not_ids)
     [(_, notes)] = job.finish(state)
     assert (columns["scan_status"].to_pylist(), notes["kind"].to_pylist()) == (["ok"], [FAILURE])
 
@@ -185,12 +186,16 @@ TIMES = [
 ]
 
 
+def groups_of(grouping, values):
+    names = [*grouping.labels, *grouping.reasons]
+    return [names[number] for number in grouping.grouper(values).indices]
+
+
 def periods_of(spark, kind, values):
     frame = spark.createDataFrame([("", each) for each in values], f"text string, `a.b` {kind}")
     corpus = corpus_of(frame.coalesce(1), copied=["a.b"])
-    grouping = by_period(corpus, "a.b")
-    names = [*grouping.labels, *grouping.reasons]
-    return [names[number] for [[number]] in corpus.frame.select(grouping.groups).collect()]
+    grouping = by_period(ColumnInSpark(corpus, "a.b"))
+    return groups_of(grouping, to_arrow(corpus.frame)["a.b"].combine_chunks())
 
 
 @pytest.mark.parametrize(("kind", "expected"), TIMES, ids=[kind for kind, _ in TIMES])

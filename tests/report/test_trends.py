@@ -6,18 +6,18 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.sparse import csr_array
 
 import topicscan
 from tests.planted import planted_table
-from tests.report.test_report import content_of, unpacked
-from topicscan.report.findings import MOST_CROSSED_COUNTS, Grouping, Groups
-from topicscan.report.notes import by_category
+from tests.report.test_report import content_of, groups_of, unpacked
+from topicscan.report.columns import ColumnInMemory, Grouping, by_category
+from topicscan.report.findings import MOST_CROSSED_COUNTS, Groups
 from topicscan.report.periods import by_period
 from topicscan.report.times import in_time_order
 from topicscan.settings import resolve_settings
-from topicscan.spark.jobs import corpus_of
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.report.job import TALLIES, Sums
+from topicscan_udfs.report.job import Sums
 
 
 @pytest.fixture(scope="module")
@@ -95,9 +95,8 @@ def test_the_table_keeps_its_mean_weights_and_gains_counts(cli, tickets, model_f
         assert "input_documents" not in next(csv.reader(file))
 
 
-def corpus_with(spark, values):
-    frame = spark.createDataFrame([("", each) for each in values], "text string, value string")
-    return corpus_of(frame.coalesce(1), copied=["value"])
+def column_of(values):
+    return ColumnInMemory("value", "the input", pa.array(values))
 
 
 def dates(first, last, every):
@@ -116,8 +115,8 @@ def dates(first, last, every):
         (dates("2022-01-20", "2024-06-30", "D"), "month", [(0, "start on 2022-01-20")]),
     ],
 )
-def test_the_usual_step_suits_the_dates(spark, values, step, partial):
-    found = by_period(corpus_with(spark, values), "value")
+def test_the_usual_step_suits_the_dates(values, step, partial):
+    found = by_period(column_of(values))
     assert (found.step, found.partial) == (step, partial)
 
 
@@ -132,12 +131,11 @@ WEEKS, YEARS = dates("2024-01-08", "2024-06-26", "5D"), dates("2020-01-01", "202
         (YEARS, ["2025-03-01", "2042-05-05"]),
     ],
 )
-def test_a_mistyped_year_is_left_out_and_changes_no_period(spark, values, slips):
-    corpus = corpus_with(spark, values + slips)
-    found, right = by_period(corpus, "value"), by_period(corpus_with(spark, values), "value")
+def test_a_mistyped_year_is_left_out_and_changes_no_period(values, slips):
+    column = column_of(values + slips)
+    found, right = by_period(column), by_period(column_of(values))
     assert (found.step, found.labels, found.partial) == (right.step, right.labels, right.partial)
-    names = [*found.labels, *found.reasons]
-    placed = [names[number] for [[number]] in corpus.frame.select(found.groups).collect()]
+    placed = groups_of(found, column.values)
     far = [value for value, name in zip(values + slips, placed, strict=True) if "far" in name]
     assert far == slips
 
@@ -147,23 +145,23 @@ def test_a_mistyped_year_is_left_out_and_changes_no_period(spark, values, slips)
     [["2019-12-12", "2019-11-01", "2019-08-01", "2019-02-01"], ["2018-06-01"] * 10],
     ids=["a slow start", "an earlier wave"],
 )
-def test_true_dates_at_an_end_are_charted(spark, earlier):
-    found = by_period(corpus_with(spark, earlier + YEARS), "value", None, "month")
+def test_true_dates_at_an_end_are_charted(earlier):
+    found = by_period(column_of(earlier + YEARS), None, "month")
     assert found.labels[0] == min(earlier)[:7]
 
 
-def test_an_ambiguous_zone_is_refused_only_if_a_period_depends_on_it(spark):
-    corpus = corpus_with(spark, ["2024-03-31 20:00 CST", "2024-05-15 12:00 CST"])
+def test_an_ambiguous_zone_is_refused_only_if_a_period_depends_on_it():
+    column = column_of(["2024-03-31 20:00 CST", "2024-05-15 12:00 CST"])
     with pytest.raises(InputError, match=r"month of 1 row.*20:00 CST.*CST=-6 for North America"):
-        by_period(corpus, "value", None, "month")
-    assert by_period(corpus, "value", None, "year").labels == ["2024"]
+        by_period(column, None, "month")
+    assert by_period(column, None, "year").labels == ["2024"]
     for hours, first in ((-6, "2024-04"), (8, "2024-03")):
-        assert by_period(corpus, "value", None, "month", {"CST": hours}).labels[0] == first
+        assert by_period(column, None, "month", {"CST": hours}).labels[0] == first
 
 
-def test_a_quarter_of_monthly_rows_is_whole_with_its_third_month(spark):
-    corpus = corpus_with(spark, dates("2023-02", "2023-12", "MS") * 50)
-    assert by_period(corpus, "value", None, "quarter").partial == [(0, "start on 2023-02-01")]
+def test_a_quarter_of_monthly_rows_is_whole_with_its_third_month():
+    column = column_of(dates("2023-02", "2023-12", "MS") * 50)
+    assert by_period(column, None, "quarter").partial == [(0, "start on 2023-02-01")]
 
 
 @pytest.mark.parametrize(
@@ -174,9 +172,9 @@ def test_a_quarter_of_monthly_rows_is_whole_with_its_third_month(spark):
         (["2024-01", "2024-02"], "week", "only the month.*by week"),
     ],
 )
-def test_a_step_that_cannot_be_charted_is_refused(spark, values, step, message):
+def test_a_step_that_cannot_be_charted_is_refused(values, step, message):
     with pytest.raises(InputError, match=f"the column 'value'.*{message}"):
-        by_period(corpus_with(spark, values), "value", None, step)
+        by_period(column_of(values), None, step)
 
 
 def test_faults_of_the_flags_are_named_before_any_learning(attempt, tickets, tmp_path):
@@ -249,12 +247,12 @@ def test_odd_values_are_ordered_once_each_or_left_alone(labels):
     assert len({*order}) == len(order) in (0, len(labels) - 1, len(labels))
 
 
-def test_the_rarer_of_many_months_are_not_combined(spark):
+def test_the_rarer_of_many_months_are_not_combined():
     months = [*pd.period_range("2020-01", "2023-12", freq="M").strftime("%B %Y")]
-    corpus = corpus_with(spark, values := [*months, months[30], "n/a"])
-    found = by_category(corpus, "value")
+    column = column_of(values := [*months, months[30], "n/a"])
+    found = by_category(column)
     assert (found.labels, found.in_time, found.largest_first[0]) == ([*months, "n/a"], 48, 30)
-    assert [found.labels[at] for [[at]] in corpus.frame.select(found.groups).collect()] == values
+    assert groups_of(found, column.values) == values
 
 
 def test_time_by_category_is_bounded_and_shared_among_the_columns():
@@ -266,13 +264,18 @@ def test_time_by_category_is_bounded_and_shared_among_the_columns():
     assert len(groups.crossed(20)) == 33
     assert groups.crossed(1_000) == [62, 95, 63, 93, 64, 94]
     assert groups.crossed(10_000) == []
-    sums = Sums(1_000, groups.size, 60, groups.crossed(1_000))
+    sums = Sums(1_000, groups.cells(1_000))
     assert sums.counts[groups.size :].size <= MOST_CROSSED_COUNTS
 
 
 def test_a_row_with_no_topic_or_no_period_is_counted_only_where_it_belongs():
-    sums = Sums(topics=2, groups=6, periods=2, crossed=[5])
-    weights = np.array([[0.1, 0.6], [0, 0], [0.9, 0.1], [0.5, 0.5]])
-    groups = pa.array([[0, 2, 4, 5], [0, 2, 5], [0, 3, 5], [0, 1, 4]])
-    sums.add(weights, groups, np.zeros((4, len(TALLIES)), np.int64))
-    assert sums.counts.T.tolist() == [[2, 1, 0, 1, 1, 1, 0, 0], [1, 0, 1, 0, 1, 1, 0, 1]]
+    days = pa.array(["2024-01-02", "2024-01-02", None, "2024-01-01"])
+    shops = pa.array([["a", "b"], ["b"], ["b"], ["a"]])
+    groups = Groups(by_period(column_of(days)), [by_category(column_of(shops))])
+    sums, topics = Sums(2, cells := groups.cells(2)), csr_array([[0, 1], [0, 0], [1, 0], [1, 0]])
+    sums.count(cells(4, [days, shops]), topics, None)
+    whole, by_day, by_shop, crossed = np.split(sums.counts[:, :2], [1, 7, 10])
+    assert whole.tolist() == [[2, 1]]
+    assert by_day[:3].tolist() == [[1, 0], [0, 1], [1, 0]]  # The third is of those with no time.
+    assert by_shop.tolist() == [[1, 1], [1, 1], [0, 0]]
+    assert sorted(crossed.reshape(2, 4).tolist()) == [[0, 0, 0, 1], [1, 0, 0, 1]]

@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # These would bring Numba into --help.
     from topicscan.gtrf.model import GtrfModel
     from topicscan.output.records import DocumentCounts
     from topicscan.relevance.model import RelevanceModel
+    from topicscan.report.trends import Answers
     from topicscan.search.queries import Expansion
     from topicscan.topics.checks import Checked
     from topicscan.topics.model import TopicModel
@@ -21,8 +22,11 @@ if TYPE_CHECKING:  # These would bring Numba into --help.
     from topicscan.workflows import Run
 
 _QUERIES_SHOWN, _TOPICS_SHOWN = 10, 3
-_WORDS_SHOWN = 10
+_WORDS_SHOWN, _ANSWERS_SHOWN = 10, 5
 _WIDEST_NAME = 50
+# Themes of whole documents miss most second subjects. In reviews of many aspects they show one in a
+# third of the documents, and in news, papers or bug reports in a tenth.
+_SEVERAL_SUBJECTS = 0.22
 _RELATIONS_SHOWN = 15
 
 
@@ -56,7 +60,7 @@ def _print_table(
     model: TopicModel, scanned: DocumentCounts | None, heading: str, lines: list[str]
 ) -> None:
     """Print a line for each topic, the largest first, after its documents and their share."""
-    from topicscan.output.records import NO_TOPIC_NAME
+    from topicscan.output.records import MENTIONS_NOTE, NO_TOPIC_NAME
 
     counts = scanned or model.sample_counts()
     first, *starts = _sizes(model, counts)
@@ -68,6 +72,8 @@ def _print_table(
         print(f"{starts[-1]}  {NO_TOPIC_NAME}")
     if not scanned:
         print(model.counts_note())
+    elif model.by_sentence:
+        print(MENTIONS_NOTE)
 
 
 def print_topics(model: TopicModel, scanned: DocumentCounts | None = None) -> None:
@@ -89,6 +95,11 @@ def print_verdict(model: TopicModel, path: str) -> None:
     print(f"\n{textwrap.fill(printable(' '.join(sentences)), 100, break_on_hyphens=False)}")
     if command:
         print(f"  {printable(command)}")
+    if model.provenance.several_subjects > _SEVERAL_SUBJECTS:
+        print(
+            "Many documents seem to have several subjects. With --sentences, each counts for every "
+            "theme that it\nmentions."
+        )
 
 
 def print_changes(model: TopicModel) -> None:
@@ -107,10 +118,59 @@ def print_changes(model: TopicModel) -> None:
         print(f"{each.topic:5}  {each.change:8}  {shares}  {each.similarity:10.2f}  {name}")
 
 
+def _print_growth(rows: list[dict[str, Any]]) -> None:
+    from topicscan.report.trends import BY_COPIES, BY_MIX, FALLING, RISING
+
+    print(f"\nWhat grew in {printable(rows[0]['after'])}, against {printable(rows[0]['before'])}:")
+    shown = [
+        row
+        for verdict in (RISING, FALLING, BY_MIX, BY_COPIES)
+        for row in sorted(
+            (each for each in rows if each["verdict"] == verdict), key=lambda r: -abs(r["change"])
+        )[:_ANSWERS_SHOWN]
+    ]
+    print(
+        "  before   after  verdict  name" if shown else "No change is larger than chance explains."
+    )
+    for row in shown:
+        verdict, copies = row["verdict"], row["copies_before"] + row["copies_after"]
+        cause = {
+            BY_MIX: f" (due to the mix of {row['fixed_mix_of']})",
+            BY_COPIES: f" (due to {copies:,} near copies)",
+        }.get(verdict, "")
+        shares = f"{row['share_before']:8.1%}{row['share_after']:8.1%}"
+        print(
+            f"{shares}  {'neither' if cause else verdict:7}  {printable(row['topic_name'] + cause)}"
+        )
+
+
+def _print_effects(column: str, mean: float, rows: list[dict[str, Any]]) -> None:
+    print(f"\nThe mean of {printable(column)} is {mean:,.2f}. These topics move it most:")
+    print(f"documents  {'mean':>8}  {'95% interval':>20}  {'without it':>10}  name")
+    known = [row for row in rows if None not in row.values()]
+    raising = [row for row in known if row["shift_without"] > 0][:_ANSWERS_SHOWN]
+    lowering = [row for row in known if row["shift_without"] < 0][-_ANSWERS_SHOWN:]
+    for row in [*raising, *lowering]:
+        interval = f"{row['score_low']:,.2f} to {row['score_high']:,.2f}"
+        figures = f"{row['mean_score']:8,.2f}  {interval:>20}  {row['shift_without']:+10,.3f}"
+        print(f"{row['scored_documents']:9,}  {figures}  {printable(row['topic_name'])}")
+    print("This is an association. It does not show that a topic causes its score.")
+
+
+def print_answers(answers: Answers) -> None:
+    """Print the topics that grew or fell most, and those that move the score most."""
+    tables = {title: table.to_pylist() for title, table in answers.tables().items()}
+    if answers.growth:
+        _print_growth(tables["trends"])
+    if answers.effects:
+        _print_effects(answers.effects.column, answers.effects.mean, tables["scores"])
+
+
 def print_run(run: Run, out: str, also: str | None) -> None:
     """Print a run's topics and where its results are. Exit 1 if its report failed."""
     print_topics(run.model, run.counts)
     print_verdict(run.model, posixpath.join(out, "model"))
+    print_answers(run.answers)
     print()
     print_rows(run.summary, posixpath.join(out, "mixtures"))
     if also:
@@ -219,13 +279,26 @@ def print_rows(summary: dict[str, Any], out: str) -> None:
             _print_drift(drift)
 
 
-def print_new_themes(summary: dict[str, Any], source: str, model: str, record: str) -> None:
+def _with_examples(alert: dict[str, Any]) -> str:
+    return f"  such as the rows {printable(', '.join(map(str, alert['ids'])))}"
+
+
+def print_alerts(summary: dict[str, Any], source: str, model: str, record: str) -> None:
+    """Print the themes that spike in an incremental scan, and the new ones that have rows in it."""
+    for spike in summary.get("spikes", ()):
+        counts = (
+            f"{spike['documents']:,} documents, where {spike['usual_documents']:,.0f} are usual"
+        )
+        print(f"A spike: {counts}, in topic {spike['topic']}, {printable(spike['topic_name'])}")
+        print(_with_examples(spike))
     themes = [each for each in summary.get("new_themes", ()) if each["documents_in_this_run"]]
     for theme in themes:
         words = printable(", ".join(theme["words"][:_WORDS_SHOWN]))
         count, now = theme["documents"], theme["documents_in_this_run"]
         part = f" ({now:,} in this run)" if now < count else ""
+        part += f", where {theme['usual_documents']:,.0f} are usual" if theme["is_new"] else ""
         print(f"A new theme: {count:,} documents{part}, with the words {words}")
+        print(_with_examples(theme))
     if themes and not record.startswith("table:"):
         from topicscan.topics.commands import spell
 

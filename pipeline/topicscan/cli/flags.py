@@ -230,6 +230,7 @@ LEARN = (
     *WARM_START,
     Flag("--learner", "learn.learner", str, "NAME", "themes, lda or auto (the default)."),
     Flag("--passes", "learn.passes", int, "N", "Then learn from all of INPUT, up to N times."),
+    Flag("--sentences", "learn.sentences", bool, None, "Let a document mention several themes."),
     *EMBEDDING,
     Flag("--phrases", "text.phrases", bool, None, 'Join words like "interest rate".', _TEXT),
 )
@@ -349,6 +350,14 @@ REPORT = (
         list[str],
         "NAME",
         "Show topics by this column's values. Repeatable.",
+        "Report",
+    ),
+    Flag(
+        "--score-column",
+        "report.score_column",
+        str,
+        "NAME",
+        "Stars, NPS or hours: show what goes with each topic.",
         "Report",
     ),
     *CHECKED,

@@ -75,7 +75,7 @@ def report(
     """Write a model's report: one HTML file that works offline."""
     from topicscan import workflows
 
-    workflows.report(path, model, out, settings, overwrite)
+    console.print_answers(workflows.report(path, model, out, settings, overwrite))
     print(f"Wrote {out}")
 
 
@@ -122,7 +122,7 @@ def scan(
 
     summary = workflows.scan(path, model, out, settings, overwrite, refined_model)
     console.print_rows(summary, out)
-    console.print_new_themes(summary, path, model, settings.output.record or out)
+    console.print_alerts(summary, path, model, settings.output.record or out)
 
 
 @app.command()

@@ -41,7 +41,7 @@ from topicscan.text.rules import (
     with_more_stop_words,
 )
 from topicscan.topics.base import Rounds
-from topicscan.topics.corpus import count_topics, sample_input
+from topicscan.topics.corpus import sample_input
 from topicscan.topics.evidence import OWN_SAMPLE, measured_anew
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import TopicPlan, seed_words_in
@@ -103,8 +103,11 @@ def _expect(forests: Resident[bytes], parameters: Parameters) -> tuple[csr_array
 def _counted(model: GtrfModel, graphs: Corpus) -> GtrfModel:
     """Note how many of the graphs each learnt topic has. EM has learnt from all of them."""
     scan = replace(model, edits=()).job(graphs.facts, JobSettings(ScanSettings(top=1)))
-    by_topic, rest = count_topics(run_over(graphs.copying_nothing(), scan).rows, model.learnt_size)
-    return model.noting(topic_documents=by_topic.tolist(), documents_without_topic=rest)
+    rows = run_over(graphs.copying_nothing(), scan).rows
+    with spark_progress(graphs.spark, "Counting each topic's documents"):
+        found = dict(map(tuple, rows.groupBy("top_topic").count().collect()))
+    by_topic = [found.get(topic, 0) for topic in range(model.learnt_size)]
+    return model.noting(topic_documents=by_topic, documents_without_topic=found.get(None, 0))
 
 
 def fit_gtrf(

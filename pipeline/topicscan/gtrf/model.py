@@ -19,7 +19,6 @@ from topicscan_udfs.gtrf.jobs import GraphCompletionJob, GraphReader, GraphScanJ
 from topicscan_udfs.gtrf.parsers import Parser
 from topicscan_udfs.runtime.jobs import Job
 from topicscan_udfs.text.jobs import ModelJob
-from topicscan_udfs.topics.jobs import NOTHING, Asked
 
 _MOST_RELATIONS_SHOWN = 40
 _PULLS = "pulls.parquet"
@@ -97,7 +96,7 @@ class GtrfModel(TopicModel):
         relations = [*self.coupling.relations]
         return GraphReader(self.vocabulary.lexicon, parser, relations, parses=not corpus.parser)
 
-    def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
+    def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
         reader = self.reader(corpus, settings.parser_model)
         return GraphScanJob(reader, self.topics, self.coupling, self.layout(settings.own))
 

@@ -32,7 +32,7 @@ from topicscan.spark.cluster import (
 )
 from topicscan.spark.jobs import column
 from topicscan.spark.progress import log
-from topicscan.spark.storage import storage_of
+from topicscan.spark.storage import Storage, storage_of
 from topicscan.spark.tasks import map_batches, numbered_tasks, reporter, share
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.delimited import Dialect, delimited_records, file_records, read_start
@@ -43,6 +43,7 @@ from topicscan_udfs.readers.text_files import (
     CONTENT,
     ROW,
     decode,
+    file_lines,
     in_full_batches,
     lines_of,
     parse_files,
@@ -59,7 +60,7 @@ from topicscan_udfs.runtime.jobs import (
     file_named,
     too_many,
 )
-from topicscan_udfs.runtime.locations import Location, entries
+from topicscan_udfs.runtime.locations import Location, entries, local_location
 
 TABLE_PREFIX = "table:"
 DERIVED_ID = "_derived_id"
@@ -112,12 +113,17 @@ def raw_text(
 class Files:
     """An input made of files. A reader turns its shards into columns, SOURCE and DERIVED_ID."""
 
-    spark: SparkSession
+    session: Callable[[], SparkSession]  # It may start Spark.
+    storage: Storage
     listing: Listing
     settings: InputSettings
     shards: Sequence[Shard]  # those to read; a text format's columns come from the whole listing
     # Parquet's footers so far, by the shard's path. Every part of one input shares them.
     footers: dict[str, Footer] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.session()
 
     def only(self, shards: Sequence[Shard]) -> Files:
         return replace(self, shards=shards)
@@ -165,7 +171,7 @@ class Files:
     def head(self, shard: Shard, size: int) -> tuple[str, bool]:
         """Return the start of a shard as text, and whether that is all of it."""
         try:
-            data = storage_of(self.spark).head(shard.location, size) if shard.size else b""
+            data = self.storage.head(shard.location, size) if shard.size else b""
         except OSError as error:
             raise InputError(f"Cannot read {shard.location}: {error}") from None
         return decode(data, str(shard.location), self.settings.encoding, False), len(data) < size
@@ -299,15 +305,34 @@ def _first_header(files: Files, dialect: Dialect) -> tuple[Header, str, str | No
     raise InputError(f"{files.listing.shards[0].location} is empty: it has not even a header.")
 
 
-def read_delimited(files: Files) -> DataFrame:
-    """Read CSV or TSV. The first header gives the columns, and each file is read by its own."""
+def _dialect(files: Files) -> Dialect:
     settings = files.settings
     separator = settings.separator or ("\t" if settings.format == "tsv" else None)
     is_tolerant = settings.max_rejects > 0
     is_escaped = settings.quoted and settings.escape == "backslash"
-    dialect = Dialect(
+    return Dialect(
         files.request, settings.encoding, separator, settings.quoted, is_tolerant, is_escaped
     )
+
+
+def delimited_table(files: Files) -> pa.Table:
+    """Read one small CSV or TSV file on the driver. Columns that nothing uses are null."""
+    dialect, [shard] = _dialect(files), files.shards
+    header, file, _ = _first_header(files, dialect)
+    names = files.usable_names(header.names(files.is_needed))
+    wanted = [name for name in names if files.is_needed(name)]
+    if files.list_columns(header, wanted, file):
+        return pa.table({})
+    lines = file_lines(local_location(shard.location.path))
+    batches = delimited_records(lines, dialect, wanted, [], SkippedRows().note)
+    records = pa.Table.from_batches(batches, record_schema(len(wanted)))
+    values = dict(zip(wanted, records.columns, strict=False))
+    return pa.table({name: values.get(name, pa.nulls(len(records))) for name in names})
+
+
+def read_delimited(files: Files) -> DataFrame:
+    """Read CSV or TSV. The first header gives the columns, and each file is read by its own."""
+    dialect = _dialect(files)
     header, file, small_text = _first_header(files, dialect)
     names = files.usable_names(header.names(files.is_needed))
     wanted = [name for name in names if files.is_needed(name)]

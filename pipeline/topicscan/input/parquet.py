@@ -346,14 +346,32 @@ def _shards_to_check(files: Files) -> list[Shard]:
     return [shard for shard, footer in found if footer.rows] or shards[:1]
 
 
+def batch_rows(footer: Footer) -> int:
+    """Return how many of a file's rows to read at once."""
+    return max(1, min(int(_BATCH_BYTES / max(1.0, footer.row_bytes)), _USUAL_BATCH_ROWS))
+
+
+def shared_columns(files: Files) -> pa.Schema | None:
+    """Return the files' columns, if they have rows and agree on all that the settings name."""
+    found = footers(files, _shards_to_check(files))
+    layouts = [*map(_Layout, {footer.layout for footer in found})]
+    asked = set(map(plain_name, files.asked_for))
+    used = {
+        frozenset(field for field in layout.columns if plain_name(field.name) in asked)
+        for layout in layouts
+    }
+    has_rows = any(footer.rows for footer in footers(files, files.shards))
+    is_readable = not any(asked & layout.unreadable.keys() for layout in layouts)
+    return pa.schema(layouts[0].columns) if has_rows and is_readable and len(used) == 1 else None
+
+
 def _open(files: Files, shards: Sequence[Shard]) -> tuple[SparkSession, _ByLayout]:
     """Return a session that can read the shards, and the shards of each layout."""
     found, by_footer = footers(files, shards), defaultdict(list)
     for shard, footer in zip(shards, found, strict=True):
         by_footer[footer.layout].append(shard)
     properties: dict[str, int | bool] = {}
-    row_bytes = max(1.0, *(footer.row_bytes for footer in found))
-    if (rows := max(1, int(_BATCH_BYTES / row_bytes))) < _USUAL_BATCH_ROWS:
+    if (rows := min(map(batch_rows, found))) < _USUAL_BATCH_ROWS:
         properties["spark.sql.parquet.columnarReaderBatchSize"] = rows
         properties["spark.sql.execution.arrow.maxRecordsPerBatch"] = rows
     layouts = [_Layout(footer) for footer in by_footer]

@@ -1,6 +1,7 @@
 """Open an INPUT: choose its reader, apply --where, and pick out the id, text and kept columns."""
 
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -20,6 +21,7 @@ from topicscan.input.columns import (
     nested_columns,
     with_checked_dates,
 )
+from topicscan.input.direct import DirectInput, direct_input
 from topicscan.input.files import (
     DERIVED_ID,
     FROM_FOLDERS,
@@ -47,17 +49,17 @@ from topicscan.input.shards import (
 from topicscan.input.small_files import SmallFiles, read_record
 from topicscan.input.workbooks import read_workbooks
 from topicscan.sections import InputSettings
-from topicscan.spark.cluster import analysed, cluster_cores, first_sentence, from_arrow
-from topicscan.spark.driver import Summary
+from topicscan.spark.cluster import analysed, cluster_cores, first_sentence, from_arrow, is_local
+from topicscan.spark.driver import CorpusFacts, Summary
 from topicscan.spark.jobs import Corpus, column, corpus_of
 from topicscan.spark.progress import log
-from topicscan.spark.storage import storage_of
+from topicscan.spark.storage import LocalFiles, Storage, storage_of
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.readers.graphs import GRAPH_COLUMNS, WORDS
 from topicscan_udfs.readers.layout import find_column, require_column
 from topicscan_udfs.readers.text_files import is_utf8
 from topicscan_udfs.runtime.jobs import EMBEDDING, FAULT, GRAPH, LABELS, SOURCE, STATUS
-from topicscan_udfs.runtime.locations import Location, visible_trees
+from topicscan_udfs.runtime.locations import Location, tree, visible_trees
 
 GRAPHS = "graphs"  # the kind of output that `parse` writes
 MATCHES = "_matches"  # the column of whether a row meets --where
@@ -75,6 +77,13 @@ _LEAST_FAIR_SHARDS = 20  # A sample from fewer may not stand for the input.
 # Below these sizes a shuffle costs more than it gains. Parquet is far quicker to read.
 _LEAST_TEXT_BYTES, _LEAST_PARQUET_BYTES = 1 << 20, 16 << 20
 _BYTES_PER_TASK = 64 << 20
+_SMALL_BYTES = 16 << 20  # The driver labels so much in less time than Spark takes to start.
+
+
+def is_small_file(path: str) -> bool:
+    """Tell whether a path is that of a small file on this machine, which is not compressed."""
+    is_plain = os.path.isfile(path) and not (is_table(path) or is_compressed(path))
+    return is_plain and os.path.getsize(path) <= _SMALL_BYTES
 
 
 def _graphs_record(root: Location) -> Summary | None:
@@ -138,7 +147,8 @@ def _is_lumpy(files: Files, fair_share: float, derives_ids: bool) -> bool:
 class Source:
     """An INPUT that has been found. Nothing of it is read until it is needed."""
 
-    spark: SparkSession
+    session: Callable[[], SparkSession]  # It may start Spark.
+    storage: Storage
     path: str
     settings: InputSettings
     origin: Table | Files
@@ -147,22 +157,76 @@ class Source:
     embedding_column: str | None = None
     more_columns: Mapping[str, str] = field(default_factory=dict)  # to read, by the setting's key
     text_columns: TextColumns = field(default_factory=TextColumns)
+    is_small: bool = False  # one small file on this machine, for which no Spark has been started
 
     @classmethod
     def open(cls, spark: SparkSession, path: str, settings: InputSettings) -> Self:
+        session, storage = (lambda: spark), storage_of(spark)
         if is_table(path):
-            return cls(spark, path, settings, Table.open(spark, path))
-        storage = storage_of(spark)
+            return cls(session, storage, path, settings, Table.open(spark, path))
         given = storage.locate(path)
         try:
             [found] = given.there(visible_trees, [given])
         except OSError as error:
             raise InputError(f"Cannot list {path}: {error}") from None
         if (rows := read_table_folder(spark, given, found)) is not None:
-            return cls(spark, path, settings, Table(path, rows, [given]))
+            return cls(session, storage, path, settings, Table(path, rows, [given]))
         listing = list_shards(storage, path, given, found, settings.format)
-        files = Files(spark, listing, settings, listing.shards)
-        return cls(spark, path, settings, files, _graphs_record(listing.root))
+        files = Files(session, storage, listing, settings, listing.shards)
+        return cls(session, storage, path, settings, files, _graphs_record(listing.root))
+
+    @classmethod
+    def open_small(
+        cls, session: Callable[[], SparkSession], path: str, settings: InputSettings
+    ) -> Self:
+        """Open a file that `is_small_file`. Spark is started only if some step needs it."""
+        storage = LocalFiles(session)
+        given = storage.locate(path)
+        listing = list_shards(storage, path, given, tree(given), settings.format)
+        files, graphs = (
+            Files(session, storage, listing, settings, listing.shards),
+            _graphs_record(listing.root),
+        )
+        return cls(session, storage, path, settings, files, graphs, is_small=True)
+
+    @property
+    def spark(self) -> SparkSession:
+        return self.session()
+
+    @cached_property
+    def direct(self) -> DirectInput | None:
+        """The input as pyarrow reads it, unless it needs Spark's readers or its SQL."""
+        files, settings = self.origin, self.settings
+        is_special = self.graphs or self.label_column or self.embedding_column
+        if isinstance(files, Table) or is_special or settings.max_rejects:
+            return None
+        if settings.where:
+            if not (matching := self.matching_folders([shard.relative for shard in files.shards])):
+                return None
+            files = files.only([shard for shard in files.shards if shard.relative in matching])
+        needed = settings.but(keep=[*settings.keep, *self.more_columns.values()])
+        return direct_input(replace(files, settings=needed), settings.keep, self.is_small)
+
+    @property
+    def table(self) -> pa.Table | None:
+        """The rows of a small file, if the driver can do all the work by itself."""
+        return self.direct.rows if self.is_small and self.direct else None
+
+    @property
+    def name(self) -> str:
+        return self.path
+
+    @property
+    def copied(self) -> Sequence[str]:
+        """The columns that an output copies: the id, and then the kept ones."""
+        return self.direct.selection.copied if self.direct else self.corpus.copied
+
+    @property
+    def facts(self) -> CorpusFacts:
+        if not self.direct:
+            return self.corpus.facts
+        local = self.is_small or is_local(self.spark)
+        return CorpusFacts(self.path, size=total_size(self.shards), is_local=local)
 
     @property
     def reading(self) -> InputSettings:
@@ -174,7 +238,7 @@ class Source:
 
     @cached_property
     def small_files(self) -> SmallFiles:
-        return SmallFiles(storage_of(self.spark).locate, self.settings.encoding)
+        return SmallFiles(self.storage.locate, self.settings.encoding)
 
     def locate(self, path: str) -> Location:
         if is_table(path):
@@ -312,9 +376,10 @@ class Source:
 
     @property
     def _names(self) -> list[str]:
-        return [name for name in self._whole.columns if name not in RESERVED]
+        names = self.direct.names if self.direct else self._whole.columns
+        return [name for name in names if name not in RESERVED]
 
-    def _named(self, wanted: str, key: str) -> str:
+    def named(self, wanted: str, key: str) -> str:
         """Return the column that a setting names, as the input spells it."""
         names = self._names
         return names[require_column(wanted, names, self.path, " Check ", Setting(key), ".")]
@@ -325,20 +390,20 @@ class Source:
         wanted = self.reading.text_columns
         if wanted == ["conllu"] and self.has_files and self.listing.format == "conllu":
             wanted = ["text"]
-        return [*dict.fromkeys(self._named(name, "input.text_column") for name in wanted)]
+        return [*dict.fromkeys(self.named(name, "input.text_column") for name in wanted)]
 
     @property
     def _id_name(self) -> str:
         if self.derives_ids:
             return "id"
-        return self._named(self.reading.id_column or "id", "input.id_column")
+        return self.named(self.reading.id_column or "id", "input.id_column")
 
     @property
     def _id(self) -> Column:
         return column(DERIVED_ID if self.derives_ids else self._id_name).alias(self._id_name)
 
     def _labels(self) -> Column:
-        name = self._named(self.label_column or "", "relevance.label_column")
+        name = self.named(self.label_column or "", "relevance.label_column")
         return label_lists(self._whole, name, self.path)
 
     def _matching(self, frame: DataFrame, where: str) -> DataFrame:
@@ -359,10 +424,10 @@ class Source:
     @cached_property
     def _with_faults(self) -> Corpus:
         settings, frame = self.reading, self._whole
-        texts = [self._named(name, "input.text_column") for name in settings.text_columns]
-        kept = (self._named(name, "input.keep") for name in settings.keep)
+        texts = [self.named(name, "input.text_column") for name in settings.text_columns]
+        kept = (self.named(name, "input.keep") for name in settings.keep)
         copied = [*dict.fromkeys([self._id_name, *kept])]
-        also = [self._named(name, key) for key, name in self.more_columns.items()]
+        also = [self.named(name, key) for key, name in self.more_columns.items()]
         check_depth(frame, [*copied, *also], self.path)
         if settings.where:
             frame = self._matching(frame, settings.where)
@@ -377,7 +442,7 @@ class Source:
             row = F.substring_index(DERIVED_ID, "#", -1) if is_numbered else F.lit("0")
             ours[FAULT] = invalid_strings(frame, [*texts, *copied, *also], row)
         if self.embedding_column:
-            name = self._named(self.embedding_column, "embedding.column")
+            name = self.named(self.embedding_column, "embedding.column")
             where = f"The column {name!r} of {self.path}"
             ours[EMBEDDING] = embeddings_in(column(name), frame.schema[name].dataType, where)
         if self.graphs:

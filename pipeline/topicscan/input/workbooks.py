@@ -334,6 +334,9 @@ def all_cells(data: bytes, file: str) -> list[list[list[str]]]:
     return [rows for rows in tables if any(rows)]
 
 
+_ARROW_TYPES = {"string": pa.string(), "date": pa.date32(), "timestamp_ntz": pa.timestamp("us")}
+
+
 def _type_of(kinds: set[type]) -> str:
     """Return Spark's type for cells of these kinds. To Excel, a day is the same as its midnight."""
     if kinds == {date}:
@@ -369,8 +372,16 @@ def _cell(row: list[object], indices: Sequence[int], between: str) -> object:
     return between.join(filter(None, (cell_text(row[at]) for at in indices)))
 
 
-def read_workbooks(files: Files) -> DataFrame:
-    """Read the sheets of every workbook as one frame, with the first sheet's columns."""
+class _Cells(NamedTuple):
+    """The records of all the sheets."""
+
+    table: pa.Table  # the needed columns as text, named c0, c1 and so on, and the rows' places
+    names: list[str]  # of the first sheet's columns
+    types: dict[str, str]  # in Spark's words, of each needed column
+    lists: list[str]  # the names that stand over several columns
+
+
+def _read_cells(files: Files) -> _Cells:
     if total_size(files.shards) > MOST_BYTES:
         raise _too_large(f"The input {files.place} is")
     names: list[str] = []
@@ -403,19 +414,33 @@ def read_workbooks(files: Files) -> DataFrame:
             done += len(rows)
     SkippedRows().note(skipped)
 
-    table = pa.concat_tables(tables)
+    texts = {*map(plain_name, files.settings.text_columns)}
+    types = {n: "string" if plain_name(n) in texts else _type_of(kinds[n]) for n in kinds}
+    return _Cells(pa.concat_tables(tables), names, types, lists)
+
+
+def workbook_table(files: Files) -> pa.Table:
+    """Read a small workbook on the driver. Columns that nothing uses are null."""
+    table, names, types, lists = _read_cells(files)
+    values = {
+        name: table[f"c{number}"].cast(_ARROW_TYPES[kind])
+        for number, (name, kind) in enumerate(types.items())
+        if name not in lists
+    }
+    return pa.table({name: values.get(name, pa.nulls(len(table))) for name in names})
+
+
+def read_workbooks(files: Files) -> DataFrame:
+    """Read the sheets of every workbook as one frame, with the first sheet's columns."""
+    table, names, types, lists = _read_cells(files)
     batch_rows = max(1, min(_MOST_BATCH_ROWS, _BATCH_BYTES * len(table) // (table.nbytes + 1)))
     properties = {
         # Spark would otherwise put the rows in the query's plan, and copy them at every step.
         "spark.sql.execution.arrow.localRelationThreshold": 0,
         "spark.sql.execution.arrow.maxRecordsPerBatch": batch_rows,
     }
-    texts = {*map(plain_name, files.settings.text_columns)}
-    read = {
-        name: F.col(f"c{number}").cast("string" if plain_name(name) in texts else _type_of(found))
-        for number, (name, found) in enumerate(kinds.items())
-    }
-    read |= {name: as_list(F.col(f"c{[*kinds].index(name)}")) for name in lists}
+    read = {name: F.col(f"c{number}").cast(types[name]) for number, name in enumerate(types)}
+    read |= {name: as_list(F.col(f"c{[*types].index(name)}")) for name in lists}
     columns = {name: read.get(name, F.lit(None)) for name in names}
     taken = [*names, *files.listing.shards[0].partition]
     if files.is_needed(_SHEET) and _SHEET not in map(plain_name, taken):

@@ -14,7 +14,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import to_arrow_schema
 from pyspark.sql.types import ArrayType, DataType, DoubleType, FloatType, StructType
 
-from topicscan.input.small_files import read_record
+from topicscan.input.shards import Shard
 from topicscan.input.source import Source
 from topicscan.output.drafts import Draft, check_all_ours, check_replaceable, claiming, publish
 from topicscan.output.increments import (
@@ -49,6 +49,7 @@ from topicscan.output.rows import (
     rows_folder,
     side_table,
     updated_rejects,
+    write_directly,
     write_output,
     write_to_scratch,
 )
@@ -59,7 +60,6 @@ from topicscan.spark.jobs import UNIT, Results, column, run_over
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.readers.layout import plain_name
 from topicscan_udfs.runtime.drafts import Change, carry_out, change_of, moves_from
-from topicscan_udfs.runtime.jobs import REJECT_COLUMNS
 from topicscan_udfs.runtime.locations import (
     Location,
     Tree,
@@ -151,15 +151,22 @@ def _finish_earlier_update(folder: Location) -> None:
 # An update with --incremental.
 
 
-def _unit_rows(source: Source, output: Output, state: State) -> Results:
-    """Return the job's results with UNIT, and without the partition columns that folders give."""
-    corpus, keys = source.for_one_pass(), set(map(plain_name, state.keys))
-    mirrored = [name for name in corpus.copied[1:] if plain_name(name) in keys]
-    kept = {*corpus.copied[1:]} - {*filter(source.is_from_folders, mirrored)}
-    found = [corpus.copied[0], *sorted(kept, key=plain_name)]
+def _copied_names(source: Source, state: State) -> dict[str, str]:
+    """Return the output's name for each copied column, but for those that its folders give."""
+    keys, (first, *kept) = set(map(plain_name, state.keys)), source.copied
+    kept = [
+        name for name in kept if not (plain_name(name) in keys and source.is_from_folders(name))
+    ]
+    found = [first, *sorted(kept, key=plain_name)]
     state.names = state.names or found  # A later file may spell them in another case.
+    return dict(zip(found, state.names, strict=False))
+
+
+def _unit_rows(source: Source, output: Output, state: State, names: dict[str, str]) -> Results:
+    """Return the job's results with UNIT."""
+    corpus, keys = source.for_one_pass(), set(map(plain_name, state.keys))
     frame = corpus.frame.withColumn(UNIT, state.unit_column(source.relative_path()))
-    frame = frame.withColumnsRenamed(dict(zip(found, state.names, strict=False)))
+    frame = frame.withColumnsRenamed(names)
     corpus = replace(corpus, frame=frame, copied=[*state.names, UNIT])
     rows = run_over(corpus, output.job(corpus.facts))
     if clashes := keys.intersection(map(plain_name, rows.rows.columns)):
@@ -175,10 +182,17 @@ def _scan(
 ) -> tuple[Summary, pa.Table, StructType]:
     """Write the new rows to the work folder, and return the summary, rejects and rows' schema."""
     state.check_kinds(source, source.corpus, draft.target)
-    rows = _unit_rows(source, output, state)
+    names, scratch = _copied_names(source, state), draft.work / _SCANNED
+    rows = _unit_rows(source, output, state, names)
     schema = StructType([field for field in rows.rows.schema if field.name != UNIT])
     state.check_same({"set of column types": schema.simpleString()}, draft.target)
-    return *write_to_scratch(source, output, rows, draft.work / _SCANNED, [UNIT]), schema
+
+    def folder_of(shard: Shard) -> str:
+        return f"{UNIT}={unit_hash(state.unit_of(shard.relative))}"
+
+    if summary := write_directly(source, output, scratch, names, folder_of):
+        return summary, NO_REJECTS, schema
+    return *write_to_scratch(source, output, rows, scratch, [UNIT]), schema
 
 
 def _rounded(value: Column, kind: DataType) -> Column:
@@ -258,12 +272,11 @@ def _update(
     moves = _draft_units(source, state, plan, draft, present, schema)
     stale = [*present] if is_fresh else _stale(draft.target, present, state, plan)
     if review := output.review:
-        before = None if is_fresh else read_record(draft.target)
         with side_table(source.spark, draft.work / _SCANNED, review.table, review.columns) as rows:
-            summary |= review.facts(rows, summary, before or {})
+            summary |= review.run(rows, summary, None if is_fresh else draft.target, draft.folder)
     earlier = NO_REJECTS
     if REJECTS in present and not is_fresh:
-        earlier = read_small_table(draft.target / REJECTS, REJECT_COLUMNS)
+        earlier = read_small_table(draft.target / REJECTS) or NO_REJECTS
     if len(earlier) or source.settings.max_rejects:
         rejects = updated_rejects(earlier, plan.redone_files(source), rejects)
         write_small_table(rejects, draft.folder / REJECTS)

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,7 +16,7 @@ from topicscan.output.drafts import Target
 from topicscan.spark.driver import CorpusFacts, Summary
 from topicscan.version import __version__
 from topicscan_udfs.runtime.jobs import Job
-from topicscan_udfs.runtime.locations import Location, write_files
+from topicscan_udfs.runtime.locations import Location, contents, write_files
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
@@ -24,13 +24,14 @@ if TYPE_CHECKING:
 ARCHIVE_COMMENT = b"made by topicscan"  # It ends a zip file of ours.
 REJECTS, STATE, PENDING = "_rejects", "_state/state.json", "_pending"
 
-_SMALL_TABLE = "part-0.parquet"
+_SMALL_TABLE, _PAST = "part-0.parquet", "_state"
 _INCREMENTAL_NAME = re.compile(
     rf"part-[0-9a-f]{{32}}-.*\.parquet|_state|_SUCCESS|{PENDING}|{REJECTS}|{RUN_RECORD}"
 )
 
 NO_TOPIC_NAME = "(no topic)"
 
+MENTIONS_NOTE = "A document counts for each theme that it mentions."
 WITH_NAMES = "choice of --names"
 # What is true of an output that was made before the choice existed, and so does not record it.
 UNRECORDED = {WITH_NAMES: False, "--min-confidence": None}
@@ -41,8 +42,25 @@ class Review(NamedTuple):
 
     table: str
     columns: pa.Schema
-    # From that table if anything was read, the run's summary, and the record of the run before.
-    facts: Callable[["DataFrame | None", Summary, Summary], Summary]
+    # From that table if anything was read, the run's summary, and the record and the table that the
+    # run before has left: the facts, and the table to leave for the next run.
+    facts: Callable[
+        ["DataFrame | None", Summary, Summary, pa.Table | None], tuple[Summary, pa.Table | None]
+    ]
+
+    def run(
+        self,
+        rows: "DataFrame | None",
+        summary: Summary,
+        last: Location | None,
+        draft: Location | None,
+    ) -> Summary:
+        """Return the facts. `last` is the folder of the run before, and `draft` this run's."""
+        before, stored = last and read_record(last), last and read_small_table(last / _PAST)
+        facts, kept = self.facts(rows, summary, before or {}, stored)
+        if draft and kept:
+            write_small_table(kept, draft / _PAST)
+        return facts
 
 
 class Output(NamedTuple):
@@ -61,14 +79,15 @@ class Output(NamedTuple):
 
 
 class DocumentCounts(NamedTuple):
-    """Whole documents, by their largest topic or their best class."""
+    """Whole documents, by their largest topic, their best class, or all that they mention."""
 
     by_topic: np.ndarray
     rest: int  # the rows that got none
+    rows: int
 
-    @property
-    def rows(self) -> int:
-        return int(self.by_topic.sum()) + self.rest
+    @classmethod
+    def one_each(cls, by_topic: np.ndarray, rest: int) -> "DocumentCounts":
+        return cls(by_topic, rest, int(by_topic.sum()) + rest)
 
     def shares(self) -> np.ndarray:
         """Return each topic's share of all the rows, and last that of the rest."""
@@ -97,6 +116,9 @@ class Sheet(NamedTuple):
     legend_title: str
     legend: pa.Table  # a row for each topic or class. Its first column is that of `columns`.
     no_answer: str = NO_TOPIC_NAME  # what the legend calls the rows that got none
+    # From the output's rows, a row for each mention: `row`, its document's index, and its columns.
+    mentions: Callable[[pa.Table], pa.Table] | None = None
+    more: Mapping[str, pa.Table] = {}  # a workbook's last sheets, by their titles
 
 
 def fields_at_rank(pairs: pa.ChunkedArray, rank: int) -> list[pa.ChunkedArray]:
@@ -133,10 +155,9 @@ def write_small_table(table: pa.Table, folder: Location) -> None:
     folder.there(write_files, folder, {_SMALL_TABLE: parquet_bytes(table)})
 
 
-def read_small_table(folder: Location, columns: pa.Schema) -> pa.Table:
-    if not (file := folder / _SMALL_TABLE).entry():
-        return columns.empty_table()
-    return parquet_file(file.read()).read()
+def read_small_table(folder: Location) -> pa.Table | None:
+    [data] = folder.there(contents, [folder / _SMALL_TABLE])
+    return parquet_file(data).read() if data else None
 
 
 def run_record(kind: str, facts: Summary) -> Summary:

@@ -1,7 +1,8 @@
 """Write a job's results for an INPUT into a draft, and say how it went."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -12,29 +13,34 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from pyspark.sql.types import ArrayType
 
 from topicscan.input.files import collect_rejects
+from topicscan.input.shards import Shard
 from topicscan.input.source import Source
 from topicscan.output.drafts import RESULT, Draft, Target, publishing
-from topicscan.output.records import REJECTS, Output, write_small_table
+from topicscan.output.records import REJECTS, Output, parquet_file, write_small_table
 from topicscan.spark.cluster import (
+    cluster_cores,
     from_arrow,
     is_local,
+    present_cores,
     session_for_now,
     spark_progress,
     write_faults,
 )
-from topicscan.spark.driver import Summary, summarise_totals
-from topicscan.spark.jobs import TABLE, Corpus, Results, run_over
+from topicscan.spark.driver import Summary, summarise_totals, usable_cores
+from topicscan.spark.jobs import TABLE, Results, check_no_collision, run_over
 from topicscan.spark.progress import log
+from topicscan.spark.storage import parquet_codec
+from topicscan.spark.tasks import run_tasks
+from topicscan_udfs.direct import Attempt, DirectScan, Piece
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.jobs import (
     REJECT_COLUMNS,
     REJECTS_TABLE,
     STATUS,
     STATUSES,
-    Job,
     side_column,
 )
-from topicscan_udfs.runtime.locations import Location
+from topicscan_udfs.runtime.locations import Location, move_files
 
 # Mixtures never repeat, so a dictionary for them is built only to be thrown away.
 _WRITER_OPTIONS = {"parquet.enable.dictionary#topics.list.element": "false"}
@@ -78,12 +84,27 @@ def write_rows(results: Results, scratch: Location, by: Sequence[str] = ()) -> S
     return read.get | totals.get
 
 
+def _side_folder(scratch: Location, column: str) -> Location:
+    return scratch / column.lstrip("_")  # Spark would skip a name with the underscore.
+
+
+def own_side_table(scratch: Location, name: str) -> pa.Table | None:
+    """Read a side table that the driver itself has written, if it has."""
+    if not (folder := _side_folder(scratch, side_column(name))).entry():
+        return None
+    [file] = folder.children()
+    return parquet_file((folder / file.name).read()).read()
+
+
 @contextmanager
 def side_table(
     spark: SparkSession, scratch: Location, name: str, columns: pa.Schema
 ) -> Iterator[DataFrame]:
-    """Yield a side table that `write_rows` left in `scratch`."""
+    """Yield a side table that a scan left in `scratch`."""
     folder, schema = scratch / f"{TABLE}={name}", from_arrow_schema(columns)
+    if (typed := _side_folder(scratch, side_column(name))).entry():
+        yield spark.read.schema(schema).parquet(typed.literal_uri)
+        return
     if not folder.entry():
         yield from_arrow(spark, columns.empty_table())
         return
@@ -121,13 +142,19 @@ def updated_rejects(earlier: pa.Table, redone: Sequence[str], new: pa.Table) -> 
 
 
 def summary_of(
-    source: Source, output: Output, totals: Summary, rejected: int, started: float
+    source: Source,
+    output: Output,
+    totals: Summary,
+    rejected: int,
+    started: float,
+    read_by: str = "spark",
 ) -> Summary:
     summary = summarise_totals(totals)
     return {
         "rows_in": totals.get("rows_in", summary["rows_out"] + rejected),
         **summary,
         **output.findings(totals),
+        "read_by": read_by,
         "derived_ids": source.derives_ids,
         "rows_rejected": rejected,
         "timings": {"seconds": round(time.monotonic() - started, 3)},
@@ -178,15 +205,75 @@ def write_to_scratch(
     return summary_of(source, output, totals, len(rejects), started), rejects
 
 
-def write_output(
-    source: Source, output: Output, draft: Draft, run: Callable[[Corpus, Job], Results] = run_over
-) -> Summary:
+def _attempts_on_executors(
+    spark: SparkSession, activity: str, scan: DirectScan, tasks: Sequence[Sequence[Piece]]
+) -> list[Attempt] | None:
+    """Run the tasks, and return what Spark accepted of each, or None if one lacks its files."""
+    first = tasks[0][:1]
+    if not is_local(spark) or scan.attempts[0] or first[0].file[0]:  # Find that out early.
+        probes = [first] * present_cores(spark)
+        if not all(run_tasks(spark, "Looking for the files", scan.reaches, probes)):
+            return None
+    attempts = run_tasks(spark, activity, scan.run, tasks)
+    return [*filter(None, attempts)] if all(attempts) else None
+
+
+def write_directly(
+    source: Source,
+    output: Output,
+    scratch: Location,
+    copied: Mapping[str, str] | None = None,
+    folder_of: Callable[[Shard], str] = lambda shard: "",
+) -> Summary | None:
+    """Run a job into `scratch` without passing its rows through the JVM, or else return None.
+
+    `copied` gives the copied columns their names, and `folder_of` each file's rows their folder.
+    """
+    drafts, started = scratch / "attempts", time.monotonic()
+    if not (source.direct and drafts.address):
+        return None
+    job, codec = (
+        output.job(source.facts),
+        "snappy" if source.is_small else parquet_codec(source.spark),
+    )
+    if job.network_probe or not codec:
+        return None
+    check_no_collision(source, job.columns.names)
+    copied = copied or {name: name for name in source.copied}
+    scan = DirectScan(job, source.direct.selection, copied, drafts.address, codec)
+    drafts.make_folder()
+    if source.table:
+        folder = folder_of(source.shards[0])
+        attempts = [scan.write(((folder, b) for b in source.table.to_batches()), usable_cores())]
+    else:
+        tasks = source.direct.tasks(cluster_cores(source.spark), folder_of)
+        if not (
+            attempts := _attempts_on_executors(source.spark, output.activity, scan, tasks) or []
+        ):
+            log.info("The executors cannot open the files themselves, so Spark reads them.")
+            return None
+    moves, totals, sides = [], Counter[str](), {*map(side_column, job.side_tables)}
+    for number, attempt in enumerate(attempts):
+        totals.update(attempt.totals)
+        for name, folder in attempt.files.items():
+            place = (
+                _side_folder(scratch, folder) if folder in sides else rows_folder(scratch) / folder
+            )
+            moves.append((drafts / name, place / f"part-{number:05}-{name}"))
+    scratch.there(move_files, moves)
+    return summary_of(
+        source, output, dict(totals), 0, started, "driver" if source.table else "tasks"
+    )
+
+
+def write_output(source: Source, output: Output, draft: Draft) -> Summary:
     """Put the rows in the draft, and return its record. The caller marks it complete."""
-    corpus = source.for_one_pass()
-    results = run(corpus, output.job(corpus.facts))
-    summary, rejects = write_to_scratch(source, output, results, draft.work)
-    if not summary["rows_out"]:
-        write_schema_file(results, draft.work)
-    if source.settings.max_rejects:
-        write_small_table(rejects, draft.folder / REJECTS)
+    if not (summary := write_directly(source, output, draft.work)):
+        corpus = source.for_one_pass()
+        results = run_over(corpus, output.job(corpus.facts))
+        summary, rejects = write_to_scratch(source, output, results, draft.work)
+        if not summary["rows_out"]:
+            write_schema_file(results, draft.work)
+        if source.settings.max_rejects:
+            write_small_table(rejects, draft.folder / REJECTS)
     return {"input": source.path} | summary | output.record

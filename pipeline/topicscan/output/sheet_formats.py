@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -188,26 +189,57 @@ class _PageWriter:
         self._page.autofilter(0, 0, self._rows, len(self._names) - 1)
 
 
-def _model_pages(names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet) -> Iterator[Page]:
-    counts = Counter[object]()
+def _mention_pages(tables: Iterable[pa.Table]) -> Iterator[Page]:
+    """Yield as many sheets of mentions as they need."""
+    sheets, rows = 1, 0
 
-    def counted() -> Iterator[pa.Table]:
+    def sheet_of(table: pa.Table) -> tuple[int, list[str]]:
+        nonlocal sheets, rows
+        if (rows := rows + len(table)) > MOST_ROWS:
+            sheets, rows = sheets + 1, len(table)
+        return sheets, table.column_names
+
+    for (number, names), own in groupby(tables, sheet_of):
+        yield Page("mentions" if number == 1 else f"mentions {number}", names, own)
+
+
+def model_pages(
+    names: Sequence[str],
+    tables: Iterable[pa.Table],
+    mentions: Iterable[pa.Table],
+    sheet: Sheet,
+    hides_text: bool,
+) -> Iterator[Page]:
+    """Yield a workbook's sheets: the rows, any mentions, and the legend with its counts.
+
+    The mentions have the columns of `Sheet.mentions`, and last their documents' ids.
+    """
+    by_row, by_mention, key = Counter[object](), Counter[object](), sheet.names[0]
+
+    def count(values: pa.ChunkedArray, counts: Counter[object]) -> None:
+        counts.update({row["values"]: row["counts"] for row in pc.value_counts(values).to_pylist()})
+
+    def documents() -> Iterator[pa.Table]:
         for table in tables:
-            values, sizes = pc.value_counts(table[sheet.names[0]]).flatten()
-            counts.update(dict(zip(values.to_pylist(), sizes.to_pylist(), strict=True)))
+            count(table[key], by_row)
             yield table
 
-    yield Page("documents", names, counted())
-    documents = np.array([counts[key] for key in sheet.legend[0].to_pylist()])
-    legend = DocumentCounts(documents, counts[None]).added_to(sheet.legend, sheet.no_answer)
+    def mentioned() -> Iterator[pa.Table]:
+        for table in mentions:
+            count(table.select([0, 3]).group_by(["row", key]).aggregate([])[key], by_mention)
+            last = table.num_columns - 1
+            yield table.select([last, *range(1, last - hides_text)])
+
+    yield Page("documents", names, documents())
+    yield from _mention_pages(mentioned())
+    counts = by_mention if sheet.mentions else by_row
+    by_topic = np.array([counts[each] for each in sheet.legend[0].to_pylist()])
+    legend = DocumentCounts(by_topic, by_row[None], by_row.total()).added_to(
+        sheet.legend, sheet.no_answer
+    )
     yield Page(sheet.legend_title, legend.column_names, [legend], "0.0%")
-
-
-def workbook_chunks(
-    names: Sequence[str], tables: Iterable[pa.Table], sheet: Sheet
-) -> Iterator[bytes]:
-    """Yield a workbook of the rows, and of the legend with its counts of documents."""
-    return pages_chunks(_model_pages(names, tables, sheet))
+    for title, table in sheet.more.items():
+        yield Page(title, table.column_names, [table], "0.0%" if title == "trends" else "0.000")
 
 
 def pages_chunks(pages: Iterable[Page]) -> Iterator[bytes]:

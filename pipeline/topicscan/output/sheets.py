@@ -7,7 +7,8 @@ has no room for a mark, so its checksum lies in a hidden file beside it.
 import codecs
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
@@ -22,23 +23,23 @@ from topicscan.input.lists import BETWEEN_PASSAGES
 from topicscan.input.source import Source
 from topicscan.output.drafts import Draft, Target
 from topicscan.output.records import ARCHIVE_COMMENT, Sheet, parquet_file
-from topicscan.output.rows import drafting, rows_folder, write_to_scratch
+from topicscan.output.rows import NO_REJECTS, drafting, rows_folder, summary_of, write_to_scratch
 from topicscan.output.sheet_formats import (
     CSV_ADVICE,
     MOST_CELL_CHARACTERS,
     MOST_ROWS,
     Page,
     csv_chunks,
+    model_pages,
     pages_chunks,
-    workbook_chunks,
 )
 from topicscan.spark.cluster import spark_progress, to_arrow
-from topicscan.spark.driver import Summary
+from topicscan.spark.driver import Summary, run_in_memory
 from topicscan.spark.jobs import POSITION, Corpus, check_no_collision, column, run_over, text_in
 from topicscan.spark.progress import progress
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime.drafts import checksum
-from topicscan_udfs.runtime.jobs import TEXT
+from topicscan_udfs.runtime.jobs import TEXT, totals_of
 from topicscan_udfs.runtime.locations import Location, contents
 
 _HEADER_BYTES = 1 << 16
@@ -46,7 +47,7 @@ _OWN_HEADER = re.compile(
     codecs.BOM_UTF8 + rb"(?:file,reason,content|"
     rb'(?:[^\r\n"]|"[^"]*")*,(?:topic_name,correct_topic|recall,checked_rows)|'
     rb'query_id,query,rank,(?:[^\r\n"]|"[^"]*")*,score|'
-    rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight|score(?:,predicted_labels)?)(?:,confidence)?,'
+    rb'(?:[^\r\n"]|"[^"]*")*,second_(?:weight(?:,mentioned_topics)?|score(?:,predicted_labels)?)(?:,confidence)?,'
     rb"scan_status)\r\n"
 )
 _PART = re.compile(r"part-(\d+)-.*c(\d+)\..*parquet")
@@ -180,22 +181,35 @@ def cut_to_fit(text: Column) -> Column:
     return F.when(fits, text).otherwise(cut)
 
 
-def _sheet_corpus(source: Source, file: Location, snippets: bool) -> tuple[Corpus, list[str]]:
-    """Return INPUT as cells. Text columns that are not kept are copied last: also return those."""
-    texts, kept = source.text_names, source.corpus.copied
-    added = [name for name in texts if snippets and name not in kept]
-    if len(texts) > 1 or source.reading.text_column == "conllu":  # TEXT is not such a column.
+def cut_cells(texts: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Return what `cut_to_fit` would, for texts that are on the driver."""
+
+    def size(text: str) -> int:
+        return len(text.encode("utf-16-le")) // 2
+
+    def cut(text: str | None) -> str | None:
+        if text is None or size(text) <= MOST_CELL_CHARACTERS:
+            return text
+        emoji = size(start := text[:_CUT_CHARACTERS]) - len(start)
+        return start[: max(_CUT_CHARACTERS - emoji, _CUT_CHARACTERS // 2)] + _CUT_MARK
+
+    return pa.chunked_array([map(cut, texts.to_pylist())], pa.string())
+
+
+def _sheet_corpus(source: Source, file: Location, added: Sequence[str]) -> Corpus:
+    """Return INPUT as cells. The `added` columns of text are copied last."""
+    texts, kept = source.text_names, source.copied
+    is_joined = len(texts) > 1 or source.reading.text_column == "conllu"
+    if is_joined:  # TEXT is not such a column.
         source = replace(source, more_columns={f"input.text_column[{n}]": n for n in added})
     corpus = as_cells(source.for_one_pass(with_positions=True))
     between, cells = " " if corpus.ready_tokens else BETWEEN_PASSAGES, {}
     for number, name in enumerate(added):  # Under other names, since a result may have theirs.
-        parts = text_in(corpus.frame, name if source.more_columns else TEXT, corpus.name)
+        parts = text_in(corpus.frame, name if is_joined else TEXT, corpus.name)
         cells[f"{TEXT}{number}"] = cut_to_fit(F.nullif(F.concat_ws(between, parts), F.lit("")))
     # A CSV file can hold a kept text whole.
     cut = {n: cut_to_fit(column(n)) for n in texts if n in kept and is_workbook(file.name)}
-    return replace(
-        corpus, frame=corpus.frame.withColumns(cells | cut), copied=[*kept, *cells]
-    ), added
+    return replace(corpus, frame=corpus.frame.withColumns(cells | cut), copied=[*kept, *cells])
 
 
 def _check_fits_excel(corpus: Corpus, file: Location) -> None:
@@ -221,12 +235,61 @@ def _check_fits_excel(corpus: Corpus, file: Location) -> None:
         )
 
 
+def _fits_plainly(source: Source) -> bool:
+    """Tell whether the rows are on the driver, and none of their cells comes near a limit."""
+    if not (table := source.table) or len(table) > MOST_ROWS:
+        return False
+    never_cut = (table[name] for name in source.copied if name not in source.text_names)
+    sizes = (pc.max(pc.binary_length(cells.cast(pa.string()))).as_py() for cells in never_cut)
+    return all((size or 0) <= MOST_CELL_CHARACTERS for size in sizes)
+
+
 def check_sheet(source: Source, names: Sequence[str], file: Location) -> None:
     """Check all that can be known before the long work. `names` are the model's columns."""
-    check_no_collision(corpus := source.corpus, [*names, POSITION])
-    if is_workbook(file.name):
+    check_no_collision(source, [*names, POSITION])
+    if is_workbook(file.name) and not _fits_plainly(source):
+        corpus = source.corpus
         never_cut = [name for name in corpus.copied if name not in source.text_names]
         _check_fits_excel(as_cells(replace(corpus, copied=never_cut)), file)
+
+
+_Scanned = tuple[Summary, pa.Table, Callable[[], Iterable[pa.Table]]]  # with rejects, and the rows
+
+
+def _scanned_in_spark(
+    source: Source, sheet: Sheet, file: Location, added: Sequence[str], work: Location
+) -> _Scanned:
+    corpus, scratch, folder = _sheet_corpus(source, file, added), work / "unsorted", work / "sorted"
+    corpus = replace(corpus, copied=[*corpus.copied, POSITION])
+    results = run_over(corpus, sheet.output.job(corpus.facts))
+    summary, rejects = write_to_scratch(source, sheet.output, results, scratch)
+    if not summary["rows_out"]:
+        return summary, rejects, list
+    _sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)
+    return summary, rejects, lambda: _sorted_rows(folder)
+
+
+def _scanned_here(
+    source: Source, table: pa.Table, sheet: Sheet, file: Location, added: Sequence[str]
+) -> _Scanned:
+    started, job = time.monotonic(), sheet.output.job(source.facts)
+    found = run_in_memory(job, job.prepare(), table[TEXT].combine_chunks())
+    summary = summary_of(source, sheet.output, totals_of(job, found), 0, started, "driver")
+    cut = {*added, *(source.text_names if is_workbook(file.name) else ())}
+    for number, name in enumerate([*source.copied, *added]):
+        cells = (
+            pc.if_else(pc.equal(table[name], ""), None, table[name])
+            if name in added
+            else table[name]
+        )
+        found = found.add_column(
+            number, f"{TEXT}{number}", cut_cells(cells) if name in cut else cells
+        )
+    return (
+        summary,
+        NO_REJECTS,
+        lambda: map(pa.table, found.combine_chunks().to_batches(_BATCH_ROWS)),
+    )
 
 
 def write_sheet(
@@ -236,26 +299,32 @@ def write_sheet(
 
     The name of `file` gives the format, since the draft's may be that of a link's target.
     """
-    corpus, texts = _sheet_corpus(source, file, snippets)
-    scratch, folder = draft.work / "unsorted", draft.work / "sorted"
-    copied = [*corpus.copied]
-    results = run_over(replace(corpus, copied=[*copied, POSITION]), sheet.output.job(corpus.facts))
-    summary, rejects = write_to_scratch(source, sheet.output, results, scratch)
-    if summary["rows_out"]:
-        _sort_rows(source.spark, rows_folder(scratch), results.rows.schema, folder)
-    headings = (f"{name} (text)" if name.casefold() in sheet.names else name for name in texts)
-    names = [*source.corpus.copied, *headings, *sheet.names]
+    added = [name for name in source.text_names if snippets and name not in source.copied]
+    if table := source.table:
+        summary, rejects, rows = _scanned_here(source, table, sheet, file, added)
+    else:
+        summary, rejects, rows = _scanned_in_spark(source, sheet, file, added, draft.work)
+    headings = (f"{name} (text)" if name.casefold() in sheet.names else name for name in added)
+    copied = [*source.copied, *headings]
+    names = [*copied, *sheet.names]
 
     def tables() -> Iterator[pa.Table]:
         done = 0
-        for rows in _sorted_rows(folder) if summary["rows_out"] else ():
-            yield pa.table([*rows.columns[: len(copied)], *sheet.columns(rows)], names)
-            done += len(rows)
+        for some in rows():
+            yield pa.table([*some.columns[: len(copied)], *sheet.columns(some)], names)
+            done += len(some)
             report(done, summary["rows_out"])
+
+    def mentions() -> Iterator[pa.Table]:
+        for some in rows() if sheet.mentions else ():
+            if sheet.mentions and len(found := sheet.mentions(some)):
+                found = found.set_column(found.num_columns - 1, "sentence", cut_cells(found[-1]))
+                yield found.append_column(copied[0], some[0].take(found["row"]))
 
     with progress(f"Writing {file.name}", "rows") as report:
         if is_workbook(file.name):
-            draft.folder.write_chunks(workbook_chunks(names, tables(), sheet))
+            pages = model_pages(names, tables(), mentions(), sheet, not snippets)
+            draft.folder.write_chunks(pages_chunks(pages))
         else:
             write_csv(draft, csv_chunks(names, tables()))
     return summary, rejects

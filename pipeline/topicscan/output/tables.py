@@ -21,7 +21,7 @@ from pyspark.sql.types import ArrayType, DataType, MapType, StructType
 from topicscan.input.files import TABLE_PREFIX, collect_rejects
 from topicscan.input.small_files import OUTPUT_FORMAT, OUTPUT_VERSION, read_record
 from topicscan.input.source import MATCHES, Source
-from topicscan.output.drafts import publishing
+from topicscan.output.drafts import Draft, publishing
 from topicscan.output.increments import (
     HASH,
     ID,
@@ -417,7 +417,7 @@ def _commit(
     table: OutputTable,
     settings: OutputSettings,
     overwrite: bool,
-    before: Summary,
+    record: Draft | None,
 ) -> Summary:
     """Plan the run, scan into a draft, commit that to the table, and return the summary."""
     rejects_table = table.beside("rejects")
@@ -447,7 +447,8 @@ def _commit(
         else:
             rows, side, summary, rejects = table.read().limit(0), None, idle_summary(), NO_REJECTS
         if output.review:
-            summary |= output.review.facts(side, summary, before if earlier else {})
+            last = record.target if record and earlier else None
+            summary |= output.review.run(side, summary, last, record.folder if record else None)
         if not (summary["rows_in"] or earlier):
             warn_of_no_rows(source)
         update = changes.update(rows)
@@ -498,7 +499,7 @@ def save_table(
         publishing(targets, source.locations, overwrite or "table" in before) as drafts,
         _table_faults(table),
     ):
-        summary = _commit(source, output, table, settings, overwrite, before)
+        summary = _commit(source, output, table, settings, overwrite, next(iter(drafts), None))
         if settings.incremental:
             last = None if overwrite else before.get("incremental", {}).get("last_drift")
             summary["incremental"]["last_drift"] = summary.get("drift") or last

@@ -1,42 +1,27 @@
-"""Find rare and new themes among the documents that a model explains badly.
+"""Find rare themes among the documents that a model explains badly.
 
 A group starts as the documents of one suspect word. Its key words are those that it has far more
 often than its documents' topics would give. These choose its documents anew, each by the counts of
 the others, until it settles.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from functools import partial
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 from scipy.sparse import csr_array, diags_array
 
-from topicscan.output.records import Output, Review
-from topicscan.passes.rare_topics import RARE_SHARE, are_alike, four_digits
-from topicscan.sections import JobSettings
-from topicscan.spark.cluster import to_arrow
-from topicscan.spark.driver import Summary
+from topicscan.passes.rare_topics import RARE_SHARE, four_digits
 from topicscan.spark.resident import Resident
-from topicscan.text.vocabulary import Vocabulary, widened
-from topicscan.text.word_counts import count_terms
+from topicscan.text.vocabulary import Vocabulary
 from topicscan.topics.model import TopicModel
-from topicscan.topics.plan import NEW_THEMES
 from topicscan_udfs.kernels.documents import Documents, concatenate, take
 from topicscan_udfs.passes import Bags, Ranking, keep_by_words, keeping_probabilities, rank_words
 from topicscan_udfs.topics.inference import from_counts
-from topicscan_udfs.topics.jobs import Asked
 from topicscan_udfs.topics.rare import (
-    BETWEEN_TOKENS,
-    MOST_WORST,
     RANKS,
-    WORST_COLUMNS,
-    WORST_TABLE,
     Fits,
     Lifts,
     RareTest,
@@ -63,11 +48,8 @@ _LEAST_STRENGTH = 1.0
 # and are then about as predictable as other documents.
 _LEADING_SHARE, _LEADING_USES, _LEADING_WORDS, _MOST_SURPRISE = 0.15, 4, 2.5, 0.8
 
-# These bound what a search brings to the driver, and what a scan's record lists.
-_MOST_SEEDS, _DOCUMENTS_PER_SEED, _MOST_TOKENS, _MOST_LISTED = 1_500, 100, 10_000_000, 50
-_LEAST_WORD_DOCUMENTS = 3  # A rarer word of a scan's worst texts is of no use.
-_RANK_OF_OTHERS = 0.6 * RANKS  # assumed for the documents that a scan did not keep
-_RAREST = 0.1  # a quantile, since the words of rare topics can have any count
+# These bound what a search brings to the driver.
+_MOST_SEEDS, _DOCUMENTS_PER_SEED, _MOST_TOKENS = 1_500, 100, 10_000_000
 
 
 class _Pool(NamedTuple):
@@ -284,95 +266,3 @@ def search_corpus(
     probabilities = keeping_probabilities(kept, by_word)
     pool = _Pool(kept.documents, ranks, kept.copies, probabilities, frequencies, size)
     return _themes_in(pool, seeds, model, known)
-
-
-# New themes among the texts that an incremental scan explained worst.
-
-
-def _worst_texts(rows: DataFrame) -> pa.Table:
-    summed = rows.groupBy("rank", "draw", "text").agg(F.sum("copies").alias("copies"))
-    return to_arrow(summed.sort("rank", "draw").limit(MOST_WORST)).sort_by("draw")
-
-
-def _knowing_words_of(texts: pa.ChunkedArray, model: TopicModel) -> TopicModel:
-    counts, _ = count_terms(texts, model.vocabulary.lexicon.rules)
-    common = compress(counts.terms, counts.documents >= _LEAST_WORD_DOCUMENTS)
-    more = [(term, counts.shareable[term], 0, 0) for term in common if term in counts.shareable]
-    return model.in_words(widened(model.vocabulary, more))
-
-
-def _is_new(theme: RareTheme, excess: Mapping[str, float], length: float) -> bool:
-    """Tell a new theme from an ordinary topic's worst documents, whose words are as expected.
-
-    Those also form a looser group, in which a document has few of the leading words.
-    """
-    is_unexpected = np.log([excess[term] for term in theme.terms]) @ theme.rates > 0
-    uses = length * np.array(theme.rates)
-    return bool(is_unexpected or uses[uses >= _LEADING_SHARE].sum() >= _LEADING_WORDS)
-
-
-def _counted(
-    model: TopicModel, worst: pa.Table, scanned: int, tokens: int, listed: list[RareTheme]
-) -> list[tuple[RareTheme, int]]:
-    """Return the listed themes and then new ones, each with its documents in this run.
-
-    `worst` are among `scanned` documents, which have so many `tokens`.
-    """
-    texts, rarest = worst["text"], np.quantile(model.topics.counts.sum(axis=1), _RAREST)
-    if model.vocabulary.lexicon.rules.ready_tokens:
-        texts = pc.split_pattern(texts, BETWEEN_TOKENS)
-    model = _knowing_words_of(texts, model)
-    documents = model.vocabulary.lexicon.tokeniser().documents(texts)
-    rows, totals = np.flatnonzero(documents.lengths), model.topics.counts.sum(axis=1)
-    documents, worst = take(documents, rows), worst.take(rows)
-    ranks, copies = (worst[name].to_numpy() for name in ("rank", "copies"))
-    bags = bags_of(documents, len(totals))
-    distinct, with_copies = bags.sum(axis=0), bags.T @ copies
-    # The documents that were not kept are taken to have each word as often as the model expects.
-    usual = (totals + 1) / totals.sum() * tokens / scanned
-    others = (usual * scanned - with_copies).clip(0) * len(rows) / max(copies.sum(), 1)
-    rank_sums = bags.T @ ranks + others * _RANK_OF_OTHERS
-    seeds = _suspect_words(distinct + others, rank_sums, distinct > others)[:_MOST_SEEDS]
-    size, terms = max(scanned, model.provenance.documents_read), model.vocabulary.lexicon.terms
-    frequencies = np.minimum(with_copies + usual * size, size)
-    pool = _Pool(documents, ranks, copies, np.ones(len(rows)), frequencies, size)
-    found = _themes_in(pool, seeds, model, [*model.rare.values(), *listed])
-
-    counted = []
-    is_member = RareTest(listed, terms, _lifts(model)).probabilities(documents) > 0.5
-    for theme, more in zip(listed, map(int, copies @ is_member), strict=True):
-        count = theme.documents + more
-        share = theme.share * count / theme.documents
-        counted.append((theme._replace(documents=count, share=share), more))
-    # A word that the model lacks may have been nearly as common in its sample as the rarest it has.
-    allowed = usual * (np.maximum(totals, rarest) + 1) / (totals + 1) * scanned
-    excess = dict(zip(terms, with_copies / allowed, strict=True))
-    for theme in found:
-        is_listed = any(are_alike(theme, each) for each in listed)
-        if not is_listed and _is_new(theme, excess, tokens / scanned):
-            counted.append((theme, theme.documents))
-    return counted
-
-
-def _review(
-    model: TopicModel, rows: DataFrame | None, summary: Summary, before: Summary
-) -> Summary:
-    """Return a scan's new themes. Earlier runs' stay listed, until `learn --from` takes them up."""
-    listed = [*map(RareTheme.of, before.get(NEW_THEMES, []))]
-    counted = [(theme, 0) for theme in listed]
-    if rows is not None and summary.get("tokens") and len(worst := _worst_texts(rows)):
-        counted = _counted(model, worst, summary["rows_out"], summary["tokens"], listed)
-    largest = sorted(counted, key=lambda pair: -pair[0].documents)[:_MOST_LISTED]
-    return {NEW_THEMES: [theme._asdict() | {"documents_in_this_run": n} for theme, n in largest]}
-
-
-def with_theme_review(output: Output, model: TopicModel, settings: JobSettings) -> Output:
-    """Return the output, set to keep the texts that fit worst and to look there for new themes.
-
-    A model of graphs, or one from a release that kept no fits, cannot tell what is new.
-    """
-    if model.READS_GRAPHS or not (usual := model.provenance.usual_fits):
-        return output
-    job = partial(model.job, settings=settings, asked=Asked(worst_by=usual))
-    review = Review(WORST_TABLE, WORST_COLUMNS, partial(_review, model))
-    return output._replace(job=job, review=review)

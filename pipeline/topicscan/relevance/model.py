@@ -317,7 +317,7 @@ class RelevanceModel(Model):
         """Return the classes of a codebook's sample. Labels that were given may be no fair one."""
         if len(self.linear.calibration.offsets) == self.size:
             return None
-        return DocumentCounts(self.class_sizes, self.provenance.documents_without_topic)
+        return DocumentCounts.one_each(self.class_sizes, self.provenance.documents_without_topic)
 
     def label_column(self, given: str | None) -> str:
         """Return the column of true labels: the one given, or the one that was learnt from."""

@@ -10,7 +10,8 @@ from scipy.cluster import hierarchy
 from scipy.sparse import csr_array, hstack
 from scipy.spatial.distance import squareform
 
-from topicscan.report.findings import Breakdown, Findings
+from topicscan.report.findings import Breakdown, Counts, Findings, Scores
+from topicscan.report.trends import last_days
 from topicscan.topics.base import Model, WrongLabels, clipped
 from topicscan.topics.checks import Checked
 from topicscan.topics.commands import Invocation, next_commands
@@ -156,23 +157,38 @@ def _packed(counts: np.ndarray) -> list[list[int]]:
     return lists
 
 
-def _counts(counts: np.ndarray) -> Data:
-    return {"documents": counts.sum(axis=1).tolist(), "counts": _packed(counts)}
+def _documents(counts: np.ndarray) -> Data:
+    return {"documents": counts[:, -1].tolist(), "counts": _packed(counts[:, :-1])}
+
+
+def _counts(counts: Counts) -> Data:
+    copies = _documents(counts.copies) if counts.copies.any() else None
+    return _documents(counts.documents) | {"copies": copies}
 
 
 def _breakdown(breakdown: Breakdown) -> Data:
+    grouping = breakdown.grouping
     return {
-        "column": clipped(breakdown.column),
-        "step": breakdown.step,
-        "labels": breakdown.labels,
+        "column": clipped(grouping.column),
+        "step": grouping.step,
+        "labels": grouping.labels,
+        "lastDays": last_days(grouping),
         **_counts(breakdown.counts),
         "leftOut": breakdown.left_out,
         "withoutTopic": breakdown.without_topic,
-        "inTime": breakdown.in_time,
-        "partial": breakdown.partial,
-        "overlaps": breakdown.overlaps,
+        "inTime": grouping.in_time,
+        "isCycle": grouping.is_cycle,
+        "partial": grouping.partial,
+        "overlaps": grouping.overlaps,
         "overTime": [{"at": at, **_counts(own)} for at, own in sorted(breakdown.over_time.items())],
     }
+
+
+def _scores(scores: Scores) -> Data:
+    """Return the sums by topic, and last for all rows: the corpus's, and then each period's."""
+    column, *sums = scores
+    lists = ([[float(f"{value:.10g}") for value in own] for own in each.T] for each in sums)
+    return {"column": clipped(column), **dict(zip(scores._fields[1:], lists, strict=True))}
 
 
 def _checked(checked: Checked) -> Data:
@@ -193,6 +209,7 @@ def _corpus(findings: Findings) -> Data:
         ],
         "periods": findings.periods and _breakdown(findings.periods),
         "categories": [*map(_breakdown, findings.categories)] or None,
+        "scores": findings.scores and _scores(findings.scores),
         "checked": findings.checked and _checked(findings.checked),
     }
 
@@ -241,6 +258,12 @@ def content(
         "words": words,
         "search": search_data(model, listed),
         "map": _topic_map(model.word_counts()[0], sizes),
-        "sample": {"rows": sample.rows, "counts": sample.by_topic.tolist()} if sample else None,
+        "sample": sample
+        and {
+            "rows": sample.rows,
+            "documents": sample.rows - sample.rest,
+            "counts": sample.by_topic.tolist(),
+        },
+        "hasMentions": model.by_sentence,
         "corpus": findings and _corpus(findings),
     }

@@ -1,44 +1,48 @@
 """What a scan of a corpus tells a report: shares by group, and examples. This needs no Spark."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import accumulate, chain, zip_longest
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array, hstack
+from scipy.sparse.csgraph import connected_components
 
-from topicscan.spark.driver import draws_of, run_in_memory
+from topicscan.output.records import DocumentCounts
+from topicscan.report.columns import Column, Grouping, by_category, score_reader
+from topicscan.report.periods import by_period
+from topicscan.sections import ReportSettings
+from topicscan.spark.driver import run_in_memory
 from topicscan.spark.progress import log
-from topicscan.topics.base import clipped
 from topicscan.topics.checks import Checked
 from topicscan_udfs.kernels.documents import from_lists, owners
+from topicscan_udfs.report.groups import SCORE_BITS, Cells, ScoreReader
 from topicscan_udfs.report.job import (
     BOILERPLATE,
     COUNT,
     EXAMPLE,
     FAILURE,
     NOTES_TABLE,
+    SCORE,
     SUM,
     TALLIES,
     WEIGHT_SCALE,
+    WORDING,
     NotesJob,
     readability,
 )
-from topicscan_udfs.runtime.jobs import side_column
+from topicscan_udfs.runtime.jobs import TEXT, Job, list_offsets, side_column
 from topicscan_udfs.text.jobs import ModelJob
-
-if TYPE_CHECKING:
-    from pyspark.sql import Column
 
 # Time by category has a count for each topic, period and category. This bounds their number in a
 # task's sums, on the driver, and in the page.
 MOST_CROSSED_COUNTS = 400_000
 
+_SEARCHED_ROWS = 100_000  # for near copies. In a larger corpus, their number is an estimate.
 _MOST_EXAMPLES, _MOST_EXAMPLES_OF_A_TOPIC = 2_000, 4
 _CANDIDATES_FOR_AN_EXAMPLE = 8  # They show what is usual in the topic, and some are near copies.
 _NEAR_COPY_OVERLAP = 0.25  # of the smaller set of shingles
@@ -53,20 +57,37 @@ class Example(NamedTuple):
     marks: list[int] | None  # in a row, each word's start, end and topic
 
 
+class Counts(NamedTuple):
+    """Documents, as groups x topics. A last column has all those that have some topic."""
+
+    documents: np.ndarray
+    copies: np.ndarray  # those among them that repeat an earlier one, or nearly
+
+    def of(self, first: int, end: int) -> "Counts":
+        return Counts(self.documents[first:end], self.copies[first:end])
+
+
 class Breakdown(NamedTuple):
     """The topics by period, or by category."""
 
-    column: str
-    step: str | None  # such as "month"; None for categories
-    labels: list[str]
-    counts: np.ndarray  # groups x topics: whole documents, by their largest topic
+    grouping: Grouping
+    counts: Counts
     shares: np.ndarray  # groups x topics: the mean mixture, or NaN for a group without documents
     left_out: dict[str, int]  # rows, by the reason
-    in_time: int  # So many of the first labels are periods, in order.
-    partial: Sequence[tuple[int, str]]  # periods that the times cover in part, and how
-    overlaps: bool  # A document may be in several groups.
-    over_time: dict[int, np.ndarray]  # by a category's index: its counts, as periods x topics
+    over_time: dict[int, Counts]  # by a category's index: its counts by period
     without_topic: Sequence[int] = ()  # rows, by group
+
+
+class Scores(NamedTuple):
+    """Sums over the rows that have a score: for the whole corpus and then each period, by topic.
+
+    A last column is of all those rows, with a topic or not.
+    """
+
+    column: str
+    rows: np.ndarray
+    sums: np.ndarray
+    squares: np.ndarray
 
 
 class Findings(NamedTuple):
@@ -75,31 +96,19 @@ class Findings(NamedTuple):
     input: str
     tallies: dict[str, int]  # by the names in TALLIES
     shares: np.ndarray  # the mean mixture
-    counts: np.ndarray  # documents, by their largest topic
+    counts: np.ndarray  # documents, by their largest topic or by all that they mention
     examples: list[list[Example]]  # by topic
     periods: Breakdown | None
     categories: list[Breakdown]  # one for each column
     boilerplate: dict[int, str]  # by the passage's number in the model
     where: str | None = None  # the condition that chose the rows
     checked: Checked | None = None
-
-
-class Grouping(NamedTuple):
-    """How one column puts rows in groups, by period or by category."""
-
-    column: str
-    step: str | None
-    labels: list[str]  # of the first groups
-    reasons: list[str]  # of the rest, whose rows are only counted
-    groups: Column  # each row's, as a list of numbers
-    in_time: int = 0  # So many of the first labels are periods, in order.
-    partial: Sequence[tuple[int, str]] = ()  # periods that the times cover in part, and how
-    largest_first: Sequence[int] = ()  # the indices of the categories that have their own label
-    overlaps: bool = False  # A row may be in several groups.
+    scores: Scores | None = None
 
     @property
-    def size(self) -> int:
-        return len(self.labels) + len(self.reasons)
+    def document_counts(self) -> DocumentCounts:
+        rows = self.tallies["rows"]
+        return DocumentCounts(self.counts, rows - self.tallies["documents"], rows)
 
 
 class Groups(NamedTuple):
@@ -130,6 +139,10 @@ class Groups(NamedTuple):
         columns = [[first + at for at in each.largest_first] for first, each in self.numbered]
         in_turn = [*filter(None, chain.from_iterable(zip_longest(*columns)))]
         return in_turn[: MOST_CROSSED_COUNTS // (topics * self.period_count)]
+
+    def cells(self, topics: int) -> Cells:
+        groupers = [grouping.grouper for _, grouping in self.numbered]
+        return Cells(groupers, self.size, self.period_count, self.crossed(topics))
 
 
 def _examples_each(topics: int, least: int) -> int:
@@ -227,87 +240,135 @@ def _dense(cells: pa.Table, groups: int, width: int) -> np.ndarray:
     return totals
 
 
-def _breakdown(
-    first: int,
-    grouping: Grouping,
-    sums: np.ndarray,
-    counts: np.ndarray,
-    over_time: dict[int, np.ndarray],
-) -> Breakdown:
-    """Cut one grouping, whose first group is number `first`, from the totals of all groups."""
-    end = first + len(grouping.labels)
-    rest = _tally(sums[end : first + grouping.size], "rows").tolist()
-    return Breakdown(
-        grouping.column,
-        grouping.step,
-        grouping.labels,
-        counts[first:end],
-        _means(sums[first:end]),
-        {reason: rows for reason, rows in zip(grouping.reasons, rest, strict=True) if rows},
-        grouping.in_time,
-        grouping.partial,
-        grouping.overlaps,
-        {group - first: own for group, own in over_time.items() if first <= group < end},
-        (_tally(sums, "rows") - _tally(sums, "documents"))[first:end].tolist(),
-    )
+def _members(lists: pa.ChunkedArray, width: int) -> csr_array:
+    numbers = (whole := lists.combine_chunks()).flatten().to_numpy()
+    return csr_array((np.ones(len(numbers)), numbers, list_offsets(whole)), (len(lists), width))
 
 
-def findings_of(
-    notes: pa.Table,
-    topics: int,
-    name: str,
-    groups: Groups,
-    where: str | None = None,
-    least: int = 1,
-) -> Findings:
-    """Return the findings in a scan's merged notes, with room for `least` examples of a topic."""
-    candidates, summed, counted, failures, quoted = (
-        notes.filter(pc.field("kind") == kind)
-        for kind in (EXAMPLE, SUM, COUNT, FAILURE, BOILERPLATE)
-    )
-    if len(failures):
-        raise RuntimeError(f"A task could not take its notes: {failures['passage'][0]}")
-    crossed, periods = groups.crossed(topics), groups.period_count
-    sums = _dense(summed, groups.size, topics + len(TALLIES))
-    counts = _dense(counted, groups.size + len(crossed) * periods, topics)
-    by_period = counts[groups.size :].reshape(len(crossed), periods, topics)
-    over_time = dict(zip(crossed, by_period, strict=True))
-    breakdowns = [_breakdown(*each, sums, counts, over_time) for each in groups.numbered]
-    trends = breakdowns.pop(0) if groups.periods else None
-    if trends:
-        message = "The trends leave out %s row(s) with %s in %r."
-        for reason, rows in trends.left_out.items():
-            log.warning(message, f"{rows:,}", reason, trends.column)
-    return Findings(
-        name,
-        dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
-        _means(sums[:1])[0],
-        counts[0],
-        distinct_examples(_typical_first(candidates.to_pylist(), topics), topics, least),
-        trends,
-        breakdowns,
-        dict(zip(quoted["key"].to_pylist(), quoted["passage"].to_pylist(), strict=True)),
-        where,
-    )
+def _copies(wordings: pa.Table, cells: Cells, topics: int) -> np.ndarray:
+    """Count by cell and topic the rows that repeat a message. Rows that share a band are one."""
+    if not (size := len(wordings)):
+        return np.zeros((cells.size, topics + 1))
+    _, bands = np.unique(pc.list_flatten(wordings["sketch"]).to_numpy(), return_inverse=True)
+    rows, nodes = np.arange(size).repeat(len(bands) // size), size + bands.max() + 1
+    links = csr_array((np.ones(len(rows)), (rows, size + bands)), (nodes, nodes))
+    messages = connected_components(links, directed=False)[1][:size]
+    places, own = _members(wordings["marks"], cells.size), _members(wordings["words"], topics)
+    periods = places.sorted_indices().indices[places.indptr[:-1] + 1]
+    order = np.lexsort((wordings["key"].to_numpy(), periods))
+    repeats = wordings["total"].to_numpy().copy()
+    repeats[order[np.unique(messages[order], return_index=True)[1]]] -= 1
+    return (places.multiply(repeats[:, None]).T @ hstack([own, places[:, [0]]])).toarray()
 
 
-def findings_in_memory(
-    scan: ModelJob,
-    prepared: object,
-    topics: int,
-    texts: pa.Array,
-    ids: pa.Array,
-    snippets: bool,
-    least: int = 1,
-) -> Findings:
-    """Scan texts that are on the driver. One task takes all the notes, so none are merged."""
-    job, names = (
-        NotesJob(scan, topics, 1, candidates_each(topics, least), snippets),
-        ids.to_pylist(),
-    )
-    draws = pa.array(draws_of(texts.to_pylist(), names, 0))
-    shown = pa.array(map(clipped, names), pa.string())
-    groups = pa.array([[0]] * len(texts), pa.list_(pa.int64()))
-    rows = run_in_memory(job, prepared, texts, shown, draws, groups)
-    notes = pa.Table.from_struct_array(rows[side_column(NOTES_TABLE)].combine_chunks().flatten())
-    return findings_of(notes, topics, "the texts", Groups(), least=least)
+class Notes(NamedTuple):
+    """What to note while scanning."""
+
+    name: str  # of the corpus
+    snippets: bool = True
+    groups: Groups = Groups()
+    score: tuple[str, ScoreReader] | None = None  # with its column
+    where: str | None = None
+    least_examples: int = 1  # that there is room for in each topic
+
+    @classmethod
+    def plan(
+        cls, name: str, column: Callable[[str], Column], options: ReportSettings, where: str | None
+    ) -> "Notes":
+        """Find the periods, categories and scores, in the columns that the options name."""
+        periods = score = None
+        if options.time_column:
+            given = options.time_format, options.time_step, options.zone_offsets
+            periods = by_period(column(options.time_column), *given)
+        by = {each.name: each for each in map(column, options.by)}
+        categories = [*map(by_category, by.values())]
+        if options.score_column:
+            scores = column(options.score_column)
+            score = scores.name, score_reader(scores)
+        return cls(name, options.snippets, Groups(periods, categories), score, where)
+
+    @property
+    def _searched(self) -> float:
+        return min(_SEARCHED_ROWS / self.groups.periods.rows, 1) if self.groups.periods else 0
+
+    def job(self, scan: Job, topics: int) -> NotesJob:
+        """Return a model's job, with the notes as a side table."""
+        columns = [grouping.column for _, grouping in self.groups.numbered]
+        return NotesJob(
+            cast(ModelJob, scan),
+            topics,
+            candidates_each(topics, self.least_examples),
+            self.snippets,
+            [*columns, self.score[0]] if self.score else columns,
+            self.groups.cells(topics),
+            self.score[1] if self.score else None,
+            self._searched,
+        )
+
+    def _breakdowns(self, sums: np.ndarray, counts: Counts, cells: Cells) -> list[Breakdown]:
+        starts = range(cells.groups, cells.size, cells.periods or 1)
+        crossed = dict(zip(cells.crossed, starts, strict=True))
+        breakdowns = []
+        for first, grouping in self.groups.numbered:
+            end = first + len(grouping.labels)
+            rest = _tally(sums[end : first + grouping.size], "rows").tolist()
+            left_out = {why: rows for why, rows in zip(grouping.reasons, rest, strict=True) if rows}
+            over_time = {
+                group - first: counts.of(start, start + cells.periods)
+                for group, start in crossed.items()
+                if first <= group < end
+            }
+            without = (_tally(sums, "rows") - _tally(sums, "documents"))[first:end].tolist()
+            own = counts.of(first, end), _means(sums[first:end])
+            breakdowns.append(Breakdown(grouping, *own, left_out, over_time, without))
+        return breakdowns
+
+    def _scores(self, notes: pa.Table, periods: int, topics: int) -> Scores | None:
+        if not self.score:
+            return None
+        (column, (_, unit)), sums = self.score, _dense(notes, 4 * (1 + periods), topics + 1)
+        rows, totals, high, low = sums.reshape(4, 1 + periods, topics + 1)
+        return Scores(column, rows, totals * unit, (high * 2.0**SCORE_BITS + low) * unit**2)
+
+    def findings(self, notes: pa.Table, topics: int) -> Findings:
+        """Return the findings in the notes of one task, or in the merged notes of several."""
+
+        def of_kind(kind: int) -> pa.Table:
+            return notes.filter(pc.field("kind") == kind)
+
+        if len(failures := of_kind(FAILURE)):
+            raise RuntimeError(f"A task could not take its notes: {failures['passage'][0]}")
+        cells, quoted = self.groups.cells(topics), of_kind(BOILERPLATE).to_pydict()
+        sums = _dense(of_kind(SUM), cells.groups, topics + len(TALLIES))
+        documents = _dense(of_kind(COUNT), cells.size, topics + 1)
+        copies = np.rint(_copies(of_kind(WORDING), cells, topics) / (self._searched or 1))
+        counts = Counts(documents, np.minimum(copies.astype(np.int64), documents))
+        breakdowns = self._breakdowns(sums, counts, cells)
+        if trends := breakdowns.pop(0) if self.groups.periods else None:
+            message = "The trends leave out %s row(s) with %s in %r."
+            for reason, rows in trends.left_out.items():
+                log.warning(message, f"{rows:,}", reason, trends.grouping.column)
+        candidates = _typical_first(of_kind(EXAMPLE).to_pylist(), topics)
+        return Findings(
+            self.name,
+            dict(zip(TALLIES, sums[0, topics:].tolist(), strict=True)),
+            _means(sums[:1])[0],
+            documents[0, :-1],
+            distinct_examples(candidates, topics, self.least_examples),
+            trends,
+            breakdowns,
+            dict(zip(quoted["key"], quoted["passage"], strict=True)),
+            self.where,
+            scores=self._scores(of_kind(SCORE), cells.periods, topics),
+        )
+
+    def findings_in_memory(
+        self, scan: Job, prepared: object, topics: int, rows: pa.Table
+    ) -> Findings:
+        """Scan rows that are on the driver. They have TEXT, ROW_ID and the columns to read."""
+        job = self.job(scan, topics)
+        found = run_in_memory(
+            job, prepared, *(rows[n].combine_chunks() for n in (TEXT, *job.reads))
+        )
+        notes = found[side_column(NOTES_TABLE)].combine_chunks().flatten()
+        return self.findings(pa.Table.from_struct_array(notes), topics)

@@ -19,10 +19,11 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from topicscan.output.drafts import Target
-from topicscan.output.records import ARCHIVE_COMMENT, DocumentCounts
+from topicscan.output.records import ARCHIVE_COMMENT
 from topicscan.output.sheet_formats import guarded
 from topicscan.report.content import content
 from topicscan.report.findings import Findings
+from topicscan.report.trends import Answers
 from topicscan.spark.progress import log
 from topicscan.topics.base import Model, WrongLabels, clipped
 from topicscan.topics.commands import Invocation
@@ -50,7 +51,15 @@ _SCRIPTS = (
     "teaching.js",
     *("reading.js", "search.js"),
     *("words.js", "groups.js", "list.js", "map.js", "examples.js", "topics.js"),
-    *("trends-*.js", "trends.js", "counts.js", "quality.js", "classes.js", "relations.js"),
+    *(
+        "trends-*.js",
+        "trends.js",
+        "scores.js",
+        "counts.js",
+        "quality.js",
+        "classes.js",
+        "relations.js",
+    ),
     "main.js",
 )
 _STYLES = ("report.css", "*.css")
@@ -126,21 +135,28 @@ def _input_columns(findings: Findings) -> list[tuple[str, np.ndarray | list[str]
     """Return each column's heading and its value for each topic. Shares come before counts."""
     shares, counts = [("input_share", findings.shares)], [("input_documents", findings.counts)]
     for each in filter(None, (findings.periods, *findings.categories)):
-        headings = [f"{each.column}: {label}" for label in each.labels]
+        headings = [f"{each.grouping.column}: {label}" for label in each.grouping.labels]
         shares += zip(headings, each.shares, strict=True)
-        counts += zip((f"documents with {name}" for name in headings), each.counts, strict=True)
+        documents = each.counts.documents[:, :-1]
+        counts += zip((f"documents with {name}" for name in headings), documents, strict=True)
     where = [("input_where", [findings.where] * len(findings.counts))] if findings.where else []
     table = findings.checked.table[: len(findings.counts)] if findings.checked else None
     checked = [(name, table[name].to_numpy()) for name in _CORRECTED] if table else []
-    return [*shares, *counts, *checked, *where]
+    _, growth, effects = Answers.of(findings, ())
+    answers = [
+        (f"{prefix}{name}", values.to_pylist())
+        for prefix, each in (("trend_", growth), ("", effects))
+        if each
+        for name, values in zip(each.table.column_names, each.table, strict=True)
+    ]
+    return [*shares, *counts, *checked, *where, *answers]
 
 
 def _counted_rows(model: Model, findings: Findings | None) -> list[dict[str, object]]:
     """Return the model's table, with the documents of INPUT, or else of the sample, or blanks."""
     counts, place = model.sample_counts(), "sample"
     if findings:
-        rest = findings.tallies["rows"] - int(findings.counts.sum())
-        counts, place = DocumentCounts(findings.counts, rest), "input"
+        counts, place = findings.document_counts, "input"
     blanks = [None] * model.size
     documents, shares = (counts.by_topic, counts.shares()) if counts else (blanks, blanks)
     last = {"documents_without_topic": counts and counts.rest, "counted_in": counts and place}

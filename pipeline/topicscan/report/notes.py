@@ -1,118 +1,95 @@
 """Take a report's notes on a corpus, in a pass that can also be the scan."""
 
 import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from typing import Self, cast
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame, SparkSession, Window
+from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
 from topicscan.input.source import Source
-from topicscan.output.rows import set_rejects_aside, side_table
+from topicscan.output.rows import own_side_table, set_rejects_aside, side_table
 from topicscan.relevance.estimation import text_hash
 from topicscan.relevance.model import ORIGIN, Origin, last_path_part
-from topicscan.report.findings import Findings, Grouping, Groups, candidates_each, findings_of
-from topicscan.report.formats import Format, render
-from topicscan.report.periods import by_period
-from topicscan.report.times import in_time_order
+from topicscan.report.columns import ColumnInMemory
+from topicscan.report.findings import Findings, Notes, candidates_each
 from topicscan.sections import JobSettings, ReportSettings
-from topicscan.spark.cluster import spark_progress, to_arrow
-from topicscan.spark.jobs import Corpus, Results, column, draw_of, run_over
+from topicscan.spark.cluster import cluster_cores, spark_progress, to_arrow
+from topicscan.spark.jobs import Corpus, column, run_over, short_id
 from topicscan.spark.progress import log
-from topicscan.topics.base import MOST_LABEL_CHARACTERS, Model, WrongLabels, clipped
-from topicscan.topics.check_sheets import check_corpus
-from topicscan.topics.checks import Checked
-from topicscan.topics.commands import Invocation
+from topicscan.spark.tasks import gather
+from topicscan.topics.base import Model, WrongLabels, clipped
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.readers.layout import plain_name, require_column
+from topicscan_udfs.readers.layout import plain_name
 from topicscan_udfs.report.job import (
     EXAMPLE,
     EXAMPLE_COLUMNS,
     NOTE_COLUMNS,
     NOTES_TABLE,
-    NotesJob,
     without_entities,
 )
-from topicscan_udfs.runtime.jobs import TEXT, Job
-from topicscan_udfs.runtime.locations import Location
-from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.runtime.jobs import (
+    MOST_LABEL_CHARACTERS,
+    SOURCE,
+    TEXT,
+    check_utf8,
+    holds_tokens,
+)
+from topicscan_udfs.runtime.locations import Location, Result
 
-_MOST_CATEGORIES = 30  # The rarer ones are combined.
-_MOST_PERIODS_AS_CATEGORIES = 120  # To combine the rarer of these would leave holes in time.
 _OPENING_CHARACTERS = 240  # of a text that is quoted beside a likely wrong label
 
 
-def _labels_of(corpus: Corpus, name: str) -> Column:
-    kind = corpus.frame.schema[name].dataType
-    single = kind.elementType if isinstance(kind, T.ArrayType) else kind
-    if isinstance(single, T.ArrayType | T.MapType | T.StructType | T.BinaryType):
-        raise InputError(
-            f"The column {name!r} of {corpus.name} holds {kind.simpleString()}. "
-            "--by must name a column of plain values, or of lists of them."
-        )
-    values = column(name) if isinstance(kind, T.ArrayType) else F.array(column(name))
-    labels = F.coalesce(values.cast("array<string>"), F.array().cast("array<string>"))
-    return F.array_distinct(F.filter(labels, lambda label: label != ""))
+@dataclass(frozen=True)
+class ColumnInSpark:
+    """A column of a corpus. Each question reads it once, and no other column."""
+
+    corpus: Corpus
+    name: str
+
+    @property
+    def place(self) -> str:
+        return self.corpus.name
+
+    @property
+    def kind(self) -> pa.DataType:
+        return to_arrow(self.corpus.frame.select(column(self.name)).limit(0))[0].type
+
+    def summaries(self, summarise: Callable[[Iterable[pa.Array]], Result]) -> list[Result]:
+        def checked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Array]:
+            for batch in filter(len, batches):
+                check_utf8(batch["value"], batch[SOURCE])
+                yield batch["value"]
+
+        values = self.corpus.frame.select(column(self.name).alias("value"), SOURCE)
+        parts = values.coalesce(cluster_cores(self.corpus.spark))
+        return gather(parts, lambda batches: [summarise(checked(batches))])
+
+    def commonest(self, most: int) -> pa.Array:
+        is_list, value = holds_tokens(self.kind), F.col("value")
+        values = F.explode(F.array_distinct(column(self.name))) if is_list else column(self.name)
+        rows = self.corpus.frame.select(values.alias("value")).where(value.isNotNull())
+        if rows.dtypes[0][1] == "string":  # Encoding replaces bad bytes, which the scan reports.
+            start = F.encode(F.substring(value, 1, MOST_LABEL_CHARACTERS + 1), "UTF-8")
+            rows = rows.where(value != "").select(start.cast("string").alias("value"))
+        ranked = rows.groupBy("value").count().orderBy(F.desc("count"), "value").limit(most)
+        return to_arrow(ranked)["value"].combine_chunks()
 
 
-def by_category(corpus: Corpus, name: str) -> Grouping:
-    """Group the rows by a column's commonest values. A list puts a row in several groups."""
-    labels = _labels_of(corpus, name)
-    # Labels go by their hashes, since one may be of any length.
-    commonest = (
-        corpus.frame.select(F.explode(labels).alias("label"))
-        .groupBy(
-            F.substring("label", 1, MOST_LABEL_CHARACTERS + 1).alias("start"),
-            F.xxhash64("label").alias("hash"),
-        )
-        .count()
-        .orderBy(F.desc("count"), "start", "hash")
-        .limit(_MOST_PERIODS_AS_CATEGORIES + 1)
-        .collect()
-    )
-    starts = [each.start for each in commonest]
-    order = in_time_order(starts) if len(starts) <= _MOST_PERIODS_AS_CATEGORIES else []
-    if not order:
-        starts = starts[:_MOST_CATEGORIES]
-        order = in_time_order(starts)
-    in_time = len(order)
-    order += sorted({*range(len(starts))} - {*order})
-    named = [commonest[at] for at in order]
-    shown = [clipped(each.start) for each in named]
-    if len(named) < len(commonest):
-        shown.append("(all others)")
-    hashes = F.array(*(F.lit(each.hash) for each in named)).cast("array<long>")
+def plan_notes(source: Source, options: ReportSettings) -> Notes:
+    """Look at the columns that the options name, of an INPUT that is `for_report`."""
 
-    def number_of(label: Column) -> Column:
-        position = F.call_function("array_position", hashes, F.xxhash64(label))
-        return F.when(position > 0, position - 1).otherwise(len(named)).cast("int")
+    def column_of(wanted: str) -> ColumnInMemory | ColumnInSpark:
+        name = source.named(wanted, next(k for k, n in options.columns.items() if n == wanted))
+        if table := source.table:
+            return ColumnInMemory(name, source.path, table[name].combine_chunks())
+        return ColumnInSpark(source.corpus, name)
 
-    groups = F.when(F.size(labels) > 0, F.array_distinct(F.transform(labels, number_of)))
-    return Grouping(
-        name,
-        None,
-        shown,
-        ["no value"],
-        groups.otherwise(F.array(F.lit(len(shown)))),
-        in_time,
-        largest_first=sorted(range(len(order)), key=order.__getitem__),
-        overlaps=isinstance(corpus.frame.schema[name].dataType, T.ArrayType),
-    )
-
-
-def short_id(corpus: Corpus) -> Column:
-    """Return each row's id as the report shows it, which is what `clipped` would give."""
-    ids, most = column(corpus.copied[0]), MOST_LABEL_CHARACTERS
-    is_binary = corpus.frame.schema[corpus.copied[0]].dataType.typeName() == "binary"
-    text = F.hex(ids) if is_binary else ids.cast("string")
-    cut = F.concat(F.substring(text, 1, most - 1), F.lit("…"))
-    return F.when(F.length(text) > most, cut).otherwise(text)
-
-
-def _shifted(numbers: Column, shift: int) -> Column:
-    return F.transform(numbers, lambda number: number + shift)
+    is_slow, activity = options.columns and not source.table, "Reading the report's columns"
+    with spark_progress(source.spark, activity) if is_slow else nullcontext():
+        return Notes.plan(source.path, column_of, options, source.settings.where)
 
 
 def _merged(notes: DataFrame, candidates: int) -> pa.Table:
@@ -124,54 +101,6 @@ def _merged(notes: DataFrame, candidates: int) -> pa.Table:
     rank = F.row_number().over(Window.partitionBy("kind", "topic").orderBy("cost", "draw"))
     is_wanted = (F.col("kind") != EXAMPLE) | (F.col("rank") <= candidates)
     return to_arrow(merged.withColumn("rank", rank).where(is_wanted))
-
-
-@dataclass(frozen=True)
-class Notes:
-    """What to note while scanning."""
-
-    name: str
-    groups: Groups
-    snippets: bool
-    where: str | None
-
-    @classmethod
-    def plan(cls, corpus: Corpus, options: ReportSettings, where: str | None = None) -> Self:
-        """Find the periods and categories. Only the columns that the options name are read."""
-        if not options.columns:
-            return cls(corpus.name, Groups(), options.snippets, where)
-
-        def named(wanted: str) -> str:
-            return corpus.frame.columns[require_column(wanted, corpus.frame.columns, corpus.name)]
-
-        times, pattern, step = options.time_column, options.time_format, options.time_step
-        periods = None
-        with spark_progress(corpus.spark, "Finding the report's periods and categories"):
-            if times:
-                periods = by_period(corpus, named(times), pattern, step, options.zone_offsets)
-            columns = dict.fromkeys(map(named, options.by))
-            categories = [by_category(corpus, name) for name in columns]
-        return cls(corpus.name, Groups(periods, categories), options.snippets, where)
-
-    def run(self, corpus: Corpus, scan: Job, topics: int, copies: bool = True) -> Results:
-        """Return the rows of a model's job, with the notes as a side table."""
-        groups = self.groups
-        job = NotesJob(
-            cast(ModelJob, scan),
-            topics,
-            groups.size,
-            candidates_each(topics),
-            self.snippets,
-            groups.period_count,
-            groups.crossed(topics),
-        )
-        lists = (_shifted(grouping.groups, first) for first, grouping in groups.numbered)
-        extras = [short_id(corpus), draw_of(corpus, 0), F.concat(F.array(F.lit(0)), *lists)]
-        return run_over(corpus if copies else corpus.copying_nothing(), job, extras)
-
-    def findings(self, notes: DataFrame, topics: int) -> Findings:
-        merged = _merged(notes, candidates_each(topics))
-        return findings_of(merged, topics, self.name, self.groups, self.where)
 
 
 def _openings(corpus: Corpus, key: Column, wanted: list[str]) -> list[str | None]:
@@ -255,17 +184,24 @@ def for_report(source: Source, options: ReportSettings) -> Source:
     if quoted and not options.snippets:
         raise InputError(
             f"With --no-snippets, the text column {quoted[0]!r} cannot also be "
-            "--id-column, --time-column or --by, since the report shows their values."
+            "--id-column, --time-column, --by or --score-column, since the report shows those."
         )
-    return replace(source, more_columns=options.columns)
+    return replace(source, more_columns=options.columns) if options.columns else source
 
 
-def _findings(source: Source, model: Model, scan: JobSettings, options: ReportSettings) -> Findings:
+def findings_of(
+    source: Source, model: Model, scan: JobSettings, options: ReportSettings
+) -> Findings:
+    """Scan INPUT for a report alone."""
     set_rejects_aside(source)
-    notes, corpus = Notes.plan(source.corpus, options, source.settings.where), source.for_one_pass()
-    results = notes.run(corpus, model.job(corpus.facts, scan), model.size, copies=False)
-    with spark_progress(source.spark, "Finding examples and shares"):
-        findings = notes.findings(results.side_table(NOTES_TABLE), model.size)
+    notes, job = plan_notes(source, options), model.job(source.facts, scan)
+    if table := source.table:
+        findings = notes.findings_in_memory(job, job.prepare(), model.size, table)
+    else:
+        corpus = replace(source.for_one_pass(), copied=source.copied[:1])
+        rows = run_over(corpus, notes.job(job, model.size)).side_table(NOTES_TABLE)
+        with spark_progress(source.spark, "Finding examples and shares"):
+            findings = notes.findings(_merged(rows, candidates_each(model.size)), model.size)
     if not findings.tallies["documents"]:
         has_words = findings.tallies["dropped"] or findings.tallies["unsure"]
         lack = "was given a topic" if has_words else "has a word that the model knows"
@@ -273,38 +209,12 @@ def _findings(source: Source, model: Model, scan: JobSettings, options: ReportSe
     return findings
 
 
-def report_on(
-    source: Source,
-    kind: Format,
-    model: Model,
-    wrong: WrongLabels | None,
-    scan: JobSettings,
-    options: ReportSettings,
-    asked: Invocation,
-) -> bytes:
-    """Scan INPUT for its findings, and return the report's bytes."""
-    if kind == "npz":
-        log.info("pyLDAvis's arrays come from the model alone, so INPUT is not read.")
-        return render(kind, model, None, wrong)
-    checked = check_corpus(source, model, scan, options.checked) if options.checked else None
-    findings = _findings(source, model, scan, options)._replace(checked=checked)
-    if kind == "html" and wrong and options.snippets:
-        wrong = with_texts(source.corpus, wrong, source.derives_ids)
-    return render(kind, model, findings, wrong, asked)
-
-
-def page_after_scan(
-    spark: SparkSession,
-    notes: Notes,
-    model: Model,
-    scratch: Location,
-    asked: Invocation,
-    checked: Checked | None,
-) -> bytes:
-    """Return the report's page, from the notes that a scan left in its scratch folder."""
+def findings_after_scan(source: Source, notes: Notes, topics: int, scratch: Location) -> Findings:
+    """Return the findings in the notes that a scan left in its scratch folder."""
+    if table := source.table and own_side_table(scratch, NOTES_TABLE):
+        return notes.findings(table, topics)
     with (
-        spark_progress(spark, "Making the report"),
-        side_table(spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,
+        spark_progress(source.spark, "Making the report"),
+        side_table(source.spark, scratch, NOTES_TABLE, NOTE_COLUMNS) as rows,
     ):
-        findings = notes.findings(rows, model.size)._replace(checked=checked)
-        return render("html", model, findings, None, asked)
+        return notes.findings(_merged(rows, candidates_each(topics)), topics)

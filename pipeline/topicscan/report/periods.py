@@ -1,5 +1,6 @@
 """Cut the range of a column of times into periods. All times are in UTC."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
@@ -7,24 +8,26 @@ from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
-from pyspark.sql import Column, Row
-from pyspark.sql import functions as F
 
-from topicscan.report.findings import Grouping
-from topicscan.report.times import (
-    EPOCH,
-    MISSING,
-    TIME_FORMAT,
-    UNREADABLE,
-    best_pattern,
-    is_written,
-    spellings_of,
-    time_column,
-)
-from topicscan.spark.jobs import Corpus, column
+from topicscan.report.columns import Column, Grouping, check_plain, where
+from topicscan.report.times import TIME_FORMAT, best_pattern
 from topicscan.spark.progress import log
 from topicscan_udfs.errors import InputError, Setting
-from topicscan_udfs.report.times import AMBIGUOUS_ZONES, DAY, HOUR, MONTH, SECONDS, YEAR, Zones
+from topicscan_udfs.report.groups import Calendar, Periods
+from topicscan_udfs.report.times import (
+    AMBIGUOUS_ZONES,
+    CENSUS,
+    DAY,
+    HOUR,
+    MONTH,
+    SECONDS,
+    UNREADABLE,
+    YEAR,
+    TimeReader,
+    Zones,
+    is_written,
+    summed_census,
+)
 
 _TIME_STEP = Setting("report.time_step")
 _USUAL_PERIODS, _MOST_PERIODS = 60, 400  # the most by default, and with a step asked for
@@ -41,11 +44,11 @@ _LEAST_PLACED = 0.75  # By default, the step is long enough to place this share 
 
 
 def _time_of(hour: int) -> datetime:
-    return EPOCH + timedelta(hours=hour)
+    return datetime(1970, 1, 1) + timedelta(hours=hour)
 
 
 class Step(NamedTuple):
-    """A length of period, such as a week. Its periods have consecutive numbers."""
+    """A length of period, such as a week, with its names."""
 
     name: str
     grain: int  # the coarsest value that it can place
@@ -53,16 +56,12 @@ class Step(NamedTuple):
     label: Callable[[datetime], str]
     shift: int = 0  # how long before a multiple of `size` a period starts
 
-    def number(self, hour: int) -> int:
-        time = _time_of(hour)
-        unit = hour if self.grain < MONTH else 12 * time.year + time.month - 1
-        return (unit + self.shift) // self.size
+    @property
+    def calendar(self) -> Calendar:
+        return Calendar(self.grain, self.size, self.shift)
 
-    def numbers(self, hours: Column) -> Column:
-        """Return what `number` would, for a column of hours."""
-        day = F.date_from_unix_date(F.floor(hours / 24).cast("int"))
-        unit = hours if self.grain < MONTH else 12 * F.year(day) + F.month(day) - 1
-        return F.floor((unit + self.shift) / self.size)
+    def number(self, hour: int) -> int:
+        return int(self.calendar.numbers(np.array(hour)))
 
     def start(self, number: int) -> datetime:
         unit = number * self.size - self.shift
@@ -122,13 +121,13 @@ def _usual_step(span: Span) -> Step:
     return next(step for step in long_enough if len(span.periods(step)) <= _USUAL_PERIODS)
 
 
-def _asked_step(name: str, span: Span, finest_grain: int, where: str) -> Step:
+def _asked_step(name: str, span: Span, finest_grain: int, place: str) -> Step:
     """Return the step of that name, unless the times are too vague for it or span too long."""
     step = _BY_NAME[name]
     if finest_grain > step.grain:
         unit = "month" if finest_grain == MONTH else "year"
         raise InputError(
-            f"The times in {where} give only the {unit}, so they cannot be charted by {name}. Use ",
+            f"The times in {place} give only the {unit}, so they cannot be charted by {name}. Use ",
             _TIME_STEP,
             f" {unit}.",
         )
@@ -137,7 +136,7 @@ def _asked_step(name: str, span: Span, finest_grain: int, where: str) -> Step:
     longer = _STEPS[_STEPS.index(step) : _STEPS.index(_BY_NAME["year"]) + 1]
     fitting = [each.name for each in longer if len(span.periods(each)) <= _MOST_PERIODS]
     raise InputError(
-        f"The times in {where} run from {_time_of(span.first):%Y-%m-%d} to "
+        f"The times in {place} run from {_time_of(span.first):%Y-%m-%d} to "
         f"{_time_of(span.last):%Y-%m-%d}, which is {count:,} {name}s. A report holds at most "
         f"{_MOST_PERIODS} periods. ",
         *(("Use ", _TIME_STEP, f" {fitting[0]}") if fitting else ("Leave out ", _TIME_STEP)),
@@ -161,47 +160,52 @@ def _partial_periods(span: Span, step: Step) -> list[tuple[int, str]]:
     return found
 
 
-def _census(corpus: Corpus, name: str, times: Column) -> list[Row]:
-    """Return a row for each grain and month: at most 100,000, however large the corpus."""
-    written = F.substring(column(name).cast("string"), 1, 40).alias("written")
-    month = _BY_NAME["month"].numbers(F.col("hour"))
-    day = F.dayofmonth(F.date_from_unix_date(F.floor(F.col("hour") / 24).cast("int")))
-    found = (
-        corpus.frame.select(F.inline(F.array(times)), written)
-        .groupBy("grain", month.alias("month"))
-        .agg(
-            F.count("*").alias("rows"),
-            F.min("hour").alias("first"),
-            F.max("hour").alias("last"),
-            F.bool_and(F.col("hour") % 24 == 0).alias("at_midnight"),
-            F.bit_or(F.call_function("shiftleft", F.lit(1), day - 1)).alias("days"),  # a bit each
-            F.bool_or(F.col("latest") > F.col("hour")).alias("is_ambiguous"),
-            F.min("written").alias("example"),
+class _Month(NamedTuple):
+    """The rows of one month that have one grain."""
+
+    month: int  # since the year 0
+    grain: int
+    rows: int
+    first: int  # an hour since 1970
+    last: int
+    at_midnight: bool
+    days: list[int]  # since 1970: those that have a row
+    is_ambiguous: bool
+    example: str
+
+
+def _census(column: Column, read: TimeReader) -> list[_Month]:
+    """Read the column once, and return its months in order. Rows with no time are in 1970."""
+    days = summed_census([CENSUS.empty_table(), *column.summaries(read.census)]).to_pandas()
+    days["month"] = _BY_NAME["month"].calendar.numbers(days["first"].to_numpy())
+    return [
+        _Month(
+            int(month),
+            int(grain),
+            int(own["rows"].sum()),
+            int(own["first"].min()),
+            int(own["last"].max()),
+            not (own["last"] % 24).any(),
+            own["day"].tolist(),
+            bool(own["is_ambiguous"].any()),
+            own["example"].fillna("").min()[:40],
         )
-        .collect()
-    )
-    return sorted(found, key=lambda each: (each.month or 0, each.grain))
+        for (month, grain), own in days.groupby(["month", "grain"])
+    ]
 
 
-def _days(months: list[Row]) -> list[int]:
-    """Return the days since 1970 that have a row, in order."""
-    days = {
-        (datetime(each.month // 12, each.month % 12 + 1, day + 1) - EPOCH).days
-        for each in months
-        for day in range(31)
-        if each.days >> day & 1
-    }
-    return sorted(days)
+def _days(months: list[_Month]) -> list[int]:
+    return sorted({day for each in months for day in each.days})
 
 
-def _inner_months(months: list[Row], few: float) -> tuple[int, int]:
+def _inner_months(months: list[_Month], few: float) -> tuple[int, int]:
     """Return the first and the last month, once so many rows are taken off each end."""
     rows = np.array([each.rows for each in months])
     inner = np.flatnonzero((rows.cumsum() > few) & (rows[::-1].cumsum()[::-1] > few))
     return months[inner[0]].month, months[inner[-1]].month
 
 
-def _without_placeholders(months: list[Row]) -> list[Row]:
+def _without_placeholders(months: list[_Month]) -> list[_Month]:
     first, last = _inner_months(months, _STRAY_SHARE * sum(each.rows for each in months))
     margin = _STRAY_STRETCH * max(last - first, 3)
     return [each for each in months if first - margin <= each.month <= last + margin]
@@ -216,7 +220,7 @@ def _last_before_gap(days: list[int], widest: int) -> int:
     return days[-1]
 
 
-def _without_slips(months: list[Row]) -> list[Row]:
+def _without_slips(months: list[_Month]) -> list[_Month]:
     rows = sum(each.rows for each in months)
     first, last = _inner_months(months, min(rows // 10, max(_FEW_SLIPS, rows // 1000)))
     days, inner = _days(months), _days([each for each in months if first <= each.month <= last])
@@ -226,7 +230,7 @@ def _without_slips(months: list[Row]) -> list[Row]:
     return [each for each in months if each.last // 24 >= start and each.first // 24 <= end]
 
 
-def _span(months: list[Row]) -> Span:
+def _span(months: list[_Month]) -> Span:
     grains = [max(each.grain, DAY * each.at_midnight) for each in months]
     placed = np.bincount(grains, [each.rows for each in months]).cumsum()
     return Span(
@@ -238,52 +242,49 @@ def _span(months: list[Row]) -> Span:
     )
 
 
-def _times_and_census(
-    corpus: Corpus, name: str, pattern: str | None, zones: Zones
-) -> tuple[Column, list[Row]]:
+def _reader_and_census(
+    column: Column, pattern: str | None, zones: Zones
+) -> tuple[TimeReader, list[_Month]]:
     """Read the times by the given pattern, or as ISO 8601, or by a pattern that suits better."""
-    has_format = is_written(corpus, name)
-    if pattern and not has_format:
-        log.warning("The column %r holds no text or numbers, so it needs no format.", name)
-    times = time_column(corpus, name, pattern if has_format else None, zones)
-    census = _census(corpus, name, times)
-    if not has_format:
-        return times, census
+    name, reader = column.name, TimeReader(pattern, zones)
+    census = _census(column, reader)
+    if not is_written(column.kind):
+        if pattern:
+            log.warning("The column %r holds no text or numbers, so it needs no format.", name)
+        return reader, census
     unread = sum(each.rows for each in census if each.grain == UNREADABLE)
     if unread and not pattern:
         read = sum(each.rows for each in census if each.grain >= 0)
         least = max(read + 1, (read + unread) / 2)  # It must beat ISO 8601, and read half the rows.
-        where = f"the column {name!r} of {corpus.name}"
-        if pattern := best_pattern(spellings_of(corpus, name, zones), least, where):
-            times = time_column(corpus, name, pattern, zones)
-            census = _census(corpus, name, times)
+        counts = sum(column.summaries(reader.spelling_counts), Counter[str]())
+        commonest = dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
+        if pattern := best_pattern(commonest, least, where(column)):
+            census = _census(column, reader := TimeReader(pattern, zones))
     if first := next((each for each in census if each.grain >= 0), None):
         shown = "seconds since 1970" if pattern == SECONDS else pattern or "ISO 8601"
         month = f"{first.month // 12}-{first.month % 12 + 1:02}"
         log.info(f"The times in {name!r} are read as {shown}, so {first.example!r} is in {month}.")
-    return times, census
+    return reader, census
 
 
-def _check_zones_do_not_matter(corpus: Corpus, name: str, times: Column, step: Step) -> None:
+def _check_zones_do_not_matter(column: Column, periods: Periods, step: Step) -> None:
     """Refuse the column if some row's period depends on what its zone's name means."""
-    rows = corpus.frame.select(F.inline(F.array(times)), column(name).alias("written"))
-    doubtful = rows.where(step.numbers(F.col("hour")) != step.numbers(F.col("latest")))
-    [(count, example)] = doubtful.agg(F.count("*"), F.min("written")).collect()
-    if not count:
+    counts, examples = zip(*column.summaries(periods.in_doubt), strict=True)
+    if not (count := sum(counts)):
         return
+    example = min(text for texts in examples for text in texts)
     zone = next(zone for zone in AMBIGUOUS_ZONES if zone in example.upper())
     choices = (f"{zone}={hours:+g} for {place}" for place, hours in AMBIGUOUS_ZONES[zone].items())
     raise InputError(
-        f"{zone} names several time zones, and the {step.name} of {count:,} row(s) in the column "
-        f"{name!r} of {corpus.name}, such as {example!r}, depends on which is meant. Give ",
+        f"{zone} names several time zones, and the {step.name} of {count:,} row(s) in "
+        f"{where(column)}, such as {example!r}, depends on which is meant. Give ",
         Setting("report.time_zones"),
         f" {', or '.join(choices)}.",
     )
 
 
 def by_period(
-    corpus: Corpus,
-    name: str,
+    column: Column,
     pattern: str | None = None,
     step_name: str | None = None,
     zones: Zones | None = None,
@@ -292,11 +293,12 @@ def by_period(
 
     It reads the column once to find its range, and up to twice more to find its format.
     """
-    times, census = _times_and_census(corpus, name, pattern, zones or {})
+    check_plain(column, "report.time_column", "timestamps, dates, strings or numbers")
+    reader, census = _reader_and_census(column, pattern, zones or {})
     if not (readable := [each for each in census if each.grain >= 0]):
         example = next((each.example for each in census if each.grain == UNREADABLE), None)
         raise InputError(
-            f"The column {name!r} of {corpus.name} has no "
+            f"The column {column.name!r} of {column.place} has no "
             + (f"time that fits {pattern}" if pattern else "time that can be read")
             + (f": it has values like {example!r}" if example else "")
             + ". If they are times, give their pattern with ",
@@ -307,31 +309,20 @@ def by_period(
     span = _span(months)
     if step_name:
         finest = min(each.grain for each in months)
-        step = _asked_step(step_name, span, finest, f"the column {name!r} of {corpus.name}")
+        step = _asked_step(step_name, span, finest, where(column))
     else:
         step = _usual_step(span)
+    periods = Periods(reader, step.calendar, numbers := span.periods(step))
     if any(each.is_ambiguous for each in months):
-        _check_zones_do_not_matter(corpus, name, times, step)
-    numbers = span.periods(step)
+        _check_zones_do_not_matter(column, periods, step)
     reasons = [
         "no time",
         "a time that cannot be read",
         f"a time too vague for one {step.name}",
         "a time far from all the others",
     ]
-
-    def group_of(time: Column) -> Column:
-        index = step.numbers(time["hour"]) - numbers[0]
-        return (
-            F.when(time["grain"] == MISSING, len(numbers))
-            .when(time["grain"] == UNREADABLE, len(numbers) + 1)
-            .when(~index.between(0, len(numbers) - 1), len(numbers) + 3)
-            .when(time["grain"] > step.grain, len(numbers) + 2)
-            .otherwise(index)
-            .cast("int")
-        )
-
     labels = [step.label(step.start(number)) for number in numbers]
-    groups = F.transform(F.array(times), group_of)
-    partial = _partial_periods(span, step)
-    return Grouping(name, step.name, labels, reasons, groups, len(labels), partial)
+    partial, rows = _partial_periods(span, step), sum(each.rows for each in census)
+    return Grouping(
+        column.name, step.name, labels, reasons, periods, len(labels), partial, rows=rows
+    )

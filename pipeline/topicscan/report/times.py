@@ -1,45 +1,24 @@
-"""Read a column of times, and put in order the values that name periods."""
+"""Find the format of a column of times, and put in order the values that name periods."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from datetime import datetime
-from functools import partial
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyspark.sql import Column
-from pyspark.sql import functions as F
-from pyspark.sql import types as T
 
-from topicscan.spark.jobs import Corpus, column
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.report.times import (
-    DAY,
-    HOUR,
     SINCE_1970,
-    Zones,
     read_dates,
     read_times,
     spellings,
 )
 
 TIME_FORMAT = Setting("report.time_format")
-MISSING, UNREADABLE = -1, -2  # in place of a grain
-EPOCH = datetime(1970, 1, 1)
-
-_FIRST_YEAR, _LAST_YEAR = 1000, 2999  # A time outside these counts as unreadable.
-# Spark's own cast takes far more, such as "12:30" for today. Pandas writes a year as 1999.0.
-_ISO = (
-    r"^(\d{4})(?:\.0+|-(\d\d)(?:-(\d\d)(?:[T ](\d\d:\d\d)(?::[0-6]\d(?:[.,]\d+)?)?"
-    r" ?(Z|UTC|[+-]\d\d(?::?\d\d)?)?)?)?)?\z"
-)
-_MOST_CHARACTERS = 100  # of a value
-_MOST_SPELLINGS = 100_000  # which is every day of 270 years
-
 _ORDERS = (
     *("%d %m %Y", "%m %d %Y", "%Y %m %d", "%d %b %Y", "%b %d %Y", "%Y %b %d"),
     *("%d %m %y", "%m %d %y", "%y %m %d", "%d %b %y", "%b %d %y"),
@@ -115,91 +94,6 @@ def best_pattern(spellings: Mapping[str, int], least_rows: float, where: str) ->
     for rival in rivals:
         _check_no_doubt(best, rival, dates, rows, where)
     return best.pattern
-
-
-def _hours_of(instants: Column) -> Column:
-    return F.floor(F.unix_micros(instants) / 3_600_000_000)
-
-
-def _using(value: Column, use: Callable[[Column], Column]) -> Column:
-    """Return `use(value)`, without Spark working the value out again for each mention."""
-    return F.transform(F.array(value), use)[0]
-
-
-def _time(hours: Column, grain: Column, latest: Column | None = None) -> Column:
-    latest = F.lit(None).cast("long") if latest is None else latest
-    return F.struct(hours.alias("hour"), grain.alias("grain"), latest.alias("latest"))
-
-
-def _from_parts(parts: Column) -> Column:
-    def part(index: int, default: str) -> Column:
-        return F.when(parts[index] != "", parts[index]).otherwise(default)
-
-    whole = F.format_string(
-        "%s-%s-%sT%s:00%s", parts[0], part(1, "01"), part(2, "01"), part(3, "00:00"), part(4, "Z")
-    )
-    grain = sum(((parts[index] == "").cast("int") for index in (1, 2, 3)), F.lit(0))
-    return _time(_hours_of(F.try_to_timestamp(whole)), grain)
-
-
-def is_written(corpus: Corpus, name: str) -> bool:
-    """Return whether the column has text or numbers, which need a format."""
-    return isinstance(corpus.frame.schema[name].dataType, T.StringType | T.NumericType)
-
-
-def _through(
-    read: Callable[[pd.Series], object], returns: str, corpus: Corpus, name: str
-) -> Column:
-    """Apply a function of a pandas Series to the column, as text."""
-    values = column(name)
-    if isinstance(corpus.frame.schema[name].dataType, T.FloatType | T.DoubleType):
-        values = F.format_string("%.3f", values.cast("double"))  # A cast would give 1.7E9.
-    # Encoding replaces invalid bytes, which would stop Arrow.
-    text = F.encode(F.substring(F.trim(values.cast("string")), 1, _MOST_CHARACTERS), "UTF-8")
-    return F.pandas_udf(lambda texts: read(texts), returns)(text.cast("string"))  # type: ignore[call-overload]
-
-
-def spellings_of(corpus: Corpus, name: str, zones: Zones) -> dict[str, int]:
-    """Count the rows of each date as it is written, commonest first. It reads the whole column."""
-    written = _through(partial(spellings, zones=zones), "string", corpus, name)
-    counted = corpus.frame.select(written.alias("written")).groupBy("written").count()
-    commonest = counted.orderBy(F.desc("count"), "written").limit(_MOST_SPELLINGS).collect()
-    return {spelling: rows for spelling, rows in commonest if spelling}
-
-
-def time_column(corpus: Corpus, name: str, pattern: str | None, zones: Zones) -> Column:
-    """Return each row's `hour` since 1970, and its `grain` or else why there is none.
-
-    With no pattern, text is ISO 8601. An ambiguous zone gives a `latest` that is after the `hour`.
-    """
-    kind, values = corpus.frame.schema[name].dataType, column(name)
-    is_missing = values.isNull()
-    if isinstance(kind, T.TimestampType):
-        found = _time(_hours_of(values), F.lit(HOUR))
-    elif isinstance(kind, T.DateType):
-        found = _time(F.unix_date(values).cast("long") * 24, F.lit(DAY))
-    elif isinstance(kind, T.StringType | T.NumericType | T.TimestampNTZType | T.NullType):
-        text = F.trim(values.cast("string"))
-        is_missing |= text.isin("", "NaN")
-        if pattern:
-            read = partial(read_times, pattern=pattern, zones=zones)
-            found = _through(read, "hour long, grain int, latest long", corpus, name)
-        else:
-            parts = F.split(F.regexp_replace(text, _ISO, "$1/$2/$3/$4/$5"), "/")
-            found = F.when(text.rlike(_ISO), _using(parts, _from_parts))
-    else:
-        raise InputError(
-            f"The column {name!r} of {corpus.name} holds {kind.simpleString()}. --time-column "
-            "must name a column of timestamps, dates, strings or numbers."
-        )
-    first, end = ((datetime(y, 1, 1) - EPOCH).days * 24 for y in (_FIRST_YEAR, _LAST_YEAR + 1))
-
-    def checked(time: Column) -> Column:
-        is_sound = time["hour"].between(first, end - 1)
-        grain = F.when(is_missing, MISSING).when(is_sound, time["grain"]).otherwise(UNREADABLE)
-        return _time(F.when(is_sound, time["hour"]), grain, F.when(is_sound, time["latest"]))
-
-    return _using(found, checked)
 
 
 # Values of a --by column that name periods, such as "March" or "Q1 2024".
@@ -279,6 +173,11 @@ def _dated_times(labels: Sequence[str]) -> dict[int, float]:
         return {}
     hours = read_times(values, pattern).hour.to_numpy(float, na_value=np.nan)
     return {at: hour for at, hour in enumerate(hours.tolist()) if not np.isnan(hour)}
+
+
+def are_weekdays(labels: Sequence[str]) -> bool:
+    """Tell whether values that are in order of time are weekdays, which come round again."""
+    return any(period and period.unit == "weekday" for period in map(_period, labels))
 
 
 def in_time_order(labels: Sequence[str]) -> list[int]:

@@ -73,6 +73,12 @@ class Sample(NamedTuple):
     coverage: float = 1.0  # the share of the input's bytes that it was drawn from
     vectors: pa.ChunkedArray | None = None  # the user's embeddings of the first texts
     draws: np.ndarray | None = None  # the hashes by which Spark finds its rows again
+    whole: pa.ChunkedArray | None = None  # the documents, if the texts are their clauses
+
+    @property
+    def documents(self) -> pa.ChunkedArray:
+        """Only these can show that a word or a phrase is not one person's."""
+        return self.texts if self.whole is None else self.whole
 
 
 def summarise_totals(totals: Summary) -> Summary:

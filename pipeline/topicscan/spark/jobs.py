@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Protocol
 
 import pandas as pd
 import pyarrow as pa
@@ -37,6 +37,8 @@ from topicscan_udfs.runtime.jobs import (
     GRAPH,
     LABELS,
     MOST_DOCUMENT_BYTES,
+    MOST_LABEL_CHARACTERS,
+    ROW_ID,
     SOURCE,
     STATUS,
     SUMS_TABLE,
@@ -192,7 +194,18 @@ class Results:
         return totals, table.select([key, *values]).drop_null()
 
 
-def check_no_collision(corpus: Corpus, result_names: Sequence[str]) -> None:
+class Copying(Protocol):
+    """An input, with the columns that an output copies from it."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def copied(self) -> Sequence[str]: ...
+
+
+def check_no_collision(corpus: Copying, result_names: Sequence[str]) -> None:
+    """Refuse a copied column that has the name of one of the results."""
     ours = {name.casefold() for name in (STATUS, TABLE, *result_names)}
     for name in corpus.copied:
         if name.casefold() in ours:
@@ -217,8 +230,18 @@ def _in_small_tasks(corpus: Corpus) -> DataFrame:
     return corpus.frame.repartition(cores * (size // (cores * _SLOW_TASK_BYTES) + 1))
 
 
+def short_id(corpus: Corpus) -> Column:
+    """Return each row's id as a report or an alert shows it, which is what `short_ids` gives."""
+    ids, most = column(corpus.copied[0]), MOST_LABEL_CHARACTERS
+    is_binary = corpus.frame.schema[corpus.copied[0]].dataType.typeName() == "binary"
+    text = F.hex(ids) if is_binary else ids.cast("string")
+    cut = F.concat(F.substring(text, 1, most - 1), F.lit("…"))
+    return F.when(F.length(text) > most, cut).otherwise(text)
+
+
 def run_over(corpus: Corpus, job: Job, extras: Sequence[Column] = ()) -> Results:
-    """Apply a job to a corpus. It gets the texts, the `extras`, and then any stored graphs."""
+    """Apply a job to a corpus. It gets the texts, what it reads, `extras`, and any graphs."""
+    extras = [*(short_id(corpus) if n == ROW_ID else column(n) for n in job.reads), *extras]
     faults = {FAULT}.intersection(corpus.frame.columns)
     most_rejects = corpus.most_rejects if faults else 0
     tables = side_tables_of(job, most_rejects)

@@ -52,6 +52,10 @@ _SQL_DEFAULTS = {
     # With one writer, Spark sorts a task's rows to part them from its side tables.
     "spark.sql.maxConcurrentOutputFileWriters": "8",
 }
+_CONFIGURING_VARIABLES = (
+    *("SPARK_REMOTE", "PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS"),
+    *("SPARK_HOME", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "YARN_CONF_DIR"),
+)
 _FIRST_TRIES = 4  # The client would try for ten minutes to reach a server that is not there.
 _HEARTBEAT_SECONDS = 5
 
@@ -171,6 +175,12 @@ def _connect(url: str, properties: Mapping[str, str]) -> SparkSession:
     for key in given.keys() & try_to_set(spark, _SQL_DEFAULTS | given):
         log.warning("The Connect server does not let a client set %s, so it is not used.", key)
     return spark
+
+
+def is_spark_asked_for(properties: Mapping[str, str]) -> bool:
+    """Tell whether a session runs, or any setting speaks of one, which may give paths a meaning."""
+    is_configured = properties or any(map(os.environ.get, _CONFIGURING_VARIABLES))
+    return bool(is_configured or SparkSession.getActiveSession())
 
 
 def start_spark(

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, Protocol, Self
 from weakref import WeakKeyDictionary
@@ -25,9 +26,11 @@ from topicscan_udfs.errors import InputError
 from topicscan_udfs.runtime import connect
 from topicscan_udfs.runtime.locations import (
     VOLUMES,
+    Address,
     Entry,
     Location,
     Result,
+    has_scheme,
     local_location,
     location_at,
     mode_for_writers,
@@ -43,9 +46,12 @@ _STATUS = re.compile(
     re.DOTALL,
 )
 _BUFFER_BYTES = 1 << 20
+_ARROWS_CODECS = ("none", "snappy", "gzip", "zstd")
 _S3A = "spark.hadoop.fs.s3a"
 # Arrow's names for S3A's properties. A server keeps its keys to itself, so a task uses its own.
 _S3_OPTIONS = {"endpoint_override": f"{_S3A}.endpoint", "region": f"{_S3A}.endpoint.region"}
+# With these, S3A encrypts files, gives them rights or takes another role, which pyarrow would not.
+_S3A_ONLY = r"^fs\.s3a\.(.*encryption[.-](algorithm|key)$|acl\.|assumed\.role\.arn|bucket\.)"
 _MOST_INLINE_BYTES, _PIECE_BYTES = 16 << 20, 8 << 20
 
 _default_origins: WeakKeyDictionary[SparkSession, str] = WeakKeyDictionary()
@@ -125,6 +131,19 @@ class Hadoop:
             codec = self._codecs(self._configuration).getCodec(path)
             return bytes((codec.createInputStream(stream) if codec else stream).readNBytes(size))
 
+    def settings(self, pattern: str) -> dict[str, str]:
+        """Return Hadoop's settings whose keys match."""
+        return dict(self._configuration.getValByRegex(pattern))
+
+    @cached_property
+    def s3_options(self) -> tuple[tuple[str, str], ...] | None:
+        """What pyarrow needs to reach S3 as S3A does, or None if it would not do the same."""
+        if any(self.settings(_S3A_ONLY).values()):
+            return None
+        found = self.settings(r"^fs\.s3a\.endpoint")
+        keys = {name: key.removeprefix("spark.hadoop.") for name, key in _S3_OPTIONS.items()}
+        return tuple((name, found[key]) for name, key in keys.items() if found.get(key))
+
     def entries(self, statuses: JavaObject) -> list[Entry]:
         """Parse Java's statuses from one slow call, unless they print oddly, as ViewFs's do."""
         found = [
@@ -150,6 +169,11 @@ class Hadoop:
 @dataclass(frozen=True)
 class HadoopLocation(Location):
     hadoop: Hadoop
+
+    @property
+    def address(self) -> Address | None:
+        options = self.hadoop.s3_options if self.origin.startswith("s3a:") else None
+        return None if options is None else (self.origin, self.path, options)
 
     def entry(self) -> Entry | None:
         with suppress(FileNotFoundError), self.hadoop.at(self.uri) as (files, path):
@@ -206,7 +230,11 @@ class ServerLocation(Location):
 
     def __reduce__(self) -> tuple[object, ...]:
         """Arrive in a task as a location that Python opens itself."""
-        return location_at, (self.origin, self.path, self.s3_options)
+        return location_at, self.address
+
+    @property
+    def address(self) -> Address:
+        return self.origin, self.path, self.s3_options
 
     @property
     def renames_at_once(self) -> bool:
@@ -309,6 +337,32 @@ class ServerFiles:
 
     def head(self, location: Location, size: int) -> bytes:
         return location.there(connect.unpacked_head, location, size)
+
+
+@dataclass(frozen=True)
+class LocalFiles:
+    """The storage of a command that starts Spark only if it meets a URI or a pattern."""
+
+    session: Callable[[], SparkSession]
+
+    def locate(self, given: str) -> Location:
+        return (
+            storage_of(self.session()).locate(given) if has_scheme(given) else local_location(given)
+        )
+
+    def matches(self, pattern: Location) -> list[Location]:
+        return storage_of(self.session()).matches(pattern)
+
+    def head(self, location: Location, size: int) -> bytes:
+        return location.head(size)
+
+
+def parquet_codec(spark: SparkSession) -> str | None:
+    """Return pyarrow's name for the session's compression, or None if it cannot write alike."""
+    if not is_connect(spark) and Hadoop(spark).settings(r"^parquet\.(crypto|encryption)\."):
+        return None
+    codec = property_of(spark, "spark.sql.parquet.compression.codec", "snappy").lower()
+    return {"uncompressed": "none"}.get(codec, codec if codec in _ARROWS_CODECS else None)
 
 
 def storage_of(spark: SparkSession) -> Storage:

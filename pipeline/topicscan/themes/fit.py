@@ -293,18 +293,21 @@ def fit_themes(
     lessons: Lessons | None = None,
     start: Start | None = None,
     languages: Sequence[str] | None = None,
+    whole: pa.ChunkedArray | None = None,
     progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Learnt:
     """Learn themes from a shuffled sample. Earlier and named ones come first, the rest by size.
 
     `topics` is a number, or some to choose from, or None for as many as there are. `embeddings` are
     those of the first documents. Documents that give only an opinion are not laid out, and get one
-    theme of their own.
+    theme of their own. If the texts are clauses, the `whole` documents choose the wording.
     """
     teaching = first_bytes(texts, _MOST_TEACHING_BYTES)
     # An example from elsewhere may be a near copy, which would make one document's words two's.
     foreign = lessons.foreign if lessons else ()
     own_texts = teaching.filter(~np.isin(np.arange(len(teaching)), foreign))
+    if whole is not None:
+        own_texts = first_bytes(whole, _MOST_TEACHING_BYTES)
     wording = choose_wording(own_texts, lexicon)
     earlier = brought_over(start.model, lexicon, wording) if start and start.model else None
     wording = earlier.wording if earlier else wording

@@ -1,5 +1,6 @@
 """A model of themes, and how it is learnt on the driver."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self, cast
@@ -31,17 +32,20 @@ from topicscan.topics.storage import (
     wording_from,
     wording_parts,
 )
-from topicscan.topics.word_topics import Layer
+from topicscan.topics.word_topics import DROPPED, Layer
+from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.documents import FREE, Documents, owners
 from topicscan_udfs.lda.chain import counted_lists
 from topicscan_udfs.lda.sampler import fit_beta, prior_limits
-from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.text.jobs import NO_TOPIC, ModelJob
 from topicscan_udfs.text.wording import Reader
 from topicscan_udfs.themes.head import Head, Scorer, Split, ThemesJob
 from topicscan_udfs.topics.inference import TopicCounts, expected, from_counts
-from topicscan_udfs.topics.jobs import NOTHING, Asked, Doubt, ScanJob
+from topicscan_udfs.topics.jobs import Doubt, ScanJob
+from topicscan_udfs.topics.mentions import Cues, MentionsJob
 from topicscan_udfs.topics.rare import Scope, ordinary_and_rare, with_rare_weights
 
+_CUES = "cues.json"  # Only a model by sentence has this file.
 # A short text is nearly always about one theme, so its prior weighs less than a word does.
 _ALPHA_TOTAL = 0.5
 _FIRST_BETA = 0.05  # where its fit starts
@@ -78,6 +82,18 @@ class ThemesModel(TopicModel):
     scope: Scope | None = None
     splits: tuple[Split, ...] = ()
     taught: Taught | None = None
+    cues: Mapping[str, int] | None = None  # of a model by sentence: a learnt theme for each term
+
+    @property
+    def by_sentence(self) -> bool:
+        return self.cues is not None
+
+    def family_of(self, theme: int) -> list[int]:
+        """Return a learnt theme and all that have been split from it."""
+        family = [theme]
+        for split in self.splits:
+            family += split.parts if {*split.sources} & {*family} else []
+        return family
 
     @cached_property
     def learnt_id(self) -> str:
@@ -89,6 +105,8 @@ class ThemesModel(TopicModel):
         for sources, parts, (wording, *own, scale, _) in self.splits:
             facts += [sources, parts, wording.words, scale]
             arrays += [wording.stems, wording.pairs, *own]
+        if self.cues is not None:
+            facts += [sorted(self.cues.items()), self.provenance.no_reason_topic]
         return fingerprint(self.vocabulary, facts, arrays)
 
     def in_words(self, vocabulary: Vocabulary) -> Self:
@@ -108,7 +126,7 @@ class ThemesModel(TopicModel):
         parts = {**parts, **_head_parts(self.head)}
         for number, (sources, own, head) in enumerate(self.splits):
             parts |= _head_parts(head, f"split-{number}-", sources=sources, parts=own)
-        return facts, parts
+        return facts, parts if self.cues is None else parts | {_CUES: self.cues}
 
     @classmethod
     def from_files(cls, manifest: Summary, parts: Parts, **own: object) -> Self:
@@ -116,10 +134,41 @@ class ThemesModel(TopicModel):
         while numbers := parts.get((prefix := f"split-{len(splits)}-") + "head.json"):
             splits.append(Split(numbers["sources"], numbers["parts"], _head_from(parts, prefix)))
         own = {"scope": scope_from(parts), "splits": tuple(splits), "taught": Taught.of(parts)}
+        own["cues"] = parts.get(_CUES)
         return super().from_files(manifest, parts, head=_head_from(parts), **own)
 
-    def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
-        scan = cast(ScanJob, super().job(corpus, settings, asked))
+    def _mentions_job(
+        self, cues: Mapping[str, int], corpus: CorpusFacts, settings: JobSettings, refines: bool
+    ) -> MentionsJob:
+        if settings.own.token_topics:
+            lack = " is not for a model by sentence, whose mentions have their own positions."
+            raise InputError(Setting("scan.token_topics"), lack)
+        if corpus.ready_tokens:
+            raise InputError(f"{corpus.name} has lists of tokens, and this model needs sentences.")
+        numbers, lexicon = np.array(self.layer.numbers), self.vocabulary.lexicon
+        shown = {theme: numbers[self.family_of(theme)] for theme in sorted({*cues.values()})}
+        shown = {theme: own[own != DROPPED] for theme, own in shown.items() if own.max() != DROPPED}
+        index = {theme: number for number, theme in enumerate(shown)}
+        classes = np.array([index.get(cues.get(term, FREE), -1) for term in lexicon.terms])
+        no_reason = self.provenance.no_reason_topic
+        # Merged with another theme, it gives a reason like any other.
+        is_alone = no_reason is not None and (numbers == numbers[no_reason]).sum() == 1
+        of_clauses = settings._replace(own=settings.own.but(top=1, names=False))
+        return MentionsJob(
+            self._job_by_text(corpus, of_clauses, refines),
+            lexicon.rules,
+            self.layout(settings.own),
+            Cues(classes, [*shown.values()]),
+            int(numbers[no_reason]) if is_alone else NO_TOPIC,
+        )
+
+    def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
+        if self.cues is None:
+            return self._job_by_text(corpus, settings, refines)
+        return self._mentions_job(self.cues, corpus, settings, refines)
+
+    def _job_by_text(self, corpus: CorpusFacts, settings: JobSettings, refines: bool) -> ModelJob:
+        scan = cast(ScanJob, super().job(corpus, settings, refines))
         own = self.completed(settings.own)
         doubt = Doubt(self.scope, own.min_confidence)
         if own.method != "direct" and doubt.limit is None:
@@ -230,8 +279,10 @@ def _embedded(
 def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
     """Learn a model's themes, and leave them unmeasured and unnamed."""
     options, earlier, supervised = plan.options, plan.earlier, supervise(sample, plan)
-    vocabulary, documents = build_vocabulary(sample.texts, plan.rules, plan.text, plan.seed_lines)
-    if supervised.texts is not sample.texts:
+    vocabulary, documents = build_vocabulary(
+        sample.documents, plan.rules, plan.text, plan.seed_lines
+    )
+    if supervised.texts is not sample.documents:
         documents = vocabulary.lexicon.tokeniser().documents(supervised.texts)
     words = len(vocabulary.words)
     log.info("It has %s tokens of %s words.", f"{len(documents.words):,}", f"{words:,}")
@@ -248,6 +299,7 @@ def sample_themes(sample: Sample, plan: TopicPlan) -> ThemesModel:
             lessons=lessons,
             start=start_from(earlier, supervised.texts) if earlier else None,
             languages=plan.text.language,
+            whole=sample.whole,
             progress=report,
         )
     if not isinstance(supervised.topics, int):

@@ -94,6 +94,7 @@ def _with_split(
         driver_threads(plan.options),
         embeddings=sample_embeddings(own, lexicon.rules, plan.encoder, plan.embedding.docs),
         languages=model.settings.get("text", {}).get("language"),
+        whole=sample.whole,
     )
     sources = [learnt for learnt in model.layer.parts[topic] if learnt not in model.rare]
     split = Split(sources, [*range(model.learnt_size, model.learnt_size + head.topics - 1)], head)
@@ -114,7 +115,8 @@ def _with_split(
 def split_topics(model: TopicModel, sample: Sample, plan: TopicPlan) -> TopicModel:
     """Split the plan's topics. The largest part keeps its number, and the others come last."""
     assert isinstance(model, ThemesModel)
-    whole, splits = model, plan.options.splits
+    model = whole = replace(model, cues=None)  # Its sample is of the texts that its head labels.
+    splits = plan.options.splits
     for topic, count in splits.items():
         model = _with_split(model, topic, count, sample, plan)
     if any(whole.provenance.no_reason_topic in whole.layer.parts[topic] for topic in splits):

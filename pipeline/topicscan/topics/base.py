@@ -33,7 +33,13 @@ from topicscan.topics.storage import (
 )
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import FREE
-from topicscan_udfs.runtime.jobs import Job, holds_tokens, null_where, oversized
+from topicscan_udfs.runtime.jobs import (
+    MOST_LABEL_CHARACTERS,
+    Job,
+    holds_tokens,
+    null_where,
+    oversized,
+)
 from topicscan_udfs.runtime.locations import Location
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.text.privacy import LEAST_DOCUMENTS
@@ -46,7 +52,6 @@ if TYPE_CHECKING:
     from topicscan.input.source import Source
 
 
-MOST_LABEL_CHARACTERS = 120
 MOST_NAME_CHARACTERS = 500  # Names come back in edits.json, so a page clips none that `edit` takes.
 
 _CELLS_AT_ONCE = 1 << 22  # documents x topics
@@ -216,6 +221,11 @@ class Model(ABC):
     @abstractmethod
     def size(self) -> int:
         """Return the number of its topics, or of its classes."""
+
+    @property
+    def by_sentence(self) -> bool:
+        """Tell whether it labels clauses, so that a document may mention several themes."""
+        return False
 
     @property
     def parser_name(self) -> str | None:

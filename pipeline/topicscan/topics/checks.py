@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from scipy.special import betaincinv
 
@@ -23,13 +24,19 @@ from topicscan.topics.codebook import (
     AGREES,
     BLANK_KEY,
     CORRECT,
+    DOCUMENT,
+    GIVEN,
     MOST_ROWS,
+    TEXT,
     NamedRows,
+    document_marks,
     text_keys,
 )
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.kernels.documents import FREE
-from topicscan_udfs.runtime.jobs import MOST_DOCUMENT_BYTES, byte_sizes
+from topicscan_udfs.runtime.jobs import MOST_DOCUMENT_BYTES, byte_sizes, null_where, oversized, runs
+from topicscan_udfs.text.jobs import ModelJob
+from topicscan_udfs.topics.mentions import MentionsJob, give_reasons
 
 USUAL_ROWS = 200
 
@@ -39,10 +46,11 @@ _SHUFFLES = 10_000  # The rows that were read are no random ones if no shuffle i
 # With fewer agreements than this, and so many rows passed over, only the wrong rows were marked.
 _FEW_AGREEMENTS, _MANY_GAPS = 0.2, 1 / 3
 _CONFUSIONS = 5
+EVERY_ROW = -2  # in place of a topic
 
 
 class Census(NamedTuple):
-    """A corpus's rows by the model's topic. The last count is of the rows with no topic."""
+    """A corpus's rows by the model's topic. Then come the rows with no topic, and all rows."""
 
     open: np.ndarray  # those that a check may draw
     settled: np.ndarray  # the others: they taught the model, or have no text
@@ -56,10 +64,7 @@ class Checked(NamedTuple):
     accuracy: tuple[float, float, float]  # with its interval
     table: pa.Table  # a row for each topic, then each new class, and last for no topic
     confusions: list[tuple[str, str, int]]  # the model's name, the reader's, and how often
-
-    @property
-    def documents(self) -> int:
-        return sum(self.table["documents"].to_pylist())
+    documents: int  # of the corpus
 
 
 def check_row_count(rows: object) -> None:
@@ -88,8 +93,7 @@ def drawn_in_memory(
 ) -> np.ndarray:
     """Return the indices of the rows that `check` would draw from these, in its order."""
     check_row_count(rows)
-    if not len(pool := np.flatnonzero(are_open(model, texts, text_keys(texts)))):
-        raise nothing_to_draw("The list")
+    pool = np.flatnonzero(are_open(model, texts, text_keys(texts)))
     draws = draws_of(texts.take(pool).to_pylist(), ids.take(pool).to_pylist(), seed)
     return pool[np.argsort(draws, kind="stable")[:rows]]
 
@@ -97,15 +101,55 @@ def drawn_in_memory(
 def census_of(
     size: int, topics: np.ndarray, is_open: np.ndarray, keys: np.ndarray, counts: np.ndarray
 ) -> Census:
-    """Count groups of rows, each with its topic of `size`, or FREE, and its key."""
+    """Count groups of rows, each with its key and a topic of `size`, FREE or EVERY_ROW."""
+    places = np.where(topics < 0, size - 1 - topics, topics)
     in_open, settled = (
-        np.bincount(topics[each] % (size + 1), counts[each], size + 1)
-        for each in (is_open, ~is_open)
+        np.bincount(places[each], counts[each], size + 2) for each in (is_open, ~is_open)
     )
     order = np.argsort(topics, kind="stable")  # Long texts may differ past the end of their key.
     return Census(
         in_open, settled, dict(zip(keys[order].tolist(), topics[order].tolist(), strict=True))
     )
+
+
+def census_in_memory(model: Model, job: ModelJob, texts: pa.Array) -> Census:
+    keys, state, pairs = text_keys(texts), job.prepare(), []
+    for run in runs(texts):
+        found = job.weigh(state, 1, null_where(oversized(texts[run]), texts[run])).counted().tocoo()
+        pairs.append([run.start + found.row, found.col])
+    (rows, topics), every = np.concatenate(pairs, axis=1), np.arange(len(texts))
+    bare = np.setdiff1d(every, rows)
+    topics = np.r_[topics, np.full(len(bare), FREE), np.full(len(texts), EVERY_ROW)]
+    rows, is_open = np.r_[rows, bare, every], are_open(model, texts, keys)
+    return census_of(model.size, topics, is_open[rows], keys[rows], np.ones(len(rows)))
+
+
+def rows_to_read(
+    model: Model, job: ModelJob, texts: pa.Array, *graphs: pa.Array
+) -> tuple[np.ndarray, pa.Table]:
+    """Return a check sheet's last columns for the drawn texts, and the text that each row is from.
+
+    With a model by sentence, each of a text's clauses has a row for each of its themes.
+    """
+    names, rows = pa.array(model.shown_names(), pa.string()), np.arange(len(texts))
+    if isinstance(job, MentionsJob):
+        clauses, _, which, topics = job.labelled(job.prepare(), 1, texts)
+        written = pa.concat_arrays([clauses.texts, texts.cast(clauses.texts.type)])
+        bare = np.setdiff1d(np.arange(len(clauses.rows)), which)
+        bare = np.r_[bare, len(clauses.rows) + np.setdiff1d(rows, clauses.rows)]
+        which, topics = np.r_[which, bare], np.r_[topics, np.full(len(bare), FREE)]
+        rows = np.r_[clauses.rows, rows][which]
+        table = pd.DataFrame({"row": rows, "which": which, "topic": topics})
+        table[TEXT] = written.take(which).to_pylist()
+        table = table.sort_values(["row", "which"]).drop_duplicates(["row", TEXT, "topic"])
+        rows, topics = table["row"].to_numpy(), table["topic"].to_numpy()
+        columns = {DOCUMENT: document_marks(text_keys(texts)[rows]), TEXT: [*table[TEXT]]}
+    else:
+        found = job.weigh(job.prepare(), 1, texts, *graphs).counted().tocoo()
+        topics = np.full(len(rows), FREE)
+        topics[found.row], columns = found.col, {TEXT: texts}
+    given = names.take(pa.array(topics, mask=topics == FREE))
+    return rows, pa.table(columns | {GIVEN: given, CORRECT: pa.nulls(len(rows), pa.string())})
 
 
 def _limits(hits: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -150,6 +194,9 @@ def _refuse_unfair(sheet: NamedRows, agrees: Sequence[bool], has_known_names: bo
         )
     if sheet.given and not is_read.all():
         _, topics = np.unique(sheet.given, return_inverse=True)
+        if sheet.documents:  # The clauses of one document are alike, so one stands for it.
+            _, firsts = np.unique(sheet.documents, return_index=True)
+            topics, is_read = np.unique(topics[firsts], return_inverse=True)[1], is_read[firsts]
         sizes, random = np.bincount(topics), np.random.default_rng(0)
         by_chance = random.multivariate_hypergeometric(sizes, is_read.sum(), _SHUFFLES)
         read = np.vstack([np.bincount(topics, is_read), by_chance])
@@ -188,46 +235,107 @@ def sheet_keys(model: Model, sheet: NamedRows) -> np.ndarray:
     if sheet.corrections is None:
         raise InputError(f"{sheet.place} has no column {CORRECT!r}, so it is no check sheet.")
     sheet.answers(model.known_names())
+    if model.by_sentence != bool(sheet.documents):
+        kind = "sentences, with the column 'document'" if model.by_sentence else "whole documents"
+        raise InputError(f"This model needs a sheet of {kind}, as `check` draws it for this model.")
+    if sheet.documents:
+        return np.array(sheet.documents)
     return text_keys(sheet.array(model.vocabulary.lexicon.rules.ready_tokens))
 
 
-def judge_by(model: Model, sheet: NamedRows, keys: np.ndarray, census: Census) -> Checked:
-    """Judge a model by a filled-in sheet, which an earlier state of it may have drawn."""
-    known, names = model.known_names(), model.shown_names()
-    answers, rows = sheet.answers(known), _judging_rows(model, sheet, keys, census)
-    new = sorted({name for row in rows if (name := answers[row])} - {*known, AGREED})
-    if new:
-        log.warning("The model has no topic for %d name(s): %s.", len(new), str(new)[1:-1])
-    numbers = known | {name: [number] for number, name in enumerate(new, len(names))}
-    names = [*names, *new, NO_TOPIC_NAME]
-    given = np.array([census.topics[keys[row]] for row in rows])
-    true = given.copy()
-    for at, row in enumerate(rows):
-        if (name := answers[row]) != AGREED:
-            choices = (numbers[name] if name else []) or [FREE]
-            true[at] = given[at] if given[at] in choices else choices[0]
-    drawn_as = [sheet.given[row] or None for row in rows] if sheet.given else []
-    agrees = [answers[row] == name for row, name in zip(rows, drawn_as, strict=False)]
-    _refuse_unfair(
-        sheet, agrees or (given == true).tolist(), any(answers[r] in known for r in rows)
-    )
+def _clause_topics(job: MentionsJob, sheet: NamedRows, rows: list[int]) -> list[list[int]]:
+    """Return the themes that the model now gives to each of these rows' clauses, its own last."""
+    clauses, _, which, topics = job.labelled(job.prepare(), 1, sheet.array(False).take(rows))
+    found: list[list[int]] = [[] for _ in rows]
+    for row, topic in zip(clauses.rows[which].tolist(), topics.tolist(), strict=True):
+        found[row].append(topic)
+    return [each or [FREE] for each in found]
 
-    given, true = given % len(names), true % len(names)
-    in_open, settled = (np.insert(each, -1, [0] * len(new)) for each in census[:2])
-    shares = corrected_shares(in_open / in_open.sum().clip(1), given, true)
-    shares = (in_open.sum() * shares + settled) / (in_open + settled).sum()
-    hits, drawn, found = (
-        np.bincount(each, minlength=len(names)) for each in (given[given == true], given, true)
-    )
+
+def _whole_documents(sheet: NamedRows, rows: list[int]) -> tuple[list[int], np.ndarray]:
+    """Return those of the rows whose documents were read to the end, and number those."""
+    table = pd.DataFrame({"key": sheet.documents, "text": sheet.texts, "given": sheet.given})
+    table["copy"] = table.groupby([*table], dropna=False).cumcount()  # A text may be drawn twice.
+    numbers = table.groupby(["key", "copy"]).ngroup().to_numpy()
+    unread = {*np.delete(numbers, rows).tolist()}
+    if not (rows := [row for row in rows if numbers[row] not in unread]):
+        raise InputError(f"{sheet.place} has no document of which every row was read.")
+    return rows, np.unique(numbers[rows], return_inverse=True)[1]
+
+
+def _mentioned(documents: np.ndarray, topics: np.ndarray, size: int, no_reason: int) -> np.ndarray:
+    """Return documents x classes: whether each mentions it. The last class is to mention none."""
+    named, found = topics != FREE, np.zeros((documents.max() + 1, size), bool)
+    counts = give_reasons(documents[named], topics[named], no_reason)
+    found[documents[named][counts], topics[named][counts]] = True
+    found[:, -1] = ~found.any(axis=1)
+    return found
+
+
+def _table(
+    names: list[str], census: Census, shares: np.ndarray, given: np.ndarray, true: np.ndarray
+) -> pa.Table:
+    """Return a check's table. `shares` are of the open rows, and the rest are rows x classes."""
+    in_open, settled = census.open, census.settled
+    shares = (in_open[-1] * shares + settled[:-1]) / (in_open + settled)[-1]
+    hits, drawn, found = (each.sum(axis=0) for each in (given & true, given, true))
     table = {
         "topic_name": names,
-        "documents": (in_open + settled).astype(np.int64),
+        "documents": (in_open + settled)[:-1].astype(np.int64),
         **dict(zip(("corrected_share", "low", "high"), shares, strict=True)),
         "precision": pa.array(hits / drawn.clip(1), mask=drawn == 0),
         "recall": pa.array(hits / found.clip(1), mask=found == 0),
         "checked_rows": found,
     }
+    return pa.table(table)
+
+
+def judge_by(
+    model: Model, job: ModelJob, sheet: NamedRows, keys: np.ndarray, census: Census
+) -> Checked:
+    """Judge a model by a filled-in sheet, which an earlier state of it may have drawn."""
+    known, names = model.known_names(), model.shown_names()
+    answers, rows = sheet.answers(known), _judging_rows(model, sheet, keys, census)
+    if isinstance(job, MentionsJob):
+        rows, documents = _whole_documents(sheet, rows)
+        present = _clause_topics(job, sheet, rows)
+    else:
+        present = [[census.topics[keys[row]]] for row in rows]
+    new = sorted({name for row in rows if (name := answers[row])} - {*known, AGREED})
+    if new:
+        log.warning("The model has no topic for %d name(s): %s.", len(new), str(new)[1:-1])
+    numbers = known | {name: [number] for number, name in enumerate(new, len(names))}
+    names, drawn_as = [*names, *new, NO_TOPIC_NAME], sheet.given or [""] * len(sheet.texts)
+
+    def compared(row: int, topics: list[int]) -> tuple[int, int]:
+        """Return the model's topic for a row, and the right one."""
+        name = answers[row]
+        choices = topics[-1:] if name == AGREED else (numbers[name] if name else []) or [FREE]
+        if right := [each for each in topics if each in choices]:
+            return right[0], right[0]
+        meant = [each for each in topics if each in known.get(drawn_as[row], ())]
+        return (meant or topics)[-1], choices[0]
+
+    given, true = np.transpose([*map(compared, rows, present)])
+    agrees = [answers[row] == (drawn_as[row] or None) for row in rows] if sheet.given else []
+    _refuse_unfair(
+        sheet, agrees or (given == true).tolist(), any(answers[r] in known for r in rows)
+    )
+    size = len(names)
+    in_open, settled = (np.insert(each, -2, [0] * len(new)) for each in census[:2])
+    census = Census(in_open, settled, census.topics)
+    by_model = census.open[:-1] / max(census.open[-1], 1)
+    if isinstance(job, MentionsJob):  # Each theme is then a question of its own: mentioned, or not?
+        owners = np.repeat(documents, [*map(len, present)])
+        has = _mentioned(owners, np.concatenate(present), size, job.no_reason)
+        should = _mentioned(documents, true, size, job.no_reason)
+        answered = zip(by_model, has.T.astype(int), should.T.astype(int), strict=True)
+        shares = np.array([corrected_shares(np.r_[1 - q, q], *own)[:, 1] for q, *own in answered]).T
+    else:
+        has, should = (each[:, None] % size == np.arange(size) for each in (given, true))
+        shares = corrected_shares(by_model, given % size, true % size)
     pairs = Counter((names[a], names[b]) for a, b in zip(given, true, strict=True) if a != b)
-    accuracy, low, high = _limits(hits.sum(), drawn.sum()).tolist()
+    accuracy, low, high = _limits((given == true).sum(), np.array(len(rows))).tolist()
     confusions = [(*pair, count) for pair, count in pairs.most_common(_CONFUSIONS)]
-    return Checked(len(rows), (accuracy, low, high), pa.table(table), confusions)
+    table, total = _table(names, census, shares, has, should), census.open[-1] + census.settled[-1]
+    return Checked(len(rows), (accuracy, low, high), table, confusions, int(total))

@@ -21,6 +21,7 @@ from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.rules import fold
 
 TEXT, GIVEN, CORRECT = "text", "topic_name", "correct_topic"  # the columns of a check sheet
+DOCUMENT = "document"  # in a sheet of clauses: the key of the text that each is from
 AGREES, NONE = "ok", "none"  # what a reader may write in the last, besides a name
 AGREED = "\0ok"  # the answer of a reader who agreed, where the table does not say with what
 MOST_ROWS = 20_000
@@ -39,6 +40,14 @@ _TIMES_AS_COMMON = 5  # as a new name, for another new name to be its right spel
 _SEPARATORS, _NUMBERS = re.compile(r"[\s_.,'\-]+"), re.compile(r"\d+")
 _IN_NUMBERS = re.compile(r"(?<=\d)[\s_.,\-]+(?=\d)|^-(?=\d)")  # -1 is not 1, nor is 1.1 11.
 _NAME_BREAKS = re.compile(r"_|(?<=\w)\.(?=\w)")  # as in card_arrival and sci.space
+
+
+_DOCUMENT_MARK = re.compile("doc-([0-9a-f]{8})")
+
+
+def document_marks(keys: np.ndarray) -> list[str]:
+    """Return the cells of DOCUMENT, which no spreadsheet takes for numbers."""
+    return [f"doc-{key:08x}" for key in keys.tolist()]
 
 
 def as_words(name: str) -> str:
@@ -150,6 +159,7 @@ class NamedRows(NamedTuple):
     texts: list[str | list[str]]
     given: list[str] | None  # the names that the table came with
     corrections: list[str] | None
+    documents: list[int] | None = None  # their keys, if the rows are clauses
 
     @classmethod
     def of(cls, columns: Columns, place: str) -> "NamedRows":
@@ -162,6 +172,11 @@ class NamedRows(NamedTuple):
             for name in (GIVEN, CORRECT)
         )
         found = cls(place, [columns[TEXT][row] for row in rows], given, corrections)
+        marks = [
+            _DOCUMENT_MARK.fullmatch(str(columns[DOCUMENT][r])) for r in rows if DOCUMENT in columns
+        ]
+        if marks and all(marks):
+            found = found._replace(documents=[int(mark[1], 16) for mark in marks if mark])
         if not (count := sum(found.is_read)):
             column = GIVEN if corrections is None else CORRECT
             raise InputError(f"{place} has no row with both a text and a {column}. Fill it in.")
@@ -229,7 +244,7 @@ def read_named_rows(
 ) -> NamedRows:
     """Read a check sheet, or a table of names whose texts are in `text` or in INPUT's columns."""
     file, own = files.locate(path), [name for name in text_columns if name != TEXT]
-    columns = read_columns(file, what, files.encoding, [TEXT, *own], [GIVEN, CORRECT])
+    columns = read_columns(file, what, files.encoding, [TEXT, *own], [GIVEN, CORRECT, DOCUMENT])
     names = text_columns if own and {*text_columns} <= columns.keys() else [TEXT]
     if names[0] not in columns:
         raise InputError(f"The {what} {file} needs the column 'text', or all of {text_columns}.")

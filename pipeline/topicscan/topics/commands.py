@@ -29,7 +29,7 @@ FLAG_OF = {
         *("learn.passes", "learn.new_themes", "learn.sample_docs", "embedding.encoder"),
         *("learn.examples", "report.checked"),
         *("report.time_column", "report.time_format", "report.time_step", "report.by"),
-        *("report.snippets", "gtrf.coupling", "seed"),
+        *("report.score_column", "learn.sentences", "report.snippets", "gtrf.coupling", "seed"),
     )
 } | {
     "embedding.column": "--embedding-column",

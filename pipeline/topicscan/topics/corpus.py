@@ -7,17 +7,18 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 from scipy.sparse import csr_array
 
 from topicscan.input.source import Source, choose_shards
 from topicscan.output.drafts import Draft
-from topicscan.output.records import DocumentCounts, mark_complete
+from topicscan.output.records import mark_complete
 from topicscan.output.rows import set_rejects_aside, side_table, write_output
 from topicscan.sections import JobSettings, TextSettings
 from topicscan.spark.cluster import spark_progress, to_arrow
-from topicscan.spark.driver import Sample, Summary, announced
+from topicscan.spark.driver import Sample, Summary, announced, sample_in_memory
 from topicscan.spark.jobs import Corpus, draw_sample, run_over
 from topicscan.spark.tasks import check_executors
 from topicscan.text.vocabulary import Vocabulary
@@ -27,10 +28,10 @@ from topicscan.topics.evidence import OWN_SAMPLE, measured_anew
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import TopicPlan, counted_anew
 from topicscan_udfs.errors import InputError
-from topicscan_udfs.runtime.jobs import LABELS
+from topicscan_udfs.runtime.jobs import LABELS, ROW_ID, TEXT
 from topicscan_udfs.text.jobs import WordCountJob
 from topicscan_udfs.text.rules import TextRules
-from topicscan_udfs.topics.jobs import COUNTS_TABLE, Asked
+from topicscan_udfs.topics.jobs import COUNTS_TABLE
 from topicscan_udfs.topics.mixtures import COUNT_COLUMNS, COUNT_SCALE
 
 _TERMS_PER_KEPT = 3  # fetched, since the cut-offs drop some
@@ -88,6 +89,11 @@ def sample_corpus(corpus: Corpus, plan: TopicPlan) -> Sample:
 def sample_input(source: Source, plan: TopicPlan, draft: Draft) -> Sample:
     """Sample as many of INPUT's files as the budget allows. Broken rows go to the model's draft."""
     reads_all = plan.options.compress or plan.options.passes
+    if table := not (reads_all or plan.embedding.column) and source.table:
+        if plan.encoder and (fault := plan.encoder.lacking()):
+            raise InputError(fault)
+        texts, ids = table[TEXT].combine_chunks(), table[ROW_ID].combine_chunks().cast(pa.string())
+        return announced(sample_in_memory(texts, ids, source.path, plan.options, plan.seed)[0])
     budget = math.inf if reads_all else plan.options.read_gigabytes * 1e9
     if plan.embedding.column:
         source = replace(source, embedding_column=plan.embedding.column)
@@ -117,6 +123,7 @@ def refined_model(model: TopicModel, task_counts: DataFrame, corpus_name: str) -
         npmi=None,
         evidence=None,
         topic_documents=[],
+        mention_counts=[],
     )
 
 
@@ -138,7 +145,7 @@ def scan_and_refine(
 ) -> tuple[TopicModel, Summary]:
     """Scan into the output's draft. Return the model that this refines, and the record."""
     output = model.output(settings).recording(record)
-    output = output._replace(job=partial(model.job, settings=settings, asked=Asked(counts=True)))
+    output = output._replace(job=partial(model.job, settings=settings, refines=True))
     summary, started = write_output(source, output, draft), time.monotonic()
     with (
         spark_progress(source.spark, "Summing the refined model"),
@@ -149,13 +156,6 @@ def scan_and_refine(
     summary["timings"]["refine_seconds"] = round(time.monotonic() - started, 3)
     mark_complete(draft.folder, output.kind, summary)
     return refined, summary
-
-
-def count_topics(rows: DataFrame, topics: int) -> DocumentCounts:
-    """Count a scan's rows by their largest topic."""
-    with spark_progress(rows.sparkSession, "Counting each topic's documents"):
-        found = dict(map(tuple, rows.groupBy("top_topic").count().collect()))
-    return DocumentCounts(np.array([found.get(k, 0) for k in range(topics)]), found.get(None, 0))
 
 
 def evaluate(corpus: Corpus, model: Model, settings: JobSettings) -> Summary:

@@ -5,13 +5,21 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan.output.records import WITH_NAMES, DocumentCounts, Output, Sheet, fields_at_rank
+from topicscan.output.records import (
+    MENTIONS_NOTE,
+    WITH_NAMES,
+    DocumentCounts,
+    Output,
+    Sheet,
+    fields_at_rank,
+)
 from topicscan.sections import JobSettings, ScanSettings
 from topicscan.spark.driver import CorpusFacts, Summary, summarise_totals
 from topicscan.text.vocabulary import Vocabulary, fingerprint
@@ -34,10 +42,11 @@ from topicscan.topics.word_topics import DROPPED, Layer, WordTopics, edit_parts,
 from topicscan_udfs import SAMPLER_VERSION
 from topicscan_udfs.errors import InputError, Setting
 from topicscan_udfs.lda.sampler import LEAST_ALPHA
-from topicscan_udfs.runtime.jobs import STATUS, Job
+from topicscan_udfs.runtime.jobs import STATUS, Job, lists_of
 from topicscan_udfs.text.jobs import ModelJob
 from topicscan_udfs.topics.inference import Inference, Sweeps, TopicCounts
-from topicscan_udfs.topics.jobs import CONFIDENCE, NOTHING, Asked, CompletionJob, ScanJob
+from topicscan_udfs.topics.jobs import CONFIDENCE, CompletionJob, ScanJob
+from topicscan_udfs.topics.mentions import MENTIONS, MentionsJob
 from topicscan_udfs.topics.mixtures import MixtureLayout
 from topicscan_udfs.topics.rare import RareTheme
 from topicscan_udfs.topics.scores import LOG_SCALE, TOP_WORDS, npmi
@@ -64,10 +73,31 @@ def sheet_settings(settings: ScanSettings) -> ScanSettings:
     return settings.but(top=2, names=False, token_topics=False)
 
 
-def sheet_names(has_confidence: bool) -> list[str]:
+def sheet_names(has_confidence: bool, has_mentions: bool = False) -> list[str]:
     """Return the headings of the columns that a scan adds to a sheet."""
     confidence = [CONFIDENCE] if has_confidence else []
-    return [*_FIRST_COLUMNS, *_SECOND_COLUMNS, *confidence, STATUS]
+    mentioned = ["mentioned_topics"] if has_mentions else []
+    return [*_FIRST_COLUMNS, *_SECOND_COLUMNS, *mentioned, *confidence, STATUS]
+
+
+def mention_rows(rows: pa.Table, names: Sequence[str]) -> pa.Table:
+    """Return a row for each mention of a scan's rows, after `row`, the index of its document."""
+    lists = rows[MENTIONS].combine_chunks()
+    found = pa.Table.from_struct_array(lists.flatten())
+    found = found.add_column(3, "topic_name", pa.array(names, pa.string()).take(found["top_topic"]))
+    return found.add_column(0, "row", pc.list_parent_indices(lists))
+
+
+def _mentioned_names(rows: pa.Table, names: Sequence[str]) -> pa.Array:
+    """Return the names of the themes that each row mentions, in one cell."""
+    found = mention_rows(rows, names)
+    row, topic = np.divmod(
+        np.unique(found["row"].to_numpy() * len(names) + found["top_topic"].to_numpy()), len(names)
+    )
+    lists = lists_of(
+        pa.array(names, pa.string()).take(topic), np.bincount(row, minlength=len(rows))
+    )
+    return pc.binary_join(lists, "; ")
 
 
 def sheet_columns(rows: pa.Table, names: Sequence[str]) -> list[pa.ChunkedArray]:
@@ -76,6 +106,8 @@ def sheet_columns(rows: pa.Table, names: Sequence[str]) -> list[pa.ChunkedArray]
     for rank in range(2):
         topics, weights = fields_at_rank(rows["top_topics"], rank)
         columns += [topics, pa.array(names, pa.string()).take(topics), weights]
+    if MENTIONS in rows.column_names:
+        columns.append(_mentioned_names(rows, names))
     return columns + [rows[name] for name in (CONFIDENCE, STATUS) if name in rows.column_names]
 
 
@@ -205,7 +237,7 @@ class TopicModel(WordTopics, Model):
     def layout(self, own: ScanSettings) -> MixtureLayout:
         return layout_of(own, self.names)._replace(groups=self.layer.regrouping())
 
-    def job(self, corpus: CorpusFacts, settings: JobSettings, asked: Asked = NOTHING) -> ModelJob:
+    def job(self, corpus: CorpusFacts, settings: JobSettings, refines: bool = False) -> ModelJob:
         self.vocabulary.check_applies(corpus)
         size = corpus.size
         step = min(size // _FIT_BYTES + 1, _MOST_FIT_STEP) if size else _MOST_FIT_STEP // 4
@@ -217,7 +249,7 @@ class TopicModel(WordTopics, Model):
             step,
             self.vocabulary.is_common,
             self.rare,
-            asked,
+            refines,
         )
 
     def decisive(self, settings: JobSettings) -> Summary:
@@ -237,9 +269,16 @@ class TopicModel(WordTopics, Model):
 
     def sheet(self, settings: JobSettings) -> Sheet:
         output = self.output(settings._replace(own=sheet_settings(settings.own)))
-        names = sheet_names(settings.own.min_confidence is not None)
-        columns = partial(sheet_columns, names=self.names)
-        return Sheet(output, names, columns, "topics", self.legend())
+        names = sheet_names(settings.own.min_confidence is not None, self.by_sentence)
+        sheet = Sheet(
+            output, names, partial(sheet_columns, names=self.names), "topics", self.legend()
+        )
+        if not self.by_sentence:
+            return sheet
+        quoting = output._replace(
+            job=lambda corpus: replace(cast(MentionsJob, output.job(corpus)), quotes=True)
+        )
+        return sheet._replace(output=quoting, mentions=partial(mention_rows, names=self.names))
 
     def shown_names(self) -> list[str]:
         return self.names
@@ -262,12 +301,20 @@ class TopicModel(WordTopics, Model):
     def sample_counts(self) -> DocumentCounts | None:
         """Return the sample's documents by shown topic. A dropped topic's have none."""
         facts = self.provenance
+        if self.by_sentence:
+            if len(facts.mention_counts) != self.learnt_size + 2:
+                return None
+            *mentioning, rest, rows = facts.mention_counts
+            sums = [
+                min(sum(mentioning[k] for k in parts), rows - rest) for parts in self.layer.parts
+            ]
+            return DocumentCounts(np.array(sums), rest, rows)
         if len(facts.topic_documents) != self.learnt_size:
             return None
         learnt = np.array(facts.topic_documents)
         shown = np.array([learnt[parts].sum() for parts in self.layer.parts])
         dropped = int(learnt.sum() - shown.sum())
-        return DocumentCounts(shown, facts.documents_without_topic + dropped)
+        return DocumentCounts.one_each(shown, facts.documents_without_topic + dropped)
 
     def counts_note(self) -> str:
         """Say what `sample_counts` are of, for those who are shown them."""
@@ -275,6 +322,7 @@ class TopicModel(WordTopics, Model):
             return "The model has no counts of documents, so the shares are of its words."
         note = f"The counts are of the model's sample, {counts.rows:,} documents."
         moves = " They are summed from before the edits, so a scan may move some."
+        note += f" {MENTIONS_NOTE}" if self.by_sentence else ""
         return note if self.layer.is_plain else note + moves
 
     def unigram(self) -> np.ndarray:

@@ -36,6 +36,7 @@ from topicscan_udfs.kernels.documents import (
 from topicscan_udfs.runtime.jobs import runs
 from topicscan_udfs.text.privacy import NumberFinder, bag_hashes
 from topicscan_udfs.text.rules import TextRules, fold
+from topicscan_udfs.text.sentences import Clauses
 from topicscan_udfs.text.tokeniser import Forms, Lexicon
 from topicscan_udfs.text.wording import Coder, plain_words
 from topicscan_udfs.topics.inference import ranked_columns
@@ -194,13 +195,16 @@ def _negations(is_negation: np.ndarray, is_filler: np.ndarray, goes_on: np.ndarr
 
 
 def common_phrases(
-    texts: pa.ChunkedArray, rules: TextRules, opinions: Collection[str] = ()
+    texts: pa.ChunkedArray,
+    rules: TextRules,
+    opinions: Collection[str] = (),
+    clauses: Clauses | None = None,
 ) -> CommonPhrases:
     """Find the phrases that several documents use, outside signatures and long numbers.
 
     A phrase has no stop word at either end, no opinion word, no word twice, and no punctuation
     inside. After a negation it is another phrase: "can't log in" and "unable to log in" are one,
-    and neither is a use of "log in".
+    and neither is a use of "log in". If the texts' `clauses` are given, the uses are of those.
     """
     (codes, offsets), joints, starts_line, is_in_number, spellings = _split(texts, rules)
     if not len(codes):
@@ -257,7 +261,11 @@ def common_phrases(
         return "".join(joint + word.as_py() for joint, word in parts)
 
     cells, first = (owner[starts], phrases), starts[firsts]
-    uses = csr_array((np.ones(len(starts), bool), cells), (len(texts), len(kinds)))
+    rows = len(texts)
+    if clauses:
+        edges, rows = offsets[clauses.rows] + clauses.first_words, len(clauses.rows)
+        cells = (np.searchsorted(edges, starts, "right") - 1).clip(0), phrases
+    uses = csr_array((np.ones(len(starts), bool), cells), (rows, len(kinds)))
     full = full_before[first + lengths] - full_before[first]
     sizes = full + 0.5 * (lengths + negations[first] > full)
     signing_words = distinct.dictionary.take(signing).to_pylist()

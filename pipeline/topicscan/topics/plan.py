@@ -39,8 +39,9 @@ from topicscan_udfs.runtime.jobs import first_bytes, holds_tokens
 from topicscan_udfs.text.boilerplate import Passage
 from topicscan_udfs.text.encoder import Encoder
 from topicscan_udfs.text.rules import TextRules
+from topicscan_udfs.text.sentences import Splitter
 from topicscan_udfs.topics.inference import TopicCounts
-from topicscan_udfs.topics.rare import Fits, RareTheme, usual_fits
+from topicscan_udfs.topics.rare import RareTheme
 from topicscan_udfs.topics.scores import coherence, expected_perplexity
 
 if TYPE_CHECKING:
@@ -55,7 +56,6 @@ _SUBJECT_SHARE = 0.25  # of an average topic's. A smaller topic is only what a s
 
 # How much of the sample is searched for phrases.
 _BYTES, _BYTES_PER_TOPIC, _MOST_BYTES = 4 << 20, 32 << 10, 32 << 20
-_FIT_DOCUMENTS, _FIT_BYTES = 10_000, 4 << 20  # of the sample, to find its usual fits
 
 
 class TopicPlan(NamedTuple):
@@ -149,11 +149,15 @@ def plan_topics(
         rules = replace(rules, clean=clean, boilerplate=rules.boilerplate if clean else ())
         if "passes" not in options.model_fields_set:  # Without them it would lose its rarer words.
             options = options.but(passes=earlier.settings.get("learn", {}).get("passes", 0))
+        options = options.but(sentences=options.sentences or earlier.by_sentence)
         if isinstance(options.topics, int):  # The user counts the topics that are shown.
             options = options.but(topics=options.topics + earlier.learnt_size - earlier.size)
     else:
         rules = first_rules(text, corpus.ready_tokens, files)
         options = options.but(topics=options.topics or "auto")
+    if options.sentences and (options.passes or rules.ready_tokens):
+        lack = (" cannot go with ", Setting("learn.passes"), ".") if options.passes else ()
+        raise InputError(Setting("learn.sentences"), *lack or [" needs plain text, not tokens."])
     plan = TopicPlan(rules, text, options, seed or 0, seed_words_in(options, files), earlier)
     return plan._replace(new_themes=_new_themes_in(options.new_themes, files))
 
@@ -336,29 +340,25 @@ def with_numbers_kept(model: SomeModel, earlier: TopicModel) -> SomeModel:
     return model.regrouped(Layer(tuple(numbers.tolist())), size)
 
 
-def _with_name_phrases(model: SomeModel, texts: pa.ChunkedArray) -> SomeModel:
+def _with_name_phrases(model: SomeModel, sample: Sample) -> SomeModel:
     """Give a model the phrases that its names will be chosen from. It must have no edits yet."""
-    corpus = CorpusFacts("the sample", holds_tokens(texts.type))
+    corpus = CorpusFacts("the sample", holds_tokens(sample.texts.type))
     job = model.job(corpus, JobSettings(ScanSettings()))
     state = job.prepare()
-    texts = first_bytes(texts, min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES))
+    size = min(_BYTES + _BYTES_PER_TOPIC * model.size, _MOST_BYTES)
+    texts = first_bytes(sample.documents, size)
     lexicon = model.vocabulary.lexicon
     languages = model.settings.get("text", {}).get("language")
     opinions = Opinions.find(lexicon.tokeniser().documents(texts), lexicon, languages)
-    common = common_phrases(texts, lexicon.rules, opinions.words)
+    clauses = None if sample.whole is None else Splitter(lexicon.rules)(texts.combine_chunks())
+    common = common_phrases(texts, lexicon.rules, opinions.words, clauses)
+    texts = pa.chunked_array([clauses.texts]) if clauses else texts
     phrases = name_phrases(
         texts, common, lexicon, model.topics.counts, lambda some: job.weigh(state, 1, some).weights
     )
     signing = set(common.signing_words)
     numbers = [n for n, word in enumerate(model.vocabulary.words) if signing & {*word.split()}]
     return replace(model, name_phrases=phrases).noting(signing_words=numbers)
-
-
-def _usual_fits(model: TopicModel, sample: Sample) -> list[list[float]]:
-    texts = first_bytes(sample.texts[:_FIT_DOCUMENTS], _FIT_BYTES).combine_chunks()
-    words = model.vocabulary.lexicon.tokeniser()(texts)
-    fits = Fits(model.topics.counts)(words.documents, words.unknown_counts)
-    return usual_fits(fits[:, words.lengths > 0] if words.lengths.any() else fits)
 
 
 def _as_successor(model: SomeModel, earlier: TopicModel) -> SomeModel:
@@ -417,11 +417,10 @@ def finished(model: SomeModel, sample: Sample, plan: TopicPlan) -> SomeModel:
     topics = top_topics(model, sample.texts)
     model = _with_counts(model, topics).noting(
         expected_perplexity=expected_perplexity(documents, vocabulary.is_common, model.topics),
-        usual_fits=_usual_fits(model, sample),
         npmi=np.round(coherence(documents, model.coherence_words()), 4).tolist(),
         evidence=evidence_of(model, sample.texts, topics),
     )
-    model = _with_name_phrases(model, sample.texts)
+    model = _with_name_phrases(model, sample)
     if not (earlier := plan.earlier):
         return _without_none_topic(with_default_names(model), 0)
     model = _without_none_topic(

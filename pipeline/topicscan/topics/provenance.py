@@ -120,11 +120,13 @@ class Provenance(_Record):
 
     # What new text is measured against.
     expected_perplexity: float | None = None
-    usual_fits: list[list[float]] = []
 
     # What its names and its verdict rest on.
     topic_documents: list[int] = []  # of the sample, by learnt topic
     documents_without_topic: int = 0  # the rest of the sample
+    # By sentence: the documents that mention each learnt topic, those with no mention, and all.
+    mention_counts: list[int] = []
+    several_subjects: float = 0.0  # the share of the sample's documents that seem to have them
     no_reason_topic: int | None = None  # the learnt topic of the rows that give only an opinion
     signing_words: list[int] = []  # the numbers of the words of signatures
     npmi: list[float] | None = None  # by learnt topic
@@ -138,6 +140,7 @@ class Provenance(_Record):
     none_topic: int | None = (
         None  # the learnt topic, which is dropped, of rows that are to get none
     )
+    refuted_cues: list[str] = []  # the codebook's terms that examples have spoken against
     splits: list[SplitTopic] = []
     learnt_from: str | None = None
     new_words: int = 0

@@ -40,6 +40,7 @@ from topicscan_udfs.runtime.jobs import (
     runs,
     statuses_of,
 )
+from topicscan_udfs.text.privacy import without_bank_codes
 from topicscan_udfs.text.rules import TextRules, fold
 from topicscan_udfs.text.tokeniser import (
     MOST_SENTENCE_WORDS,
@@ -468,6 +469,8 @@ class ParseJob(Job):
 
     def process(self, state: OpenVocabulary, threads: int, texts: pa.Array, *_: object) -> Columns:
         parts = []
+        if self.parser.name != "conllu" and not holds_tokens(texts.type):
+            texts = without_bank_codes(texts)
         for run in runs(texts):
             graphs, relations, form_counts = parse_texts(
                 self.parser, texts[run], state.tokeniser(), self.rules, threads

@@ -32,7 +32,7 @@ SMALL_SAMPLE_TOKENS = 2_000
 LEAST_ALPHA, MOST_ALPHA = 1e-4, 50.0
 _LEAST_BETA, _MOST_BETA = 1e-4, 1.0
 # With a smaller β, words freeze in the topics that they first meet. The model gets the fitted β.
-LEAST_SAMPLING_BETA = 0.01
+LEAST_SAMPLING_BETA = 0.03
 _FIXED_POINT_STEPS = 20
 
 # A document with this share of seed words starts wholly in their topic, and one with fewer, partly.

@@ -207,14 +207,19 @@ def _line_runs(file: ArrowLocation, mark: bytes) -> Iterator[bytes]:
         yield last
 
 
+def file_lines(file: ArrowLocation, cut_at: str = "\n") -> Iterator[pa.RecordBatch]:
+    """Read a file as rows of SOURCE and CONTENT, which `parse_files` takes."""
+    for run in _line_runs(file, cut_at.encode()):
+        yield pa.record_batch({SOURCE: [source_of(file)], CONTENT: [run]})
+
+
 def lines_of(
     tasks: Iterable[pa.RecordBatch], groups: Sequence[Sequence[ArrowLocation]], cut_at: str
 ) -> Iterator[pa.RecordBatch]:
     """Read the groups of files that `tasks` number, as Spark would if it never split a file."""
     for (number,) in rows_in(tasks):
         for file in groups[number]:
-            for run in _line_runs(file, cut_at.encode()):
-                yield pa.record_batch({SOURCE: [source_of(file)], CONTENT: [run]})
+            yield from file_lines(file, cut_at)
 
 
 # JSON's records: a file's lines, the items of its array, or its indented objects.

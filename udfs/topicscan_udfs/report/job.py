@@ -2,33 +2,50 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, hstack
 
-from topicscan_udfs.kernels.documents import Documents, offsets_of, token_positions
+from topicscan_udfs.kernels.documents import (
+    Documents,
+    keep_tokens,
+    offsets_of,
+    take,
+    token_positions,
+)
+from topicscan_udfs.report.groups import Cells, ScoreReader
 from topicscan_udfs.runtime.jobs import (
     DROPPED,
+    ROW_ID,
     STATUS,
     UNSURE,
     Columns,
-    Job,
-    Probe,
     SideRows,
+    WrappingJob,
     holds_tokens,
+    lists_of,
     runs,
+    short_ids,
 )
-from topicscan_udfs.text.boilerplate import NO_PASSAGE, Passage, PassageTable, passages_of
+from topicscan_udfs.text.boilerplate import (
+    NO_PASSAGE,
+    Passage,
+    PassageTable,
+    passages_of,
+    word_hashes,
+)
 from topicscan_udfs.text.cleaner import WIDE_AS_SPACES, Cleaner
 from topicscan_udfs.text.jobs import NO_TOPIC, TOKEN_COLUMNS, Coloured, ModelJob, Weighed
 from topicscan_udfs.text.noise import unglued, without_blanks
+from topicscan_udfs.text.tokeniser import Tokeniser
+from topicscan_udfs.text.words import row_hashes
 
 NOTES_TABLE = "notes"
-EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT = range(5)  # the kinds of note
+EXAMPLE, SUM, FAILURE, BOILERPLATE, COUNT, SCORE, WORDING = range(7)  # the kinds of note
 EXAMPLE_COLUMNS = pa.schema(
     [
         ("cost", pa.float64()),  # With the draw it ranks the examples, so these two come first.
@@ -41,8 +58,9 @@ EXAMPLE_COLUMNS = pa.schema(
         ("words", pa.list_(pa.int32())),  # of its opening
     ]
 )
-# An EXAMPLE's key is its slot, a SUM's or a COUNT's its group, and BOILERPLATE's its passage's
-# number. A FAILURE has its reason as the passage.
+# An EXAMPLE's key is its slot, a SUM's, COUNT's or SCORE's its cell, and BOILERPLATE's its
+# passage's number. A FAILURE has its reason as the passage. WORDING is of one row, among which
+# near copies are sought: its key is its draw, its `marks` its cells, and its `words` its topics.
 _KEYS = pa.schema({"kind": pa.int32(), "topic": pa.int32(), "key": pa.int64()})
 NOTE_COLUMNS = pa.schema([*_KEYS, ("total", pa.int64()), *EXAMPLE_COLUMNS])
 # These are summed as if they were more topics.
@@ -63,6 +81,9 @@ _ENOUGH_WORDS, _READABLE_WORDS = 5, 30
 _OPENING_WORDS = 200  # These show what a text is about, and bound the size of its note.
 _BUCKETS, _LENGTH_RATIO = 6, 1.3  # These make the slots.
 _SKETCH_SIZE = 64  # Near copies share many of their smallest shingles, and other texts hardly any.
+# Two texts with three fifths of their shingles in common mostly share a band, and others seldom.
+_BANDS, _BAND_SIZE = 6, 3
+_LEAST_COPY_WORDS = 6  # Many people write the same shorter text, each by themselves.
 _MIXERS = np.array([0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB], np.uint64)
 
 
@@ -220,88 +241,76 @@ class Shortlist:
             self.least_scores[topic] = -best[-1][1].rank[0]
 
 
+def _bands(texts: pa.Array, tokenise: Tokeniser) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows that are long enough to be copies, and their bands of min-hashes."""
+    data, _, spans, _, offsets = tokenise.forms(texts)
+    rows = np.flatnonzero(np.diff(offsets) >= _LEAST_COPY_WORDS)
+    hashed = _shingles(take(Documents(word_hashes(data, spans), offsets), rows))
+    hashed = keep_tokens(hashed, token_positions(hashed) >= len(_MIXERS) - 1)
+    bands, shingles = np.zeros((_BANDS, len(rows)), np.uint64), hashed.words.astype(np.uint64)
+    for number in range(_BANDS * _BAND_SIZE * bool(len(rows))):
+        shingles = (shingles ^ (shingles >> np.uint64(29))) * _MIXERS[1]
+        least = np.minimum.reduceat(shingles, hashed.offsets[:-1])
+        bands[number % _BANDS] = bands[number % _BANDS] * _MIXERS[0] + least
+    return rows, bands.T.astype(np.int64)
+
+
+def _lists(matrix: csr_array) -> pa.Array:
+    return pa.ListArray.from_arrays(matrix.indptr, pa.array(matrix.indices, pa.int32()))
+
+
 class Sums:
-    """One task's sums by group and topic. Groups 1 to `periods` are periods, as in NotesJob."""
+    """One task's sums by cell. After the topics, a last column is of all the rows that count."""
 
-    def __init__(self, topics: int, groups: int, periods: int, crossed: Sequence[int]) -> None:
-        self.weights = np.zeros((groups, topics + len(TALLIES)), np.int64)
-        # Documents by their largest topic. The crossed groups' periods follow the groups.
-        self.counts = np.zeros((groups + len(crossed) * periods, topics), np.int64)
-        self._periods = periods
-        self._crossed_starts = np.zeros(groups, np.int64)  # 0 for a group that is not crossed
-        self._crossed_starts[[*crossed]] = groups + periods * np.arange(len(crossed))
+    def __init__(self, topics: int, cells: Cells) -> None:
+        self.weights = np.zeros((cells.groups, topics + len(TALLIES)), np.int64)
+        self.counts = np.zeros((cells.size, topics + 1), np.int64)  # of documents with a topic
+        self.scores = np.zeros((4, 1 + cells.periods, topics + 1), np.int64)
 
-    def add(self, weights: np.ndarray, groups: pa.Array, tallies: np.ndarray) -> None:
-        """Add a batch. A row with no topic weighs 0. `tallies` has a column for each of TALLIES."""
-        numbers, lengths = groups.flatten().to_numpy(), groups.value_lengths().to_numpy()
-        ones, shape = np.ones(len(numbers), np.int64), (len(groups), len(self.weights))
-        members = csr_array((ones, numbers, offsets_of(lengths)), shape).T
-        topics = weights.shape[1]
-        self.weights[:, :topics] += members @ np.rint(weights * WEIGHT_SCALE).astype(np.int64)
-        self.weights[:, topics:] += members @ tallies
+    def add(self, cells: csr_array, weights: np.ndarray, tallies: np.ndarray) -> None:
+        """Add a batch's weights, which are 0 in a row with no topic, and its TALLIES."""
+        groups, topics = cells[:, : len(self.weights)].T, weights.shape[1]
+        self.weights[:, :topics] += groups @ np.rint(weights * WEIGHT_SCALE).astype(np.int64)
+        self.weights[:, topics:] += groups @ tallies
 
-        rows = np.repeat(np.arange(len(groups)), lengths)
-        has_topic = weights.max(axis=1)[rows] > 0
-        self._count(weights.argmax(axis=1), rows[has_topic], numbers[has_topic])
-
-    def _count(self, largest: np.ndarray, rows: np.ndarray, groups: np.ndarray) -> None:
-        """Count each of `rows` in the group at the same index of `groups`, and in its period."""
-        np.add.at(self.counts, (groups, largest[rows]), 1)
-        periods = np.full(len(largest), -1)
-        is_period = (groups >= 1) & (groups <= self._periods)
-        periods[rows[is_period]] = groups[is_period] - 1
-        starts = self._crossed_starts[groups]
-        is_crossed = (starts > 0) & (periods[rows] >= 0)
-        crossed = rows[is_crossed]
-        np.add.at(self.counts, (starts[is_crossed] + periods[crossed], largest[crossed]), 1)
+    def count(self, cells: csr_array, topics: csr_array, scores: np.ndarray | None) -> None:
+        """Count a batch, from its rows' cells and topics, and from what a ScoreReader gave."""
+        counts = (cells.T @ hstack([topics, csr_array(topics.sum(axis=1)[:, None] > 0)])).tocoo()
+        self.counts[counts.row, counts.col] += counts.data
+        if scores is not None:
+            groups, topics = cells[:, : self.scores.shape[1]], hstack([topics, cells[:, [0]]])
+            for sums, values in zip(self.scores, scores, strict=True):
+                sums += (groups.multiply(values[:, None]).T @ topics).toarray()
 
 
 @dataclass(frozen=True, eq=False)
-class NotesJob(Job):
-    """A model's job, which also leaves notes in one side table.
+class NotesJob(WrappingJob):
+    """A model's job, which also leaves notes in one side table."""
 
-    Its extras are each row's id as text, its hash, its groups, and any stored graph.
-    """
-
-    scan: ModelJob  # whose rows it gives
+    scan: ModelJob
     topics: int
-    groups: int
     candidates: int  # for each topic
     snippets: bool
-    periods: int = 0  # They are the groups from 1 on.
-    crossed: Sequence[int] = ()  # the groups that are also counted by period
+    columns_read: Sequence[str] = ()  # one for each grouper, and then that of any scores
+    cells: Cells = field(default_factory=Cells)
+    score: ScoreReader | None = None
+    searched: float = 0.0  # the share of the rows among which near copies are sought
 
     @property
-    def columns(self) -> pa.Schema:
-        return self.scan.columns
-
-    @property
-    def statuses(self) -> Sequence[str]:
-        return self.scan.statuses
-
-    @property
-    def summed(self) -> Sequence[str]:
-        return self.scan.summed
+    def reads(self) -> Sequence[str]:
+        return [ROW_ID, *self.columns_read]
 
     @property
     def side_tables(self) -> Mapping[str, pa.Schema]:
         return {NOTES_TABLE: NOTE_COLUMNS}
 
-    @property
-    def network_probe(self) -> Probe | None:
-        return self.scan.network_probe
-
-    def prepare(self) -> object:
-        return self.scan.prepare()
-
     def start(self, prepared: object, threads: int) -> "_Notes":
         return _Notes(self, self.scan.start(prepared, threads))
 
     def process(self, notes: "_Notes", threads: int, texts: pa.Array, *extras: pa.Array) -> Columns:
-        weighed = self.scan.weigh(notes.scan_state, threads, texts, *extras[3:])
+        weighed = self.scan.weigh(notes.scan_state, threads, texts, *extras[len(self.reads) :])
         columns = weighed.columns()
-        notes.add(weighed._replace(weights=np.nan_to_num(weighed.weights)), columns, *extras[:3])
-        notes.quotations.add(texts, extras[1].to_numpy())
+        notes.add(weighed, columns, texts, *extras[: len(self.reads)])
         return columns
 
     def finish(self, notes: "_Notes") -> SideRows:
@@ -313,12 +322,19 @@ def _has_status(columns: Columns, status: str) -> np.ndarray:
     return pc.equal(columns[STATUS], status).to_numpy(zero_copy_only=False)
 
 
+def _notes(kind: int, **columns: object) -> pa.Table:
+    """Return notes of one kind. The columns that are not given are null."""
+    size = len(pa.table(columns))
+    given = {"kind": np.full(size, kind), **columns}
+    return pa.table({n: given.get(n, pa.nulls(size)) for n in NOTE_COLUMNS.names}).cast(
+        NOTE_COLUMNS
+    )
+
+
 def _cells(kind: int, totals: np.ndarray) -> pa.Table:
     """Return notes of the totals that are not 0, so that a task with few rows sends little."""
-    groups, topics = np.nonzero(totals)
-    cells = [np.full(len(groups), kind), topics, groups, totals[groups, topics]]
-    blanks = [pa.nulls(len(groups), field.type) for field in EXAMPLE_COLUMNS]
-    return pa.table([*cells, *blanks], schema=NOTE_COLUMNS)
+    cells, topics = np.nonzero(totals)
+    return _notes(kind, topic=topics, key=cells, total=totals[cells, topics])
 
 
 class _Notes:
@@ -326,39 +342,64 @@ class _Notes:
 
     def __init__(self, job: NotesJob, scan_state: Any) -> None:
         self._job, self.scan_state = job, scan_state
-        self._sums = Sums(job.topics, job.groups, job.periods, job.crossed)
+        self._sums, self._wordings = Sums(job.topics, job.cells), list[pa.Table]()
         self._shortlist = Shortlist(job.topics, job.candidates)
         self._failure: str | None = None
         self.quotations = Quotations(scan_state.tokenise.rules.boilerplate if job.snippets else ())
 
-    def add(
-        self, weighed: Weighed, columns: Columns, ids: pa.Array, draws: pa.Array, groups: pa.Array
-    ) -> None:
-        tokens, unknown = (columns[name].to_numpy() for name in TOKEN_COLUMNS.names)
+    def add(self, weighed: Weighed, columns: Columns, texts: pa.Array, *read: pa.Array) -> None:
         try:
             if not self._failure:
-                every, has_topic = np.ones_like(tokens), weighed.weights.any(axis=1)
-                set_aside = (_has_status(columns, status) for status in (DROPPED, UNSURE))
-                tallies = np.column_stack([every, has_topic, tokens, unknown, *set_aside])
-                self._sums.add(weighed.weights, groups, tallies)
-                self._add_examples(weighed, ids, draws.to_numpy(), tokens, tokens - unknown)
+                self._add(weighed, columns, texts, short_ids(read[0]), read[1:])
         except Exception as error:  # The scan's rows, and the model behind them, matter more.
             self._failure = repr(error)
 
-    def _add_examples(
+    def _add(
         self,
         weighed: Weighed,
+        columns: Columns,
+        texts: pa.Array,
         ids: pa.Array,
-        draws: np.ndarray,
-        tokens: np.ndarray,
-        known: np.ndarray,
+        read: Sequence[pa.Array],
+    ) -> None:
+        job, draws, topics = self._job, row_hashes(texts, ids), weighed.counted()
+        cells = job.cells(len(texts), read[: len(job.cells.groupers)])
+        tokens, unknown = (columns[name].to_numpy() for name in TOKEN_COLUMNS.names)
+        has_topic = np.diff(topics.indptr) > 0
+        set_aside = (_has_status(columns, status) for status in (DROPPED, UNSURE))
+        tallies = np.column_stack([np.ones_like(tokens), has_topic, tokens, unknown, *set_aside])
+        self._sums.add(cells, np.nan_to_num(weighed.weights), tallies)
+        self._sums.count(cells, topics, job.score(read[-1]) if job.score else None)
+        if len(rows := np.flatnonzero(has_topic & (draws < job.searched * 2.0**63))):
+            self._add_wordings(weighed.texts(rows), draws[rows], cells[rows], topics[rows])
+        self.quotations.add(texts, draws)
+        if weighed.sentences:
+            weighed, rows = weighed.sentences
+            ids, columns = ids.take(rows), weighed.columns()
+            draws = row_hashes(weighed.texts(np.arange(len(rows))), ids)
+        self._add_examples(
+            weighed._replace(weights=np.nan_to_num(weighed.weights)), columns, ids, draws
+        )
+
+    def _add_wordings(
+        self, texts: pa.Array, draws: np.ndarray, cells: csr_array, topics: csr_array
+    ) -> None:
+        rows, bands = _bands(texts, self.scan_state.tokenise)
+        sketches = lists_of(pa.array(bands.ravel()), np.full(len(rows), _BANDS))
+        place = {"topic": draws[rows] % 64, "key": draws[rows], "total": np.ones_like(rows)}
+        own = {"sketch": sketches, "marks": _lists(cells[rows]), "words": _lists(topics[rows])}
+        self._wordings.append(_notes(WORDING, **place, **own))
+
+    def _add_examples(
+        self, weighed: Weighed, columns: Columns, ids: pa.Array, draws: np.ndarray
     ) -> None:
         """Draw candidates at random, as the rows with the largest weights would be extreme ones.
 
         This is priority sampling (Duffield and others, 2007): score = suitability / uniform.
         """
+        tokens, unknown = (columns[name].to_numpy() for name in TOKEN_COLUMNS.names)
         topics, weights = weighed.weights.argmax(axis=1), weighed.weights.max(axis=1)
-        suitability = weights * (known / np.maximum(tokens, 1)) * readability(tokens)
+        suitability = weights * (1 - unknown / np.maximum(tokens, 1)) * readability(tokens)
         scores = suitability / ((draws & 0xFFFFFFFF) + 1)
         # The most promising go first. They raise the bar, and most others are then not looked at.
         is_promising = _ranks_in_topics(topics, scores) < 2 * self._job.candidates
@@ -396,6 +437,8 @@ class _Notes:
             return
         yield _cells(SUM, self._sums.weights)
         yield _cells(COUNT, self._sums.counts)
+        yield _cells(SCORE, np.concatenate(self._sums.scores))
+        yield from self._wordings
         examples = [
             {"kind": EXAMPLE, "topic": topic, "key": slot, "cost": cost, "draw": draw, **details}
             for topic, held in enumerate(self._shortlist.by_topic)

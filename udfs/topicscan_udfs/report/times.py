@@ -4,7 +4,8 @@ A time of day and its zone can be read in only one way, so they are cut out firs
 date, which has few spellings however long the column is, and pandas' strptime reads each once.
 """
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -14,6 +15,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 HOUR, DAY, MONTH, YEAR = range(4)  # how finely a value is given
+MISSING, UNREADABLE = -1, -2  # in place of that grain
+_SOUND_HOURS = np.array(["1000", "3000"], "M8[h]").astype(np.int64)  # Others count as unreadable.
+_MOST_CHARACTERS = 100  # of a value
+# Pandas writes a year as 1999.0.
+_ISO = (
+    r"^(?P<year>\d{4})(?:\.0+|-(?P<month>0[1-9]|1[0-2])(?:-(?P<day>\d\d)"
+    r"(?:[T ](?P<hour>[01]\d|2[0-3]):(?P<minute>[0-5]\d)(?::[0-6]\d(?:[.,]\d+)?)? ?"
+    r"(?:Z|UTC|(?P<sign>[+-])(?P<zone_hours>[01]\d)(?::?(?P<zone_minutes>[0-5]\d))?)?)?)?)?$"
+)
 SECONDS = "%s"
 # The digits that each unit has from 1973 to 2286, and how many of it make a second.
 SINCE_1970 = {
@@ -181,3 +191,113 @@ def read_times(values: pd.Series, pattern: str, zones: Zones | None = None) -> p
             doubt = np.nan_to_num(zone_doubt)
     hour, latest = (pd.array(np.floor(each / 60), "Int64") for each in (minutes, minutes + doubt))
     return pd.DataFrame({"hour": hour, "grain": grains, "latest": latest})
+
+
+def _read_iso(texts: pa.Array) -> np.ndarray:
+    """Return the rows of `read_times` for texts in ISO 8601, which may stop at a year or month."""
+    found = pc.extract_regex(texts, _ISO)
+
+    def number(name: str) -> np.ndarray:
+        text = pc.struct_field(found, name)
+        return _numbers(pc.if_else(pc.equal(text, ""), None, text))
+
+    year, month, day, hour = map(number, ("year", "month", "day", "hour"))
+    months = np.nan_to_num(12 * (year - 1970) + np.nan_to_num(month - 1)).astype("i8").view("M8[M]")
+    days = months.astype("M8[D]") + np.nan_to_num(day - 1).astype("i8")
+    is_west = pc.equal(pc.struct_field(found, "sign"), "-").fill_null(False)
+    zone = np.nan_to_num(60 * number("zone_hours")) + np.nan_to_num(number("zone_minutes"))
+    minutes = np.nan_to_num(60 * hour + number("minute")) + np.where(is_west, zone, -zone)
+    is_date = ~np.isnan(year) & (days.astype("M8[M]") == months)
+    hours = np.where(is_date, 24 * days.view("i8") + minutes // 60, np.nan)
+    return np.array([hours, np.isnan([month, day, hour]).sum(axis=0), hours])
+
+
+def is_written(kind: pa.DataType) -> bool:
+    """Tell whether a column has text or numbers, which need a format."""
+    return not (pa.types.is_timestamp(kind) or pa.types.is_date(kind))
+
+
+def _as_written(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type):  # A cast would give 1.7e+09.
+        values = pa.array(np.char.mod("%.3f", _numbers(values)), mask=np.isnan(_numbers(values)))
+    texts = pc.utf8_trim_whitespace(values.cast(pa.string()))
+    return pc.utf8_slice_codeunits(texts, 0, _MOST_CHARACTERS)
+
+
+class Times(NamedTuple):
+    hours: np.ndarray  # since 1970, in UTC; 0 where there is no time
+    grains: np.ndarray  # or MISSING, or UNREADABLE
+    latest: np.ndarray  # It is after the hour where a zone's name is ambiguous.
+
+
+class TimeReader(NamedTuple):
+    """How a column of times is read. With no pattern, text is ISO 8601."""
+
+    pattern: str | None
+    zones: Zones
+
+    def _of_text(self, values: pa.Array) -> np.ndarray:
+        distinct = pc.dictionary_encode(values, null_encoding="encode")
+        texts = _as_written(distinct.dictionary).fill_null("")
+        if self.pattern:
+            read = read_times(texts.to_pandas(), self.pattern, self.zones)
+            found = np.array(read.to_numpy(float, na_value=np.nan).T)
+        else:
+            found = _read_iso(texts)
+        found[1, np.asarray(pc.is_in(texts, pa.array(["", "NaN"])))] = MISSING
+        return found[:, distinct.indices.to_numpy()]
+
+    def __call__(self, values: pa.Array) -> Times:
+        if is_written(values.type):
+            hours, grains, latest = self._of_text(values)
+        else:
+            is_date = pa.types.is_date(values.type)
+            micros = values.cast(pa.timestamp("us"), False).cast(pa.int64()).fill_null(0).to_numpy()
+            hours = latest = micros // 3_600_000_000
+            grains = np.where(values.is_null(), MISSING, DAY if is_date else HOUR)
+        is_sound = (hours >= _SOUND_HOURS[0]) & (hours < _SOUND_HOURS[1]) & (grains != MISSING)
+        grains = np.where(is_sound | (grains == MISSING), grains, UNREADABLE)
+        hours, latest = (np.where(is_sound, each, 0).astype(np.int64) for each in (hours, latest))
+        return Times(hours, grains.astype(np.int64), latest)
+
+    def census(self, batches: Iterable[pa.Array]) -> pa.Table:
+        """Return a row for each grain and day of a column, with the columns of CENSUS."""
+        found = CENSUS.empty_table()
+        for values in batches:
+            hours, grains, latest = self(values)
+            shown = _as_written(values) if is_written(values.type) else pa.nulls(len(values))
+            columns = [
+                grains,
+                hours // 24,
+                np.ones_like(hours),
+                hours,
+                hours,
+                latest > hours,
+                shown,
+            ]
+            found = summed_census([found, pa.table(columns, CENSUS.names).cast(CENSUS)])
+        return found
+
+    def spelling_counts(self, batches: Iterable[pa.Array]) -> Counter[str]:
+        """Count the rows of each date as it is written."""
+        counts = Counter[str]()
+        for values in batches:
+            written = spellings(_as_written(values).to_pandas(), self.zones)
+            counts.update(written[written != ""].value_counts().to_dict())
+            if len(counts) > 2 * _MOST_SPELLINGS:
+                counts = Counter(dict(counts.most_common(_MOST_SPELLINGS)))
+        return counts
+
+
+_MOST_SPELLINGS = 100_000  # which is every day of 270 years
+CENSUS = pa.schema(
+    dict.fromkeys(["grain", "day", "rows", "first", "last"], pa.int64())
+    | {"is_ambiguous": pa.bool_(), "example": pa.string()}
+)
+
+
+def summed_census(parts: Iterable[pa.Table]) -> pa.Table:
+    """Join the censuses of the parts of a column."""
+    ways = zip(CENSUS.names[2:], ("sum", "min", "max", "any", "min"), strict=True)
+    days = pa.concat_tables(parts).group_by(CENSUS.names[:2], use_threads=False)
+    return days.aggregate([*ways]).rename_columns(CENSUS.names)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, lru_cache
 from itertools import chain, pairwise, repeat, starmap
 from typing import Any, NamedTuple
@@ -20,6 +21,7 @@ from topicscan_udfs.kernels.documents import Documents, offsets_of
 from topicscan_udfs.runtime.locations import Item, Result
 
 TEXT, SOURCE, STATUS = "_text", "_source", "scan_status"
+ROW_ID = "_row_id"  # in `Job.reads`: the id, as text or as an integer
 LABELS = "_labels"  # a labelled corpus has this column too: a list, empty for a row with no label
 EMBEDDING = "_embedding"  # the user's own vector for each text, where those are asked for
 GRAPH = "_graph"  # In a corpus of stored graphs, TEXT is their words and this is the rest.
@@ -28,6 +30,7 @@ STATUSES = OK, EMPTY, NO_KNOWN_WORDS, TOO_LONG = "ok", "empty", "no_known_words"
 UNSURE = "unsure"  # Only a job with a least confidence gives it.
 DROPPED = "dropped"  # Only a model that has dropped topics gives it.
 MOST_DOCUMENT_BYTES = 16 << 20
+MOST_LABEL_CHARACTERS = 120  # of an id or a category that is shown
 
 FAULT = "_fault"  # A broken row stops the run, unless some are tolerated. Then this says why.
 FAULT_TYPE = pa.struct([("reason", pa.string()), ("content", pa.string())])
@@ -73,6 +76,13 @@ def oversized(texts: pa.Array) -> np.ndarray:
     return byte_sizes(texts) > MOST_DOCUMENT_BYTES
 
 
+def short_ids(ids: pa.Array) -> pa.Array:
+    """Return ids as text of a bounded length."""
+    text, most = ids.cast(pa.string()), MOST_LABEL_CHARACTERS
+    cut = pc.binary_join_element_wise(pc.utf8_slice_codeunits(text, 0, most - 1), "…", "")
+    return pc.if_else(pc.greater(pc.utf8_length(text), most), cut, text)
+
+
 def first_bytes(texts: pa.ChunkedArray, size: int) -> pa.ChunkedArray:
     """Return the texts that start within the first `size` bytes."""
     ends = np.cumsum(np.concatenate([[0], *map(byte_sizes, texts.chunks)]))
@@ -108,6 +118,9 @@ def joined(parts: Sequence[Columns]) -> Columns:
 
 def largest(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Return the indices and values of each row's `count` largest float32 weights, none below 0."""
+    if count == 1:
+        best = weights.argmax(axis=1, keepdims=True).astype(np.int32)
+        return best, np.take_along_axis(weights, best, axis=1)
     # The bits of such a float sort as it does; with the index below them, no two keys tie.
     keys = (-weights.view(np.int32).astype(np.int64) << 32) | np.arange(weights.shape[1])
     indices = np.sort(np.partition(keys, count - 1)[:, :count]).astype(np.int32)
@@ -115,6 +128,11 @@ def largest(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def null_where(mask: np.ndarray, column: pa.Array) -> pa.Array:
+    if pa.types.is_list(column.type):  # Arrow would copy each list's values one by one.
+        lengths, is_null = np.diff(list_offsets(column)), mask | np.asarray(column.is_null())
+        return lists_of(
+            column.flatten().filter(np.repeat(~mask, lengths)), lengths * ~mask, is_null
+        ).cast(column.type)
     return column.take(pa.array(np.arange(len(column)), mask=mask))
 
 
@@ -182,6 +200,11 @@ class Job(ABC):
         return {}
 
     @property
+    def reads(self) -> Sequence[str]:
+        """The input's columns that are its first extras."""
+        return ()
+
+    @property
     def network_probe(self) -> Probe | None:
         """The check that a machine has the job's neural network, if any. Such jobs are slow."""
         return None
@@ -201,6 +224,39 @@ class Job(ABC):
     def finish(self, state: Any) -> SideRows:
         """Return the rows of the side tables, once the partition has been seen."""
         return ()
+
+
+@dataclass(frozen=True, eq=False)
+class WrappingJob(Job):
+    """A job that gives the rows of another, and does more beside it."""
+
+    scan: Job
+
+    @property
+    def columns(self) -> pa.Schema:
+        return self.scan.columns
+
+    @property
+    def statuses(self) -> Sequence[str]:
+        return self.scan.statuses
+
+    @property
+    def summed(self) -> Sequence[str]:
+        return self.scan.summed
+
+    @property
+    def network_probe(self) -> Probe | None:
+        return self.scan.network_probe
+
+    def prepare(self) -> Any:
+        return self.scan.prepare()
+
+
+def totals_of(job: Job, rows: pa.RecordBatch | pa.Table) -> dict[str, int]:
+    """Return the result rows of each status, and the sum of each of the job's summed columns."""
+    statuses, counts = (each.to_pylist() for each in pc.value_counts(rows[STATUS]).flatten())
+    sums = {name: pc.sum(rows[name]).as_py() or 0 for name in job.summed}
+    return dict.fromkeys(job.statuses, 0) | dict(zip(statuses, counts, strict=True)) | sums
 
 
 class Resources(NamedTuple):

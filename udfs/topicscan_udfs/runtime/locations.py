@@ -26,6 +26,7 @@ _DBFS, VOLUMES = "dbfs://", "/Volumes/"  # Databricks' file system, and its volu
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Address = tuple[str, str, tuple[tuple[str, str], ...]]  # the arguments of `location_at`
 
 
 class Entry(NamedTuple):
@@ -78,6 +79,11 @@ class Location(ABC):
     def renames_at_once(self) -> bool:
         """Whether a folder can be renamed in one step. An object store copies it, file by file."""
         return not self.origin or self.origin.startswith("hdfs:")
+
+    @property
+    def address(self) -> Address | None:
+        """How a task would open it with pyarrow, or None if only Hadoop may."""
+        return None if self.origin else ("", self.path, ())
 
     def there(self, work: Callable[..., Result], *arguments: object) -> Result:
         """Call a function of this package where the files are, which may be a trip to a server.
@@ -162,19 +168,25 @@ class ArrowLocation(Location):
         return map(_entry, self.files.get_file_info(fs.FileSelector(self._inner)))
 
     def read(self, offset: int = 0) -> bytes:
-        with self.files.open_input_file(self._inner) as stream:
+        with self.open() as stream:
             stream.seek(offset)
             return stream.read()
 
     def head(self, size: int) -> bytes:
-        with self.files.open_input_file(self._inner) as stream:
+        with self.open() as stream:
             return stream.read(size)
+
+    def open(self) -> pa.NativeFile:
+        return self.files.open_input_file(self._inner)
+
+    def create(self) -> pa.NativeFile:
+        return self.files.open_output_stream(self._inner, compression=None)
 
     def stream(self, compression: str | None) -> pa.NativeFile:
         return self.files.open_input_stream(self._inner, compression=compression)
 
     def write_chunks(self, chunks: Iterable[bytes]) -> None:
-        with self.files.open_output_stream(self._inner, compression=None) as stream:
+        with self.create() as stream:
             for chunk in chunks:
                 stream.write(chunk)
 
@@ -323,6 +335,13 @@ def contents(files: Sequence[Location]) -> list[bytes | None]:
         return None
 
     return in_parallel(content, files)
+
+
+def move_files(moves: Sequence[tuple[Location, Location]]) -> None:
+    """Move each file to its target, whose folder is made if need be."""
+    for folder in {target.parent.path: target.parent for _, target in moves}.values():
+        folder.make_folder()
+    in_parallel(lambda move: move[0].rename(move[1]), moves)
 
 
 def write_files(folder: Location, files: dict[str, bytes]) -> None:

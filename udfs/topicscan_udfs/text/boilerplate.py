@@ -18,7 +18,7 @@ NO_PASSAGE = -1
 
 _SMALL_LETTERS, _BASE = np.uint64(0x2020202020202020), np.uint64(0x9E3779B97F4A7C15)
 _LEAVING = np.uint64(pow(int(_BASE), SHINGLE, 1 << 64))  # the weight of the word that leaves a hash
-_FILTER_SHIFT = np.uint64(64 - 16)
+_FILTER_SHIFT = np.uint64(64 - 18)
 
 
 class Passage(NamedTuple):
@@ -37,7 +37,7 @@ class PassageTable(NamedTuple):
     def of(cls, passages: tuple[Passage, ...]) -> Self:
         hashes = np.array([each for passage in passages for each in passage.hashes], np.uint64)
         numbers = np.repeat(np.arange(len(passages)), [len(each.hashes) for each in passages])
-        order, is_possible = np.argsort(hashes, kind="stable"), np.zeros(1 << 16, bool)
+        order, is_possible = np.argsort(hashes, kind="stable"), np.zeros(1 << 18, bool)
         is_possible[hashes >> _FILTER_SHIFT] = True
         return cls(hashes[order], numbers[order].astype(np.int32), is_possible)
 
@@ -106,12 +106,17 @@ def _mark(
 ) -> np.ndarray:
     hashes, numbers, is_possible = table
     passages = np.full(len(sizes), NO_PASSAGE, np.int32)
-    for word in range(len(sizes)):
+    for word in range(unsigned(len(sizes))):
+        if (
+            not is_possible[clauses[word] >> _FILTER_SHIFT]
+            | is_possible[shingles[word] >> _FILTER_SHIFT]
+        ):
+            continue
         for key, size in ((clauses[word], np.int64(sizes[word])), (shingles[word], SHINGLE)):
             if is_possible[key >> _FILTER_SHIFT] and key:
-                index = np.searchsorted(hashes, key)
+                index, end = np.searchsorted(hashes, key), np.int64(word) + 1
                 if index < len(hashes) and hashes[index] == key:
-                    passages[word + 1 - size : word + 1] = numbers[index]
+                    passages[end - size : end] = numbers[index]
     return passages
 
 

@@ -10,12 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 from xxhash import xxh64_intdigest
 
 from topicscan_udfs.kernels.documents import (
     Documents,
     document_frequencies,
     keep_tokens,
+    offsets_of,
     only_words,
     renumber,
 )
@@ -65,6 +67,16 @@ class Weighed(NamedTuple):
     columns: Callable[[], Columns]
     texts: Callable[[np.ndarray], pa.Array]  # of these rows, as people read them
     colour: Callable[[np.ndarray], list[Coloured]]
+    words: Documents | None = None  # the known ones, if it is by a topic model
+    sentences: "tuple[Weighed, np.ndarray] | None" = None  # if it is by those: each with its row
+
+    def counted(self) -> csr_array:
+        """Return documents x topics, with a 1 for a document's largest, or for all it mentions."""
+        if self.sentences:
+            return csr_array(self.weights > 0, dtype=np.int64)
+        has_topic = self.weights[:, 0] >= 0
+        topics = self.weights.argmax(axis=1)[has_topic]
+        return csr_array((np.ones_like(topics), topics, offsets_of(has_topic)), self.weights.shape)
 
 
 class ModelJob(Job):

@@ -44,6 +44,12 @@ def may_be_in_number(words: list[str]) -> np.ndarray:
     return _digits_of(pa.array(words, pa.large_string())) > 0
 
 
+def without_bank_codes(texts: pa.Array) -> pa.Array:
+    """Blank the start of each IBAN, for a text that is about to lose the digits which show it."""
+    start = r"(?i)\b[a-z]{2}\d\d [a-z\d]{4}( \d{4} \d)"
+    return pc.replace_substring_regex(texts, start, " " * len("GB29 NWBK") + r"\1")
+
+
 class NumberFinder:
     """Marks the tokens of account, card and phone numbers, written in groups or in one word."""
 

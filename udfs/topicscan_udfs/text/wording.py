@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
-from topicscan_udfs.kernels.compiler import inlined, kernel, unsigned
+from topicscan_udfs.kernels.compiler import kernel, prefetch, unsigned
 from topicscan_udfs.kernels.documents import Documents, concatenate, document_frequencies
 from topicscan_udfs.kernels.randomness import substream
 from topicscan_udfs.text.rules import TextRules, fold
@@ -29,6 +29,7 @@ from topicscan_udfs.text.words import FormCache, in_runs
 
 MOST_FEATURES = 150_000
 ABSENT = -1
+_AT_ONCE = 128  # pairs whose slots are prefetched together
 # Terms that begin alike share a stem. It is rough, but needs to know no language.
 _STEM_LETTERS = 5
 
@@ -97,14 +98,27 @@ class _Tables(NamedTuple):
     word_count: int
 
 
-@inlined
-def _pair_number(table: np.ndarray, pair: int) -> int:
-    """Look a pair up in a `phrase_table`, whose free slots hold -1 twice."""
-    last = unsigned(len(table) - 1)
-    slot = substream(pair, 0) & last
-    while min(unsigned(table[slot]["pair"] ^ pair), unsigned(table[slot]["pair"] + 1)):
-        slot = (slot + unsigned(1)) & last
-    return table[slot]["phrase"]
+@kernel
+def _pair_numbers(codes: np.ndarray, tables: _Tables) -> np.ndarray:
+    """Look up the pair that each word ends, in a `phrase_table`, whose free slots hold -1 twice."""
+    table, last = tables.pairs, unsigned(len(tables.pairs) - 1)
+    found, keys = np.empty(len(codes), np.int32), np.empty((_AT_ONCE, 3), np.int64)
+    found[:], before = ABSENT, ABSENT
+    for first in range(0, len(codes), _AT_ONCE):
+        sought = 0
+        for token in range(first, min(first + _AT_ONCE, len(codes))):
+            code = codes[unsigned(token)]
+            word = tables.first_word + code if code < tables.word_count else ABSENT
+            pair, key = before << 32 | word, keys[unsigned(sought)]
+            key[0], key[1], key[2] = token, pair, substream(pair, 0) & last
+            prefetch(table, key[2])  # The table outgrows the cache.
+            before, sought = word, sought + (pair >= 0)
+        for at in range(unsigned(sought)):
+            pair, slot = keys[at, 1], unsigned(keys[at, 2])
+            while min(unsigned(table[slot]["pair"] ^ pair), unsigned(table[slot]["pair"] + 1)):
+                slot = (slot + unsigned(1)) & last
+            found[unsigned(keys[at, 0])] = table[slot]["phrase"]
+    return found
 
 
 @kernel
@@ -112,23 +126,23 @@ def _read(
     terms: np.ndarray, codes: np.ndarray, offsets: np.ndarray, tables: _Tables
 ) -> tuple[Documents, np.ndarray, Documents]:
     """Return the known terms, the counts of unknown ones, and the features."""
-    stems, first_term, pairs, first_word, word_count = tables
+    (stems, first_term, _, first_word, word_count), pairs = tables, _pair_numbers(codes, tables)
     features = np.empty(3 * len(terms) + 1, np.int32)
     term_ends, feature_ends = np.zeros(len(offsets), np.int64), np.zeros(len(offsets), np.int64)
     unknown_counts = np.zeros(len(offsets) - 1, np.int64)
     kept = filled = 0
     for text in range(len(offsets) - 1):
-        before, unknown = ABSENT, 0
-        for token in range(unsigned(offsets[text]), unsigned(offsets[text + 1])):
+        start, unknown = unsigned(offsets[text]), 0
+        for token in range(start, unsigned(offsets[text + 1])):
             term = terms[token]
             word = first_word + codes[token] if codes[token] < word_count else ABSENT
-            pair = _pair_number(pairs, before << 32 | word)
+            pair = np.int64(pairs[token]).item() if token > start else ABSENT
             stem: int = np.int64(stems[unsigned(first_term + term)]).item()
             # Always written and only sometimes kept: a branch would be mispredicted.
             for feature in (stem, word, pair):
                 features[unsigned(filled)] = feature
                 filled += feature >= 0
-            terms[unsigned(kept)], before = term, word
+            terms[unsigned(kept)] = term
             kept += term >= 0
             unknown += term <= UNKNOWN
         term_ends[text + 1], feature_ends[text + 1], unknown_counts[text] = kept, filled, unknown

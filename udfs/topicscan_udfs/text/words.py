@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from topicscan_udfs.kernels.compiler import inlined, kernel, load_eight_bytes, prefetch, unsigned
 from topicscan_udfs.kernels.randomness import substream
-from topicscan_udfs.runtime.jobs import runs
+from topicscan_udfs.runtime.jobs import holds_tokens, list_offsets, runs
 
 SEPARATOR, LETTER, DIGIT, MARK, APOSTROPHE = range(5)
 
@@ -191,9 +191,19 @@ def _gather(data: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return offsets, packed
 
 
-def _strings(data: np.ndarray, spans: np.ndarray) -> pa.Array:
+def strings_at(data: np.ndarray, spans: np.ndarray) -> pa.Array:
     buffers = map(pa.py_buffer, _gather(data, spans))
     return pa.LargeStringArray.from_buffers(len(spans), *buffers)
+
+
+def strings_between(
+    texts: pa.Array, rows: np.ndarray, starts: np.ndarray, ends: np.ndarray
+) -> pa.Array:
+    """Return texts[row][start:end] for each of these, where the places count characters."""
+    data, edges = bytes_and_edges(texts)
+    characters = np.flatnonzero((data & 0xC0) != 0x80)
+    firsts = np.searchsorted(characters, edges)[rows]
+    return strings_at(data, characters[np.column_stack([firsts + starts, firsts + ends])])
 
 
 def in_runs(texts: pa.ChunkedArray) -> Iterator[pa.Array]:
@@ -209,6 +219,26 @@ def bytes_and_edges(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     data = np.zeros(offsets[-1] - offsets[0] + _PADDING, np.uint8)
     data[:-_PADDING] = np.frombuffer(data_buffer, np.uint8, len(data) - _PADDING, offsets[0])
     return data, offsets - offsets[0]
+
+
+@kernel
+def _hash_strings(data: np.ndarray, edges: np.ndarray, hashes: np.ndarray) -> None:
+    for row in range(len(hashes)):
+        end = edges[row + 1]
+        mixed = substream(hashes[row], end - edges[row])
+        for position in range(edges[row], end, 8):
+            mixed = substream(mixed ^ _bytes_at(data, position, end), 0)
+        hashes[row] = mixed
+
+
+def row_hashes(*columns: pa.Array) -> np.ndarray:
+    """Return a hash of each row's strings, or lists of strings, as an integer of 63 bits."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        has_lists = holds_tokens(values.type)
+        data, edges = bytes_and_edges(values.flatten() if has_lists else values)
+        _hash_strings(data, edges[list_offsets(values)] if has_lists else edges, hashes)
+    return (hashes >> np.uint64(1)).astype(np.int64)
 
 
 class FormCache:
@@ -231,7 +261,7 @@ class FormCache:
             while True:
                 done, firsts = _intern(data, spans, self._table, self._known, left)
                 if len(firsts):
-                    new_codes = self._codes_of(_strings(data, spans[firsts]))
+                    new_codes = self._codes_of(strings_at(data, spans[firsts]))
                     self._codes[self._known : self._known + len(firsts)] = new_codes
                     self._known += len(firsts)
                 left[:done] = self._codes.take(left[:done])

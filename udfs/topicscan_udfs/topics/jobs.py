@@ -46,13 +46,9 @@ from topicscan_udfs.topics.mixtures import (
     smoothing_for,
 )
 from topicscan_udfs.topics.rare import (
-    WORST_COLUMNS,
-    WORST_TABLE,
-    Fits,
     RareTest,
     RareTheme,
     Scope,
-    WorstTexts,
     ordinary_and_rare,
     with_rare_weights,
 )
@@ -73,16 +69,6 @@ _WINDOW_SUMS = pa.schema([("cell", pa.int64()), ("windows", pa.int64())])
 _LEAST_PHI = 1e-12  # so that a rare theme gives every word some probability
 # A word tells of a topic if it is so many times as common there as elsewhere, and is no rarity.
 _TELLING_LIFT, _TELLING_SHARE = 3, 0.002
-
-
-class Asked(NamedTuple):
-    """The side tables that a scan is to leave."""
-
-    counts: bool = False  # to refine the model
-    worst_by: list[list[float]] | None = None  # the usual fits, to keep the texts that fall short
-
-
-NOTHING = Asked()
 
 
 class Doubt(NamedTuple):
@@ -126,10 +112,7 @@ class Prepared(NamedTuple):
     tokenise: Tokeniser
     topics: Topics
     rare: RareTest | None = None
-    fits: Fits | None = None
-    # These two are of one partition.
-    counts: ExpectedCounts | None = None
-    worst: WorstTexts | None = None
+    counts: ExpectedCounts | None = None  # of one partition
 
 
 _Scoring = tuple[Prepared, np.ndarray]  # with a partition's window counts
@@ -146,7 +129,7 @@ class ScanJob(ModelJob):
     fit_step: int  # FIT_COLUMNS score one document in so many
     is_common: np.ndarray  # the words that they score
     rare: Mapping[int, RareTheme]
-    asked: Asked
+    refines: bool  # whether it leaves the counts that refine the model
 
     @property
     def columns(self) -> pa.Schema:
@@ -162,18 +145,14 @@ class ScanJob(ModelJob):
 
     @property
     def side_tables(self) -> Mapping[str, pa.Schema]:
-        counts = {COUNTS_TABLE: COUNT_COLUMNS} if self.asked.counts else {}
-        return counts | ({WORST_TABLE: WORST_COLUMNS} if self.asked.worst_by else {})
+        return {COUNTS_TABLE: COUNT_COLUMNS} if self.refines else {}
 
     def prepare(self) -> Prepared:
-        fits = Fits(self.counts.counts) if self.asked.worst_by else None
         topics, rare = ordinary_and_rare(self.counts, self.rare, self.lexicon.terms)
-        return Prepared(self.lexicon.tokeniser(), topics, rare, fits)
+        return Prepared(self.lexicon.tokeniser(), topics, rare)
 
     def start(self, prepared: Prepared, threads: int) -> Prepared:
-        if prepared.fits and self.asked.worst_by:
-            prepared = prepared._replace(worst=WorstTexts(prepared.fits, self.asked.worst_by))
-        if not self.asked.counts:
+        if not self.refines:
             return prepared
         counts = ExpectedCounts(prepared.topics, smoothing_for(self.counts), threads)
         return prepared._replace(counts=counts)
@@ -216,8 +195,6 @@ class ScanJob(ModelJob):
             mixtures = with_rare_weights(
                 mixtures, [*self.rare], state.rare.probabilities(documents)
             )
-        if state.worst:
-            state.worst.add(tokenised, texts)
         shown = self.layout.shown(mixtures)
 
         def token_topics() -> TokenTopics:
@@ -238,7 +215,7 @@ class ScanJob(ModelJob):
             topics = np.where(self._is_telling(words, mixtures[rows]), largest, NO_TOPIC)
             return coloured(chosen, words.offsets, spans, topics)
 
-        return Weighed(shown, columns, texts.take, colour)
+        return Weighed(shown, columns, texts.take, colour, documents)
 
     def _fit(self, documents: Documents, topics: Topics) -> Columns:
         """Return FIT_COLUMNS, for documents picked by a sum of their words, not by their rows."""
@@ -252,8 +229,6 @@ class ScanJob(ModelJob):
     def finish(self, state: Prepared) -> SideRows:
         if state.counts:
             yield from ((COUNTS_TABLE, batch) for batch in state.counts.batches())
-        if state.worst:
-            yield from ((WORST_TABLE, batch) for batch in state.worst.batches())
 
 
 @dataclass(frozen=True, eq=False)

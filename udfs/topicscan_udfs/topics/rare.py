@@ -1,4 +1,4 @@
-"""What the ordinary topics miss: rare themes, the texts that fit worst, and other subjects.
+"""What the ordinary topics miss: rare themes, and texts on other subjects.
 
 An ordinary topic wins some documents by chance. For a theme of 100 in a million, those would be
 most of what it has. So the odds that a document with L distinct words is about a rare theme are
@@ -9,20 +9,16 @@ Each word comes from the theme's key words with probability λ = Σ_w rate_w. `o
 probability elsewhere, and `lift` is how much more likely the document's ordinary topics make it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy.sparse import csr_array
 from scipy.special import softmax
-from xxhash import xxh64_intdigest
 
 from topicscan_udfs.kernels.compiler import kernel, unsigned
 from topicscan_udfs.kernels.documents import Documents, count_words
 from topicscan_udfs.kernels.lanes import csr_arrays, padded, times
-from topicscan_udfs.runtime.jobs import holds_tokens
 from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.topics.inference import TopicCounts, Topics, expected, from_counts
 
@@ -34,16 +30,6 @@ RANKS = 40  # A rank is from 0, the worst, to this.
 _LENGTHS = 12  # Each has twice as many words as the one before.
 _LEAST_ALIKE = 100  # With fewer documents of a length, those of all lengths stand in.
 _DOCUMENTS_AT_ONCE = 4096
-
-WORST_TABLE = "worst"
-WORST_COLUMNS = pa.schema(
-    {"rank": pa.int64(), "draw": pa.int64(), "text": pa.string(), "copies": pa.int64()}
-)
-MOST_WORST = 20_000
-BETWEEN_TOKENS = "\x1f"  # in the text that stands for a list of ready tokens
-_HIGHEST_RANK = RANKS // 3
-_MOST_CHARACTERS = 2_000
-_ROWS_AT_ONCE = 1_000
 
 # At 1 a word or two would fit as well as a page does, and at 0.5 any long text would fit.
 _LENGTH_POWER = 0.75
@@ -213,16 +199,18 @@ def _best_sums(
 ) -> np.ndarray:
     """Return max_k Σ_w damped_w table_wk for each document."""
     (words, offsets), (starts, columns, cells) = bags, table
-    sums, best = np.empty(groups, np.float32), np.zeros(len(offsets) - 1, np.float32)
+    sums, best = np.zeros(groups, np.float32), np.zeros(len(offsets) - 1, np.int32)
+    bits = sums.view(np.int32)  # No sum is negative, so its bits sort as it does, and vectorise.
     for document in range(len(best)):
-        sums[:] = 0
         for entry in range(offsets[document], offsets[document + 1]):
             word, value = unsigned(words[entry]), damped[entry]
             for cell in range(unsigned(starts[word]), unsigned(starts[word + 1])):
                 sums[unsigned(columns[cell])] += value * cells[cell]
-        for k in range(groups):
-            best[document] = max(best[document], sums[k])
-    return best
+        largest = np.int32(0)
+        for k in range(unsigned(groups)):
+            largest, bits[k] = max(largest, bits[k]), 0
+        best[document] = largest
+    return best.view(np.float32)
 
 
 def damped_bags(documents: Documents, size: int) -> csr_array:
@@ -262,38 +250,3 @@ class Scope(NamedTuple):
         bags = damped_bags(words.documents, size)
         sums = _best_sums(_documents_of(bags), bags.data, csr_arrays(self.table), groups)
         return confidence_of(sums / self.lengths(bags, words), self.halfway).astype(np.float32)
-
-
-class WorstTexts:
-    """The texts that a scan explains worst, the same ones however the corpus is divided."""
-
-    def __init__(self, fits: Fits, usual: list[list[float]]) -> None:
-        self._fits, self._usual, self._highest = fits, usual, _HIGHEST_RANK
-        self._parts = [WORST_COLUMNS.empty_table()]
-
-    def add(self, tokenised: Tokenised, texts: pa.Array) -> None:
-        ranks = ranks_of(self._fits(tokenised.documents, tokenised.unknown_counts), self._usual)
-        rows = np.flatnonzero((ranks <= self._highest) & (tokenised.lengths > 0))
-        texts = texts.take(rows)
-        if holds_tokens(texts.type):
-            tokens = texts.cast(pa.list_(pa.string()))
-            texts = pc.binary_join(tokens, BETWEEN_TOKENS).fill_null("")
-        texts = pc.utf8_slice_codeunits(texts, 0, _MOST_CHARACTERS).cast(pa.string())
-        draws = [xxh64_intdigest(text) >> 1 for text in texts.cast(pa.binary()).to_pylist()]
-        columns = [ranks[rows], pa.array(draws, pa.int64()), texts, np.ones(len(rows), np.int64)]
-        self._parts.append(pa.table(columns, schema=WORST_COLUMNS))
-        if sum(map(len, self._parts)) > 2 * MOST_WORST:
-            self._cut()
-
-    def _cut(self) -> None:
-        keys = WORST_COLUMNS.names[:-1]
-        rows = pa.concat_tables(self._parts).group_by(keys, use_threads=False)
-        summed = rows.aggregate([("copies", "sum")]).select([*keys, "copies_sum"])
-        order = pc.sort_indices(summed, [(key, "ascending") for key in keys[:2]])
-        self._parts = [summed.take(order[:MOST_WORST]).rename_columns(WORST_COLUMNS.names)]
-        if len(order) >= MOST_WORST:
-            self._highest = self._parts[0]["rank"][-1].as_py()
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        self._cut()
-        return iter(self._parts[0].to_batches(_ROWS_AT_ONCE))

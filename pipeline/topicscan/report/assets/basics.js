@@ -3,13 +3,14 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const { corpus, words } = data;
 const hasClasses = data.kind === "relevance";
+const { hasMentions } = data; // A document then counts for each theme that it mentions.
 const [noun, nouns] = hasClasses ? ["class", "classes"] : ["topic", "topics"];
 
 // The rows that the shares are of: the corpus's, or else the sample's. Where there are none, the
 // model's own shares stand, which are of its words or of its labels.
 const census = corpus ?? data.sample;
 const sharesAreOf = corpus ? "all rows" : census ? "the sample" : hasClasses ? "the labels" : "the words";
-const withoutTopic = census ? census.rows - census.counts.reduce((sum, count) => sum + count, 0) : 0;
+const withoutTopic = census ? census.rows - census.documents : 0;
 if (census) for (const each of data.topics) each.share = census.counts[each.topic] / (census.rows || 1);
 
 // `data.topics` stays as it is now, while these two follow the edits. A topic's `parts` are
@@ -18,8 +19,9 @@ if (census) for (const each of data.topics) each.share = census.counts[each.topi
 const topics = data.topics.map((each) => ({ ...each, parts: [each.topic], partOf: each.topic, shownAs: each.topic }));
 const byShare = [...topics].sort((a, b) => b.share - a.share);
 
-// A group, if one is chosen, is on show in place of the topic.
-const state = { tab: nouns, topic: null, group: null, query: "", lambda: 0.6 };
+// A group, if one is chosen, is on show in place of the topic. `stretches` and `among` are the
+// reader's choices for all trends.
+const state = { tab: nouns, topic: null, group: null, query: "", lambda: 0.6, stretches: null, among: 0 };
 
 // Strings among the children become text nodes, so no text is ever read as markup.
 function fill(node, properties, children) {

@@ -48,11 +48,11 @@ function joinedRuns(points) {
 }
 
 // A point has x, y (null for a gap), a label and a tip. It may have a kind, a range for the band,
-// and `isApart` to stay off the line. A gap that `isWithheld` gets a cross. `highest` sets the scale.
-function lineChart(points, { height = 200, fromZero = false, highest = null, mean = null, format, description }) {
+// and `isApart` to stay off the line. A gap that `isWithheld` gets a cross. `lowest` and `highest` set the scale.
+function lineChart(points, { height = 200, fromZero = false, lowest = null, highest = null, mean = null, format, description }) {
   const known = points.filter((point) => point.y != null);
   const values = known.map((point) => point.y);
-  const low = fromZero ? 0 : Math.min(...values);
+  const low = fromZero ? 0 : lowest ?? Math.min(...values);
   const ticks = roundTicks(low, highest ?? Math.max(low, ...values), height > 150 || highest != null ? 4 : 2);
   const top = ticks.at(-1);
   const [first, last] = [points[0].x, points.at(-1).x];

@@ -1,8 +1,7 @@
 // The Counts tab: the model's counts, corrected by the rows that somebody checked.
 
 function countsView() {
-  const { rows, accuracy: [right, low, high], table: lines, confusions } = corpus.checked;
-  const all = total(lines.map((line) => line.documents));
+  const { rows, documents: all, accuracy: [right, low, high], table: lines, confusions } = corpus.checked;
   const inOrder = [...lines.slice(0, -1).sort((a, b) => b.corrected_share - a.corrected_share), lines.at(-1)];
   const heads = [head(capital(noun)), ...["Corrected", "95% interval", "Share", "By the model", "Precision", "Recall"].map((each) => numberHead(each))];
   return el("div", { class: "stack" },

@@ -70,7 +70,7 @@ function examplesCard({ parts }) {
   if (!examples.length) {
     return card("Examples", `No distinct document in ${corpus.name} is mainly of this ${noun}.`);
   }
-  const colouring = `Typical documents, with the words that put them in this ${noun}.`;
+  const colouring = `Typical ${hasMentions ? "sentences" : "documents"}, with the words that put them in this ${noun}.`;
   return card("Examples",
     examples[0].example.passage == null ? "This report was made without the documents' text." : colouring,
     pair(examples.map((each) => exampleOf(each))));

@@ -73,8 +73,9 @@ function markChosenRow(scrolls) {
 }
 
 function sizesExplained() {
-  if (corpus) return `Documents, and their share of all ${counted(corpus.rows, "row")}.`;
-  if (census) return `Documents in the model's sample of ${counted(census.rows, "row")}, and their share of it.`;
+  const which = hasMentions ? "Documents that mention each topic" : "Documents";
+  if (corpus) return `${which}, and their share of all ${counted(corpus.rows, "row")}.`;
+  if (census) return `${which} in the model's sample of ${counted(census.rows, "row")}, and their share of it.`;
   return `By share of ${sharesAreOf}, not of documents. To count those, give topicscan report a corpus.`;
 }
 

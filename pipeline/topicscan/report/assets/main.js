@@ -7,6 +7,7 @@ const VIEWS = new Map([
   data.kind === "gtrf" && ["relations", relationsView],
   corpus?.checked && ["counts", countsView],
   hasTrends && ["trends", trendsView],
+  corpus?.scores && ["scores", scoresView],
   !hasClasses && ["quality", qualityView],
   !hasClasses && ["edits", editsView],
 ].filter(Boolean));

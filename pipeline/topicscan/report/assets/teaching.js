@@ -2,7 +2,7 @@
 // The page only notes them, and `topicscan learn --edits` carries them out.
 
 const canSplit = data.learner === "themes";
-const canMove = canSplit && data.idsAreOfInput;
+const canMove = canSplit && data.idsAreOfInput && !data.hasMentions; // An id names no one sentence.
 
 const movedTo = (id) => journal.edits.moves.find(([each]) => each === id)?.[1];
 const isMarked = ({ parts }) => parts.some((part) => journal.edits.split.includes(part));

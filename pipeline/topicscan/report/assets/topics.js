@@ -91,7 +91,7 @@ function showTopic() {
   const [heading, middle, below] = byId("topic").children;
   heading.replaceWith(group ? groupHeading(group) : topicHeading(chosen));
   middle.firstChild.replaceWith(group ? membersCard(group) : wordsCard(chosen));
-  refill(below, examplesCard(chosen), !group && chosen.shownAs != null && pair(topicTrendCards(chosen.topic)));
+  refill(below, examplesCard(chosen), !group && chosen.shownAs != null && pair(topicScoreCard(chosen.topic), topicTrendCards(chosen.topic)));
   markChosenTiles();
   showChosenRow();
 }

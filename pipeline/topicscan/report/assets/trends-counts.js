@@ -1,4 +1,4 @@
-// Whole documents by their largest topic. All is summed when it is drawn, so it follows the edits.
+// Whole documents, by their largest topic or their mentions. All is summed when it is drawn, so it follows the edits.
 
 // The edited model gives each document to its largest topic anew, which takes the document's own
 // weights. The page has only counts, so after a merge or a drop it can only estimate the sheet's.
@@ -8,7 +8,8 @@ const documentCount = (count) => about() + whole(count);
 const estimateSign = () => (areCountsEstimated() ? "≈\u00a0" : "");
 
 const estimatesNote = (kind = "") => corpus && areCountsEstimated() && el("p", { class: `note estimates ${kind}` },
-  "Counts of documents are now estimates, since a merge or a drop can give a document another largest topic. "
+  `Counts of documents are now estimates, since ${hasMentions ? "a document that mentions two merged topics counts twice here"
+    : "a merge or a drop can give a document another largest topic"}. `
   + "For the exact counts, which the sheet will have, ", linkTo({ tab: "edits" }, "link", "apply your edits"), ".");
 
 const isPartial = (partial, at) => partial.some(([place]) => place === at);
@@ -23,16 +24,17 @@ function addPackedCounts(packed, sums, sign = 1) {
 }
 
 // `groups` is periods or categories, with their `documents` and `counts`. The documents of dropped
-// topics leave the sizes, as they do in an edited model's report, unless `kept` is such a topic.
+// topics leave the sizes, as they do in an edited model's report, unless `kept` is such a topic or
+// they may mention another.
 function countsOnShow(groups, kept = null) {
   const shown = new Set(byShare.flatMap(({ parts }) => parts));
   if (kept != null) topics[kept].parts.forEach((part) => shown.add(part));
   const sizes = [...groups.documents];
-  groups.counts.forEach((packed, part) => shown.has(part) || addPackedCounts(packed, sizes, -1));
+  if (!hasMentions) groups.counts.forEach((packed, part) => shown.has(part) || addPackedCounts(packed, sizes, -1));
   function of(number) {
     const counts = sizes.map(() => 0);
     for (const part of topics[number].parts) addPackedCounts(groups.counts[part], counts);
-    return counts;
+    return counts.map((count, at) => Math.min(count, sizes[at]));
   }
   return { sizes, of, without: groups.withoutTopic, dropped: total(groups.documents) - total(sizes) };
 }

@@ -48,17 +48,41 @@ function largestFinding(chances) {
     .findLast((chance, at) => chance <= FALSE_DISCOVERIES * (at + 1) / chances.length) ?? -1;
 }
 
-// Each pair has the samples `before` and `after`. It gains a change, an interval and a direction.
-function judgedChanges(pairs) {
-  const chances = pairs.map(({ before, after }) => chanceOfChange(before, after));
-  const limit = largestFinding(chances);
-  return pairs.map((each, at) => {
-    const { before, after } = each;
+// Both tails of the normal distribution, by formula 26.2.17 of Abramowitz and Stegun.
+function normalTails(z) {
+  const t = 1 / (1 + 0.2316419 * z);
+  const series = [1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.31938153].reduce((sum, each) => (sum + each) * t, 0);
+  return 2 * series * Math.exp(-z * z / 2) / Math.sqrt(2 * Math.PI);
+}
+
+// Each stratum is the samples [before, after]. Several are compared by Mantel and Haenszel's method.
+function changeWithin(allStrata) {
+  const strata = allStrata.filter(([[, n], [, m]]) => n > 0 && m > 0)
+    .map((samples) => samples.map(([count, size]) => [Math.min(count, size), size]));
+  if (strata.length === 1) {
+    const [[before, after]] = strata;
     const change = after[0] / after[1] - before[0] / before[1];
-    const interval = changeInterval(before, after);
-    const isClear = chances[at] <= limit && interval[0] * interval[1] > 0
-      && (change > 0 ? after : before)[0] >= FEW_DOCUMENTS;
-    return { ...each, change, interval, direction: isClear ? Math.sign(change) : 0 };
+    return { change, interval: changeInterval(before, after), chance: chanceOfChange(before, after) };
+  }
+  let [whole, excess, spread, byChance] = [0, 0, 0, 0];
+  for (const [[a, n], [b, m]] of strata) {
+    const [weight, pooled] = [n * m / (n + m), (a + b) / (n + m)];
+    whole += weight;
+    excess += weight * (b / m - a / n);
+    spread += weight ** 2 * (a * (n - a) / n ** 3 + b * (m - b) / m ** 3);
+    byChance += weight * pooled * (1 - pooled) * (n + m) / (n + m - 1);
+  }
+  const [change, half] = [excess / (whole || 1), Z_95 * Math.sqrt(spread) / (whole || 1)];
+  const z = Math.max(0, Math.abs(excess) - 0.5) / Math.sqrt(byChance || 1);
+  return { change, interval: [change - half, change + half], chance: Math.min(1, normalTails(z)) };
+}
+
+// Each change has a `chance`, an `interval`, and the `samples` that it rests on. Gives 1, 0 or −1.
+function clearDirections(changes) {
+  const limit = largestFinding(changes.map(({ chance }) => chance));
+  return changes.map(({ change, interval, chance, samples }) => {
+    const isClear = chance <= limit && interval[0] * interval[1] > 0 && samples[+(change > 0)][0] >= FEW_DOCUMENTS;
+    return isClear ? Math.sign(change) : 0;
   });
 }
 

@@ -3,20 +3,20 @@
 const hasTrends = Boolean(corpus?.periods || corpus?.categories);
 const categoryColumns = corpus?.categories ?? [];
 // With no column of times, a column of periods can still say what grew.
-const trendTimeline = corpus?.periods ?? categoryColumns.find((each) => each.inTime && !each.overlaps);
+const trendTimeline = corpus?.periods ?? categoryColumns.find((each) => each.inTime && !each.overlaps && !each.isCycle);
 const trendComparisons = trendTimeline ? comparisonsOf(trendTimeline) : [];
-const trendChoice = { comparison: 0, among: 0 }; // It outlasts a visit to another tab.
+const chosenComparison = () => state.stretches ?? trendComparisons[0];
 
 // The sets of documents that are counted by period: all of them, and the larger categories.
 const trendSubsets = [
-  { name: "All documents", groups: trendTimeline },
+  { name: "All documents", groups: trendTimeline, columns: categoryColumns },
   ...categoryColumns.flatMap(({ column, labels, overTime }) =>
     overTime.map((groups) => ({ name: `${column}: ${labels[groups.at]}`, groups }))),
 ];
 
 function countingNote() {
   return el("p", { class: "note counting" },
-    `A document counts once, for its ${hasClasses ? "most probable class" : "largest topic"}.`,
+    `A document counts once, for ${hasMentions ? "each topic that it mentions" : hasClasses ? "its most probable class" : "its largest topic"}.`,
     corpus.where && [" Only the rows where ", el("code", {}, corpus.where), " are counted."]);
 }
 
@@ -35,13 +35,13 @@ const areNumbers = (labels) =>
 const overlapNote = ({ overlaps }) => overlaps && note("A document counts in each of its categories.");
 
 function topicChangeNote(topic) {
-  const [halves] = trendComparisons;
-  const change = halves && changesOf(trendTimeline, halves)?.find((each) => each.topic === topic);
+  const [compared, subset] = [chosenComparison(), trendSubsets[state.among]];
+  const change = compared?.before[1] < compared?.after[0] && changesOf(subset, compared)?.find((each) => each.topic === topic);
   if (!change) return null;
-  const [earlier, later] = [halves.before, halves.after].map((each) => stretchName(trendTimeline.labels, each));
+  const [earlier, later] = [compared.before, compared.after].map((each) => stretchName(trendTimeline, each));
   return el("p", { class: "topic-change" }, el("b", {}, changeVerdict(change)),
-    `: ${signedPoints(change.change)} points in ${later}, against ${earlier}. `,
-    changeInWords(change, trendTimeline.labels));
+    ` in ${later}, against ${earlier}${state.among ? `, among ${subset.name}` : ""}. `,
+    changeInWords(change, trendTimeline.labels), " ", linkTo({ tab: "trends" }, "link", "Compare other stretches"));
 }
 
 function periodsCard(topic) {
@@ -154,37 +154,57 @@ function allCategoriesCard(breakdown) {
     overlapNote(breakdown), uncrossedNote(breakdown));
 }
 
-function trendChooser(label, key, options, redraw) {
-  function onchange(event) {
-    trendChoice[key] = event.target.selectedIndex;
-    redraw();
-  }
-  const select = el("select", { id: `trend-${key}`, onchange }, options.map(({ name }) => el("option", {}, name)));
-  select.selectedIndex = trendChoice[key];
-  return options.length > 1 && el("label", {}, el("span", {}, label), select);
+function trendChooser(label, id, options, choose) {
+  const onchange = (event) => choose(event.target.selectedIndex);
+  return el("label", {}, el("span", {}, label), el("select", { id: `trend-${id}`, onchange }, options.map((name) => el("option", {}, name))));
+}
+
+// The reader's own stretches. The end of one follows its start, so that it is never empty.
+function stretchChoosers(choose) {
+  const { labels, lastDays, inTime } = trendTimeline;
+  return [["before", "Earlier stretch from"], ["after", "Later stretch from"]].map(([side, title]) => [0, 1].map((end) =>
+    trendChooser(end ? "to" : title, `${side}-${end}`, ((end && lastDays) || labels).slice(0, inTime), (at) => {
+      const { before, after } = chosenComparison();
+      const [first, last] = { before, after }[side];
+      choose({ stretches: { before, after, [side]: end ? [Math.min(first, at), at] : [at, Math.max(last, at)] } });
+    })));
+}
+
+function showChoices(holder) {
+  const compared = chosenComparison();
+  const show = (id, index) => Object.assign(holder.querySelector(`#trend-${id}`) ?? {}, { selectedIndex: index });
+  show("among", state.among);
+  if (!compared) return;
+  const usual = trendComparisons.findIndex(({ before, after }) => `${[before, after]}` === `${[compared.before, compared.after]}`);
+  show("comparison", usual < 0 ? trendComparisons.length : usual);
+  for (const side of ["before", "after"]) compared[side].forEach((at, end) => show(`${side}-${end}`, at));
 }
 
 // A choice redraws only what follows from it, so that the focus stays where it is.
 function timelineCards() {
   const growth = el("div", { id: "growth", class: "trend-parts" });
   const byPeriod = corpus.periods && el("div", { id: "by-period", class: "stack" });
-  function drawGrowth() {
-    const comparison = trendComparisons[trendChoice.comparison];
-    refill(growth, comparison
-      ? growthOf(trendTimeline, trendSubsets[trendChoice.among].groups, comparison)
+  function draw(drawsPeriods) {
+    showChoices(choosers);
+    refill(growth, trendComparisons.length
+      ? growthOf(trendTimeline, trendSubsets[state.among], chosenComparison())
       : note("The documents are in fewer than two periods, so there is nothing to compare."));
+    if (drawsPeriods) byPeriod?.replaceChildren(...allPeriodsCards(trendSubsets[state.among]));
   }
-  function drawAll() {
-    drawGrowth();
-    byPeriod?.replaceChildren(...allPeriodsCards(trendSubsets[trendChoice.among]));
+  function choose(choice) {
+    Object.assign(state, choice);
+    writeAddress(true);
+    draw("among" in choice);
   }
-  drawAll();
-  const choosers = present([
-    trendChooser("Compare", "comparison", trendComparisons, drawGrowth),
-    trendChooser("Among", "among", trendSubsets, drawAll),
-  ]);
+  const choosers = el("div", { class: "trend-parts" },
+    el("div", { class: "trend-choosers" },
+      trendComparisons.length > 0 && trendChooser("Compare", "comparison", [...trendComparisons.map(({ name }) => name), "The stretches below"],
+        (at) => choose({ stretches: at ? trendComparisons[at] ?? chosenComparison() : null })),
+      trendSubsets.length > 1 && trendChooser("Among", "among", trendSubsets.map(({ name }) => name), (among) => choose({ among }))),
+    trendComparisons.length > 0 && stretchChoosers(choose).map((both) => el("div", { class: "trend-choosers" }, both)));
+  draw(true);
   return [
-    card("What grew?", null, choosers.length > 0 && el("div", { class: "trend-choosers" }, choosers), growth,
+    card("What grew?", null, choosers, growth,
       el("div", {}, countingNote(), partialNote(trendTimeline),
         leftOutNote(trendTimeline, countsOnShow(trendTimeline).dropped))),
     byPeriod,
