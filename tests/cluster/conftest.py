@@ -44,22 +44,22 @@ def dist(tmp_path_factory):
 def standalone(tmp_path_factory, node):
     """A master's URL, and its two workers' processes."""
     folder = tmp_path_factory.mktemp("standalone")
-    local = ["--host", "127.0.0.1", "--port", 0, "--webui-port", 0]
+    local = ["--port", 0, "--webui-port", 0]
     options = "-Dspark.master.rest.enabled=false"
     with ExitStack() as stack:
 
-        def start(name, role, *arguments):
+        def start(name, role, host, *arguments):
             command = [
                 "spark-class",
                 f"org.apache.spark.deploy.{role.lower()}.{role}",
-                *local,
+                *["--host", host, *local],
                 *arguments,
             ]
             return stack.enter_context(
                 background(folder / name, *command, SPARK_MASTER_OPTS=options, **node)
             )
 
-        master, log = start("master.log", "Master"), folder / "master.log"
+        master, log = start("master.log", "Master", "127.0.0.1"), folder / "master.log"
         url = wait_for(
             lambda: re.search(r"spark://127\.0\.0\.1:[1-9]\d*", log.read_text()), master, log
         )[0]
@@ -67,6 +67,7 @@ def standalone(tmp_path_factory, node):
             start(
                 f"{n}.log",
                 "Worker",
+                host,
                 "--cores",
                 1,
                 "--memory",
@@ -75,7 +76,8 @@ def standalone(tmp_path_factory, node):
                 folder / str(n),
                 url,
             )
-            for n in range(2)
+            # Spark makes a speculative attempt only on a host of another name.
+            for n, host in enumerate(["127.0.0.1", "localhost"])
         ]
         wait_for(lambda: log.read_text().count("Registering worker") == 2, master, log)
         yield url, workers

@@ -106,6 +106,7 @@ def test_a_direct_scan_publishes_one_attempt_of_each_task(
     local, cluster, log = tmp_path / "local/rows", tmp_path / "cluster/rows", tmp_path / "log"
     cli("scan", *scanning, local)
     speculating = {"spark.speculation": mishap == "stalled", "spark.speculation.quantile": 0.5}
+    speculating["spark.speculation.efficiency.enabled"] = False
     more = speculating | {"spark.scheduler.minRegisteredResourcesRatio": 1, "spark.cores.max": 2}
     with background(log, *submit("scan", *scanning, cluster, **more), **node) as driver:
         # Both tasks have a file that is half written.

@@ -8,8 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.sparse import csr_array
 
+import topicscan
+from tests.passes.planted import ORDINARY, RARE, table
 from tests.planted import from_probabilities
 from tests.topics.test_inference import WORDS, document_lists, random_model, topic_counts
+from topicscan.passes.discovery import _true_to_their_counts
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.topics.inference import TopicCounts, expected
 from topicscan_udfs.topics.mixtures import COUNT_SCALE, ExpectedCounts
@@ -62,3 +65,15 @@ def test_a_rare_themes_chance_follows_its_formula(lists):
         odds = math.prod(1 + rates[w] / (0.5 * outside[w] * lifts[w]) for w in keys)
         odds *= 0.5 ** len(distinct) * math.exp(-2)
         assert found == pytest.approx(odds / (1 + odds), abs=0.007)  # The hopeless get 0.
+
+
+def test_a_rare_theme_that_would_claim_ordinary_texts_is_dropped():
+    texts = table(4_000, {RARE: 4})["text"]
+    model = topicscan.fit(texts, ORDINARY)._model
+    sample = model.vocabulary.lexicon.tokeniser().documents(texts)
+    themes = [
+        RareTheme(words, words, [0.2, 0.1], [1e-5, 1e-5], 5.0, 100, 0.001)
+        for words in (["uaaxo", "uabxo"], ["uaaxo", "aafxo"])
+    ]
+    assert _true_to_their_counts(themes, model, sample) == themes[:1]
+    assert _true_to_their_counts([], model, sample) == []

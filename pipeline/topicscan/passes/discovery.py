@@ -7,11 +7,13 @@ the others, until it settles.
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array, diags_array
+from scipy.special import gammainc
 
 from topicscan.passes.rare_topics import RARE_SHARE, four_digits
 from topicscan.spark.resident import Resident
@@ -43,11 +45,13 @@ _KEY_RATIO, _LEAST_KEY_USES, _DISCOUNT, _MOST_KEYS = 3, 1.5, 0.5, 500
 _MOST_KEY_SHARE = 0.8  # of a group's tokens
 # The test counts each word as new evidence, which is timid for few words and rash for many.
 _BELOW_PRIOR, _OF_MEDIAN = 2.5, 0.5
+_MARGIN = 1.5  # A group must not grow by its doubtful documents, but a scan should count them.
 _LEAST_STRENGTH = 1.0
 # These keep noise out. A theme's documents each have a few of its leading words. Or they have one,
 # and are then about as predictable as other documents.
 _LEADING_SHARE, _LEADING_USES, _LEADING_WORDS, _MOST_SURPRISE = 0.15, 4, 2.5, 0.8
 
+_MOST_CLAIMED, _CLAIM_CHANCE = 1.5, 0.01  # times its share; and the chance of so many by accident
 # These bound what a search brings to the driver.
 _MOST_SEEDS, _DOCUMENTS_PER_SEED, _MOST_TOKENS = 1_500, 100, 10_000_000
 
@@ -202,7 +206,7 @@ class _Grower:
             words=[vocabulary.words[key] for key in group.keys],
             rates=four_digits(group.rates),
             outside=four_digits(group.outside),
-            threshold=round(self._threshold(group, self._scores(group)), 3),
+            threshold=round(max(self._threshold(group, self._scores(group)) - _MARGIN, 1), 3),
             documents=round(count),
             share=float(f"{count / self._pool.corpus_size:.4g}"),
         )
@@ -238,6 +242,20 @@ def _themes_in(
     return [theme for _, theme in sorted(found, key=lambda pair: -pair[0])]
 
 
+def _true_to_their_counts(
+    themes: list[RareTheme], model: TopicModel, sample: Documents
+) -> list[RareTheme]:
+    """Drop the themes whose tests would claim far more of a random sample than their share.
+
+    A group grows among the documents of suspect words, so it has not met those that have only its
+    commoner words.
+    """
+    test = RareTest(themes, model.vocabulary.lexicon.terms, _lifts(model))
+    claimed = (test.probabilities(sample) > 0.5).sum(axis=0)
+    due = _MOST_CLAIMED * sample.size * np.array([theme.share for theme in themes])
+    return [*compress(themes, (claimed == 0) | (gammainc(claimed, due) > _CLAIM_CHANCE))]
+
+
 def search_corpus(
     bags: Resident[Bags], model: TopicModel, texts: pa.ChunkedArray, known: list[RareTheme]
 ) -> list[RareTheme]:
@@ -265,4 +283,4 @@ def search_corpus(
     ranks = ranks_of(fits(kept.documents), usual)
     probabilities = keeping_probabilities(kept, by_word)
     pool = _Pool(kept.documents, ranks, kept.copies, probabilities, frequencies, size)
-    return _themes_in(pool, seeds, model, known)
+    return _true_to_their_counts(_themes_in(pool, seeds, model, known), model, sample)
