@@ -18,8 +18,9 @@ from topicscan.text.embeddings import (
 from topicscan.themes.head import BETA, fit_scale, left_out, teach
 from topicscan_udfs.kernels.documents import from_lists
 from topicscan_udfs.kernels.lanes import times
+from topicscan_udfs.kernels.tables import laid_out, scores_of
 from topicscan_udfs.text.wording import idf, weighted_rows
-from topicscan_udfs.themes.head import laid_out, scores_of, to_probabilities
+from topicscan_udfs.themes.head import to_probabilities
 
 WORDS = 90
 LISTS = [np.random.default_rng(n).zipf(1.3, n % 14) % WORDS for n in range(301)]

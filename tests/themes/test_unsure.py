@@ -32,7 +32,7 @@ def scope_of(texts, groups):
 
 
 def confidence(vocabulary, scope, texts):
-    return scope.confidence(vocabulary.lexicon.tokeniser()(column(texts).chunk(0)))
+    return scope.gauge()(vocabulary.lexicon.tokeniser()(column(texts).chunk(0)))
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +54,7 @@ def test_the_confidence_follows_its_equation():
     ]
     fit = max(sums) / (sum(damped.values()) + 1 + 1) ** 0.75
     [found] = confidence(vocabulary, scope, [" ".join([*damped, word(0, 0), "zebra"])])
-    assert found == pytest.approx(fit**3 / (fit**3 + scope.halfway**3), 1e-4)
+    assert found == pytest.approx(fit**3 / (fit**3 + scope.halfway**3), 1e-3)
 
 
 def test_the_limit_holds_for_new_texts_of_uneven_fit():

@@ -102,14 +102,14 @@ def read_piece(piece: Piece, selection: Selection) -> Iterator[pa.RecordBatch]:
                 [footer.row_group(n).num_rows for n in range(footer.num_row_groups)]
             )
             first, end = (_cut(borders, part, piece.parts) for part in (piece.part, piece.end))
-            for group in np.flatnonzero((borders[:-1] < end) & (borders[1:] > first)).tolist():
-                row, names = int(borders[group]), selection.columns.names
-                for batch in reader.iter_batches(piece.batch_rows, [group], names, False):
-                    start = max(first, row)
-                    if len(own := batch[start - row : end - row]):
-                        yield selection.rows(own, source_of(file), piece.relative, start)
-                    if (row := row + len(batch)) >= end:
-                        break
+            groups = np.flatnonzero((borders[:-1] < end) & (borders[1:] > first)).tolist()
+            row, names = int(borders[min(groups, default=0)]), selection.columns.names
+            for batch in reader.iter_batches(piece.batch_rows, groups, names, False):
+                start = max(first, row)
+                if len(own := batch[start - row : end - row]):
+                    yield selection.rows(own, source_of(file), piece.relative, start)
+                if (row := row + len(batch)) >= end:
+                    break
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot read {file}: {error}") from None
 

@@ -25,6 +25,7 @@ from topicscan.topics.corpus import corpus_vocabulary
 from topicscan.topics.model import TopicModel
 from topicscan.topics.plan import Learn, TopicPlan, pins_of
 from topicscan.topics.provenance import Pass
+from topicscan_udfs.kernels.tables import laid_out, scores_of
 from topicscan_udfs.passes import (
     FEATURES,
     PARTS,
@@ -44,7 +45,7 @@ from topicscan_udfs.text.wording import (
     rows_and_lengths,
     weighted_rows,
 )
-from topicscan_udfs.themes.head import Head, fits, laid_out, scores_of
+from topicscan_udfs.themes.head import Head, fits
 from topicscan_udfs.themes.updates import Tally, scores_without_own
 from topicscan_udfs.topics.inference import TopicCounts
 from topicscan_udfs.topics.mixtures import COUNT_SCALE

@@ -452,6 +452,6 @@ def classifier_scope(
     scope = taught_by(judged)
     if len(judged) == len(texts):
         return scope
-    tokenise = vocabulary.lexicon.tokeniser()
-    confidence = np.concatenate([scope.confidence(tokenise(chunk)) for chunk in texts.chunks])
+    tokenise, gauge = vocabulary.lexicon.tokeniser(), scope.gauge()
+    confidence = np.concatenate([gauge(tokenise(chunk)) for chunk in texts.chunks])
     return taught_by(np.union1d(judged, np.flatnonzero(confidence >= _CLEARLY_FITS)))

@@ -41,6 +41,7 @@ from topicscan.themes.lessons import (
 from topicscan_udfs.errors import InputError
 from topicscan_udfs.kernels.documents import FREE, Documents, renumber, take
 from topicscan_udfs.kernels.lanes import in_blocks, serial_blas
+from topicscan_udfs.kernels.tables import laid_out, scores_of
 from topicscan_udfs.runtime.jobs import first_bytes
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import (
@@ -50,13 +51,7 @@ from topicscan_udfs.text.wording import (
     rows_and_lengths,
     weighted_rows,
 )
-from topicscan_udfs.themes.head import (
-    Head,
-    Scorer,
-    fits,
-    laid_out,
-    scores_of,
-)
+from topicscan_udfs.themes.head import Head, Scorer, fits
 
 # Exact neighbours cost n², so only the first distinct documents are grouped.
 MOST_GROUPED, _MOST_GROUPED_TERMS = 20_000, 1_500_000

@@ -27,6 +27,7 @@ from topicscan.text.embeddings import (
 from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import FREE
 from topicscan_udfs.kernels.lanes import csr_arrays, serial_blas
+from topicscan_udfs.kernels.tables import laid_out, scores_of
 from topicscan_udfs.text.privacy import may_be_in_number
 from topicscan_udfs.text.tokeniser import Lexicon
 from topicscan_udfs.text.wording import (
@@ -35,7 +36,7 @@ from topicscan_udfs.text.wording import (
     Wording,
     stems_of,
 )
-from topicscan_udfs.themes.head import Head, Split, laid_out, scores_of, to_probabilities
+from topicscan_udfs.themes.head import Head, Split, to_probabilities
 
 BETA = 0.05
 MOST_CELLS = 2_000_000  # of the table, however many features and themes there are

@@ -27,9 +27,10 @@ from topicscan.text.word_counts import all_terms
 from topicscan.themes.head import relabel
 from topicscan.topics.codebook import as_words
 from topicscan_udfs.kernels.documents import FREE, Documents, document_frequencies, renumber
+from topicscan_udfs.kernels.tables import laid_out, scores_of
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised
 from topicscan_udfs.text.wording import idf, weighted_rows
-from topicscan_udfs.themes.head import Head, laid_out, scores_of
+from topicscan_udfs.themes.head import Head
 from topicscan_udfs.topics.rare import Scope, damped_bags
 
 _NO_ROWS = np.zeros(0, np.int64)
@@ -255,7 +256,7 @@ def fitted_to(head: Head, features: Documents, themes: np.ndarray) -> Head:
 def scope_with(scope: Scope, words: Tokenised, themes: np.ndarray) -> Scope:
     """Widen a scope until it leaves none of these examples unsure."""
     bags = damped_bags(words.documents, scope.table.shape[0])
-    rows = np.flatnonzero((scope.confidence(words) < scope.limit) & (words.documents.lengths > 0))
+    rows = np.flatnonzero((scope.gauge()(words) < scope.limit) & (words.documents.lengths > 0))
     least_fit = 1.05 * scope.halfway * (scope.limit / (1 - scope.limit)) ** (1 / 3)
     sums = bags[rows].multiply(scope.table.T.tocsr()[themes[rows]]).sum(axis=1)
     rises = (least_fit * scope.lengths(bags, words)[rows] - sums) / bags[rows].sum(axis=1)

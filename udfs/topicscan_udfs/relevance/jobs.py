@@ -1,6 +1,6 @@
 """A relevance model's jobs: to classify a corpus, to review its labels, and to score it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -57,6 +57,9 @@ class Prepared(NamedTuple):
     tokenise: Tokeniser
     reader: Reader | None
     score: Score
+    gauge: Callable[[Tokenised], np.ndarray] | None = (
+        None  # of the confidence, by the model's Scope
+    )
 
     def scored(self, texts: pa.Array, threads: int) -> tuple[Tokenised, np.ndarray]:
         """Return the texts' words, and each text's probability of each class."""
@@ -119,6 +122,10 @@ class ClassifyJob(_ClassifierJob, ModelJob):
     def statuses(self) -> Sequence[str]:
         return [*STATUSES, *self.doubt.statuses]
 
+    def prepare(self) -> Prepared:
+        scope = self.doubt.scope
+        return super().prepare()._replace(gauge=scope.gauge() if scope else None)
+
     def weigh(self, state: Prepared, threads: int, texts: pa.Array, *_: pa.Array) -> Weighed:
         tokenised, probabilities = state.scored(texts, threads)
         # After a codebook, one more column stands for the rows that fit none of its classes.
@@ -140,8 +147,8 @@ class ClassifyJob(_ClassifierJob, ModelJob):
         )
         if self.doubt.limit is None:
             return found
-        scope = self.doubt.scope  # Without one, the best class's probability stands in.
-        confidence = scope.confidence(tokenised) if scope else probabilities.max(axis=1)
+        # Without a Scope, the best class's probability stands in.
+        confidence = state.gauge(tokenised) if state.gauge else probabilities.max(axis=1)
         return self.doubt.applied(found, confidence * ~is_outside, tokenised)
 
     def _columns(self, tokenised: Tokenised, probabilities: np.ndarray) -> Columns:

@@ -11,7 +11,7 @@ also says how sure it is that a text belongs to any:
 That tells `learn --from` which texts are new. A scan goes by the model's Scope, if it has one.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,19 +19,12 @@ import numpy as np
 import pyarrow as pa
 from scipy.sparse import csr_array
 
-from topicscan_udfs.kernels.compiler import inlined, kernel, prefetch, unsigned, vector_kernel
+from topicscan_udfs.kernels.compiler import inlined, kernel, unsigned, vector_kernel
 from topicscan_udfs.kernels.documents import Documents
 from topicscan_udfs.kernels.lanes import (
-    LINE,
-    add_product,
-    aligned_zeros,
-    csr_arrays,
     in_blocks,
-    load,
-    padded,
-    spread,
-    store,
 )
+from topicscan_udfs.kernels.tables import laid_out, row_maximum, scores_of
 from topicscan_udfs.runtime.jobs import SideRows
 from topicscan_udfs.text.jobs import ModelJob, Weighed
 from topicscan_udfs.text.tokeniser import Lexicon, Tokenised, Tokeniser
@@ -39,11 +32,6 @@ from topicscan_udfs.text.wording import Reader, Wording, rows_and_lengths
 from topicscan_udfs.topics.jobs import Doubt, Prepared, ScanJob
 from topicscan_udfs.topics.rare import confidence_of
 
-# A whole row is quicker to add than a few cells are, for as long as the rows fit in the cache.
-_DENSE_CELLS = 1 << 23
-# Memory limits the speed, so dense cells are 16-bit multiples of this step, 32 to a cache line.
-_STEP = np.float32(2.0**-11)
-_CACHE_LINE = LINE + LINE
 _HALFWAY = 0.4  # the share of the usual fit at which a text has a confidence of 0.5
 _DOCUMENTS_AT_ONCE = 2048  # for one thread
 _LEAST_SPLIT = 0.05  # of a text's largest weight. A smaller weight stays with the first part.
@@ -73,74 +61,6 @@ class Split(NamedTuple):
     head: Head  # with a theme for each part
 
 
-class Table(NamedTuple):
-    """W, laid out for summing."""
-
-    dense_starts: np.ndarray  # of each feature's row in `dense`, or -1
-    dense: np.ndarray
-    sparse: tuple[np.ndarray, np.ndarray, np.ndarray]
-    topics: int
-
-
-def laid_out(table: csr_array, dense_cells: int = _DENSE_CELLS) -> Table:
-    """Lay the table out for summing, with its fullest rows dense."""
-    (features, topics), width = table.shape, 2 * padded(-(-table.shape[1] // 2))
-    fullest = np.argsort(-np.diff(table.indptr), kind="stable")[: dense_cells // width]
-    dense = aligned_zeros(len(fullest), width // 2).view(np.uint16)
-    dense_starts = np.full(features, -1, np.int32)
-    cells = table[fullest].tocoo()
-    dense[cells.row, cells.col] = np.minimum(np.rint(cells.data / _STEP), 0xFFFF)
-    dense_starts[fullest] = np.arange(len(fullest)) * width
-    return Table(dense_starts, dense, csr_arrays(table), topics)
-
-
-@kernel
-def _sum_table(rows: tuple[np.ndarray, ...], table: Table, scores: np.ndarray) -> None:
-    (offsets, features, values), (starts, themes, cells) = rows, table.sparse
-    dense, width = table.dense, unsigned(table.dense.shape[1])
-    sums, origins = np.empty(width, np.float32), np.empty(len(features), np.int32)
-    for entry in range(len(features)):
-        origins[entry] = table.dense_starts[unsigned(features[entry])]
-    for row in range(len(scores)):
-        first, end, k = unsigned(offsets[row]), unsigned(offsets[row + 1]), unsigned(0)
-        following = unsigned(offsets[min(row + 2, len(scores))])
-        while k < width:
-            for entry in range(end, following):  # The next row's lines are sent for early.
-                prefetch(dense, origins[entry] + np.int64(k))
-            low = high = spread(0)
-            for entry in range(first, end):
-                if origins[entry] >= 0:
-                    cell, value = unsigned(origins[entry]) + k, spread(values[entry])
-                    low = add_product(low, value, load(dense, cell))
-                    high = add_product(high, value, load(dense, cell + LINE))
-            store(sums, k, add_product(spread(0), low, spread(_STEP)))
-            store(sums, k + LINE, add_product(spread(0), high, spread(_STEP)))
-            k += _CACHE_LINE
-        for entry in range(first, end):
-            if origins[entry] < 0:
-                feature = unsigned(features[entry])
-                for cell in range(unsigned(starts[feature]), unsigned(starts[feature + 1])):
-                    sums[unsigned(themes[cell])] += values[entry] * cells[cell]
-        for k in range(unsigned(table.topics)):
-            scores[row, k] = sums[k]
-
-
-def scores_of(rows: csr_array, table: Table) -> np.ndarray:
-    """Return s_k = Σ_f x_f W_fk for each row."""
-    scores = np.empty((rows.shape[0], table.topics), np.float32)
-    _sum_table(csr_arrays(rows), table, scores)
-    return scores
-
-
-@inlined
-def _row_maximum(bits: np.ndarray, row: int) -> np.float32:
-    """Return the largest of floats that are not negative, by their bits: integers vectorise."""
-    largest = np.int32(0)
-    for k in range(unsigned(bits.shape[1])):
-        largest = max(largest, bits[row, k])
-    return np.int32(largest).view(np.float32)
-
-
 @inlined
 def _row_sum(cells: np.ndarray, row: int) -> np.float32:
     mass = np.float32(0)
@@ -153,7 +73,7 @@ def _row_sum(cells: np.ndarray, row: int) -> np.float32:
 def _logits(scores: np.ndarray, scale: np.float32, biases: np.ndarray, out: np.ndarray) -> None:
     bits = scores.view(np.int32)
     for row in range(len(scores)):
-        largest = _row_maximum(bits, row)
+        largest = row_maximum(bits, row)
         for k in range(unsigned(len(biases))):
             out[row, k] = scale * (scores[row, k] - largest) + biases[k]
 
@@ -181,7 +101,7 @@ def _leads(scores: np.ndarray) -> np.ndarray:
     leads, bits, topics = np.empty(len(scores), np.float32), scores.view(np.int32), scores.shape[1]
     for row in range(len(scores)):
         mean = _row_sum(scores, row) / topics if topics > 1 else 0
-        leads[row] = max(_row_maximum(bits, row) - mean, 0)
+        leads[row] = max(row_maximum(bits, row) - mean, 0)
     return leads
 
 
@@ -242,6 +162,7 @@ class Scorer:
 class _State(NamedTuple):
     scan: Prepared
     score: Scorer
+    gauge: Callable[[Tokenised], np.ndarray] | None  # of the confidence, by the model's Scope
 
     @property
     def tokenise(self) -> Tokeniser:
@@ -275,7 +196,8 @@ class ThemesJob(ModelJob):
         return self.scan.side_tables
 
     def prepare(self) -> _State:
-        return _State(self.scan.prepare(), Scorer(self.scan.lexicon, self.head, self.splits))
+        scorer, scope = Scorer(self.scan.lexicon, self.head, self.splits), self.doubt.scope
+        return _State(self.scan.prepare(), scorer, scope.gauge() if scope else None)
 
     def start(self, prepared: _State, threads: int) -> _State:
         return prepared._replace(scan=self.scan.start(prepared.scan, threads))
@@ -290,8 +212,8 @@ class ThemesJob(ModelJob):
             weighed = self.scan.weigh(state.scan, threads, texts, *stored)
         if self.doubt.limit is None:
             return weighed
-        if self.doubt.scope:
-            confidence = self.doubt.scope.confidence(tokenised)
+        if state.gauge:
+            confidence = state.gauge(tokenised)
         if state.scan.rare:
             confidence = np.maximum(
                 confidence, state.scan.rare.probabilities(tokenised.documents).max(1)

@@ -6,8 +6,9 @@ import numpy as np
 from scipy.sparse import csr_array, vstack
 
 from topicscan_udfs.kernels.documents import Documents, count_words, owners
+from topicscan_udfs.kernels.tables import laid_out, scores_of
 from topicscan_udfs.text.wording import weighted_rows
-from topicscan_udfs.themes.head import Head, laid_out, scores_of
+from topicscan_udfs.themes.head import Head
 from topicscan_udfs.topics.mixtures import COUNT_SCALE
 
 

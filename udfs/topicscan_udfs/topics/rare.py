@@ -9,16 +9,17 @@ Each word comes from the theme's key words with probability λ = Σ_w rate_w. `o
 probability elsewhere, and `lift` is how much more likely the document's ordinary topics make it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.special import softmax
 
-from topicscan_udfs.kernels.compiler import kernel, unsigned
+from topicscan_udfs.kernels.compiler import kernel
 from topicscan_udfs.kernels.documents import Documents, count_words
-from topicscan_udfs.kernels.lanes import csr_arrays, padded, times
+from topicscan_udfs.kernels.lanes import padded, times
+from topicscan_udfs.kernels.tables import laid_out, row_maxima, scores_of
 from topicscan_udfs.text.tokeniser import Tokenised
 from topicscan_udfs.topics.inference import TopicCounts, Topics, expected, from_counts
 
@@ -193,26 +194,6 @@ def ranks_of(fits: np.ndarray, usual: list[list[float]]) -> np.ndarray:
     return (np.array(usual)[lengths.astype(int)] < values[:, None]).sum(axis=1)
 
 
-@kernel
-def _best_sums(
-    bags: Documents, damped: np.ndarray, table: tuple[np.ndarray, ...], groups: int
-) -> np.ndarray:
-    """Return max_k Σ_w damped_w table_wk for each document."""
-    (words, offsets), (starts, columns, cells) = bags, table
-    sums, best = np.zeros(groups, np.float32), np.zeros(len(offsets) - 1, np.int32)
-    bits = sums.view(np.int32)  # No sum is negative, so its bits sort as it does, and vectorise.
-    for document in range(len(best)):
-        for entry in range(offsets[document], offsets[document + 1]):
-            word, value = unsigned(words[entry]), damped[entry]
-            for cell in range(unsigned(starts[word]), unsigned(starts[word + 1])):
-                sums[unsigned(columns[cell])] += value * cells[cell]
-        largest = np.int32(0)
-        for k in range(unsigned(groups)):
-            largest, bits[k] = max(largest, bits[k]), 0
-        best[document] = largest
-    return best.view(np.float32)
-
-
 def damped_bags(documents: Documents, size: int) -> csr_array:
     """Return documents x words, where a word that is used n times counts 1 + ln n."""
     bags, repeats = count_words(documents, size)
@@ -245,8 +226,13 @@ class Scope(NamedTuple):
         counts = bags.sum(axis=1) + words.unknown_counts + _SKIPPED_WEIGHT * skipped
         return (counts + 1) ** _LENGTH_POWER
 
-    def confidence(self, words: Tokenised) -> np.ndarray:
-        size, groups = self.table.shape
-        bags = damped_bags(words.documents, size)
-        sums = _best_sums(_documents_of(bags), bags.data, csr_arrays(self.table), groups)
-        return confidence_of(sums / self.lengths(bags, words), self.halfway).astype(np.float32)
+    def gauge(self) -> Callable[[Tokenised], np.ndarray]:
+        """Return the function that gives each text its confidence. Make it once."""
+        table = laid_out(self.table)
+
+        def confidence(words: Tokenised) -> np.ndarray:
+            bags = damped_bags(words.documents, self.table.shape[0])
+            fits = row_maxima(scores_of(bags, table)) / self.lengths(bags, words)
+            return confidence_of(fits, self.halfway).astype(np.float32)
+
+        return confidence
