@@ -42,6 +42,7 @@ nav:
   - Guides:
       - guides/export-to-themes.md
       - guides/own-categories.md
+      - guides/costs-and-alerts.md
       - guides/few-labels.md
       - guides/every-night.md
       - guides/replace-mllib.md

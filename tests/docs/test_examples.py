@@ -46,7 +46,9 @@ def supply_users_files(folder):
     bugs = rows.rename(columns=bug_columns).assign(Description=rows["id"], Created=days)
     bugs.to_csv(folder / "bugs.csv", index=False)
 
-    rows[["body"]].assign(stars=1).to_csv(folder / "reviews.csv", index=False)
+    ratings = {"stars": [1, 2, 5], "date": ["2026-02-23", "2026-03-02", "2026-03-09"]}
+    ratings = {name: values * (len(rows) // 3) for name, values in ratings.items()}
+    rows[["body"]].assign(**ratings).to_csv(folder / "reviews.csv", index=False)
 
     checked, known = rows[:100], rows[100:]
     checked.to_csv(folder / "checked.csv", index=False)

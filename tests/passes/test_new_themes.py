@@ -28,9 +28,9 @@ def test_a_night_tells_of_its_new_themes_and_the_next_model_has_them(cli, tmp_pa
         if not night:
             cli("learn", inbox, "--topics", ORDINARY, "--learner", learner, "--out", model)
         said.append(cli("scan", inbox, "--model", model, "--incremental", "--out", out).out)
-    assert [each.count("A new theme") for each in said] == [0, 1, 2, 0]
+    assert [each.count("A new theme") for each in said] == [0, 1, 1, 0]
     assert "A new theme: 30 documents, where 0 are usual, with the words ua" in said[1]
-    assert "35 documents (5 in this run), with the words ua" in said[2]
+    assert "earlier run: 35 documents (5 in this run), with the words ua" in said[2]
     listed = json.loads((out / "_run.json").read_bytes())["new_themes"]
     assert {each["words"][0][0]: each["documents"] for each in listed} == {"u": 35, "v": 35}
 

@@ -76,3 +76,11 @@ def test_the_commands_write_the_rows_that_they_did(name, cli, tmp_path):
         out, flags = tmp_path / str(method), ["--method", method] if method else []
         cli(*command, "--text-column", record["column"], *flags, "--out", out)
         assert_same_rows(pq.read_table(out).to_pylist(), rows)
+
+
+def test_a_stored_model_by_sentence_gives_its_mentions():
+    record = json.loads((FIXTURES / "sentences-v4.json").read_bytes())
+    model = topicscan.load(FIXTURES / "sentences-v4")
+    assert (model.model_id, model.topic_names) == (record["model_id"], record["topic_names"])
+    found = model.mentions(record["texts"])[["id", "start", "end", "top_topic"]]
+    assert found.to_numpy().tolist() == record["mentions"]

@@ -297,7 +297,8 @@ def print_alerts(summary: dict[str, Any], source: str, model: str, record: str) 
         count, now = theme["documents"], theme["documents_in_this_run"]
         part = f" ({now:,} in this run)" if now < count else ""
         part += f", where {theme['usual_documents']:,.0f} are usual" if theme["is_new"] else ""
-        print(f"A new theme: {count:,} documents{part}, with the words {words}")
+        kind = "A new theme" if theme["is_new"] else "A theme of an earlier run"
+        print(f"{kind}: {count:,} documents{part}, with the words {words}")
         print(_with_examples(theme))
     if themes and not record.startswith("table:"):
         from topicscan.topics.commands import spell

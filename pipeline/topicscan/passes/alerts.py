@@ -56,7 +56,7 @@ _JOINING_CHANCE, _OVERLAP = 1e-3, 0.4  # A word with so many of its rows in a gr
 _KEY_SHARE, _MOST_KEYS, _MOST_RATE = 0.1, 50, 0.8  # of a group's rows; and of its words
 # A theme's threshold is a little below its prior odds, but within these shares of its rows' median.
 _BELOW_PRIOR, _OF_MEDIAN = 2.5, (0.5, 0.7)
-_LEADING = 3  # A group that is led by one of a listed theme's first words is that theme.
+_LEADING = 4  # of a theme's words
 _MOST_LISTED, _IDS_SHOWN = 50, 5
 
 
@@ -275,6 +275,12 @@ def _with_rows(entry: Summary, night: _Night, rows: np.ndarray, scale: float) ->
     }
 
 
+def _is_part_of(entry: Summary, night: _Night, rows: np.ndarray) -> bool:
+    """Tell whether most of a group has a leading word of a theme, whose test only missed it."""
+    leading = np.flatnonzero(np.isin(night.terms, entry["terms"][:_LEADING]))
+    return 2 * len(np.flatnonzero(night.bags[rows][:, leading].sum(axis=1))) > len(rows)
+
+
 def _new_themes(
     night: _Night, tests: Sequence[_Tested], past: Past, listed: list[Summary], scale: float
 ) -> list[Summary]:
@@ -291,10 +297,7 @@ def _new_themes(
                 continue
             rows = np.flatnonzero(_members(night, theme) & ~taken)
             taken[rows] = True
-            # A subject's first rows may lack the words that its later ones share.
-            known = (
-                n for n, each in enumerate(themes) if theme.terms[0] in each["terms"][:_LEADING]
-            )
+            known = (n for n, each in enumerate(themes) if _is_part_of(each, night, rows))
             if (same := next(known, None)) is not None:
                 themes[same] = _with_rows(themes[same], night, rows, scale)
                 continue

@@ -50,6 +50,10 @@ _ARROWS_CODECS = ("none", "snappy", "gzip", "zstd")
 _S3A = "spark.hadoop.fs.s3a"
 # Arrow's names for S3A's properties. A server keeps its keys to itself, so a task uses its own.
 _S3_OPTIONS = {"endpoint_override": f"{_S3A}.endpoint", "region": f"{_S3A}.endpoint.region"}
+_S3_CREDENTIALS = {
+    name: f"{_S3A}.{name.replace('_', '.')}"
+    for name in ("access_key", "secret_key", "session_token")
+}
 # With these, S3A encrypts files, gives them rights or takes another role, which pyarrow would not.
 _S3A_ONLY = r"^fs\.s3a\.(.*encryption[.-](algorithm|key)$|acl\.|assumed\.role\.arn|bucket\.)"
 _MOST_INLINE_BYTES, _PIECE_BYTES = 16 << 20, 8 << 20
@@ -140,8 +144,8 @@ class Hadoop:
         """What pyarrow needs to reach S3 as S3A does, or None if it would not do the same."""
         if any(self.settings(_S3A_ONLY).values()):
             return None
-        found = self.settings(r"^fs\.s3a\.endpoint")
-        keys = {name: key.removeprefix("spark.hadoop.") for name, key in _S3_OPTIONS.items()}
+        found, wanted = self.settings(r"^fs\.s3a\."), _S3_OPTIONS | _S3_CREDENTIALS
+        keys = {name: key.removeprefix("spark.hadoop.") for name, key in wanted.items()}
         return tuple((name, found[key]) for name, key in keys.items() if found.get(key))
 
     def entries(self, statuses: JavaObject) -> list[Entry]:
