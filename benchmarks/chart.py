@@ -27,6 +27,8 @@ def draw_chart(figures: dict[str, dict[str, float]]) -> bool:
     figure = Figure((7.5, 3.6), layout="constrained")
     axes = figure.subplots()
     for label, by_quality, by_rate, is_ours in _POINTS:
+        if by_quality not in figures[QUALITY]:
+            continue
         point = 1e6 / figures[RATES][by_rate], figures[QUALITY][by_quality]
         colour = "#2563eb" if is_ours else "#6b7280"
         axes.scatter(*point, s=60, color=colour)

@@ -7,11 +7,14 @@ does. The test rows choose nothing.
 
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow.compute as pc
 
-from benchmarks.bench import CORES, SPEED_CORPORA, Bench, Fit, Split, print_table
+import topicscan
+from benchmarks.bench import CORES, Bench, Fit, Split, print_table, timed
 from benchmarks.ours import our_fit
 from benchmarks.peers import mallet, tomotopy_lda
 from benchmarks.scorer import perplexity
@@ -46,7 +49,22 @@ def _averaged(states: Iterable[Fit]) -> Iterator[tuple[int, Fit]]:
         yield sweeps, Fit(sum(later) / len(later), done[-1].alpha, seconds)
 
 
-def _at_equal_quality(bench: Bench, name: str, topics: int) -> list[object]:
+def _whole_seconds(
+    bench: Bench, name: str, split: Split, topics: int, sweeps: list[int]
+) -> list[float]:
+    """From texts to a model with names and evidence, and for the peers from tokens to topics."""
+    texts = bench.table(name).filter(pc.field("split") == "train")["text"].to_pylist()
+    texts = [text for row, text in enumerate(texts) if row % 5]
+    settings = {"learn.sweeps": sweeps[0], "text.clean": False}
+    topicscan.fit(texts[:500], 10, settings=settings)  # loads the kernels
+    return [
+        timed(partial(topicscan.fit, texts, topics, settings=settings)),
+        timed(tomotopy_lda.train, split, topics, sweeps[1], 0),
+        timed(mallet.import_and_train, split, topics, sweeps[2], bench.scratch),
+    ]
+
+
+def _at_equal_quality(bench: Bench, name: str, topics: int) -> list[list[object]]:
     split, validation = _for_validation(bench.split(name))
 
     def rungs(fits: Iterable[tuple[int, Fit]]) -> Iterator[Rung]:
@@ -70,15 +88,19 @@ def _at_equal_quality(bench: Bench, name: str, topics: int) -> list[object]:
     chosen["MALLET"] = chosen["MALLET"]._replace(seconds=timed_alone.seconds)
     ours, *peers = (rung.seconds for rung in chosen.values())
     cells = [f"{rung.seconds:.1f} ({rung.sweeps}; {rung.test:.0f})" for rung in chosen.values()]
-    return [SPEED_CORPORA[name], f"{topics:,}", *cells, f"{min(peers) / ours:.1f}"]
+    whole = _whole_seconds(bench, name, split, topics, [rung.sweeps for rung in chosen.values()])
+    return [
+        [f"{topics:,}", "the sampler", *cells, f"{min(peers) / ours:.1f}"],
+        [f"{topics:,}", "all", *(f"{s:.1f}" for s in whole), f"{min(whole[1:]) / whole[0]:.1f}"],
+    ]
 
 
 def learn_speed(bench: Bench) -> None:
     our_fit(bench.split("20news"), 10, 10, 0)  # loads the kernels
     print_table(
         f"Learning to equal quality on {CORES} threads: seconds (sweeps; test perplexity)",
-        ["corpus", "K", "topicscan", "tomotopy", "MALLET", "times the faster peer"],
-        (_at_equal_quality(bench, *case) for case in _CASES),
+        ["K", "timed", "topicscan", "tomotopy", "MALLET", "times the faster peer"],
+        (row for case in _CASES for row in _at_equal_quality(bench, *case)),
     )
 
 

@@ -77,6 +77,10 @@ def train(
     return _fit_in(scratch / "state.gz", (topics, len(split.vocabulary.words)), seconds)
 
 
+def import_and_train(split: Split, topics: int, sweeps: int, scratch: Path) -> None:
+    _run(_imported(split, scratch), topics, sweeps, 0, **_LIKE_OURS)
+
+
 def states(split: Split, topics: int, sweeps: int, step: int, scratch: Path) -> Iterator[Fit]:
     """The topics after every `step` sweeps of one chain. Writing them is slow, so none is timed."""
     _run(_imported(split, scratch), topics, sweeps, 0, output_state_interval=step, **_LIKE_OURS)
