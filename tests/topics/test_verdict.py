@@ -140,7 +140,12 @@ def test_surplus_topics_are_merged_within_subjects_and_then_the_model_is_good():
     tops = model._model.top_words(1)
     assert all(len({tops[topic][0][:2] for topic in group}) == 1 for group in merges)
     merged = model.edit(merge=merges, drop=with_warning(model, "dead"))
-    assert (len(merged.topic_names), verdict(merged).grade) == (5, "good")
+    # A sliver of a subject is neither dead nor comparable, and the verdict says so of it.
+    slivers, tops = judge(merged._model).unjudged, merged._model.top_words(1)
+    judged = sorted(top[0][:2] for topic, top in enumerate(tops) if topic not in slivers)
+    assert (judged, verdict(merged).grade) == ([*SUBJECTS], "good")
+    assert merged._model.shares()[slivers].sum() < 0.03
+    assert ("too few rows to judge" in said(merged)) == bool(slivers)
     assert None in [each.npmi for each in diagnose(merged._model)]
 
 
