@@ -115,6 +115,14 @@ def test_scores_are_those_of_pandas_and_scipy(model):
         )
 
 
+def test_a_mean_of_a_few_scores_has_no_interval(model):
+    rows = rated().dropna()
+    rows = rows[(rows.theme != "sky") | (rows.groupby("theme").cumcount() < 9)]
+    found = model.trends(rows.text, None, scores=rows.stars).set_index("topic_name")
+    assert found.mean_score["sky"] == pytest.approx(rows.stars[rows.theme == "sky"].mean())
+    assert [*found.index[found.score_low.isna() | found.score_high.isna()]] == ["sky"]
+
+
 @pytest.mark.parametrize("form", ["{}/5", "{} stars", "{} out of 5", " {},0", "{} - Fair", "★"])
 def test_a_score_may_be_written_as_people_write_it(model, form):
     rows = rated().dropna()

@@ -147,11 +147,12 @@ def _print_growth(rows: list[dict[str, Any]]) -> None:
 def _print_effects(column: str, mean: float, rows: list[dict[str, Any]]) -> None:
     print(f"\nThe mean of {printable(column)} is {mean:,.2f}. These topics move it most:")
     print(f"documents  {'mean':>8}  {'95% interval':>20}  {'without it':>10}  name")
-    known = [row for row in rows if None not in row.values()]
+    known = [row for row in rows if row["shift_without"] is not None]
     raising = [row for row in known if row["shift_without"] > 0][:_ANSWERS_SHOWN]
     lowering = [row for row in known if row["shift_without"] < 0][-_ANSWERS_SHOWN:]
     for row in [*raising, *lowering]:
-        interval = f"{row['score_low']:,.2f} to {row['score_high']:,.2f}"
+        low, high = row["score_low"], row["score_high"]
+        interval = "too few scores" if low is None else f"{low:,.2f} to {high:,.2f}"
         figures = f"{row['mean_score']:8,.2f}  {interval:>20}  {row['shift_without']:+10,.3f}"
         print(f"{row['scored_documents']:9,}  {figures}  {printable(row['topic_name'])}")
     print("This is an association. It does not show that a topic causes its score.")

@@ -189,12 +189,13 @@ class Effects(NamedTuple):
 
 
 def effects_of(scores: Scores) -> Effects:
-    """Return the means, with Student's 95% intervals."""
+    """Return the means, with Student's 95% intervals where there are enough rows for one."""
     rows, sums, squares = scores.rows[0], scores.sums[0], scores.squares[0]
     with np.errstate(divide="ignore", invalid="ignore"):
         means = sums / rows
         variances = (squares - sums * means).clip(0) / (rows - 1)
         half = special.stdtrit(rows - 1, 0.975) * np.sqrt(variances / rows)
+        half[rows < _FEW_DOCUMENTS] = np.nan  # Two rows could give "4 to 4", or "-23 to 28".
         shifts = np.where(
             rows < rows[-1], (sums[-1] - sums) / (rows[-1] - rows) - means[-1], np.nan
         )

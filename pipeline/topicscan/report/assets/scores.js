@@ -4,9 +4,8 @@ const ALL_ROWS = data.topics.length; // the place of their sums, after the topic
 const LABELLED_POINTS = 8;
 const ASSOCIATION = "This is an association. It does not show that a topic causes its score.";
 
-// The 97.5th percentile of Student's t: exact for one and two degrees of freedom, then Fisher's series.
+// The 97.5th percentile of Student's t, by Fisher's series.
 function studentLimit(freedom) {
-  if (freedom < 3) return freedom === 1 ? 12.706205 : 4.302653;
   const z = Z_95;
   const terms = [(z ** 3 + z) / 4, (5 * z ** 5 + 16 * z ** 3 + 3 * z) / 96, (3 * z ** 7 + 19 * z ** 5 + 17 * z ** 3 - 15 * z) / 384];
   return z + total(terms.map((term, at) => term / freedom ** (at + 1)));
@@ -16,8 +15,9 @@ function studentLimit(freedom) {
 function scoreOf(parts, at = 0) {
   const [rows, sum, squares] = ["rows", "sums", "squares"].map((key) => total(parts.map((part) => corpus.scores[key][part][at])));
   const mean = rows ? sum / rows : null;
-  const half = rows > 1 && studentLimit(rows - 1) * Math.sqrt(Math.max(0, squares - sum * mean) / (rows - 1) / rows);
-  return { rows, sum, mean, range: rows > 1 ? [mean - half, mean + half] : null };
+  if (rows < FEW_DOCUMENTS) return { rows, sum, mean, range: null };
+  const half = studentLimit(rows - 1) * Math.sqrt(Math.max(0, squares - sum * mean) / (rows - 1) / rows);
+  return { rows, sum, mean, range: [mean - half, mean + half] };
 }
 
 function effectOf(topic) {
