@@ -149,6 +149,8 @@ def _input_columns(findings: Findings) -> list[tuple[str, np.ndarray | list[str]
         if each
         for name, values in zip(each.table.column_names, each.table, strict=True)
     ]
+    stretches = {"trend_before": growth.before, "trend_after": growth.after} if growth else {}
+    answers += [(name, [stretch] * len(findings.counts)) for name, stretch in stretches.items()]
     return [*shares, *counts, *checked, *where, *answers]
 
 

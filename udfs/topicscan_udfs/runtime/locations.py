@@ -22,6 +22,8 @@ from topicscan_udfs.errors import InputError
 GLOB_CHARACTER = re.compile(r"[*?\[\]{}\\]")
 _URI = re.compile(r"([a-zA-Z][\w+.-]+):(?://([^/]*))?(/.*)?", re.DOTALL)
 _S3 = re.compile("^s3[an]:")
+# A small file then goes up whole. Some stores cannot copy one that came in parts, as S3A asks.
+_ONE_REQUEST = {"allow_delayed_open": True} if pa.cpp_version_info.major >= 21 else {}
 _DBFS, VOLUMES = "dbfs://", "/Volumes/"  # Databricks' file system, and its volumes in that
 
 Item = TypeVar("Item")
@@ -232,7 +234,7 @@ def _store(origin: str, s3_options: tuple[tuple[str, str], ...]) -> tuple[fs.Fil
     uri = _S3.sub("s3:", origin)
     try:
         if s3_options and uri.startswith("s3:"):
-            return fs.S3FileSystem(**dict(s3_options)), uri.removeprefix("s3://")
+            return fs.S3FileSystem(**dict(s3_options), **_ONE_REQUEST), uri.removeprefix("s3://")
         files, root = fs.FileSystem.from_uri(uri + "/")
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"Cannot reach {origin} from Python: {error}") from None
