@@ -6,6 +6,7 @@ slow run looks like a dead one, so the later run takes over, and the earlier pub
 
 import fcntl
 import hashlib
+import os
 import posixpath
 import re
 import tempfile
@@ -214,7 +215,9 @@ def claiming(targets: Sequence[Target], inputs: Sequence[Location]) -> Iterator[
             yield [claims.enter_context(claim(target.location.real())) for target in targets]
     except OSError as error:
         names = " and ".join(str(target.location) for target in targets)
-        raise InputError(f"Cannot write {names}: {error}") from error
+        # pyarrow wraps the system's cause in words of its own, and names no file.
+        cause = os.strerror(error.errno) if error.errno and not error.filename else error
+        raise InputError(f"Cannot write {names}: {cause}") from error
 
 
 def publish_whole(targets: Sequence[Target], drafts: Sequence[Draft], overwrite: bool) -> None:
