@@ -12,9 +12,9 @@ from tests.encoder.test_themes import MINILM, TEXTS, TRUTH
 @pytest.mark.parametrize("as_tokens", [False, True])
 def test_class_names_that_no_document_has(cli, tmp_path, as_tokens):
     names = ["farm_animals", "european capital city", "musical_instruments"]
-    texts = [[text] for text in TEXTS] if as_tokens else TEXTS
+    texts = [text.split() for text in TEXTS] if as_tokens else TEXTS
     (tmp_path / "names.txt").write_text("\n".join(names))
-    pq.write_table(pa.table({"text": texts * 2}), tmp_path / "in.parquet")
+    pq.write_table(pa.table({"text": texts}), tmp_path / "in.parquet")
     flags = "--class-words", tmp_path / "names.txt", "--encoder", MINILM
     cli("relevance", tmp_path / "in.parquet", *flags, "--out", tmp_path / "model")
     model = topicscan.load(tmp_path / "model")

@@ -21,21 +21,28 @@ MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 E5 = "intfloat/e5-small-v2"
 
-# No two texts of a theme share a word, so only their meaning can join them.
+# Only their meaning can join the words of a theme.
 WORDS = {
     "animals": "horse dog cat sheep goat cow pig rabbit",
     "cities": "paris berlin madrid rome vienna lisbon prague warsaw",
     "instruments": "violin piano cello flute trumpet guitar oboe clarinet",
 }
-TEXTS = [word for line in WORDS.values() for word in line.split()]
-TRUTH = np.repeat([0, 1, 2], 8)
+TRUTH = np.repeat([0, 1, 2], 16)
+
+
+def in_two_texts(phrases):
+    """A model keeps no word of a single document. The words that are added tell no theme."""
+    return [f"{phrase} {added}" for phrase in phrases for added in ("photo", "video")]
+
+
+TEXTS = in_two_texts(" ".join(WORDS.values()).split())
 
 
 def test_the_encoder_finds_what_words_cannot_and_the_model_does_without_it(cli, tmp_path):
     pq.write_table(pa.table({"text": TEXTS}), tmp_path / "in.parquet")
     flags = "--topics", 3, "--encoder", MINILM, "--out", tmp_path / "model"
     result = cli("learn", tmp_path / "in.parquet", *flags)
-    assert "24 of the sample's 24 documents get an embedding" in result.err
+    assert "48 of the sample's 48 documents get an embedding" in result.err
     script = (
         "import sys; sys.modules['torch'] = sys.modules['sentence_transformers'] = None; "
         f"import topicscan; print(topicscan.load(sys.argv[1]).infer({TEXTS}).argmax(1).tolist())"
@@ -61,7 +68,7 @@ def test_a_multilingual_encoder_joins_translations():
         "J'ai oublié mon mot de passe|我忘记了密码|パスワードを忘れました|"
         "Ho dimenticato la password|Ik ben mijn wachtwoord vergeten",
     ]
-    texts = "|".join(translations).split("|")
+    texts = in_two_texts("|".join(translations).split("|"))
     model = topicscan.fit(texts, 3, encoder=MULTILINGUAL)
     assert adjusted_rand_score(TRUTH, model.infer(texts).argmax(axis=1)) == 1
 

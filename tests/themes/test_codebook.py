@@ -65,6 +65,17 @@ def test_a_rare_word_counts_and_does_not_take_a_whole_theme():
     assert found.eq("Okapis").sum() < 20
 
 
+def test_a_bare_name_takes_the_whole_subject_through_which_it_is_scattered():
+    texts, labels = planted(4, 2000)
+    texts = [
+        f"{t} sports" if k == 0 and n % 25 == 0 else t
+        for n, (t, k) in enumerate(zip(texts, labels, strict=True))
+    ]
+    found = names(topicscan.fit(texts, seed_words={"Sports": None}), texts).eq("Sports")
+    assert found[labels == 0].mean() > 0.9
+    assert found[labels != 0].mean() < 0.02
+
+
 def test_a_word_of_two_descriptions_is_weaker_evidence():
     codebook = {"Space": "rocket, bank", "Money": "bank, loan"}
     found = names(topicscan.fit(ROWS.text, seed_words=codebook), ["bank bond", "lunar orbit"])

@@ -243,7 +243,9 @@ def _by_lessons(
         new_groups[placed] = np.where(found >= asked.fixed, found, FREE)
     groups = np.where(new_groups == FREE, earlier, FREE)
     if matches is not None:
-        own = described(matches, groups, laid.layout, laid.rows, laid.random, laid.threads)
+        own = described(
+            matches, lessons.are_bare(), groups, laid.layout, laid.rows, laid.random, laid.threads
+        )
         groups = np.where(own == FREE, groups, np.array([*lessons.descriptions])[own])
     if len(examples := lessons.examples[:size]):
         groups = corrected(groups, examples, lessons.new_examples, laid.layout.vectors, laid.rows)

@@ -48,6 +48,10 @@ class Lessons(NamedTuple):
     meanings: np.ndarray | None = None  # the descriptions' embeddings
     foreign: np.ndarray = _NO_ROWS  # the indices of the examples that are not the sample's rows
 
+    def are_bare(self) -> np.ndarray:
+        """Tell for each description whether it says no more than its name."""
+        return np.array([text in ("", self.names[k]) for k, text in self.descriptions.items()])
+
 
 # A codebook.
 
@@ -57,6 +61,8 @@ _RARE_DOCUMENTS = 10  # Fewer cannot show that a word keeps to a subject, so the
 _ALONE = 0.3  # what a document's own words count for, where its neighbours lack them
 _MEANING_SHARE, _MEANING_POWER = 0.5, 1.5
 _PEAK_QUANTILE, _LEAST_PEAK = 0.9, 0.25
+_USUAL_PEAK, _MOST_LIFT = 0.5, 2.5  # With more lift, a subject that is absent would find rows.
+_WIDE_STEPS, _BACKGROUND, _WITHIN_REACH = 8, 0.25, 0.4  # then a quantile, and a share of the peak
 _RIVAL_WEIGHT = 0.7
 # Shares of a class's peak: to be held in it, to start in it, and to be let in at all.
 _HELD, _STARTS, _ADMITTED = 0.4, 0.2, 0.05
@@ -109,9 +115,13 @@ def word_matches(
 
 
 def with_meanings(matches: np.ndarray, cosines: np.ndarray, layout: Layout) -> np.ndarray:
-    """Add to the matches by words the cosines of the documents' and descriptions' embeddings."""
+    """Add to the matches by words the cosines of the documents' and descriptions' embeddings.
+
+    Even the best cosines are low where the classes are broad, so those matches are lifted.
+    """
     around = smooth(layout.graph, cosines.astype(np.float32), _STEPS, _OWN_SHARE).clip(0)
-    return (matches + _MEANING_SHARE * (around - matches)) ** _MEANING_POWER
+    matches = (matches + _MEANING_SHARE * (around - matches)) ** _MEANING_POWER
+    return matches * np.clip(_USUAL_PEAK / np.median(_peaks(matches)), 1, _MOST_LIFT)
 
 
 def _peaks(matches: np.ndarray) -> np.ndarray:
@@ -136,8 +146,20 @@ def _strengths(matches: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return matches / peaks * np.where(is_best, leads[:, None], 1 - _RIVAL_WEIGHT)
 
 
+def _within_reach(matches: np.ndarray, graph: csr_array) -> np.ndarray:
+    """Tell which class is found thinly all around each document, if any is.
+
+    Few stories of sport have the word "sports", but those that do lie scattered among the rest.
+    """
+    wide = smooth(graph, matches.astype(np.float32), _WIDE_STEPS)
+    wide = (wide - np.quantile(wide, _BACKGROUND, axis=0)).clip(0)
+    wide /= _peaks(wide)
+    return (wide == wide.max(axis=1, keepdims=True)) & (wide > _WITHIN_REACH)
+
+
 def described(
     matches: np.ndarray,
+    is_bare: np.ndarray,
     themes: np.ndarray,
     layout: Layout,
     rows: csr_array,
@@ -147,11 +169,15 @@ def described(
     """Return each document's description, or FREE. `themes` are those that they have so far.
 
     The classes start with their clear matches. They then vie for the other documents with the
-    themes so far, or with groups of the documents that match nothing.
+    themes so far, or with groups of the documents that match nothing. A bare name sets its class
+    no bounds, so that class starts as far out as its matches are scattered.
     """
     vectors, classes = layout.vectors, matches.shape[1]
     strengths = _strengths(matches, vectors)
     strengths[:, strengths.max(axis=0) <= _HELD] = 0  # Nothing clearly matches these.
+    if (is_broad := is_bare & ((strengths > _STARTS).sum(axis=0) >= _RARE_DOCUMENTS)).any():
+        reached = _within_reach(matches * strengths.any(axis=0), layout.graph) & is_broad
+        strengths[reached & (strengths.max(axis=1, keepdims=True) <= _STARTS)] = _HELD
     best, strength = strengths.argmax(axis=1), strengths.max(axis=1)
     groups = np.where(strength > _STARTS, best, np.where(themes == FREE, FREE, classes + themes))
     if len(rest := np.flatnonzero(groups == FREE)):
