@@ -11,8 +11,14 @@ import numpy as np
 from pyarrow import csv
 
 from benchmarks.bench import CORES, Fit, Split, as_lists
+from topicscan_udfs.lda.sampler import LEAST_SAMPLING_BETA
 
-_LIKE_OURS = {"alpha": 5, "beta": 0.01, "optimize_interval": 10, "optimize_burn_in": 10}
+_LIKE_OURS = {
+    "alpha": 5,
+    "beta": LEAST_SAMPLING_BETA,
+    "optimize_interval": 10,
+    "optimize_burn_in": 10,
+}
 
 
 def _java(name: str, **options: object) -> float:

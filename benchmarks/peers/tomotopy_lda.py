@@ -8,10 +8,11 @@ import numpy as np
 import tomotopy
 
 from benchmarks.bench import CORES, Fit, Split, as_lists
+from topicscan_udfs.lda.sampler import LEAST_SAMPLING_BETA
 
 
 def _loaded(split: Split, topics: int, seed: int, like_ours: bool = True) -> tomotopy.LDAModel:
-    priors = {"alpha": 5 / topics, "eta": 0.01} if like_ours else {}
+    priors = {"alpha": 5 / topics, "eta": LEAST_SAMPLING_BETA} if like_ours else {}
     model = tomotopy.LDAModel(k=topics, seed=seed, **priors)
     for words in as_lists(split.train):
         if len(words):
