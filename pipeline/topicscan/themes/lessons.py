@@ -50,7 +50,7 @@ class Lessons(NamedTuple):
 
     def are_bare(self) -> np.ndarray:
         """Tell for each description whether it says no more than its name."""
-        return np.array([text in ("", self.names[k]) for k, text in self.descriptions.items()])
+        return np.array([text == self.names[k] for k, text in self.descriptions.items()])
 
 
 # A codebook.
