@@ -521,7 +521,7 @@ def _codebook(given: Any) -> dict[str, str]:
             "seed_words takes a dict. Of a DataFrame, give dict(zip(names, descriptions))."
         )
     is_keyed = isinstance(given, Mapping) or (
-        isinstance(given, pd.Series) and given.index.dtype == object
+        isinstance(given, pd.Series) and pd.api.types.is_string_dtype(given.index.dtype)
     )
     codebook = {}
     for name, words in (given if is_keyed else dict.fromkeys(given)).items():

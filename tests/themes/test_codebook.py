@@ -76,6 +76,12 @@ def test_a_bare_name_takes_the_whole_subject_through_which_it_is_scattered():
     assert found[labels != 0].mean() < 0.02
 
 
+@pytest.mark.parametrize("kind", [object, "string"])
+def test_a_series_has_its_names_in_its_index(kind):
+    codebook = pd.Series(["rocket, comet", "oven"], pd.Index(["Space", "Cooking"], kind))
+    assert topicscan.fit(ROWS.text, seed_words=codebook).topic_names[:2] == ["Space", "Cooking"]
+
+
 def test_a_word_of_two_descriptions_is_weaker_evidence():
     codebook = {"Space": "rocket, bank", "Money": "bank, loan"}
     found = names(topicscan.fit(ROWS.text, seed_words=codebook), ["bank bond", "lunar orbit"])
